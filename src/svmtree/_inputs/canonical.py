@@ -1,0 +1,94 @@
+"""Put the training rows in an order that depends only on what they hold.
+
+Rows of weight zero are dropped and equal rows of a class are merged, so that shuffling the rows,
+or repeating one instead of weighting it, gives the very same model. Rows are ranked by a random
+projection, not by a hash, because a shift of the features then leaves their order alone.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmtree._inputs.checks import refuse_extreme
+from svmtree._runtime.arrays import Array, slices, starts_of
+from svmtree._runtime.jit import compiled
+
+
+class Canonical(NamedTuple):
+    """Distinct rows, sorted by class and in seeded random order within each."""
+
+    rows: Array  # Their numbers in the caller's data.
+    weights: Array
+    class_starts: Array
+
+
+def canonical(X: Any, codes: Array, weights: Array, seed: int, direction: Array | None) -> Canonical:
+    """`codes` numbers the classes that have any weight. `direction` replaces the random one."""
+    rng = np.random.default_rng(seed)
+    keys, hashes = _fingerprints(X, rng.random(X.shape[1]) + 0.5 if direction is None else direction)
+    kept = weights.nonzero()[0]
+    if not np.isfinite(keys[kept]).all():
+        raise refuse_extreme(X, kept)
+    order = kept[_sorted(codes[kept], keys[kept], hashes[kept])]
+    codes, hashes = codes[order], hashes[order]
+    firsts = np.append(True, (codes[1:] != codes[:-1]) | (hashes[1:] != hashes[:-1])).nonzero()[0]
+    shuffled = np.random.default_rng([seed, 1]).permutation(firsts.size)
+    shuffled = shuffled[_stable_order(codes[firsts][shuffled])]
+    merged = np.add.reduceat(weights[order], firsts)
+    starts = starts_of(np.bincount(codes[firsts]))
+    return Canonical(np.minimum.reduceat(order, firsts)[shuffled], merged[shuffled], starts)
+
+
+def _stable_order(codes: Array) -> Array:
+    # NumPy sorts 16-bit keys by radix, several times faster.
+    return (codes.astype(np.uint16) if codes.max() < 1 << 16 else codes).argsort(kind="stable")
+
+
+def _sorted(codes: Array, keys: Array, hashes: Array) -> Array:
+    order = keys.argsort()
+    ties = keys[order[1:]] == keys[order[:-1]]
+    if (hashes[order[1:][ties]] != hashes[order[:-1][ties]]).any():
+        order = np.lexsort((hashes, keys))
+    return order[_stable_order(codes[order])]
+
+
+def _fingerprints(X: Any, direction: Array) -> tuple[Array, Array]:
+    """Each row's projection and 64-bit hash: the same for dense and sparse, float32 and float64."""
+    keys, hashes = np.empty(X.shape[0]), np.empty(X.shape[0], np.uint64)
+    row_length = X.nnz / X.shape[0] + 1 if sp.issparse(X) else X.shape[1]
+    for part in slices(X.shape[0], (1 << 18) / row_length):
+        if sp.issparse(X):
+            starts = X.indptr[part.start : part.stop + 1].astype(np.int64)
+            span = slice(starts[0], starts[-1])
+            values, columns, starts = X.data[span], X.indices[span], starts - starts[0]
+        else:
+            values, columns = X[part], np.empty(0)
+            starts = np.arange(len(values) + 1) * X.shape[1]
+        values = np.require(values, np.float64, "CW").reshape(-1)
+        rows = (values, values.view(np.uint64), columns.astype(np.uint32), starts)
+        _fingerprint(*rows, direction, keys[part], hashes[part])
+    return keys, hashes
+
+
+@compiled
+def _fingerprint(
+    values: Array,
+    bits: Array,
+    columns: Array,
+    starts: Array,
+    direction: Array,
+    keys: Array,
+    hashes: Array,
+) -> None:
+    for row in range(keys.size):
+        key, digest = 0.0, np.uint64(0)
+        for at in range(starts[row], starts[row + 1]):
+            column = np.uint64(columns[at] if columns.size else at - starts[row])
+            key += values[at] * direction[column]
+            # Each value is mixed as in SplitMix64.
+            z = bits[at] + column * np.uint64(0x9E3779B97F4A7C15)
+            z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            digest += (z ^ (z >> np.uint64(31))) * np.uint64(values[at] != 0)
+        keys[row], hashes[row] = key, digest

@@ -1,0 +1,97 @@
+"""What a kernel is, and what solvers and predictors may ask of one."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtree._runtime.arrays import Array, slices, starts_of
+from svmtree._runtime.jit import compiled
+from svmtree._runtime.simd import LANES, aligned_empty, fma, load, padded, splat, store, widen
+
+# Compiled code knows these by number; saved models hold the names.
+RBF, LAPLACIAN, POLY = range(3)
+KINDS = ("rbf", "laplacian", "poly")
+
+# Multiply-adds that one compiled call may do: some tens of milliseconds, so Ctrl-C is prompt.
+SLICE_WORK = 1e9
+
+
+class Kernel(NamedTuple):
+    """exp(-gamma |x - z|^2), exp(-gamma |x - z|_1) or (gamma x.z + coef0)^degree."""
+
+    kind: int
+    gamma: float = 1.0
+    coef0: float = 0.0
+    degree: int = 1
+
+
+DOT_PRODUCT = Kernel(POLY)
+
+
+class Columns(ABC):
+    """Some columns of a kernel matrix, prepared so that any of its rows is quick to compute.
+
+    A row has `stride` float32 values: `size` real ones, then finite padding.
+    """
+
+    def __init__(self, size: int, cost: float) -> None:
+        self.size, self.stride, self.cost = size, padded(size), cost
+
+    @abstractmethod
+    def fill(self, rows: Array, out: Array, slots: Array) -> None:
+        """Write kernel row `rows[k]` to row `slots[k]` of the flat buffer `out`."""
+
+    def add_rows(self, rows: Array, coefs: Array, out: Array, part: slice | None = None) -> None:
+        """Add `coefs @ K[rows]` to `out`, in float64 and in the order given.
+
+        Only columns that say they are `divisible` take a `part`, of whole vectors.
+        """
+        for chunk in slices(rows.size, max(LANES, (1 << 20) // self.stride)):
+            slots = np.arange(chunk.stop - chunk.start)
+            add_stored_rows(self.rows(rows[chunk]), self.stride, slots, coefs[chunk], out)
+
+    @property
+    def divisible(self) -> bool:
+        return False
+
+    def rows(self, rows: Array) -> Array:
+        """The given kernel rows, in a new flat buffer."""
+        out = aligned_empty(rows.size * self.stride)
+        self.fill(rows, out, np.arange(rows.size))
+        return out
+
+    def matrix(self, rows: Array) -> Array:
+        return self.rows(rows).reshape(rows.size, self.stride)[:, : self.size]
+
+
+class Gram(ABC):
+    """The kernel matrix of the training rows, computed on demand."""
+
+    size: int
+    cost: float  # Roughly the multiply-adds behind one value.
+
+    @abstractmethod
+    def columns(self, rows: Array) -> Columns: ...
+
+    def blocks(self, rows: Array, starts: Array) -> Array:
+        """The square matrix of each list of rows, with padded rows, one after another."""
+        sizes = np.diff(starts)
+        offsets = starts_of(sizes * padded(sizes))
+        out = aligned_empty(offsets[-1])
+        for k, size in enumerate(sizes):
+            members = rows[starts[k] : starts[k + 1]]
+            self.columns(members).fill(members, out[offsets[k] :], np.arange(size))
+        return out
+
+
+@compiled
+def add_stored_rows(values: Array, stride: int, slots: Array, coefs: Array, out: Array) -> None:
+    """Add rows of a flat buffer to `out`, rounding exactly as computing them afresh would."""
+    # A few rows at a time: the prefetcher follows that many streams and no more.
+    for first in range(0, slots.size, 8):
+        for at in range(0, stride, LANES):
+            total = load(out, at)
+            for k in range(first, min(first + 8, slots.size)):
+                total = fma(widen(load(values, slots[k] * stride + at)), splat(coefs[k]), total)
+            store(out, at, total)

@@ -1,0 +1,114 @@
+"""One problem's kernel matrix as its solver sees it: cached where that pays, shared out to threads.
+
+Cached or not, on one thread or several, every result is the same to the last bit.
+"""
+
+import functools
+
+import numpy as np
+
+from svmtree._kernels.base import SLICE_WORK, Columns, Gram, add_stored_rows
+from svmtree._kernels.stored import gather
+from svmtree._runtime.arrays import Array, slices
+from svmtree._runtime.simd import aligned_empty, padded
+from svmtree._runtime.workers import Workers
+
+# Below this cost a value is quicker to compute again than to keep.
+_CACHE_FROM_COST = 48
+# Waking a thread takes about as long as a tenth of this many multiply-adds.
+_SHARE_FROM_WORK = 2e7
+
+
+def keeps_every_row(gram: Gram, size: int, cache_bytes: int) -> bool:
+    """Whether a problem of `size` rows is cached, and never has to evict."""
+    return gram.cost >= _CACHE_FROM_COST and 4 * size * padded(size) <= cache_bytes
+
+
+class KernelMatrix:
+    """K[i, j] for the rows `members` of a Gram matrix, indexed by place in `members`."""
+
+    def __init__(self, gram: Gram, members: Array, cache_bytes: int, workers: Workers) -> None:
+        self._gram, self._members, self._workers = gram, members, workers
+        self._columns = gram.columns(members)
+        self._stride = self._columns.stride
+        capacity = min(members.size, cache_bytes // (4 * self._stride))
+        # A cache that holds a sliver of the rows would only ever miss.
+        useful = gram.cost >= _CACHE_FROM_COST and capacity >= max(64, members.size / 10)
+        self._cache = _RowCache(members.size, capacity, self._stride) if useful else None
+
+    def block(self, places: Array) -> Array:
+        """K[places][:, places] as a flat buffer with padded rows."""
+        rows = self._members[places]
+        out = aligned_empty(places.size * padded(places.size))
+        missing = np.arange(places.size)
+        if cache := self._cache:
+            slots = cache.slots[places]
+            held, missing = missing[slots >= 0], missing[slots < 0]
+            gather(cache.matrix, slots[held], places, out, held, padded(places.size))
+        if missing.size:
+            fill_rows(self._gram.columns(rows), rows[missing], out, missing, self._workers)
+        return out
+
+    def add_rows(self, places: Array, coefs: Array, out: Array) -> None:
+        """Add `coefs @ K[places]` to the padded float64 array `out`."""
+        cache = self._cache
+        if cache is None:
+            add_rows(self._columns, self._members[places], coefs, out, self._workers)
+            return
+        for chunk in slices(places.size, min(cache.capacity, SLICE_WORK / 16 / self._stride)):
+            new = cache.admit(places[chunk])
+            rows = self._members[new]
+            fill_rows(self._columns, rows, cache.values, cache.slots[new], self._workers)
+            slots = cache.slots[places[chunk]]
+            add_stored_rows(cache.values, self._stride, slots, coefs[chunk], out)
+
+
+class _RowCache:
+    """Slots for kernel rows. The least recently used row gives up its slot."""
+
+    def __init__(self, size: int, capacity: int, stride: int) -> None:
+        self.capacity = capacity
+        self.values = aligned_empty(capacity * stride)
+        self.matrix = self.values.reshape(capacity, stride)
+        self.slots = np.full(size, -1)
+        self._holder = np.full(capacity, -1)
+        self._last_use = np.zeros(capacity, np.int64)
+        self._clock = self._used = 0
+
+    def admit(self, places: Array) -> Array:
+        """Give every place a slot, and return those whose slot has yet to be filled."""
+        self._clock += 1
+        slots = self.slots[places]
+        self._last_use[slots[slots >= 0]] = self._clock
+        new = places[slots < 0]
+        if self._used + new.size <= self.capacity:
+            freed = np.arange(self._used, self._used + new.size)
+        else:
+            freed = np.argpartition(self._last_use, max(0, new.size - 1))[: new.size]
+            evicted = self._holder[freed]
+            self.slots[evicted[evicted >= 0]] = -1
+        self._used += new.size
+        self.slots[new], self._holder[freed], self._last_use[freed] = freed, new, self._clock
+        return new
+
+
+def _shares(work: float, workers: Workers) -> int:
+    return 1 + min(workers.idle, int(work / _SHARE_FROM_WORK))
+
+
+def fill_rows(columns: Columns, rows: Array, out: Array, slots: Array, workers: Workers) -> None:
+    """`columns.fill`, in interruptible slices and on the idle threads."""
+    row_work = max(1.0, columns.stride * columns.cost)
+    size = min(SLICE_WORK / row_work, rows.size / _shares(rows.size * row_work, workers))
+    parts = slices(rows.size, padded(int(size) + 1))
+    workers.map(lambda part: columns.fill(rows[part], out, slots[part]), parts)
+
+
+def add_rows(columns: Columns, rows: Array, coefs: Array, out: Array, workers: Workers) -> None:
+    """`columns.add_rows`, in interruptible slices and on the idle threads."""
+    row_work = max(1.0, columns.stride * columns.cost)
+    for chunk in slices(rows.size, padded(int(SLICE_WORK / row_work) + 1)):
+        work = (chunk.stop - chunk.start) * row_work
+        shares = _shares(work, workers) if columns.divisible else 1
+        add = functools.partial(columns.add_rows, rows[chunk], coefs[chunk], out)
+        workers.map(add, slices(columns.stride, padded(-(-columns.stride // shares))))

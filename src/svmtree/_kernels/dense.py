@@ -1,0 +1,197 @@
+"""Kernel values between dense rows.
+
+The columns' rows are packed in panels of `LANES`, feature by feature, so that one vector
+instruction advances `LANES` values. Distances are sums of differences, not expanded into dot
+products, so float32 loses nothing to cancellation and the matrix is exactly symmetric.
+"""
+
+import math
+
+import numpy as np
+
+from svmtree._kernels.base import LAPLACIAN, POLY, RBF, Columns, Gram, Kernel
+from svmtree._runtime.arrays import Array
+from svmtree._runtime.jit import compiled, helper
+from svmtree._runtime.simd import (
+    LANES,
+    Vector,
+    absolute,
+    add,
+    aligned_empty,
+    exp2,
+    fma,
+    load,
+    load_splat,
+    mul,
+    padded,
+    splat,
+    store,
+    sub,
+    widen,
+)
+
+_PANEL_GROUP_VALUES = 1 << 15  # Panels worked on together fit the second-level cache.
+
+
+def cost_of(X: Array) -> float:
+    return X.shape[1] + 16.0
+
+
+class DenseColumns(Columns):
+    """K(X[i], Z[j]) for the chosen j."""
+
+    def __init__(self, kernel: Kernel, X: Array, Z: Array, chosen: Array) -> None:
+        super().__init__(chosen.size, cost_of(X))
+        self._kernel, self._X = tuple(kernel), X
+        self._panels = packed(Z, chosen)
+
+    @property
+    def divisible(self) -> bool:
+        return True
+
+    def fill(self, rows: Array, out: Array, slots: Array) -> None:
+        stride = self.stride
+        fill_values(self._kernel, self._X, rows, self._panels, 0, stride, out, slots, stride)
+
+    def add_rows(self, rows: Array, coefs: Array, out: Array, part: slice | None = None) -> None:
+        first, last = (part.start, part.stop) if part else (0, self.stride)
+        _add_values(self._kernel, self._X, rows, coefs, self._panels, first, last, out)
+
+
+class DenseGram(Gram):
+    def __init__(self, kernel: Kernel, X: Array) -> None:
+        self._kernel, self._X = kernel, X
+        self.size, self.cost = len(X), cost_of(X)
+
+    def columns(self, rows: Array) -> Columns:
+        return DenseColumns(self._kernel, self._X, self._X, rows)
+
+    def blocks(self, rows: Array, starts: Array) -> Array:
+        sizes = starts[1:] - starts[:-1]
+        strides = padded(sizes)
+        largest = int(strides.max())
+        out = aligned_empty(int(sizes @ strides))
+        panels = aligned_empty(largest * self._X.shape[1])
+        _fill_blocks(tuple(self._kernel), self._X, rows, starts, panels, np.arange(largest), out)
+        return out
+
+
+def packed(Z: Array, chosen: Array) -> Array:
+    panels = aligned_empty(padded(chosen.size) * Z.shape[1])
+    _pack(Z, chosen, panels)
+    return panels
+
+
+@compiled
+def _pack(Z: Array, chosen: Array, panels: Array) -> None:
+    width = Z.shape[1]
+    for first in range(0, chosen.size, LANES):
+        panel = panels[first * width :]
+        for lane in range(LANES):
+            row = Z[chosen[min(first + lane, chosen.size - 1)]]
+            for feature in range(width):
+                panel[feature * LANES + lane] = row[feature]
+
+
+@helper
+def _finish(kernel: tuple, total: Vector) -> Vector:
+    kind, gamma, coef0, degree = kernel
+    if kind != POLY:
+        return exp2(mul(total, splat(np.float32(-gamma / math.log(2)))))
+    base = fma(total, splat(np.float32(gamma)), splat(np.float32(coef0)))
+    power = splat(np.float32(1))
+    for _ in range(degree):
+        power = mul(power, base)
+    return power
+
+
+@helper
+def tile(kernel: tuple, X: Array, rows: Array, k: int, panels: Array, column: int) -> tuple:
+    """Kernel values of rows k to k + 3 against one panel. The last row stands in past the end."""
+    width, last = X.shape[1], rows.size - 1
+    a, b = rows[k] * width, rows[min(k + 1, last)] * width
+    c, d = rows[min(k + 2, last)] * width, rows[min(k + 3, last)] * width
+    sa = sb = sc = sd = splat(np.float32(0))
+    start = column * width
+    if kernel[0] == RBF:
+        for f in range(width):
+            z = load(panels, start + f * LANES)
+            da, db = sub(z, load_splat(X, a + f)), sub(z, load_splat(X, b + f))
+            dc, dd = sub(z, load_splat(X, c + f)), sub(z, load_splat(X, d + f))
+            sa, sb, sc, sd = fma(da, da, sa), fma(db, db, sb), fma(dc, dc, sc), fma(dd, dd, sd)
+    elif kernel[0] == LAPLACIAN:
+        for f in range(width):
+            z = load(panels, start + f * LANES)
+            sa = add(absolute(sub(z, load_splat(X, a + f))), sa)
+            sb = add(absolute(sub(z, load_splat(X, b + f))), sb)
+            sc = add(absolute(sub(z, load_splat(X, c + f))), sc)
+            sd = add(absolute(sub(z, load_splat(X, d + f))), sd)
+    else:
+        for f in range(width):
+            z = load(panels, start + f * LANES)
+            sa, sb = fma(z, load_splat(X, a + f), sa), fma(z, load_splat(X, b + f), sb)
+            sc, sd = fma(z, load_splat(X, c + f), sc), fma(z, load_splat(X, d + f), sd)
+    return _finish(kernel, sa), _finish(kernel, sb), _finish(kernel, sc), _finish(kernel, sd)
+
+
+@compiled
+def fill_values(
+    kernel: tuple,
+    X: Array,
+    rows: Array,
+    panels: Array,
+    first: int,
+    last: int,
+    out: Array,
+    slots: Array,
+    stride: int,
+) -> None:
+    """Write columns `first` (a multiple of `LANES`) to `last` of each row to its slot in `out`."""
+    group = max(1, _PANEL_GROUP_VALUES // (X.shape[1] * LANES)) * LANES
+    end = rows.size - 1
+    for group_start in range(first, last, group):
+        for k in range(0, rows.size, 4):
+            for column in range(group_start, min(group_start + group, last), LANES):
+                a, b, c, d = tile(kernel, X, rows, k, panels, column)
+                store(out, slots[k] * stride + column, a)
+                store(out, slots[min(k + 1, end)] * stride + column, b)
+                store(out, slots[min(k + 2, end)] * stride + column, c)
+                store(out, slots[min(k + 3, end)] * stride + column, d)
+
+
+@compiled
+def _add_values(
+    kernel: tuple,
+    X: Array,
+    rows: Array,
+    coefs: Array,
+    panels: Array,
+    first: int,
+    last: int,
+    out: Array,
+) -> None:
+    for column in range(first, last, LANES):
+        total = load(out, column)
+        for k in range(0, rows.size, 4):
+            a, b, c, d = tile(kernel, X, rows, k, panels, column)
+            total = fma(widen(a), load_splat(coefs, k), total)
+            if k + 1 < rows.size:
+                total = fma(widen(b), load_splat(coefs, k + 1), total)
+            if k + 2 < rows.size:
+                total = fma(widen(c), load_splat(coefs, k + 2), total)
+            if k + 3 < rows.size:
+                total = fma(widen(d), load_splat(coefs, k + 3), total)
+        store(out, column, total)
+
+
+@compiled
+def _fill_blocks(
+    kernel: tuple, X: Array, rows: Array, starts: Array, panels: Array, slots: Array, out: Array
+) -> None:
+    offset = np.int64(0)
+    for k in range(starts.size - 1):
+        members = rows[starts[k] : starts[k + 1]]
+        stride = -(-members.size // LANES) * LANES
+        _pack(X, members, panels)
+        fill_values(kernel, X, members, panels, np.int64(0), stride, out[offset:], slots, stride)
+        offset += members.size * stride

@@ -1,0 +1,156 @@
+"""Kernel values between sparse rows, which are never made dense.
+
+`LANES` rows at a time are spread into a panel with one vector for each feature that any of them
+uses. The other rows stream past it, one vector instruction for each stored value. Distances have
+to come from norms and overlaps here, so those sums are kept in float64.
+"""
+
+import math
+
+import numpy as np
+
+from svmtree._kernels.base import LAPLACIAN, POLY, RBF, Columns, Gram, Kernel
+from svmtree._runtime.arrays import Array
+from svmtree._runtime.csr import Csr
+from svmtree._runtime.jit import compiled, helper
+from svmtree._runtime.simd import (
+    LANES,
+    Vector,
+    absolute,
+    add,
+    aligned_empty,
+    exp2,
+    fma,
+    larger,
+    load,
+    mul,
+    narrow,
+    splat,
+    store,
+    sub,
+    widen,
+)
+
+
+def cost_of(X: Csr) -> float:
+    return 4.0 * X.values.size / max(1, len(X)) + 64.0
+
+
+def norms(kernel: Kernel, X: Csr) -> Array:
+    out = np.empty(len(X))
+    _norms(kernel.kind, X.values, X.starts, out)
+    return out
+
+
+class SparseColumns(Columns):
+    """K(X[i], Z[j]) for the chosen j. `Z_norms` comes from `norms`."""
+
+    def __init__(self, kernel: Kernel, X: Csr, Z: Csr, Z_norms: Array, chosen: Array) -> None:
+        super().__init__(chosen.size, cost_of(Z))
+        self._kernel, self._X = tuple(kernel), X
+        self._columns = (*Z.arrays, Z_norms, chosen)
+
+    def fill(self, rows: Array, out: Array, slots: Array) -> None:
+        X = self._X
+        longest = int((X.starts[rows + 1] - X.starts[rows]).max(initial=0))
+        panel = aligned_empty((min(longest * LANES, X.width) + 1) * LANES)
+        scratch = (np.zeros(X.width, np.uint32), panel, np.zeros(LANES), np.empty(LANES, "f4"))
+        _fill(self._kernel, X.arrays, rows, self._columns, scratch, out, slots, self.stride)
+
+
+class SparseGram(Gram):
+    def __init__(self, kernel: Kernel, X: Csr) -> None:
+        self._kernel, self._X, self._norms = kernel, X, norms(kernel, X)
+        self.size, self.cost = len(X), cost_of(X)
+
+    def columns(self, rows: Array) -> Columns:
+        return SparseColumns(self._kernel, self._X, self._X, self._norms, rows)
+
+
+@helper
+def _norm(kind: int, values: Array) -> float:
+    total = 0.0
+    for value in values:
+        total += abs(np.float64(value)) if kind == LAPLACIAN else np.float64(value) ** 2
+    return total
+
+
+@compiled
+def _norms(kind: int, values: Array, starts: Array, out: Array) -> None:
+    for i in range(out.size):
+        out[i] = _norm(kind, values[starts[i] : starts[i + 1]])
+
+
+@helper
+def _spread(X: tuple, rows: Array, place: Array, panel: Array) -> None:
+    """Fill the panel, and `place` with each feature's vector in it. Vector 0 is all zeros."""
+    values, indices, starts = X
+    zeros = splat(np.float32(0))
+    store(panel, 0, zeros)
+    used = 0
+    for lane in range(rows.size):
+        for at in range(starts[rows[lane]], starts[rows[lane] + 1]):
+            feature = indices[at]
+            if place[feature] == 0:
+                used += 1
+                place[feature] = used
+                store(panel, used * LANES, zeros)
+            panel[place[feature] * LANES + lane] = values[at]
+
+
+@helper
+def _overlap(kind: int, values: Array, indices: Array, place: Array, panel: Array) -> Vector:
+    """What the sum of two norms exceeds the distance by; for `POLY`, twice the dot product."""
+    total = splat(0.0)
+    for k in range(values.size):
+        x, z = widen(load(panel, place[indices[k]] * LANES)), splat(np.float64(values[k]))
+        if kind == LAPLACIAN:
+            total = add(total, sub(add(absolute(x), absolute(z)), absolute(sub(x, z))))
+        else:
+            total = fma(x, add(z, z), total)
+    return total
+
+
+@helper
+def _finish(kernel: tuple, norm_sum: Vector, overlap: Vector) -> Vector:
+    kind, gamma, coef0, degree = kernel
+    if kind in (RBF, LAPLACIAN):
+        distance = larger(sub(norm_sum, overlap), splat(0.0))
+        return exp2(narrow(mul(distance, splat(-gamma / math.log(2)))))
+    base, power = fma(overlap, splat(gamma / 2), splat(coef0)), splat(1.0)
+    for _ in range(degree):
+        power = mul(power, base)
+    return narrow(power)
+
+
+@compiled
+def _fill(
+    kernel: tuple,
+    X: tuple,
+    rows: Array,
+    columns: tuple,
+    scratch: tuple,
+    out: Array,
+    slots: Array,
+    stride: int,
+) -> None:
+    x_values, x_indices, x_starts = X
+    z_values, z_indices, z_starts, z_norms, chosen = columns
+    place, panel, x_norms, lanes = scratch
+    kind = kernel[0]
+    for first in range(0, rows.size, LANES):
+        group, group_slots = rows[first : first + LANES], slots[first : first + LANES]
+        _spread(X, group, place, panel)
+        for lane in range(group.size if kind != POLY else 0):
+            x_norms[lane] = _norm(kind, x_values[x_starts[group[lane]] : x_starts[group[lane] + 1]])
+        for column in range(stride):
+            if column < chosen.size:  # The padding repeats the last column.
+                j = chosen[column]
+                span = slice(z_starts[j], z_starts[j + 1])
+                overlap = _overlap(kind, z_values[span], z_indices[span], place, panel)
+                store(lanes, 0, _finish(kernel, add(load(x_norms, 0), splat(z_norms[j])), overlap))
+            for lane in range(group.size):
+                out[group_slots[lane] * stride + column] = lanes[lane]
+        for i in group:
+            for feature in x_indices[x_starts[i] : x_starts[i + 1]]:
+                place[feature] = 0

@@ -1,0 +1,102 @@
+"""What a learner is given and what it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from svmtree._runtime.arrays import Array, ranges, starts_of
+from svmtree._runtime.csr import Csr
+from svmtree._runtime.workers import Workers
+from svmtree._solvers.base import Solver
+
+
+@dataclass(frozen=True)
+class Problems:
+    """Two-class problems. Problem k has the rows and signs from `starts[k]` to `starts[k + 1]`."""
+
+    rows: Array
+    signs: Array
+    starts: Array
+
+    def __len__(self) -> int:
+        return self.starts.size - 1
+
+    @property
+    def sizes(self) -> Array:
+        return self.starts[1:] - self.starts[:-1]
+
+    def span(self, k: int) -> slice:
+        return slice(self.starts[k], self.starts[k + 1])
+
+    def places(self, chosen: Array) -> Array:
+        """Where the chosen problems' rows stand in the flat arrays."""
+        return ranges(self.starts[chosen], self.starts[chosen + 1] - self.starts[chosen])
+
+    @classmethod
+    def on_same_rows(cls, rows: Array, signs: Array) -> Self:
+        """One problem for each row of the matrix `signs`."""
+        return cls(np.tile(rows, len(signs)), signs.ravel(), starts_of([rows.size] * len(signs)))
+
+
+class Stage(NamedTuple):
+    """Settings for one solve. The next stage starts from it, so costs may only rise."""
+
+    costs: Array  # C times the weight of each training row. Zero holds a row out.
+    tol: float
+
+
+class Separators(NamedTuple):
+    """The solutions of some problems at one stage."""
+
+    weights: Csr  # A row for each problem: over features if linear, else over training rows.
+    bias: Array
+    margins: Array  # f on each problem's own rows, held out or not, laid out like `Problems.rows`.
+    gaps: Array
+    squared_norms: Array
+
+
+class Sketch(NamedTuple):
+    """A few features that stand in for the kernel: f = features @ v has |w|^2 = v' metric v."""
+
+    features: Array
+    metric: Array
+
+
+def bounds(signs: Array, costs: Array) -> tuple[Array, Array]:
+    return np.minimum(signs, 0) * costs, np.maximum(signs, 0) * costs
+
+
+def ignore(_: int) -> None:
+    pass
+
+
+class Learner(ABC):
+    workers: Workers
+    linear: bool
+    squared = False  # Whether the loss is the squared hinge.
+    sample_size: int  # How many of a node's rows its split is chosen on.
+    finalists: int  # How many candidate splits are worth solving in full.
+
+    @abstractmethod
+    def train(
+        self, problems: Problems, stages: Sequence[Stage], report: Callable[[int], None] = ignore
+    ) -> list[Separators]:
+        """Solve every problem at every stage. `report` hears how many rows have been finished."""
+
+    @abstractmethod
+    def sketch(self, rows: Array, groups: Array) -> Sketch:
+        """Features of the given rows, good for telling their groups apart."""
+
+    @abstractmethod
+    def solver_with_mean(self, rows: Array, shares: Array, places: Array, targets: Array) -> Solver:
+        """A hinge solver whose rows are `rows[places]`; place `rows.size` is their weighted mean."""
+
+    def objectives(self, problems: Problems, stage: Stage) -> Array:
+        """Each problem's least value of |w|^2 / 2 plus its losses."""
+        (found,) = self.train(problems, [stage])
+        losses = np.maximum(0, 1 - problems.signs * found.margins) ** (1 + self.squared)
+        losses *= stage.costs[problems.rows]
+        return found.squared_norms / 2 + np.add.reduceat(losses, problems.starts[:-1])

@@ -1,0 +1,92 @@
+"""The learner for linear nodes."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmtree._learners.base import Learner, Problems, Separators, Sketch, Stage, bounds, ignore
+from svmtree._runtime.arrays import Array, starts_of
+from svmtree._runtime.csr import Csr, Rows, as_matrix
+from svmtree._runtime.workers import Workers
+from svmtree._solvers.base import Solution, Solver
+from svmtree._solvers.coordinate import CoordinateSolver
+from svmtree._solvers.design import Design
+from svmtree._solvers.newton import NewtonSolver
+
+_NARROW_UP_TO = 128
+_MOST_MEANS = 192
+
+
+class _Compact(NamedTuple):
+    """A solution that holds only the weights that are not zero."""
+
+    features: Array
+    solution: Solution
+
+    @classmethod
+    def of(cls, solution: Solution) -> "_Compact":
+        used = (solution.weights != 0).nonzero()[0]
+        return cls(used.astype(np.uint32), solution._replace(weights=solution.weights[used]))
+
+
+class LinearLearner(Learner):
+    linear = True
+
+    def __init__(self, X: Rows, squared: bool, workers: Workers) -> None:
+        self._design, self.squared, self.workers = Design(X), squared, workers
+        self._narrow = X.shape[1] <= _NARROW_UP_TO
+        self.sample_size = 4096 if self._narrow else 1024
+        # In few dimensions many splits are all but separable, and least squares ranks them badly.
+        self.finalists = min(24, max(1, 240 // X.shape[1]))
+
+    def train(
+        self, problems: Problems, stages: Sequence[Stage], report: Callable[[int], None] = ignore
+    ) -> list[Separators]:
+        def solve(k: int) -> list[_Compact]:
+            rows, signs = problems.rows[problems.span(k)], problems.signs[problems.span(k)]
+            solver = _solver(self._design, rows, signs, self.squared, self.workers)
+            found = [solver.solve(*bounds(signs, costs[rows]), tol) for costs, tol in stages]
+            report(rows.size)
+            return [_Compact.of(solution) for solution in found]
+
+        order = (-problems.sizes).argsort(kind="stable")
+        solved = self.workers.map(solve, order.tolist())
+        by_stage = zip(*(solved[place] for place in order.argsort()), strict=True)
+        return [self._joined(solutions) for solutions in by_stage]
+
+    def sketch(self, rows: Array, groups: Array) -> Sketch:
+        X = as_matrix(self._design.X[rows])
+        if self._narrow:
+            return Sketch(X.astype(np.float64), np.eye(X.shape[1]))
+        # The directions that tell groups apart lie close to the span of their means.
+        groups = groups % _MOST_MEANS
+        shares = (1 / np.bincount(groups)[groups]).astype(np.float32)
+        averages = sp.csr_array((shares, (groups.astype("i4"), np.arange(rows.size, dtype="i4"))))
+        features = X @ (averages @ X).T
+        features = (features.toarray() if sp.issparse(features) else features).astype(np.float64)
+        return Sketch(features, averages @ features)
+
+    def solver_with_mean(self, rows: Array, shares: Array, places: Array, targets: Array) -> Solver:
+        X = self._design.X[rows]
+        mean = self._design.combine(rows, shares, self.workers)[None].astype(np.float32)
+        if isinstance(X, Csr):
+            X = Csr.from_scipy(sp.vstack([X.to_scipy(), sp.csr_array(mean)], "csr"))
+        else:
+            X = np.vstack([X, mean])
+        return _solver(Design(X), places, targets, False, self.workers)
+
+    def _joined(self, solved: Sequence[_Compact]) -> Separators:
+        features, solutions = zip(*solved, strict=True)
+        weights, bias, margins, gaps = zip(*solutions, strict=True)
+        starts = starts_of([used.size for used in features])
+        joined = Csr(np.concatenate(weights), np.concatenate(features), starts, self._design.width)
+        norms = np.array([w @ w for w in weights])
+        return Separators(joined, np.array(bias), np.concatenate(margins), np.array(gaps), norms)
+
+
+def _solver(design: Design, rows: Array, targets: Array, squared: bool, workers: Workers) -> Solver:
+    dense = not isinstance(design.X, Csr)
+    tall = design.width <= _NARROW_UP_TO or (dense and design.width <= min(600, rows.size / 8))
+    return (NewtonSolver if tall else CoordinateSolver)(design, rows, targets, squared, workers)

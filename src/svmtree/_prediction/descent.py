@@ -1,0 +1,112 @@
+"""Send a batch of rows down the tree, one level at a time.
+
+A row follows every branch whose probability is worth it. The leaves under a branch that it leaves
+share that branch's probability, so none of them gets zero.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtree._prediction.functions import Margins
+from svmtree._runtime.arrays import Array
+from svmtree._runtime.jit import compiled, helper
+from svmtree._tree import Tree
+
+_LARGEST_MARGIN = 1e30
+
+
+class Descent(NamedTuple):
+    scores: Array  # For each row and class.
+    listed: Array  # Each row's most probable classes among those reached, best first; then -1.
+
+
+class Beam(NamedTuple):
+    least_probability: float  # Of a branch that is followed, unless it is the row's best.
+    list_length: int
+
+
+def descend(tree: Tree, margins: Margins, n_rows: int, slopes: Array | None, beam: Beam) -> Descent:
+    """Scores are log probabilities, node v's odds being exp(slopes[v] * margin).
+
+    Without slopes the descent is greedy. A score is then the least signed margin on the part of the
+    class's path that the row took: at least zero for the leaf reached, at most zero for the others.
+    """
+    greedy = slopes is None
+    scores = np.empty((n_rows, tree.n_classes))
+    listed = np.full((n_rows, beam.list_length), -1)
+    outputs = (scores, listed, np.empty(n_rows))
+    shape = (tree.children, tree.first, tree.sizes, tree.order)
+    settings = (greedy, np.ones(1) if slopes is None else slopes, math.log(beam.least_probability))
+    nodes, rows = np.zeros(n_rows, np.int64), np.arange(n_rows)
+    values = np.full(n_rows, np.inf if greedy else 0.0)
+    while nodes.size:
+        level = (nodes, rows, values, margins(nodes, rows))
+        (nodes, rows), values = np.empty((2, 2 * nodes.size), np.int64), np.empty(2 * nodes.size)
+        count = _next_level(shape, settings, level, (nodes, rows, values), outputs)
+        nodes, rows, values = nodes[:count], rows[:count], values[:count]
+    return Descent(scores, listed)
+
+
+@helper
+def _enlist(listed: Array, scores: Array, new: int) -> None:
+    at = listed.size
+    while at and (listed[at - 1] < 0 or scores[listed[at - 1]] < scores[new]):
+        at -= 1
+        if at + 1 < listed.size:
+            listed[at + 1] = listed[at]
+        listed[at] = new
+
+
+@helper
+def _branch(children: Array, settings: tuple, level: tuple, out: tuple, best: Array) -> None:
+    """Write both children of every visit, keeping the visits of one node adjacent."""
+    greedy, slopes, _ = settings
+    nodes, rows, values, margins = level
+    first = 0
+    for end in range(1, nodes.size + 1):
+        node = nodes[first]
+        if end < nodes.size and nodes[end] == node:
+            continue
+        for k in range(first, end):
+            margin = margins[k]
+            if greedy:
+                left, right = min(values[k], margin), min(values[k], -margin)
+                right -= 1e-300 * (margin == 0)  # A margin of zero goes left.
+            else:
+                odds = slopes[node] * margin
+                shared = values[k] - math.log1p(math.exp(-abs(odds)))
+                left, right = shared + min(odds, 0.0), shared - max(odds, 0.0)
+            if not abs(margin) < _LARGEST_MARGIN:
+                left = right = np.nan  # The caller reports the row.
+            best[rows[k]] = max(best[rows[k]], max(left, right))
+            for side, at in enumerate((first + k, end + k)):
+                out[0][at], out[1][at] = children[node, side], rows[k]
+                out[2][at] = right if side else left
+        first = end
+
+
+@compiled
+def _next_level(shape: tuple, settings: tuple, level: tuple, out: tuple, outputs: tuple) -> int:
+    children, first, sizes, order = shape
+    greedy, _, floor = settings
+    scores, listed, best = outputs
+    for row in level[1]:
+        best[row] = scores[row, listed[row, 0]] if listed[row, 0] >= 0 else -np.inf
+    _branch(children, settings, level, out, best)
+    nodes, rows, values = out
+    count = 0
+    for k in range(nodes.size):
+        node, row, value = nodes[k], rows[k], values[k]
+        followed = value >= 0 if greedy else (value > floor or value >= best[row])
+        if followed and sizes[node] > 1:
+            nodes[count], rows[count], values[count] = node, row, value
+            count += 1
+            continue
+        share = value if greedy or sizes[node] == 1 else value - math.log(sizes[node])
+        for place in range(first[node], first[node] + sizes[node]):
+            scores[row, order[place]] = share
+        if followed:
+            _enlist(listed[row], scores[row], order[first[node]])
+    return count

@@ -1,0 +1,1 @@
+"""What all numerical code stands on: compiling, vector instructions and threads."""

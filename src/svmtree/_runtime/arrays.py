@@ -1,0 +1,44 @@
+"""Names for array types, and helpers for ragged lists kept as one flat array with `starts`."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+def starts_of(sizes: ArrayLike) -> Array:
+    """Where each list begins in the flat array, and last where the final one ends."""
+    sizes = np.asarray(sizes, np.int64)
+    starts = np.zeros(sizes.size + 1, np.int64)
+    sizes.cumsum(out=starts[1:])
+    return starts
+
+
+def owners(starts: Array) -> Array:
+    """For each place in the flat array, the list that it belongs to."""
+    return np.arange(starts.size - 1).repeat(starts[1:] - starts[:-1])
+
+
+def ranges(first: Array, sizes: Array) -> Array:
+    """`arange(first[k], first[k] + sizes[k])` for every k, joined."""
+    starts = starts_of(sizes)
+    return np.arange(starts[-1]) + (first - starts[:-1]).repeat(sizes)
+
+
+def slices(total: int, size: float) -> Iterator[slice]:
+    """Consecutive slices of at most `size` items (at least one) that cover `total` items."""
+    step = max(1, int(size))
+    return (slice(start, min(start + step, total)) for start in range(0, total, step))
+
+
+def ranks_within(groups: Array) -> Array:
+    """For each item, how many earlier items are in its group."""
+    counts = np.bincount(groups)
+    # NumPy sorts 16-bit keys by radix, several times faster.
+    keys = groups.astype(np.uint16) if counts.size <= 1 << 16 else groups
+    ranks = np.empty(groups.size, np.int64)
+    ranks[keys.argsort(kind="stable")] = ranges(np.zeros_like(counts), counts)
+    return ranks

@@ -1,0 +1,60 @@
+"""Sparse rows in the one form that compiled code takes."""
+
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmtree._runtime.arrays import Array, ranges, starts_of
+
+
+@dataclass(frozen=True)
+class Csr:
+    """Compressed sparse rows. Indices are unsigned, which spares a sign check on every use."""
+
+    values: Array
+    indices: Array  # uint32
+    starts: Array  # int64
+    width: int
+
+    def __len__(self) -> int:
+        return self.starts.size - 1
+
+    def __getitem__(self, rows: Array) -> Self:
+        first = self.starts[rows]
+        sizes = self.starts[rows + 1] - first
+        kept = ranges(first, sizes)
+        return type(self)(self.values[kept], self.indices[kept], starts_of(sizes), self.width)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.width
+
+    @property
+    def arrays(self) -> tuple[Array, Array, Array]:
+        return self.values, self.indices, self.starts
+
+    @classmethod
+    def from_scipy(cls, matrix: Any, dtype: Any = np.float32) -> Self:
+        return cls(
+            np.require(matrix.data, dtype, "CW"),
+            matrix.indices.astype(np.uint32),
+            matrix.indptr.astype(np.int64),
+            matrix.shape[1],
+        )
+
+    def to_scipy(self) -> Any:
+        """A SciPy view of the same values."""
+        small = max(self.values.size, self.width) < 2**31
+        indices = self.indices.view(np.int32) if small else self.indices.astype(np.int64)
+        starts = self.starts.astype(indices.dtype)
+        return sp.csr_array((self.values, indices, starts), shape=self.shape)
+
+
+Rows: TypeAlias = Array | Csr
+
+
+def as_matrix(X: Rows) -> Any:
+    """Rows as NumPy or SciPy holds them."""
+    return X.to_scipy() if isinstance(X, Csr) else X

@@ -1,0 +1,16 @@
+"""What every solver offers."""
+
+from typing import NamedTuple, Protocol
+
+from svmtree._runtime.arrays import Array
+
+
+class Solution(NamedTuple):
+    weights: Array  # One for each row from a kernel solver, for each feature from a linear one.
+    bias: float
+    margins: Array  # f on the problem's own rows.
+    gap: float  # Compared with `tol`: see each solver. Above it, the work limit was reached.
+
+
+class Solver(Protocol):
+    def solve(self, lower: Array, upper: Array, tol: float) -> Solution: ...

@@ -1,0 +1,187 @@
+"""Sequential minimal optimisation on a kernel block that is held whole.
+
+Each step moves the pair of coefficients chosen by the second-order rule of Fan, Chen and Lin
+(JMLR 2005). The residual r = t - Kb is the dual's gradient. The optimum is reached when no
+coefficient that can rise has a larger residual than one that can fall; the *gap* is the largest
+such excess, which is also what LIBSVM compares with `tol`.
+"""
+
+import numpy as np
+
+from svmtree._runtime.arrays import Array
+from svmtree._runtime.jit import compiled, helper
+from svmtree._runtime.simd import (
+    LANES,
+    add,
+    aligned_empty,
+    div,
+    fma,
+    larger,
+    largest,
+    load,
+    padded,
+    smaller,
+    splat,
+    store,
+    sub,
+    tag,
+    tag_of_largest,
+    widen,
+)
+
+# Added to a key to bar a coefficient from being chosen, or to admit it. Admitting adds a trace,
+# since a tagged zero would be subnormal, and some processes treat those as plain zero.
+_BARRED, _ADMITTED = np.float32(-1e37), np.float32(1e-37)
+_LEAST_CURVATURE, _LARGEST_GAIN = np.float32(1e-12), np.float32(1e36)
+
+
+def scratch_for(size: int) -> Array:
+    """Working memory for blocks of up to `size` rows, which may not exceed `TAG_LIMIT`."""
+    return aligned_empty(4 * padded(size)).reshape(4, -1)
+
+
+@compiled
+def gap_and_bias(
+    residual: Array, coef: Array, lower: Array, upper: Array
+) -> tuple[float, float]:
+    """The bias is the mean residual of the free coefficients, or else the middle of its range."""
+    top, bottom, free_sum, n_free = -np.inf, np.inf, 0.0, 0
+    for i in range(coef.size):
+        rises, falls = coef[i] < upper[i], coef[i] > lower[i]
+        top = max(top, residual[i] if rises else -np.inf)
+        bottom = min(bottom, residual[i] if falls else np.inf)
+        free_sum += residual[i] if rises & falls else 0.0
+        n_free += rises & falls
+    if top == -np.inf or bottom == np.inf:
+        return 0.0, top if top > -np.inf else bottom if bottom < np.inf else 0.0
+    return max(0.0, top - bottom), free_sum / n_free if n_free else (top + bottom) / 2
+
+
+@helper
+def _move(K: Array, stride: int, i: int, j: int, step: float, level: float, scratch: Array) -> int:
+    """Update the residuals for a step from j to i, and return the best coefficient to raise."""
+    residual, can_rise = scratch[0], scratch[1]
+    factor, near_top = splat(np.float32(step)), splat(np.float32(level))
+    best = splat(_BARRED)
+    for at in range(0, stride, LANES):
+        change = sub(load(K, j * stride + at), load(K, i * stride + at))
+        r = fma(factor, change, load(residual, at))
+        store(residual, at, r)
+        # A tag costs 11 bits, so keys are taken relative to the level that they must resolve.
+        best = larger(tag(add(sub(r, near_top), load(can_rise, at)), at), best)
+    return tag_of_largest(best)
+
+
+@helper
+def _partner(K: Array, stride: int, i: int, scratch: Array) -> tuple[int, float]:
+    """The coefficient whose fall against i's rise gains most, and the gap."""
+    residual, can_fall, diagonal = scratch[0], scratch[2], scratch[3]
+    top, own = splat(residual[i]), splat(diagonal[i])
+    best = gap = zero = splat(np.float32(0))
+    for at in range(0, stride, LANES):
+        excess = larger(add(sub(top, load(residual, at)), load(can_fall, at)), zero)
+        curvature = fma(load(K, i * stride + at), splat(np.float32(-2)), load(diagonal, at))
+        curvature = larger(add(curvature, own), splat(_LEAST_CURVATURE))
+        gain = fma(excess, div(excess, curvature), splat(_ADMITTED))
+        best = larger(tag(smaller(gain, splat(_LARGEST_GAIN)), at), best)
+        gap = larger(excess, gap)
+    return tag_of_largest(best), largest(gap)
+
+
+@helper
+def _mark(i: int, coef: Array, lower: Array, upper: Array, scratch: Array) -> None:
+    scratch[1, i] = _ADMITTED if coef[i] < upper[i] else _BARRED
+    scratch[2, i] = _ADMITTED if coef[i] > lower[i] else _BARRED
+
+
+@compiled
+def improve(
+    K: Array,
+    residual: Array,
+    coef: Array,
+    lower: Array,
+    upper: Array,
+    bias: float,
+    tol: float,
+    max_steps: int,
+    scratch: Array,
+) -> int:
+    """Move `coef` until the gap is below `tol`, and return the steps taken.
+
+    This works on a float32 copy of `residual` less `bias`; the caller updates the original.
+    """
+    size = coef.size
+    stride = -(-size // LANES) * LANES
+    r, can_rise, can_fall, diagonal = scratch[0], scratch[1], scratch[2], scratch[3]
+    for k in range(size):
+        r[k], diagonal[k] = residual[k] - bias, K[k * stride + k]
+        _mark(k, coef, lower, upper, scratch)
+    for k in range(size, stride):
+        r[k], diagonal[k], can_rise[k], can_fall[k] = 0, 0, _BARRED, _BARRED
+    i = j = np.int64(0)
+    step = level = 0.0
+    for steps in range(max_steps):
+        i = _move(K, stride, i, j, step, level, scratch)
+        j, gap = _partner(K, stride, i, scratch)
+        if gap <= tol or can_rise[i] < 0 or can_fall[j] < 0 or not r[i] > r[j]:
+            return steps
+        level = np.float64(r[i])
+        curvature = np.float64(diagonal[i]) + diagonal[j] - 2.0 * K[i * stride + j]
+        room_i, room_j = upper[i] - coef[i], coef[j] - lower[j]
+        step = min((level - r[j]) / max(curvature, 1e-12), min(room_i, room_j))
+        coef[i] = upper[i] if step == room_i else coef[i] + step
+        coef[j] = lower[j] if step == room_j else coef[j] - step
+        _mark(i, coef, lower, upper, scratch)
+        _mark(j, coef, lower, upper, scratch)
+    return max_steps
+
+
+@helper
+def _refresh(K: Array, targets: Array, coef: Array, residual: Array) -> None:
+    stride = -(-coef.size // LANES) * LANES
+    for k in range(stride):
+        residual[k] = targets[k] if k < coef.size else 0.0
+    for k in range(coef.size):
+        if coef[k] != 0:
+            factor = splat(-coef[k])
+            for at in range(0, stride, LANES):
+                row = widen(load(K, k * stride + at))
+                store(residual, at, fma(row, factor, load(residual, at)))
+
+
+@compiled
+def solve_blocks(
+    blocks: Array,
+    starts: Array,
+    targets: Array,
+    lower: Array,
+    upper: Array,
+    tol: float,
+    steps_per_row: int,
+    coef: Array,
+    margins: Array,
+    report: Array,
+    residual: Array,
+    scratch: Array,
+) -> None:
+    """Solve a run of small problems, starting from a feasible `coef`.
+
+    `report` gets each problem's gap and bias.
+    """
+    offset = np.int64(0)
+    for k in range(starts.size - 1):
+        span = slice(starts[k], starts[k + 1])
+        K, b, low, high = blocks[offset:], coef[span], lower[span], upper[span]
+        steps_left = steps_per_row * b.size
+        while True:
+            _refresh(K, targets[span], b, residual)
+            gap, bias = gap_and_bias(residual, b, low, high)
+            if gap <= tol or steps_left <= 0:
+                break
+            # Aiming a little past `tol` allows for the float32 copy's drift.
+            steps = improve(K, residual, b, low, high, bias, 0.9 * tol, steps_left, scratch)
+            steps_left -= max(steps, steps_per_row * b.size // 8)
+        report[k, 0], report[k, 1] = gap, bias
+        for i in range(b.size):
+            margins[starts[k] + i] = targets[starts[k] + i] - residual[i] + bias
+        offset += b.size * (-(-b.size // LANES) * LANES)

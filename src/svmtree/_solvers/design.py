@@ -1,0 +1,122 @@
+"""The rows of a linear problem, dense or sparse, and the products that solvers take with them.
+
+Rows stay float32 and are never copied for a problem; sums are float64.
+"""
+
+import numpy as np
+
+from svmtree._runtime.arrays import Array, slices
+from svmtree._runtime.csr import Csr, Rows
+from svmtree._runtime.jit import compiled, helper, summing_helper
+from svmtree._runtime.workers import Workers
+
+_SLICE_VALUES = 3e7  # Stored values that one compiled call may read, so that Ctrl-C is prompt.
+
+
+class Design:
+    def __init__(self, X: Rows) -> None:
+        self.X, self.width = X, X.shape[1]
+        if isinstance(X, Csr):
+            self.arrays = X.arrays
+        else:  # Rows without indices are dense.
+            starts = np.arange(len(X) + 1) * self.width
+            self.arrays = (X.reshape(-1), np.empty(0, np.uint32), starts)
+        self.row_length = max(1.0, self.arrays[0].size / len(X))
+        self.rows_per_slice = max(1, int(_SLICE_VALUES / self.row_length))
+        self.squared_norms = np.empty(len(X))
+        _squared_norms(self.arrays, self.squared_norms)
+
+    def times(self, rows: Array, w: Array, workers: Workers) -> Array:
+        """X[rows] @ w."""
+        out = np.empty(rows.size)
+        parts = slices(rows.size, self.rows_per_slice)
+        workers.map(lambda part: _times(self.arrays, rows[part], w, out[part]), parts)
+        return out
+
+    def combine(self, rows: Array, coefs: Array, workers: Workers) -> Array:
+        """coefs @ X[rows]."""
+        out = np.zeros(self.width)
+        for part in slices(rows.size, self.rows_per_slice):
+            workers.checkpoint()
+            _combine(self.arrays, rows[part], coefs[part], out)
+        return out
+
+    def scatter(self, rows: Array, weights: Array, workers: Workers) -> Array:
+        """Z' diag(weights) Z, where Z is X[rows] with a last column of ones."""
+        out = np.zeros((self.width + 1, self.width + 1))
+        for part in slices(rows.size, max(256, (1 << 18) // self.width)):
+            workers.checkpoint()
+            Z = np.zeros((part.stop - part.start, self.width + 1))
+            _scaled_rows(self.arrays, rows[part], np.sqrt(weights[part]), Z)
+            out += Z.T @ Z
+        return out
+
+    def scatter_diagonal(self, rows: Array, weights: Array) -> Array:
+        out = np.zeros(self.width + 1)
+        _scatter_diagonal(self.arrays, rows, weights, out)
+        return out
+
+
+@summing_helper
+def row_dot(X: tuple, row: int, w: Array) -> float:
+    values, indices = X[0][X[2][row] : X[2][row + 1]], X[1][X[2][row] :]
+    total = 0.0
+    if X[1].size:
+        for k in range(values.size):
+            total += values[k] * w[indices[k]]
+    else:
+        for k in range(values.size):
+            total += values[k] * w[k]
+    return total
+
+
+@helper
+def add_row(X: tuple, row: int, factor: float, w: Array) -> None:
+    values, indices = X[0][X[2][row] : X[2][row + 1]], X[1][X[2][row] :]
+    if X[1].size:
+        for k in range(values.size):
+            w[indices[k]] += factor * values[k]
+    else:
+        for k in range(values.size):
+            w[k] += factor * values[k]
+
+
+@compiled
+def _squared_norms(X: tuple, out: Array) -> None:
+    values, _, starts = X
+    for row in range(out.size):
+        total = 0.0
+        for value in values[starts[row] : starts[row + 1]]:
+            total += np.float64(value) * value
+        out[row] = total
+
+
+@compiled
+def _times(X: tuple, rows: Array, w: Array, out: Array) -> None:
+    for k in range(rows.size):
+        out[k] = row_dot(X, rows[k], w)
+
+
+@compiled
+def _combine(X: tuple, rows: Array, coefs: Array, out: Array) -> None:
+    for k in range(rows.size):
+        if coefs[k] != 0:
+            add_row(X, rows[k], coefs[k], out)
+
+
+@compiled
+def _scaled_rows(X: tuple, rows: Array, factors: Array, out: Array) -> None:
+    for k in range(rows.size):
+        add_row(X, rows[k], factors[k], out[k])
+        out[k, -1] = factors[k]
+
+
+@compiled
+def _scatter_diagonal(X: tuple, rows: Array, weights: Array, out: Array) -> None:
+    values, indices, starts = X
+    for k in range(rows.size):
+        first = starts[rows[k]]
+        for at in range(first, starts[rows[k] + 1]):
+            feature = np.int64(indices[at]) if indices.size else at - first
+            out[feature] += weights[k] * values[at] * values[at]
+        out[-1] += weights[k]

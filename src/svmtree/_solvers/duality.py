@@ -1,0 +1,37 @@
+"""The gap that the linear solvers report: primal less dual objective, relative to the primal."""
+
+from svmtree._runtime.arrays import Array
+from svmtree._runtime.jit import compiled
+
+
+@compiled
+def relative_gaps(
+    residual: Array,
+    coef: Array,
+    lower: Array,
+    upper: Array,
+    squared: bool,
+    squared_norm: float,
+    mismatch: float,
+) -> tuple[float, float]:
+    """The gap, and the part of it that is due to w and the bias not matching the coefficients.
+
+    `residual` is t - f, `squared_norm` is |w|^2, and `mismatch` is |w - X'coef|^2.
+
+    The coefficients sum to zero only in the limit. What remains is charged as if the bias were
+    a whole margin from its optimum.
+    """
+    primal, gap, total = squared_norm / 2, mismatch / 2, 0.0
+    for i in range(coef.size):
+        r, b = residual[i], coef[i]
+        loss = (upper[i] if r > 0 else lower[i]) * r
+        if squared:
+            loss *= abs(r)
+            if b != 0:
+                gap += b * b / (4 * (upper[i] if b > 0 else -lower[i]))
+        primal += loss
+        gap += loss - b * r
+        total += b
+    if primal == 0:
+        return 0.0, 0.0
+    return (gap + abs(total)) / primal, (mismatch / 2 + abs(total)) / primal

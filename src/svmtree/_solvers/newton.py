@@ -1,0 +1,164 @@
+"""The linear solver for tall or badly scaled data: Newton's method on the primal.
+
+Each row's coefficient is a clipped linear function of its residual, b = clip(anchor + slope * r).
+The squared hinge has that form as it stands. The hinge gets it from an augmented Lagrangian: solve
+the smoothed problem, move the anchors to the coefficients found, steepen the slopes, and repeat.
+Only rows between their bounds enter the Hessian, and feature scale does not slow the method.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+from scipy.sparse.linalg import LinearOperator, cg
+
+from svmtree._runtime.arrays import Array
+from svmtree._runtime.jit import compiled, summing_helper
+from svmtree._runtime.workers import Workers
+from svmtree._solvers.base import Solution
+from svmtree._solvers.design import Design
+from svmtree._solvers.duality import relative_gaps
+
+FACTOR_UP_TO_WIDTH = 600  # Wider Hessians are left to conjugate gradients.
+_MAX_STEPS, _MAX_CG_STEPS = 400, 200
+_STEEPEST = 1e6
+
+
+class _Response(NamedTuple):
+    """How the coefficients follow the residuals."""
+
+    anchor: Array
+    slope: Array
+    lower: Array
+    upper: Array
+
+
+class NewtonSolver:
+    """With `squared`, each row must be bounded by zero on one side."""
+
+    def __init__(
+        self, design: Design, rows: Array, targets: Array, squared: bool, workers: Workers
+    ) -> None:
+        self._design, self._rows, self._targets = design, rows, targets
+        self._squared, self._workers = squared, workers
+        self._w, self._bias = np.zeros(design.width), 0.0
+        self._residual, self._coef = targets.copy(), np.zeros(rows.size)
+        self._steepness = 0.0
+
+    def start_from(self, solution: Solution, coef: Array) -> None:
+        self._w, self._bias = solution.weights.copy(), solution.bias
+        self._residual, self._coef = self._targets - solution.margins, coef.copy()
+
+    def solve(self, lower: Array, upper: Array, tol: float) -> Solution:
+        # A large C, or large features, would make the first smoothed problem as hard as the last.
+        stiffness = (upper - lower) @ self._design.squared_norms[self._rows] / lower.size
+        self._steepness = max(300 / max(stiffness, 600), min(self._steepness / 16, 4.0))
+        response = self._response(lower, upper)
+        steps = 0  # Since the anchors last moved.
+        for _ in range(_MAX_STEPS):
+            free, gradient = self._gradient(response)
+            norm, mismatch = self._w @ self._w, gradient[:-1] @ gradient[:-1]
+            state = (self._residual, self._coef, lower, upper, self._squared)
+            gap, unsolved = relative_gaps(*state, norm, mismatch)
+            if not gap > tol:
+                break
+            if steps and not self._squared and unsolved <= gap * 0.5:
+                # Steeper slopes need fewer rounds, but make each harder.
+                self._steepness = min(self._steepness * max(2, 12 / steps), _STEEPEST)
+                response, steps = self._response(lower, upper), 0
+                free, gradient = self._gradient(response)
+            self._step(response, free, gradient)
+            steps += 1
+        return Solution(self._w.copy(), self._bias, self._targets - self._residual, gap)
+
+    def _response(self, lower: Array, upper: Array) -> _Response:
+        cost = upper - lower
+        if not self._squared:
+            return _Response(self._coef.copy(), self._steepness * cost, lower, upper)
+        floor, ceiling = np.where(lower < 0, -np.inf, 0.0), np.where(upper > 0, np.inf, 0.0)
+        return _Response(np.zeros(cost.size), 2 * cost, floor, ceiling)
+
+    def _gradient(self, response: _Response) -> tuple[Array, Array]:
+        """The rows between their bounds, and the gradient by w and then the bias."""
+        free = np.empty(self._rows.size, np.int64)
+        count = _respond(tuple(response), self._residual, self._coef, free)
+        gradient = np.empty(self._w.size + 1)
+        gradient[:-1] = self._w - self._design.combine(self._rows, self._coef, self._workers)
+        gradient[-1] = -self._coef.sum()
+        return free[:count], gradient
+
+    def _step(self, response: _Response, free: Array, gradient: Array) -> None:
+        slopes = response.slope[free]
+        # With no free row the bias has no curvature, and the line search sets its step.
+        damping = 1e-12 * slopes.sum() if free.size else response.slope.max()
+        solve = self._factored if self._w.size <= FACTOR_UP_TO_WIDTH else self._iterated
+        direction = solve(self._rows[free], slopes, damping, -gradient)
+        dw, dbias = direction[:-1], direction[-1]
+        change = self._design.times(self._rows, dw, self._workers) + dbias
+        start = gradient @ direction
+        length = _line_search(tuple(response), self._residual, change, self._w @ dw, dw @ dw, start)
+        self._w += length * dw
+        self._bias += length * dbias
+        self._residual -= length * change
+
+    def _factored(self, rows: Array, slopes: Array, damping: float, right: Array) -> Array:
+        hessian = self._design.scatter(rows, slopes, self._workers)
+        diagonal = hessian.reshape(-1)[:: right.size + 1]
+        diagonal[:-1] += 1 + 1e-13 * diagonal[:-1]  # Stays definite after rounding.
+        diagonal[-1] += damping
+        _, direction, failed = dposv(hessian, right)
+        return right / diagonal if failed else direction
+
+    def _iterated(self, rows: Array, slopes: Array, damping: float, right: Array) -> Array:
+        def hessian_times(v: Array) -> Array:
+            pull = slopes * (self._design.times(rows, v[:-1], self._workers) + v[-1])
+            by_w = v[:-1] + self._design.combine(rows, pull, self._workers)
+            return np.append(by_w, pull.sum() + damping * v[-1])
+
+        diagonal = 1 + self._design.scatter_diagonal(rows, slopes)
+        shape = (right.size, right.size)
+        hessian = LinearOperator(shape, hessian_times, dtype=float)
+        inverse = LinearOperator(shape, lambda v: v / diagonal, dtype=float)
+        return cg(hessian, right, rtol=1e-2, maxiter=_MAX_CG_STEPS, M=inverse)[0]
+
+
+@compiled
+def _respond(response: tuple, residual: Array, coef: Array, free: Array) -> int:
+    anchor, slope, lower, upper = response
+    count = 0
+    for i in range(coef.size):
+        b = anchor[i] + slope[i] * residual[i]
+        coef[i] = min(max(b, lower[i]), upper[i])
+        free[count] = i
+        count += (lower[i] < b) & (b < upper[i])
+    return count
+
+
+@summing_helper
+def _pull(response: tuple, residual: Array, change: Array, length: float) -> tuple[float, float]:
+    """The loss's first and second derivative along a step."""
+    anchor, slope, lower, upper = response
+    first = second = 0.0
+    for i in range(change.size):
+        b = anchor[i] + slope[i] * (residual[i] - length * change[i])
+        first -= min(max(b, lower[i]), upper[i]) * change[i]
+        second += slope[i] * change[i] * change[i] * ((lower[i] < b) & (b < upper[i]))
+    return first, second
+
+
+@compiled
+def _line_search(
+    response: tuple, residual: Array, change: Array, w_dw: float, dw_dw: float, start: float
+) -> float:
+    """The zero of the derivative along a step: Newton's method, kept inside a bracket."""
+    low, high, length = 0.0, np.inf, 1.0
+    for _ in range(40):
+        first, second = _pull(response, residual, change, length)
+        first, second = first + w_dw + length * dw_dw, second + dw_dw
+        if abs(first) <= 0.01 * abs(start):
+            return length
+        low, high = (length, high) if first < 0 else (low, length)
+        length -= first / second
+        if not low < length < high:
+            length = 4 * low if high == np.inf else (low + high) / 2
+    return low

@@ -1,0 +1,116 @@
+"""The kernel solver: working-set SMO with shrinking, warm starts and a kernel cache.
+
+A round picks a few hundred coefficients, solves for them on their own kernel block (see `block`,
+which also defines the gap), and updates every residual in one pass. Coefficients that look settled
+at a bound are set aside, and checked again before a solution is accepted.
+"""
+
+import itertools
+
+import numpy as np
+
+from svmtree._kernels.base import Gram
+from svmtree._kernels.cache import KernelMatrix, add_rows, keeps_every_row
+from svmtree._runtime.arrays import Array
+from svmtree._runtime.simd import aligned_empty, padded
+from svmtree._runtime.workers import Workers
+from svmtree._solvers import block
+from svmtree._solvers.base import Solution
+from svmtree._solvers.working_set import WorkingSet
+
+BLOCK_SIZE = 384
+# The work limit. Well-scaled problems need under ten steps for each row.
+STEPS_PER_ROW = 4000
+# Solving a block, or the rows left by shrinking, far below the whole problem's gap is wasted.
+_BLOCK_GAP_SHARE, _SHRUNK_GAP_SHARE = 0.1, 0.1
+
+
+class _State:
+    """The solver's state on some of the problem's rows."""
+
+    def __init__(self, members: Array, residual: Array, coef: Array, bounds: Array) -> None:
+        self.members, self.coef = members, coef
+        self.lower, self.upper = bounds
+        self.padded_residual = aligned_empty(padded(members.size), np.float64)
+        self.residual = self.padded_residual[: members.size]
+        self.residual[:], self.padded_residual[members.size :] = residual, 0
+        self.matrix: KernelMatrix | None = None
+
+    @property
+    def arrays(self) -> tuple[Array, Array, Array, Array]:
+        return self.residual, self.coef, self.lower, self.upper
+
+    def part(self, places: Array) -> "_State":
+        bounds = np.array([self.lower[places], self.upper[places]])
+        return _State(self.members[places], self.residual[places], self.coef[places], bounds)
+
+    def unsettled(self, bias: float, gap: float) -> Array:
+        """Which coefficients could move now, or after a modest change to their residual."""
+        slack = min(0.3, gap / 2)
+        rising = (self.coef < self.upper) & (self.residual > bias - slack)
+        return rising | ((self.coef > self.lower) & (self.residual < bias + slack))
+
+
+class KernelSolver:
+    def __init__(
+        self, gram: Gram, rows: Array, targets: Array, cache_bytes: int, workers: Workers
+    ) -> None:
+        self._gram, self._targets = gram, targets
+        self._cache_bytes, self._workers = cache_bytes, workers
+        self._all = _State(rows, targets, np.zeros(rows.size), np.zeros((2, rows.size)))
+        self._scratch = block.scratch_for(BLOCK_SIZE)
+        self._steps_left = 0
+
+    def solve(self, lower: Array, upper: Array, tol: float) -> Solution:
+        state = self._all
+        state.lower, state.upper = lower, upper
+        if ((state.coef < lower) | (state.coef > upper)).any():
+            state.coef[:], state.residual[:] = 0, self._targets
+        self._steps_left = STEPS_PER_ROW * lower.size
+        self._descend(state, tol)
+        gap, bias = block.gap_and_bias(*state.arrays)
+        return Solution(state.coef.copy(), bias, self._targets - state.residual + bias, gap)
+
+    def _descend(self, state: _State, tol: float) -> None:
+        size = state.coef.size
+        working = WorkingSet(size, BLOCK_SIZE)
+        whole = size <= BLOCK_SIZE
+        # Shrinking would drop a cache that makes every later round cheap.
+        shrinks = not whole and not keeps_every_row(self._gram, size, self._cache_bytes)
+        for turn in itertools.count():
+            gap, bias = block.gap_and_bias(*state.arrays)
+            if not gap > tol or self._steps_left <= 0:
+                return
+            if shrinks and turn % 2:
+                unsettled = state.unsettled(bias, gap)
+                if np.count_nonzero(unsettled) < size / 2:
+                    self._descend_on(state, unsettled, max(tol, gap * _SHRUNK_GAP_SHARE))
+                    continue
+            # Aiming a little past `tol` allows for the drift of the block's float32 residuals.
+            aim = max(0.9 * tol, 0.0 if whole else gap * _BLOCK_GAP_SHARE)
+            self._round(state, working.renew(*state.arrays), bias, aim)
+
+    def _descend_on(self, state: _State, chosen: Array, tol: float) -> None:
+        kept, rest = chosen.nonzero()[0], (~chosen).nonzero()[0]
+        inner, outer = state.part(kept), state.part(rest)
+        state.matrix = None  # One cache at a time stays within the budget.
+        self._descend(inner, tol)
+        change = state.coef[kept] - inner.coef
+        moved = change.nonzero()[0]
+        columns = self._gram.columns(outer.members)
+        add_rows(columns, inner.members[moved], change[moved], outer.padded_residual, self._workers)
+        state.coef[kept] = inner.coef
+        state.residual[kept], state.residual[rest] = inner.residual, outer.residual
+
+    def _round(self, state: _State, places: Array, bias: float, tol: float) -> None:
+        if state.matrix is None:
+            state.matrix = KernelMatrix(self._gram, state.members, self._cache_bytes, self._workers)
+        residual, coef, lower, upper = (array[places] for array in state.arrays)
+        K, most_steps = state.matrix.block(places), 100 * places.size
+        steps = block.improve(K, residual, coef, lower, upper, bias, tol, most_steps, self._scratch)
+        self._steps_left -= max(steps, most_steps // 4)  # A round's kernel values are work too.
+        change = state.coef[places] - coef
+        state.coef[places] = coef
+        moved = change.nonzero()[0]
+        state.matrix.add_rows(places[moved], change[moved], state.padded_residual)
+        self._workers.checkpoint()

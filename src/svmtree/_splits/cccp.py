@@ -1,0 +1,23 @@
+"""The paper's split: constrained large-margin clustering, started from the `margin` split."""
+
+import numpy as np
+
+from svmtree._runtime.arrays import Array
+from svmtree._splits import margin
+from svmtree._splits.clustering import Clustering
+from svmtree._splits.node import Node
+
+
+def split(node: Node) -> Array:
+    context, (rows, units, _) = node.context, node.whole
+    settings, weights = context.clustering, context.weights[rows]
+    # By default a row costs what it does in the SVM, and as much again against its whole class.
+    lambda1 = context.C * weights.sum() if settings.lambda1 is None else settings.lambda1
+    lambda2 = context.C * node.n_units if settings.lambda2 is None else settings.lambda2
+    problem = Clustering(context.learner, rows, weights, units, lambda1, lambda2, settings.balance)
+    start = margin.split(node)
+    *_, found = problem.iterates(start[units])
+    # A class goes to the side on which its hinge loss is lower.
+    excess = np.maximum(0, 1 + found.margins) - np.maximum(0, 1 - found.margins)
+    sides = np.where(np.bincount(units, weights * excess) >= 0, 1.0, -1.0)
+    return sides if abs(sides.sum()) < sides.size else start

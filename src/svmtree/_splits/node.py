@@ -1,0 +1,79 @@
+"""What a split strategy sees of the training set."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtree._learners.base import Learner, Problems, Stage
+from svmtree._runtime.arrays import Array, ranges, starts_of
+
+# Candidates are only compared, so their objectives need not be exact.
+_RANKING_TOL = 0.01
+
+
+class ClusteringSettings(NamedTuple):
+    """The parameters of the `cccp` split. A lambda of None follows C."""
+
+    lambda1: float | None = None
+    lambda2: float | None = None
+    balance: float = 0.5
+
+
+@dataclass(frozen=True)
+class Context:
+    """What all nodes share. Rows are sorted by class, and stand in random order within one."""
+
+    learner: Learner
+    class_starts: Array
+    weights: Array
+    C: float
+    seed: int
+    clustering: ClusteringSettings
+
+
+class Sample(NamedTuple):
+    rows: Array
+    units: Array
+    costs: Array  # Scaled up, so that each class costs what all its rows do.
+
+
+class Node:
+    """Classes to divide. A *unit* is a class, or a group of them that has to stay together.
+
+    Units are numbered from 0; a split is an array that holds +1 (left) or -1 for each of them.
+    """
+
+    def __init__(self, context: Context, classes: Array, units: Array) -> None:
+        self.context, self.classes, self.units = context, classes, units
+        self.n_units = int(units.max()) + 1
+        self._first = context.class_starts[classes]
+        self._sizes = context.class_starts[classes + 1] - self._first
+        rows = ranges(self._first, self._sizes)
+        self.whole = Sample(rows, units.repeat(self._sizes), context.C * context.weights[rows])
+
+    def sample(self) -> Sample:
+        """As many rows as the learner finds worth looking at, spread evenly over the classes."""
+        sizes, budget = self._sizes, self.context.learner.sample_size
+        if self.whole.rows.size <= budget:
+            return self.whole
+        taken = np.minimum(sizes, max(4, budget // sizes.size))
+        rows = ranges(self._first, taken)
+        costs = self.context.weights[rows]
+        full = np.add.reduceat(self.whole.costs, starts_of(sizes)[:-1])
+        costs *= (full / np.add.reduceat(costs, starts_of(taken)[:-1])).repeat(taken)
+        return Sample(rows, self.units.repeat(taken), costs)
+
+    def objectives(self, splits: Array, sample: Sample) -> Array:
+        """The SVM objective of each split, divided by the product of its two sides' weights."""
+        costs = np.zeros(self.context.weights.size)
+        costs[sample.rows] = sample.costs
+        problems = Problems.on_same_rows(sample.rows, splits[:, sample.units])
+        found = self.context.learner.objectives(problems, Stage(costs, _RANKING_TOL))
+        mass = np.bincount(sample.units, sample.costs)
+        return found / evenness(splits @ mass / mass.sum())
+
+
+def evenness(mean_sign: Array) -> Array:
+    """Four times the product of the two sides' shares of the weight."""
+    return np.maximum(1 - mean_sign * mean_sign, 1e-14)

@@ -1,0 +1,130 @@
+"""Rank splits by the objective that they would have under squared loss.
+
+That objective is a quadratic form in the units' signs s, 1 - (mass.s)^2 - |U's|^2, and one ridge
+regression gives U for all splits at once. Local steps hardly move a split, so this global view is
+what finds the good ones.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.blas import dtrsm
+from scipy.linalg.lapack import dpotrf
+
+from svmtree._learners.base import Sketch
+from svmtree._runtime.arrays import Array
+from svmtree._splits.node import Sample, evenness
+
+_ENUMERATE_UP_TO = 12
+_DIRECTIONS = 4
+_MOST_FLIPS = 200
+
+
+class Form(NamedTuple):
+    mass: Array  # Each unit's share of the weight.
+    U: Array
+
+    def of(self, splits: Array) -> Array:
+        return _unexplained(splits @ self.mass, np.square(splits @ self.U).sum(1))
+
+
+def _unexplained(mean_signs: Array, explained: Array) -> Array:
+    """The objective, relative to what a constant function would get."""
+    return 1 - explained / evenness(mean_signs)
+
+
+def unit_sums(sample: Sample, values: Array) -> Array:
+    """The rows of `values` summed by unit."""
+    order = sample.units.argsort(kind="stable")
+    firsts = sample.units[order].searchsorted(np.arange(sample.units.max() + 1))
+    return np.add.reduceat(values[order], firsts)
+
+
+def whitened(vectors: Array, metric: Array) -> Array:
+    """Vectors whose plain inner products are those of `vectors` under the inverse of `metric`."""
+    scale = np.abs(metric.diagonal())
+    scale[scale == 0] = 1.0
+    # Kernel values are float32, and a user's kernel need not be positive definite at all.
+    for jitter in (1e-8, 1e-5, 1e-2, 1.0, 1e3):
+        factor, failed = dpotrf(metric + np.diag(jitter * scale))
+        if not failed:
+            return dtrsm(1.0, factor, vectors, side=1)
+    return vectors / np.sqrt(scale)
+
+
+def form_of(sample: Sample, sketch: Sketch) -> Form:
+    total = sample.costs.sum()
+    shares = sample.costs / total
+    roots = np.sqrt(shares)[:, None]
+    scaled = (sketch.features - shares @ sketch.features) * roots
+    normal = scaled.T @ scaled + sketch.metric / (2 * total)
+    sums = unit_sums(sample, scaled * roots)
+    return Form(np.bincount(sample.units, shares), whitened(sums, normal))
+
+
+@functools.cache
+def all_splits(n_units: int) -> Array:
+    """Every split that has unit 0 on the left."""
+    codes = np.arange(1, 1 << (n_units - 1)) << 1
+    return 1.0 - 2.0 * (codes[:, None] >> np.arange(n_units) & 1)
+
+
+def best_splits(form: Form, count: int) -> Array:
+    """Up to `count` splits with a low objective, the best first."""
+    if form.mass.size <= _ENUMERATE_UP_TO:
+        splits = all_splits(form.mass.size)
+    else:
+        splits = _flipped_to_optima(form, _spectral_starts(form, _DIRECTIONS + count // 4))
+        if count > 1:
+            splits = _with_neighbours(form, splits, count)
+    # Where nothing tells the splits apart, an even one keeps the tree shallow.
+    values = form.of(splits) + 1e-9 * np.abs(splits @ form.mass)
+    return splits[values.argsort(kind="stable")[:count]]
+
+
+def _spectral_starts(form: Form, count: int) -> Array:
+    """Cuts across the directions that are easiest to predict: at zero, and into halves."""
+    V = form.U / np.sqrt(form.mass)[:, None]
+    if len(V) <= V.shape[1]:
+        directions = np.linalg.eigh(V @ V.T)[1][:, -count:]
+    else:
+        directions = V @ np.linalg.eigh(V.T @ V)[1][:, -count:]
+    ranks = (directions.T / np.sqrt(form.mass)).argsort(1, kind="stable").argsort(1)
+    negatives = np.clip((directions < 0).sum(0), 1, len(V) - 1)
+    cuts = np.concatenate([negatives, np.full(len(ranks), len(V) // 2)])
+    return np.where(np.vstack([ranks, ranks]) < cuts[:, None], -1.0, 1.0)
+
+
+def _after_flips(form: Form, splits: Array) -> Array:
+    """The objective of each split after each single unit has changed sides."""
+    sums = splits @ form.U
+    explained = np.square(form.U).sum(1) - splits * (sums @ form.U.T)
+    explained = 4 * explained + np.square(sums).sum(1, keepdims=True)
+    values = _unexplained((splits @ form.mass)[:, None] - 2 * splits * form.mass, explained)
+    values[np.abs(splits.sum(1, keepdims=True) - 2 * splits) == form.mass.size] = np.inf
+    return values
+
+
+def _flipped_to_optima(form: Form, splits: Array) -> Array:
+    current, moving = form.of(splits), np.arange(len(splits))
+    for _ in range(_MOST_FLIPS):
+        after = _after_flips(form, splits[moving])
+        lowest = after.min(1)
+        gains = lowest < current[moving] - 1e-9
+        if not gains.any():
+            break
+        moving = moving[gains]
+        splits[moving, after.argmin(1)[gains]] *= -1
+        current[moving] = lowest[gains]
+    return splits
+
+
+def _with_neighbours(form: Form, splits: Array, count: int) -> Array:
+    splits = np.unique(splits * splits[:, :1], axis=0)
+    after = _after_flips(form, splits)
+    source, unit = np.unravel_index(after.argsort(None, kind="stable")[: 2 * count], after.shape)
+    flipped = splits[source]
+    flipped[np.arange(unit.size), unit] *= -1
+    both = np.vstack([splits, flipped[np.isfinite(after[source, unit])]])
+    return np.unique(both * both[:, :1], axis=0)

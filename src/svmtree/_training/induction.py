@@ -1,0 +1,46 @@
+"""Find the tree's shape: divide the classes, level by level, until each stands alone."""
+
+import numpy as np
+
+from svmtree._inputs.hierarchy import Grouping
+from svmtree._runtime.arrays import Array
+from svmtree._splits import Split
+from svmtree._splits.node import Context, Node
+from svmtree._tree import Tree
+
+
+def grow(context: Context, split: Split, grouping: Grouping) -> Tree:
+    """Units are written as in `Grouping`. Nodes are numbered breadth first."""
+    under = grouping.classes()
+    n_inner = under[0].size - 1
+
+    def opened(units: list[int]) -> list[int]:
+        """A group that stands alone gives way to its members."""
+        while len(units) == 1 and units[0] < 0:
+            units = [unit for unit in grouping.members[-units[0]] if unit >= 0 or under[-unit].size]
+        return units
+
+    def halves(units: list[int]) -> list[list[int]]:
+        left = np.array([True, False])
+        if len(units) > 2:
+            sides = split(Node(context, *_classes_and_units(units, under)))
+            left = sides == sides[0]
+        return [opened(np.array(units)[side].tolist()) for side in (left, ~left)]
+
+    level = [opened([unit for unit in grouping.members[0] if unit >= 0 or under[-unit].size])]
+    children: list[int] = []
+    numbered = 1
+    while level:
+        parts = [half for pair in context.learner.workers.map(halves, level) for half in pair]
+        level = [units for units in parts if len(units) > 1]
+        for units in parts:
+            children.append(numbered if len(units) > 1 else n_inner + units[0])
+            numbered += len(units) > 1
+    return Tree(np.reshape(children, (-1, 2)))
+
+
+def _classes_and_units(units: list[int], under: list[Array]) -> tuple[Array, Array]:
+    if min(units) >= 0:
+        return np.array(units), np.arange(len(units))
+    parts = [np.array([unit]) if unit >= 0 else under[-unit] for unit in units]
+    return np.concatenate(parts), np.arange(len(units)).repeat([part.size for part in parts])
