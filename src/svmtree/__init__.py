@@ -1,2 +1,31 @@
-"""svmtree."""
+"""Multiclass SVMs that learn the order in which classes are best told apart."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from svmtree import datasets
+    from svmtree._estimators.classifier import SDTClassifier
+    from svmtree._modelfile import load, save
+
 __version__ = "0.1.0"
+__all__ = ["SDTClassifier", "datasets", "load", "save"]
+
+# Imported on first use: scikit-learn and Numba take a second, which `svmtree --help` must not.
+_HOMES = {
+    "SDTClassifier": "_estimators.classifier",
+    "load": "_modelfile",
+    "save": "_modelfile",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"svmtree.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"svmtree.{name}")
+    raise AttributeError(f"module 'svmtree' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

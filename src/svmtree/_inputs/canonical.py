@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmtree._inputs.checks import refuse_extreme
-from svmtree._runtime.arrays import Array, slices, starts_of
+from svmtree._runtime.arrays import Array, slices, stable_order, starts_of
 from svmtree._runtime.jit import compiled
 
 
@@ -34,15 +34,10 @@ def canonical(X: Any, codes: Array, weights: Array, seed: int, direction: Array 
     codes, hashes = codes[order], hashes[order]
     firsts = np.append(True, (codes[1:] != codes[:-1]) | (hashes[1:] != hashes[:-1])).nonzero()[0]
     shuffled = np.random.default_rng([seed, 1]).permutation(firsts.size)
-    shuffled = shuffled[_stable_order(codes[firsts][shuffled])]
+    shuffled = shuffled[stable_order(codes[firsts][shuffled])]
     merged = np.add.reduceat(weights[order], firsts)
     starts = starts_of(np.bincount(codes[firsts]))
     return Canonical(np.minimum.reduceat(order, firsts)[shuffled], merged[shuffled], starts)
-
-
-def _stable_order(codes: Array) -> Array:
-    # NumPy sorts 16-bit keys by radix, several times faster.
-    return (codes.astype(np.uint16) if codes.max() < 1 << 16 else codes).argsort(kind="stable")
 
 
 def _sorted(codes: Array, keys: Array, hashes: Array) -> Array:
@@ -50,7 +45,7 @@ def _sorted(codes: Array, keys: Array, hashes: Array) -> Array:
     ties = keys[order[1:]] == keys[order[:-1]]
     if (hashes[order[1:][ties]] != hashes[order[:-1][ties]]).any():
         order = np.lexsort((hashes, keys))
-    return order[_stable_order(codes[order])]
+    return order[stable_order(codes[order])]
 
 
 def _fingerprints(X: Any, direction: Array) -> tuple[Array, Array]:

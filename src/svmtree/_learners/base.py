@@ -12,6 +12,8 @@ from svmtree._runtime.csr import Csr
 from svmtree._runtime.workers import Workers
 from svmtree._solvers.base import Solver
 
+Report = Callable[[float], None]
+
 
 @dataclass(frozen=True)
 class Problems:
@@ -27,6 +29,12 @@ class Problems:
     @property
     def sizes(self) -> Array:
         return self.starts[1:] - self.starts[:-1]
+
+    @property
+    def efforts(self) -> Array:
+        """A guess at each problem's share of the work."""
+        efforts = self.sizes**1.5
+        return efforts / efforts.sum()
 
     def span(self, k: int) -> slice:
         return slice(self.starts[k], self.starts[k + 1])
@@ -63,13 +71,14 @@ class Sketch(NamedTuple):
 
     features: Array
     metric: Array
+    lean: float = 0.15  # Towards even splits: the cruder the features, the more.
 
 
 def bounds(signs: Array, costs: Array) -> tuple[Array, Array]:
     return np.minimum(signs, 0) * costs, np.maximum(signs, 0) * costs
 
 
-def ignore(_: int) -> None:
+def ignore(_: float) -> None:
     pass
 
 
@@ -82,9 +91,9 @@ class Learner(ABC):
 
     @abstractmethod
     def train(
-        self, problems: Problems, stages: Sequence[Stage], report: Callable[[int], None] = ignore
+        self, problems: Problems, stages: Sequence[Stage], report: Report = ignore
     ) -> list[Separators]:
-        """Solve every problem at every stage. `report` hears how many rows have been finished."""
+        """Solve every problem at every stage. `report` hears of each share of work done."""
 
     @abstractmethod
     def sketch(self, rows: Array, groups: Array) -> Sketch:

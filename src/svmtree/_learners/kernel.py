@@ -1,12 +1,12 @@
 """The learner for kernel nodes. Small problems are solved in batches, large ones one by one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from svmtree._kernels.base import Gram
 from svmtree._kernels.mean import GramWithMean
-from svmtree._learners.base import Learner, Problems, Separators, Sketch, Stage, bounds, ignore
+from svmtree._learners.base import Learner, Problems, Report, Separators, Sketch, Stage, bounds, ignore
 from svmtree._runtime.arrays import Array, starts_of
 from svmtree._runtime.csr import Csr
 from svmtree._runtime.simd import padded
@@ -30,16 +30,16 @@ class KernelLearner(Learner):
         self._cache_bytes = cache_bytes // workers.count
 
     def train(
-        self, problems: Problems, stages: Sequence[Stage], report: Callable[[int], None] = ignore
+        self, problems: Problems, stages: Sequence[Stage], report: Report = ignore
     ) -> list[Separators]:
         results = [_Results(problems) for _ in stages]
-        sizes = problems.sizes
+        sizes, efforts = problems.sizes, problems.efforts
 
         def solve(batch: Array) -> None:
             small = sizes[batch[0]] <= BLOCK_SIZE
             for k in self._solve_together(problems, batch, stages, results) if small else batch:
                 self._solve_alone(problems, k, stages, results)
-            report(int(sizes[batch].sum()))
+            report(efforts[batch].sum())
 
         self.workers.map(solve, _batches(sizes))
         return [result.separators(self.gram.size) for result in results]

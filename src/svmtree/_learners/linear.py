@@ -1,12 +1,12 @@
 """The learner for linear nodes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmtree._learners.base import Learner, Problems, Separators, Sketch, Stage, bounds, ignore
+from svmtree._learners.base import Learner, Problems, Report, Separators, Sketch, Stage, bounds, ignore
 from svmtree._runtime.arrays import Array, starts_of
 from svmtree._runtime.csr import Csr, Rows, as_matrix
 from svmtree._runtime.workers import Workers
@@ -37,21 +37,22 @@ class LinearLearner(Learner):
     def __init__(self, X: Rows, squared: bool, workers: Workers) -> None:
         self._design, self.squared, self.workers = Design(X), squared, workers
         self._narrow = X.shape[1] <= _NARROW_UP_TO
-        self.sample_size = 4096 if self._narrow else 1024
+        self.sample_size = 4096 if self._narrow else 2048
         # In few dimensions many splits are all but separable, and least squares ranks them badly.
         self.finalists = min(24, max(1, 240 // X.shape[1]))
 
     def train(
-        self, problems: Problems, stages: Sequence[Stage], report: Callable[[int], None] = ignore
+        self, problems: Problems, stages: Sequence[Stage], report: Report = ignore
     ) -> list[Separators]:
         def solve(k: int) -> list[_Compact]:
             rows, signs = problems.rows[problems.span(k)], problems.signs[problems.span(k)]
             solver = _solver(self._design, rows, signs, self.squared, self.workers)
-            found = [solver.solve(*bounds(signs, costs[rows]), tol) for costs, tol in stages]
-            report(rows.size)
+            found = [self._solved(solver, signs, costs[rows], tol) for costs, tol in stages]
+            report(efforts[k])
             return [_Compact.of(solution) for solution in found]
 
-        order = (-problems.sizes).argsort(kind="stable")
+        efforts = problems.efforts
+        order = (-efforts).argsort(kind="stable")
         solved = self.workers.map(solve, order.tolist())
         by_stage = zip(*(solved[place] for place in order.argsort()), strict=True)
         return [self._joined(solutions) for solutions in by_stage]
@@ -66,7 +67,7 @@ class LinearLearner(Learner):
         averages = sp.csr_array((shares, (groups.astype("i4"), np.arange(rows.size, dtype="i4"))))
         features = X @ (averages @ X).T
         features = (features.toarray() if sp.issparse(features) else features).astype(np.float64)
-        return Sketch(features, averages @ features)
+        return Sketch(features, averages @ features, lean=0.5)
 
     def solver_with_mean(self, rows: Array, shares: Array, places: Array, targets: Array) -> Solver:
         X = self._design.X[rows]
@@ -76,6 +77,14 @@ class LinearLearner(Learner):
         else:
             X = np.vstack([X, mean])
         return _solver(Design(X), places, targets, False, self.workers)
+
+    def _solved(self, solver: Solver, signs: Array, costs: Array, tol: float) -> Solution:
+        lower, upper = bounds(signs, costs)
+        if lower.any() and upper.any():
+            return solver.solve(lower, upper, tol)
+        # With all rows on one side the objective is zero, and no relative gap exists.
+        bias = float(upper.any()) - float(lower.any())
+        return Solution(np.zeros(self._design.width), bias, np.full(signs.size, bias), 0.0)
 
     def _joined(self, solved: Sequence[_Compact]) -> Separators:
         features, solutions = zip(*solved, strict=True)

@@ -12,7 +12,7 @@ import numpy as np
 from svmtree._kernels.base import Kernel
 from svmtree._kernels.dense import packed, tile
 from svmtree._kernels.sparse import SparseColumns, norms
-from svmtree._runtime.arrays import Array
+from svmtree._runtime.arrays import Array, writable
 from svmtree._runtime.csr import Csr
 from svmtree._runtime.jit import compiled
 from svmtree._runtime.simd import (
@@ -64,7 +64,7 @@ class SparseKernelTerm(_BlockedTerm):
 class DenseKernelTerm(_BlockedTerm):
     def __init__(self, kernel: Kernel, coefs: Csr, vectors: Array) -> None:
         super().__init__(coefs)
-        self._kernel, self._panels = tuple(kernel), packed(vectors, self._used)
+        self._kernel, self._panels = tuple(kernel), packed(writable(vectors), self._used)
 
     def on(self, X: Array) -> Adder:
         starts, blocks, coefs = self._blocked

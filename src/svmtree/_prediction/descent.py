@@ -14,21 +14,29 @@ from svmtree._runtime.arrays import Array
 from svmtree._runtime.jit import compiled, helper
 from svmtree._tree import Tree
 
-_LARGEST_MARGIN = 1e30
-
 
 class Descent(NamedTuple):
     scores: Array  # For each row and class.
     listed: Array  # Each row's most probable classes among those reached, best first; then -1.
 
+    @property
+    def listed_scores(self) -> Array:
+        return self.scores[np.arange(len(self.scores))[:, None], self.listed]
+
 
 class Beam(NamedTuple):
-    least_probability: float  # Of a branch that is followed, unless it is the row's best.
+    width: float  # How far a branch's score may trail the row's best and still be followed.
     list_length: int
 
 
+USUAL_BEAM = Beam(math.log(1e4), 8)
+
+
 def descend(tree: Tree, margins: Margins, n_rows: int, slopes: Array | None, beam: Beam) -> Descent:
-    """Scores are log probabilities, node v's odds being exp(slopes[v] * margin).
+    """Scores are log probabilities, up to a constant for each row.
+
+    Node v gives odds of exp(slopes[v] * margin) to its left side. A row inside its margin may well
+    belong to neither side, so both also pay slopes[v] / 4 * (1 - |margin|)^2.
 
     Without slopes the descent is greedy. A score is then the least signed margin on the part of the
     class's path that the row took: at least zero for the leaf reached, at most zero for the others.
@@ -38,7 +46,7 @@ def descend(tree: Tree, margins: Margins, n_rows: int, slopes: Array | None, bea
     listed = np.full((n_rows, beam.list_length), -1)
     outputs = (scores, listed, np.empty(n_rows))
     shape = (tree.children, tree.first, tree.sizes, tree.order)
-    settings = (greedy, np.ones(1) if slopes is None else slopes, math.log(beam.least_probability))
+    settings = (greedy, np.ones(1) if slopes is None else slopes, beam.width)
     nodes, rows = np.zeros(n_rows, np.int64), np.arange(n_rows)
     values = np.full(n_rows, np.inf if greedy else 0.0)
     while nodes.size:
@@ -76,9 +84,9 @@ def _branch(children: Array, settings: tuple, level: tuple, out: tuple, best: Ar
                 right -= 1e-300 * (margin == 0)  # A margin of zero goes left.
             else:
                 odds = slopes[node] * margin
-                shared = values[k] - math.log1p(math.exp(-abs(odds)))
+                shared = values[k] - slopes[node] / 4 * max(0.0, 1 - abs(margin)) ** 2
                 left, right = shared + min(odds, 0.0), shared - max(odds, 0.0)
-            if not abs(margin) < _LARGEST_MARGIN:
+            if not math.isfinite(margin):
                 left = right = np.nan  # The caller reports the row.
             best[rows[k]] = max(best[rows[k]], max(left, right))
             for side, at in enumerate((first + k, end + k)):
@@ -90,7 +98,7 @@ def _branch(children: Array, settings: tuple, level: tuple, out: tuple, best: Ar
 @compiled
 def _next_level(shape: tuple, settings: tuple, level: tuple, out: tuple, outputs: tuple) -> int:
     children, first, sizes, order = shape
-    greedy, _, floor = settings
+    greedy, _, width = settings
     scores, listed, best = outputs
     for row in level[1]:
         best[row] = scores[row, listed[row, 0]] if listed[row, 0] >= 0 else -np.inf
@@ -99,7 +107,7 @@ def _next_level(shape: tuple, settings: tuple, level: tuple, out: tuple, outputs
     count = 0
     for k in range(nodes.size):
         node, row, value = nodes[k], rows[k], values[k]
-        followed = value >= 0 if greedy else (value > floor or value >= best[row])
+        followed = value >= (0.0 if greedy else best[row] - width)
         if followed and sizes[node] > 1:
             nodes[count], rows[count], values[count] = node, row, value
             count += 1

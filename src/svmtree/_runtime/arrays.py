@@ -34,11 +34,13 @@ def slices(total: int, size: float) -> Iterator[slice]:
     return (slice(start, min(start + step, total)) for start in range(0, total, step))
 
 
-def ranks_within(groups: Array) -> Array:
-    """For each item, how many earlier items are in its group."""
-    counts = np.bincount(groups)
+def stable_order(codes: Array) -> Array:
+    """The stable sorting order of numbers that are not negative."""
     # NumPy sorts 16-bit keys by radix, several times faster.
-    keys = groups.astype(np.uint16) if counts.size <= 1 << 16 else groups
-    ranks = np.empty(groups.size, np.int64)
-    ranks[keys.argsort(kind="stable")] = ranges(np.zeros_like(counts), counts)
-    return ranks
+    keys = codes.astype(np.uint16) if codes.max(initial=0) < 1 << 16 else codes
+    return keys.argsort(kind="stable")
+
+
+def writable(array: Array) -> Array:
+    """A plain array. A read-only one, as from a memory map, would make Numba compile again."""
+    return np.require(array, requirements="CWE")

@@ -6,7 +6,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from svmtree._runtime.arrays import Array, ranges, starts_of
+from svmtree._runtime.arrays import Array, ranges, starts_of, writable
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,18 @@ class Csr:
     def __len__(self) -> int:
         return self.starts.size - 1
 
-    def __getitem__(self, rows: Array) -> Self:
+    def __getitem__(self, rows: Array | slice) -> Self:
+        if isinstance(rows, slice):
+            starts = self.starts[rows.start : rows.stop + 1]
+            span = slice(starts[0], starts[-1])
+            return type(self)(self.values[span], self.indices[span], starts - starts[0], self.width)
         first = self.starts[rows]
         sizes = self.starts[rows + 1] - first
         kept = ranges(first, sizes)
         return type(self)(self.values[kept], self.indices[kept], starts_of(sizes), self.width)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (*self.arrays, self.width)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -44,12 +51,21 @@ class Csr:
             matrix.shape[1],
         )
 
+    def followed_by(self, other: Self) -> Self:
+        values, indices = np.append(self.values, other.values), np.append(self.indices, other.indices)
+        starts = np.append(self.starts, other.starts[1:] + self.starts[-1])
+        return type(self)(values, indices, starts, self.width)
+
     def to_scipy(self) -> Any:
         """A SciPy view of the same values."""
         small = max(self.values.size, self.width) < 2**31
         indices = self.indices.view(np.int32) if small else self.indices.astype(np.int64)
         starts = self.starts.astype(indices.dtype)
         return sp.csr_array((self.values, indices, starts), shape=self.shape)
+
+
+def _restored(values: Array, indices: Array, starts: Array, width: int) -> Csr:
+    return Csr(writable(values), writable(indices), writable(starts), width)
 
 
 Rows: TypeAlias = Array | Csr

@@ -24,14 +24,15 @@ _MOST_FLIPS = 200
 class Form(NamedTuple):
     mass: Array  # Each unit's share of the weight.
     U: Array
+    lean: float = 0.0  # How strongly even splits are preferred, beyond what `value` does anyway.
 
     def of(self, splits: Array) -> Array:
-        return _unexplained(splits @ self.mass, np.square(splits @ self.U).sum(1))
+        return self.value(splits @ self.mass, np.square(splits @ self.U).sum(1))
 
-
-def _unexplained(mean_signs: Array, explained: Array) -> Array:
-    """The objective, relative to what a constant function would get."""
-    return 1 - explained / evenness(mean_signs)
+    def value(self, mean_signs: Array, explained: Array) -> Array:
+        """The objective, relative to what a constant function would get."""
+        constant = evenness(mean_signs)
+        return (1 - explained / constant) / constant**self.lean
 
 
 def unit_sums(sample: Sample, values: Array) -> Array:
@@ -60,7 +61,7 @@ def form_of(sample: Sample, sketch: Sketch) -> Form:
     scaled = (sketch.features - shares @ sketch.features) * roots
     normal = scaled.T @ scaled + sketch.metric / (2 * total)
     sums = unit_sums(sample, scaled * roots)
-    return Form(np.bincount(sample.units, shares), whitened(sums, normal))
+    return Form(np.bincount(sample.units, shares), whitened(sums, normal), sketch.lean)
 
 
 @functools.cache
@@ -101,7 +102,7 @@ def _after_flips(form: Form, splits: Array) -> Array:
     sums = splits @ form.U
     explained = np.square(form.U).sum(1) - splits * (sums @ form.U.T)
     explained = 4 * explained + np.square(sums).sum(1, keepdims=True)
-    values = _unexplained((splits @ form.mass)[:, None] - 2 * splits * form.mass, explained)
+    values = form.value((splits @ form.mass)[:, None] - 2 * splits * form.mass, explained)
     values[np.abs(splits.sum(1, keepdims=True) - 2 * splits) == form.mass.size] = np.inf
     return values
 

@@ -3,21 +3,25 @@
 import numpy as np
 
 from svmtree._inputs.hierarchy import Grouping
+from svmtree._learners.base import Report
 from svmtree._runtime.arrays import Array
 from svmtree._splits import Split
 from svmtree._splits.node import Context, Node
 from svmtree._tree import Tree
 
 
-def grow(context: Context, split: Split, grouping: Grouping) -> Tree:
+def grow(context: Context, split: Split, grouping: Grouping, report: Report) -> Tree:
     """Units are written as in `Grouping`. Nodes are numbered breadth first."""
     under = grouping.classes()
     n_inner = under[0].size - 1
 
+    def members(group: int) -> list[int]:
+        return [unit for unit in grouping.members[group] if unit >= 0 or under[-unit].size]
+
     def opened(units: list[int]) -> list[int]:
         """A group that stands alone gives way to its members."""
         while len(units) == 1 and units[0] < 0:
-            units = [unit for unit in grouping.members[-units[0]] if unit >= 0 or under[-unit].size]
+            units = members(-units[0])
         return units
 
     def halves(units: list[int]) -> list[list[int]]:
@@ -27,11 +31,12 @@ def grow(context: Context, split: Split, grouping: Grouping) -> Tree:
             left = sides == sides[0]
         return [opened(np.array(units)[side].tolist()) for side in (left, ~left)]
 
-    level = [opened([unit for unit in grouping.members[0] if unit >= 0 or under[-unit].size])]
+    level = [opened(members(0))]
     children: list[int] = []
     numbered = 1
     while level:
         parts = [half for pair in context.learner.workers.map(halves, level) for half in pair]
+        report(len(level) / n_inner)
         level = [units for units in parts if len(units) > 1]
         for units in parts:
             children.append(numbered if len(units) > 1 else n_inner + units[0])

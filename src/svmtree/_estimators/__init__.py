@@ -1,0 +1,1 @@
+"""The scikit-learn estimators: parameters and inputs checked, then handed to training."""

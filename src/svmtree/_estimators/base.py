@@ -1,0 +1,115 @@
+"""What every fitted tree classifier can answer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from svmtree._estimators import parameters
+from svmtree._estimators.data import features
+from svmtree._estimators.printing import tree_text
+from svmtree._estimators.reporting import CallbackSupportMixin
+from svmtree._prediction.model import Model
+from svmtree._runtime.arrays import Array
+
+
+class TreeClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
+    """All answers come from one score for each row and class, so they cannot disagree."""
+
+    classes_: Array
+    n_jobs: int | None
+    _model: Model
+
+    def predict(self, X: Any) -> Array:
+        """The class with the highest score, for each row."""
+        winners = self._answers(X, lambda scores: scores.argmax(1))
+        return self.classes_[winners]
+
+    def decision_function(self, X: Any) -> Array:
+        """Scores of shape (n_rows, n_classes); the highest is the prediction.
+
+        Under `decision="greedy"` a score is the least signed margin met on the way to the class.
+        With two classes the shape is (n_rows,): the SVM's margin, positive for `classes_[1]`.
+        """
+        scores = self._answers(X, lambda scores: scores)
+        return (scores[:, 1] - scores[:, 0]) / 2 if self.classes_.size == 2 else scores
+
+    def predict_proba(self, X: Any) -> Array:
+        """Calibrated probabilities, in the order of `classes_`. The largest is the prediction."""
+        return self._answers(X, self._fitted.probabilities)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithms of `predict_proba`. They are always finite."""
+        return self._answers(X, self._fitted.log_probabilities)
+
+    def predict_top_k(self, X: Any, k: int = 3) -> Array:
+        """The `k` most probable classes of each row, best first; all of them if there are fewer."""
+        parameters.check("k", k, parameters.COUNT)
+        best = self._answers(X, lambda scores: (-scores).argsort(1, kind="stable")[:, :k].copy())
+        return self.classes_[best]
+
+    def predict_group(self, X: Any, confidence: float = 0.9) -> list[Array]:
+        """For each row, the deepest group in the tree whose probability reaches `confidence`.
+
+        A group is an array of labels, the most probable first. A sure row gets a single label.
+        """
+        parameters.check("confidence", confidence, parameters.SHARE)
+        model = self._fitted
+
+        def groups(scores: Array) -> Array:
+            found = np.empty(len(scores), object)
+            for row, node in enumerate(model.confident_nodes(scores, confidence)):
+                members = np.sort(model.tree.classes(node))
+                found[row] = self.classes_[members[(-scores[row, members]).argsort(kind="stable")]]
+            return found
+
+        return self._answers(X, groups).tolist()
+
+    def decision_path(self, X: Any) -> Any:
+        """A sparse (n_rows, n_nodes) matrix that marks the way to each row's predicted leaf.
+
+        Nodes are numbered as in `children_`.
+        """
+        return self._fitted.tree.paths[self._answers(X, lambda scores: scores.argmax(1))]
+
+    def export_text(self, max_depth: int | None = None) -> str:
+        """The tree as text, down to `max_depth` levels below the root."""
+        parameters.check("max_depth", max_depth, parameters.WHOLE | parameters.NONE)
+        return tree_text(self._fitted.tree, self.classes_.tolist(), max_depth, lambda _: "")
+
+    @property
+    def children_(self) -> Array:
+        """The left and right child of each inner node, of shape (n_classes - 1, 2).
+
+        The root is node 0, and node `n_classes - 1 + c` is the leaf of `classes_[c]`.
+        """
+        return self._fitted.tree.children.copy()
+
+    @property
+    def hierarchy_(self) -> list[Any]:
+        """The tree as nested pairs of labels, in the form that `hierarchy` takes."""
+        return self._fitted.tree.nested(self.classes_.tolist())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def _fitted(self) -> Model:
+        if not hasattr(self, "_model"):
+            check_is_fitted(self)
+        return self._model
+
+    def _answers(self, X: Any, answer: Callable[[Array], Array]) -> Array:
+        return self._fitted.answers(features(self, X, reset=False), answer, self.n_jobs)
+
+    def _forget(self) -> None:
+        """A fit that fails must not leave the old model beside the new data's width and names."""
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_model"]:
+            delattr(self, name)

@@ -1,0 +1,77 @@
+"""Check the arguments of `fit` and `predict`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.validation import check_consistent_length, validate_data
+
+from svmtree._estimators.parameters import NOT_NEGATIVE, check
+from svmtree._inputs.checks import canonical_sparse, checked_weights, encoded_labels
+from svmtree._runtime.arrays import Array
+
+
+class Labelled(NamedTuple):
+    """Training data. Classes without weight are `absent`, and their rows have weight zero."""
+
+    X: Any
+    codes: Array
+    weights: Array
+    classes: Array
+    class_factors: Array
+    absent: Array
+
+
+def features(estimator: Any, X: Any, reset: bool) -> Any:
+    """A real-valued array or canonical CSR matrix. Values are checked where they are read."""
+    plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.char in "fd" and X.size
+    named = hasattr(estimator, "feature_names_in_")
+    if plain and not reset and not named and X.shape[1] == estimator.n_features_in_:
+        return X  # scikit-learn's checks would take longer than predicting a row.
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        X = X.astype(float).filled(np.nan)
+    options = {"accept_sparse": "csr", "ensure_all_finite": False, "dtype": "numeric"}
+    X = validate_data(estimator, X, reset=reset, **options)
+    if X.dtype.kind not in "fiub":
+        X = X.astype(np.float64) if X.dtype.kind == "O" else _refuse_type(X)
+    if sp.issparse(X):
+        return canonical_sparse(X if X.dtype.kind == "f" else X.astype(np.float64))
+    return X
+
+
+def _refuse_type(X: Array) -> None:
+    raise ValueError(f"X must hold numbers, not values of type {X.dtype}.")
+
+
+def labelled(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Labelled:
+    if y is None:
+        name = type(estimator).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+    X = features(estimator, X, reset=True)
+    classes, codes = encoded_labels(y)
+    check_consistent_length(X, codes)
+    weights = checked_weights(sample_weight, codes.size)
+    totals = np.bincount(codes, weights)
+    factors = _class_factors(estimator.class_weight, classes, totals)
+    present = totals * factors > 0
+    if present.sum() < 2:
+        cause = "" if classes.size < 2 else " with a weight above zero"
+        raise ValueError(f"At least two classes are needed, but y has {present.sum()} class{cause}.")
+    if not present.all():
+        weights, codes = weights * present[codes], np.maximum(present.cumsum() - 1, 0)[codes]
+    return Labelled(X, codes, weights, classes[present], factors[present], classes[~present])
+
+
+def _class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
+    if class_weight is None:
+        return np.ones(classes.size)
+    if class_weight == "balanced":
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+    labels = classes.tolist()
+    for label, factor in class_weight.items():
+        check(f"class_weight[{label}]", factor, NOT_NEGATIVE)
+    # A fold may lack a class, so spare keys are wrong only if some class goes without one.
+    unknown = class_weight.keys() - set(labels)
+    if unknown and not class_weight.keys() >= set(labels):
+        raise ValueError(f"class_weight names the label {unknown.pop()!r}, which is not in y.")
+    return np.array([class_weight.get(label, 1.0) for label in labels], float)

@@ -1,0 +1,104 @@
+"""Calibrate the scores as a whole: a softmax over at most four features, on held-out rows.
+
+The features are the path score and the run-off's evidence. Their weights have Gaussian priors,
+which decide when classes are so small that few rows, or none, can be held out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtree._prediction.descent import Descent
+from svmtree._runtime.arrays import Array
+
+_PATH_PRIOR = np.array([[1.0], [0.3]])  # Means, then standard deviations.
+_RUNOFF_PRIOR = np.array([[0.85, 1.0, 3.0, -0.3], [0.3, 1.0, 1.5, 0.4]])
+_LEAST_TEMPERATURE = 0.02
+_LEAST_SCORE = -30.0  # One wild outlier must not flatten every probability.
+_UNLISTED_KEPT = 8
+
+
+class Contest(NamedTuple):
+    """What calibration needs of some rows' scores, in a size that does not grow with the classes.
+
+    The columns are the listed classes, the best of the others, and all the rest as one.
+    """
+
+    listed: Array
+    scores: Array
+    log_counts: Array  # How many classes a column stands for.
+    true_scores: Array
+    true_places: Array  # Marks the true class in the list.
+
+    @classmethod
+    def of(cls, descent: Descent, classes: Array, scale: float) -> "Contest":
+        listed, rows = descent.listed, np.arange(classes.size)
+        scores = (descent.scores - descent.scores.max(1, keepdims=True)) * scale
+        in_list, true_scores = scores[rows[:, None], listed], scores[rows, classes]
+        scores[rows[:, None], np.where(listed < 0, listed[:, :1], listed)] = -np.inf
+        columns = np.hstack([np.where(listed < 0, -np.inf, in_list), scores])
+        log_counts = np.zeros(columns.shape)
+        if (n_rest := scores.shape[1] - _UNLISTED_KEPT) > 1:
+            scores.partition(n_rest, 1)
+            mean, log_count = _as_one(scores[:, :n_rest])
+            columns = np.hstack([columns[:, : listed.shape[1]], scores[:, n_rest:], mean])
+            log_counts = np.hstack([log_counts[:, : columns.shape[1] - 1], log_count])
+        log_counts[columns == -np.inf] = -np.inf
+        floored = (np.maximum(each, _LEAST_SCORE) for each in (columns, true_scores))
+        return cls(listed, next(floored), log_counts, next(floored), listed == classes[:, None])
+
+
+def _as_one(scores: Array) -> tuple[Array, Array]:
+    """A score and a count with the same total odds, and the same trend with the temperature."""
+    floored = np.maximum(scores, _LEAST_SCORE)
+    odds = np.exp(floored)
+    total = odds.sum(1, keepdims=True)
+    mean = (odds * floored).sum(1, keepdims=True) / total
+    return mean, np.log(total) - mean
+
+
+def fitted_blend(contest: Contest, evidence: Array | None, weights: Array) -> tuple[float, Array]:
+    """The temperature, and the weights of the evidence relative to it."""
+    prior = _PATH_PRIOR if evidence is None else _RUNOFF_PRIOR
+    features = np.zeros((prior.shape[1], *contest.scores.shape))
+    features[0] = contest.scores
+    target = np.array([weights @ contest.true_scores])
+    if evidence is not None:
+        evidence = np.clip(evidence, _LEAST_SCORE, 10.0)
+        features[1:, :, : evidence.shape[2]] = evidence
+        target = np.append(target, (evidence * contest.true_places).sum(2) @ weights)
+    found = _most_probable(features, contest.log_counts, weights, target, prior)
+    if found[0] < _LEAST_TEMPERATURE:  # The scores say next to nothing.
+        return _LEAST_TEMPERATURE, prior[0, 1:] / prior[0, 0]
+    return float(found[0]), found[1:] / found[0]
+
+
+def _most_probable(
+    features: Array, log_counts: Array, weights: Array, target: Array, prior: Array
+) -> Array:
+    """Newton's method with halving. `target` is the weighted sum of the true classes' features."""
+    mean, precision = prior[0], prior[1] ** -2
+    flat = features.reshape(len(features), -1)
+
+    def loss_and_probabilities(theta: Array) -> tuple[float, Array]:
+        logits = (theta @ flat).reshape(log_counts.shape) + log_counts
+        top = logits.max(1, keepdims=True)
+        odds = np.exp(logits - top)
+        totals = odds.sum(1, keepdims=True)
+        loss = weights @ (np.log(totals) + top)[:, 0] - theta @ target
+        return loss + precision @ (theta - mean) ** 2 / 2, odds / totals
+
+    theta = mean.copy()
+    loss, probabilities = loss_and_probabilities(theta)
+    for _ in range(25):
+        expected = np.einsum("frc,rc->fr", features, probabilities)
+        gradient = expected @ weights - target + precision * (theta - mean)
+        hessian = (flat * (probabilities * weights[:, None]).reshape(-1)) @ flat.T
+        hessian += np.diag(precision) - (expected * weights) @ expected.T
+        step = np.linalg.solve(hessian, gradient)
+        if gradient @ step < 0.2:  # Well inside the estimate's own uncertainty.
+            return theta - step
+        while (trial := loss_and_probabilities(theta - step))[0] > loss:
+            step /= 2
+        theta, (loss, probabilities) = theta - step, trial
+    return theta

@@ -1,0 +1,13 @@
+"""How training says what it is doing. The default says nothing."""
+
+import contextlib
+from collections.abc import Iterator
+
+from svmtree._learners.base import Report, ignore
+
+
+class Progress:
+    @contextlib.contextmanager
+    def phase(self, name: str, share: float) -> Iterator[Report]:
+        """A part of the fit that takes about `share` of it. Any thread may report on it."""
+        yield ignore

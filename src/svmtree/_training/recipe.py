@@ -1,0 +1,49 @@
+"""Everything that a fit is told besides its data and kernel, and the steps that follow from it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtree._inputs.canonical import Canonical
+from svmtree._inputs.hierarchy import Grouping
+from svmtree._runtime.arrays import Array
+from svmtree._splits import SPLITS
+from svmtree._splits.node import ClusteringSettings, Context
+from svmtree._training.holdout import held_shares
+from svmtree._training.induction import grow
+from svmtree._training.progress import Progress
+from svmtree._training.space import Space
+from svmtree._training.trainer import Trained, Trainer
+from svmtree._tree import Tree
+
+_LEAST_COST, _LARGEST_COST = 1e-30, 1e30
+
+
+class Recipe(NamedTuple):
+    C: float
+    grouping: Grouping
+    class_factors: Array
+    split: str = "margin"
+    decision: str = "runoff"
+    clustering: ClusteringSettings = ClusteringSettings()
+    tol: float = 1e-3
+    seed: int = 0
+
+    def weights(self, chosen: Canonical) -> Array:
+        weights = chosen.weights * self.class_factors.repeat(np.diff(chosen.class_starts))
+        if not _LEAST_COST <= self.C * float(weights.max()) <= _LARGEST_COST:
+            raise ValueError(
+                f"C times the largest weight must lie between {_LEAST_COST:g} and "
+                f"{_LARGEST_COST:g}, but is {self.C * float(weights.max()):g}."
+            )
+        return weights
+
+    def tree(self, space: Space, chosen: Canonical, progress: Progress) -> Tree:
+        shared = (chosen.class_starts, self.weights(chosen), self.C, self.seed, self.clustering)
+        with progress.phase("splits", 0.1) as report:
+            return grow(Context(space.learner, *shared), SPLITS[self.split], self.grouping, report)
+
+    def trained(self, space: Space, chosen: Canonical, tree: Tree, progress: Progress) -> Trained:
+        held = held_shares(chosen.weights, chosen.class_starts)
+        rows = (chosen.class_starts, self.weights(chosen), held)
+        return Trainer(space, tree, *rows, self.C, self.tol, progress).trained(self.decision)

@@ -1,0 +1,41 @@
+"""Choose the run-off's classifiers from the short lists that the tree produces."""
+
+import numpy as np
+
+from svmtree._learners.base import Problems
+from svmtree._prediction.runoff import Rivals
+from svmtree._runtime.arrays import Array, ranges, stable_order, starts_of
+
+_PAIRS_PER_CLASS = 10
+
+
+def pairs(lists: Array, rows: Array, classes: Array) -> tuple[Rivals, Problems]:
+    """The pairs most often listed together, each to be trained on its own classes among `rows`.
+
+    `classes` has the class of every training row; `rows` is sorted and holds every class.
+    """
+    n_classes = int(classes[-1]) + 1
+    i, j = np.triu_indices(lists.shape[1], 1)
+    a, b = lists[:, i], lists[:, j]
+    keys, both = np.minimum(a, b) * n_classes + np.maximum(a, b), b >= 0
+    keys, places = np.unique(keys[both], return_inverse=True)
+    # Meeting near the top of a list counts for more.
+    votes = np.bincount(places, np.broadcast_to(1 / (i + j), both.shape)[both])
+    keys = np.sort(keys[(-votes).argsort(kind="stable")[: _PAIRS_PER_CLASS * n_classes]])
+    starts = starts_of(np.bincount(classes[rows]))
+    members = np.column_stack(np.divmod(keys, n_classes)).ravel()
+    sizes = np.diff(starts)[members]
+    signs = np.tile([1.0, -1.0], keys.size).repeat(sizes)
+    problems = Problems(rows[ranges(starts[members], sizes)], signs, starts_of(sizes)[::2].copy())
+    return Rivals(n_classes, keys), problems
+
+
+def scorers(lists: Array, classes: Array) -> tuple[Rivals, Problems]:
+    """Each class against the rows of other classes whose list holds it. Every row has a list."""
+    entries = np.column_stack([classes, np.where(lists == classes[:, None], -1, lists)])
+    rows, places = (entries >= 0).nonzero()
+    owner = entries[rows, places]
+    order = stable_order(owner)
+    signs = np.where(places[order] == 0, 1.0, -1.0)
+    problems = Problems(rows[order], signs, starts_of(np.bincount(owner)))
+    return Rivals(int(classes[-1]) + 1, None), problems
