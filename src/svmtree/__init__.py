@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from svmtree import datasets
     from svmtree._estimators.classifier import SDTClassifier
+    from svmtree._estimators.tuned import SDTClassifierCV
     from svmtree._modelfile import load, save
 
 __version__ = "0.1.0"
-__all__ = ["SDTClassifier", "datasets", "load", "save"]
+__all__ = ["SDTClassifier", "SDTClassifierCV", "datasets", "load", "save"]
 
 # Imported on first use: scikit-learn and Numba take a second, which `svmtree --help` must not.
 _HOMES = {
     "SDTClassifier": "_estimators.classifier",
+    "SDTClassifierCV": "_estimators.tuned",
     "load": "_modelfile",
     "save": "_modelfile",
 }

@@ -15,7 +15,9 @@ def printable(value: Any) -> str:
 
 def _harmless(character: str) -> bool:
     joiners = "\u200c\u200d"  # Part of ordinary spelling in several scripts.
-    return character in joiners or character.isprintable() or unicodedata.category(character) == "Zs"
+    return (
+        character in joiners or character.isprintable() or unicodedata.category(character) == "Zs"
+    )
 
 
 def listing(labels: Sequence[Any], most: int = 6) -> str:

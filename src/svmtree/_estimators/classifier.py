@@ -8,11 +8,12 @@ import numpy as np
 
 from svmtree._estimators import parameters
 from svmtree._estimators.base import TreeClassifier
-from svmtree._estimators.data import Labelled, labelled
+from svmtree._estimators.data import labelled
 from svmtree._estimators.reporting import reporting, warn_if_unconverged, with_callbacks
 from svmtree._inputs.canonical import canonical
 from svmtree._inputs.embeddings import Called, Precomputed
 from svmtree._inputs.hierarchy import grouping
+from svmtree._inputs.labelled import Labelled
 from svmtree._prediction.model import Model
 from svmtree._runtime.blas import single_threaded_blas
 from svmtree._runtime.workers import Workers, thread_count
@@ -54,8 +55,9 @@ class SDTClassifier(TreeClassifier):
     lambda1, lambda2 : float, default=None
         For "cccp": the weights of the hinge and of the same-class pair term. By default they are C
         times the node's number of rows, and C times its number of classes.
-    balance : float, default=0.5
-        For "cccp": the bound on the absolute mean of the node's function.
+    balance : float, default=None
+        For "cccp": the bound on the absolute mean of the node's function. By default it is that
+        of the SVM from which the clustering starts.
     class_weight : dict or "balanced", default=None
         Multiplies the weights of each class's rows, in choosing splits too.
     tol : float, default=1e-3
@@ -106,7 +108,7 @@ class SDTClassifier(TreeClassifier):
         hierarchy: Any = None,
         lambda1: float | None = None,
         lambda2: float | None = None,
-        balance: float = 0.5,
+        balance: float | None = None,
         class_weight: dict[Any, float] | str | None = None,
         tol: float = 1e-3,
         cache_size: float = 200,
@@ -142,7 +144,9 @@ class SDTClassifier(TreeClassifier):
         recipe = self._recipe(data)
         chosen = canonical(data.X, data.codes, data.weights, recipe.seed, self._direction(data))
         cache_bytes = int(self.cache_size * 2**20)
-        kernel = KernelSettings(self.kernel, self.gamma, self.coef0, self.degree, self.loss, cache_bytes)
+        kernel = KernelSettings(
+            self.kernel, self.gamma, self.coef0, self.degree, self.loss, cache_bytes
+        )
         with reporting(self, X, y) as progress:
             with single_threaded_blas(), Workers(thread_count(self.n_jobs)) as workers:
                 space = space_of(data.X, chosen, kernel, workers)
@@ -181,7 +185,9 @@ class SDTClassifier(TreeClassifier):
         if self.kernel != "precomputed":
             return None
         if data.X.shape[0] != data.X.shape[1]:
-            raise ValueError(f"A precomputed kernel must be square, but X has shape {data.X.shape}.")
+            raise ValueError(
+                f"A precomputed kernel must be square, but X has shape {data.X.shape}."
+            )
         return np.array(data.weights)
 
     def _embedded(self, model: Model, X: Any) -> Model:

@@ -1,6 +1,6 @@
 """Check the arguments of `fit` and `predict`."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -8,18 +8,8 @@ from sklearn.utils.validation import check_consistent_length, validate_data
 
 from svmtree._estimators.parameters import NOT_NEGATIVE, check
 from svmtree._inputs.checks import canonical_sparse, checked_weights, encoded_labels
+from svmtree._inputs.labelled import Labelled
 from svmtree._runtime.arrays import Array
-
-
-class Labelled(NamedTuple):
-    """Training data. Classes without weight are `absent`, and their rows have weight zero."""
-
-    X: Any
-    codes: Array
-    weights: Array
-    classes: Array
-    class_factors: Array
-    absent: Array
 
 
 def features(estimator: Any, X: Any, reset: bool) -> Any:
@@ -56,7 +46,9 @@ def labelled(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Labelled:
     present = totals * factors > 0
     if present.sum() < 2:
         cause = "" if classes.size < 2 else " with a weight above zero"
-        raise ValueError(f"At least two classes are needed, but y has {present.sum()} class{cause}.")
+        raise ValueError(
+            f"At least two classes are needed, but y has {present.sum()} class{cause}."
+        )
     if not present.all():
         weights, codes = weights * present[codes], np.maximum(present.cumsum() - 1, 0)[codes]
     return Labelled(X, codes, weights, classes[present], factors[present], classes[~present])

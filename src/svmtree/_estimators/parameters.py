@@ -17,7 +17,9 @@ class Rule(NamedTuple):
     wording: str
 
     def __or__(self, other: "Rule") -> "Rule":
-        return Rule(lambda v: self.allows(v) or other.allows(v), f"{self.wording} or {other.wording}")
+        return Rule(
+            lambda v: self.allows(v) or other.allows(v), f"{self.wording} or {other.wording}"
+        )
 
 
 def one_of(*names: str) -> Rule:
@@ -34,6 +36,7 @@ NOT_NEGATIVE = _number("a finite number from 0 up", lambda v: 0 <= v < math.inf)
 WHOLE = _number("a whole number from 0 up", lambda v: v >= 0, Integral)
 COUNT = _number("a whole number from 1 up", lambda v: v >= 1, Integral)
 SHARE = _number("a number above 0 and at most 1", lambda v: 0 < v <= 1)
+FLAG = Rule(lambda v: isinstance(v, bool | np.bool_), "True, False")
 
 RULES = {
     "C": POSITIVE,
@@ -47,7 +50,7 @@ RULES = {
     "hierarchy": Rule(lambda v: isinstance(v, list | tuple | np.ndarray), "nested lists") | NONE,
     "lambda1": POSITIVE | NONE,
     "lambda2": NOT_NEGATIVE | NONE,
-    "balance": NOT_NEGATIVE,
+    "balance": NOT_NEGATIVE | NONE,
     "class_weight": one_of("balanced") | Rule(lambda v: isinstance(v, dict), "a dict") | NONE,
     "tol": POSITIVE,
     "cache_size": POSITIVE,
@@ -55,8 +58,21 @@ RULES = {
     "random_state": WHOLE
     | Rule(lambda v: isinstance(v, np.random.RandomState), "a RandomState")
     | NONE,
-    "verbose": Rule(lambda v: isinstance(v, np.bool_), "a bool") | WHOLE,
+    "verbose": FLAG | WHOLE,
 }
+
+
+def listed(value: Any) -> list[Any] | None:
+    """One value or several, as a list without repeats."""
+    return None if value is None else list(dict.fromkeys(np.atleast_1d(value).tolist()))
+
+
+def some(rule: Rule) -> Rule:
+    def allows_each(values: Any) -> bool:
+        many = isinstance(values, list | tuple | np.ndarray)
+        return many and len(values) > 0 and all(map(rule.allows, values))
+
+    return rule | Rule(allows_each, "a list of such") | NONE
 
 
 def check(name: str, value: Any, rule: Rule) -> None:

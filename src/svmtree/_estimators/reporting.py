@@ -32,8 +32,8 @@ _BAR = "{desc:<8} {percentage:3.0f}%|{bar}| {elapsed} elapsed, {remaining} left"
 
 
 class _Reporter(Progress):
-    def __init__(self, estimator: Any, context: Any, bar: Any) -> None:
-        self._estimator, self._context, self._bar = estimator, context, bar
+    def __init__(self, estimator: Any, context: Any, bar: Any, share: float = 1.0) -> None:
+        self._estimator, self._context, self._bar, self._share = estimator, context, bar, share
         self._lock = threading.Lock()
 
     @contextlib.contextmanager
@@ -43,9 +43,12 @@ class _Reporter(Progress):
             task.call_on_fit_task_begin(estimator=self._estimator)
         if self._bar is not None:
             self._bar.set_description_str(name)
-        yield lambda done: self._advance(done * share)
+        yield lambda done: self._advance(done * share * self._share)
         if task:
             task.call_on_fit_task_end(estimator=self._estimator)
+
+    def part(self, share: float) -> Progress:
+        return _Reporter(self._estimator, self._context, self._bar, share)
 
     def _advance(self, share: float) -> None:
         if self._bar is not None:
@@ -98,7 +101,9 @@ def warn_if_unconverged(model: Model, gaps: Array, tol: float, classes: Array) -
 def _named(model: Model, function: int, classes: Array) -> str:
     tree = model.tree
     if function < tree.n_inner or model.runoff is None:
-        left, right = (listing(classes[tree.classes(v)].tolist(), 3) for v in tree.children[function])
+        left, right = (
+            listing(classes[tree.classes(v)].tolist(), 3) for v in tree.children[function]
+        )
         return f"node {function} ({left} against {right})"
     rival, pairs = function - tree.n_inner, model.runoff.rivals.pairs
     members = [rival] if pairs is None else list(divmod(pairs[rival], tree.n_classes))

@@ -14,6 +14,8 @@ from svmtree._inputs.checks import refuse_extreme
 from svmtree._runtime.arrays import Array, slices, stable_order, starts_of
 from svmtree._runtime.jit import compiled
 
+_FEW_PATTERNS = 32
+
 
 class Canonical(NamedTuple):
     """Distinct rows, sorted by class and in seeded random order within each."""
@@ -21,12 +23,17 @@ class Canonical(NamedTuple):
     rows: Array  # Their numbers in the caller's data.
     weights: Array
     class_starts: Array
+    copies: Array  # How many separate observations each row is taken for.
 
 
-def canonical(X: Any, codes: Array, weights: Array, seed: int, direction: Array | None) -> Canonical:
+def canonical(
+    X: Any, codes: Array, weights: Array, seed: int, direction: Array | None
+) -> Canonical:
     """`codes` numbers the classes that have any weight. `direction` replaces the random one."""
     rng = np.random.default_rng(seed)
-    keys, hashes = _fingerprints(X, rng.random(X.shape[1]) + 0.5 if direction is None else direction)
+    keys, hashes = _fingerprints(
+        X, rng.random(X.shape[1]) + 0.5 if direction is None else direction
+    )
     kept = weights.nonzero()[0]
     if not np.isfinite(keys[kept]).all():
         raise refuse_extreme(X, kept)
@@ -37,7 +44,21 @@ def canonical(X: Any, codes: Array, weights: Array, seed: int, direction: Array 
     shuffled = shuffled[stable_order(codes[firsts][shuffled])]
     merged = np.add.reduceat(weights[order], firsts)
     starts = starts_of(np.bincount(codes[firsts]))
-    return Canonical(np.minimum.reduceat(order, firsts)[shuffled], merged[shuffled], starts)
+    rows, copies = np.minimum.reduceat(order, firsts), _copies(merged, hashes[firsts])
+    return Canonical(rows[shuffled], merged[shuffled], starts, copies[shuffled])
+
+
+def _copies(weights: Array, hashes: Array) -> Array:
+    """In data of few patterns, new rows repeat old ones, and validation has to allow for that.
+
+    Elsewhere a large weight means importance, and a row is not to be validated against itself.
+    """
+    if 1.05 * weights.size < weights.sum() < 2**31 and (weights == np.round(weights)).all():
+        _, patterns, labels = np.unique(hashes, return_inverse=True, return_counts=True)
+        ambiguous = weights[labels[patterns] > 1].sum() / weights.sum()
+        if ambiguous > 0.01 or weights.size <= _FEW_PATTERNS:
+            return weights.astype(np.int64)
+    return np.ones(weights.size, np.int64)
 
 
 def _sorted(codes: Array, keys: Array, hashes: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmtree._runtime.arrays import Array, slices
+from svmtree._runtime.arrays import Array, owners, slices
 from svmtree._runtime.csr import Csr, Rows
 
 _SPARSE_FROM_WIDTH, _SPARSE_UP_TO_DENSITY = 100, 0.1
@@ -20,15 +20,21 @@ LARGEST = 1e17  # Squared distances between such rows still fit float32.
 
 @dataclass(frozen=True)
 class Frame:
-    """x becomes (x - offset) * scale. Either may be one number for all features."""
+    """x becomes (x - offset) * scale, where either may be one number for all features.
+
+    A dense row may then be multiplied by `rotation`. Sparse `counts` are damped by a logarithm
+    first, and their rows given unit length last.
+    """
 
     width: int
     sparse: bool
     offset: Array
     scale: Array
+    rotation: Array | None = None
+    counts: bool = False
 
     def apply(self, X: Any, rows: Array | None = None) -> Rows:
-        """Rows of `X`, all by default. Values past `LARGEST` become infinite, and NaN stays."""
+        """Rows of `X`, all by default. Values past float32 become infinite, and NaN stays."""
         with np.errstate(over="ignore", invalid="ignore"):
             return self._sparse(X, rows) if self.sparse else self._dense(X, rows)
 
@@ -36,7 +42,8 @@ class Frame:
         out = np.empty((X.shape[0] if rows is None else rows.size, self.width), np.float32)
         for part in slices(len(out), _CHUNK_VALUES / self.width):
             centred = dense(X[part if rows is None else rows[part]]) - self.offset
-            np.multiply(centred, self.scale, out=out[part], casting="same_kind")
+            centred *= self.scale
+            out[part] = centred if self.rotation is None else centred @ self.rotation
         return out
 
     def _sparse(self, X: Any, rows: Array | None) -> Csr:
@@ -45,8 +52,13 @@ class Frame:
             X = X - sp.csr_array(np.ones((X.shape[0], 1))) @ sp.csr_array(self.offset[None])
             X.sort_indices()
         scale = self.scale if self.scale.size == 1 else self.scale[X.indices]
-        values = np.multiply(X.data, scale, out=np.empty(X.nnz, np.float32), casting="same_kind")
-        return Csr(values, X.indices.astype(np.uint32), X.indptr.astype(np.int64), self.width)
+        values, starts = X.data, X.indptr.astype(np.int64)
+        if self.counts:
+            values = np.sign(values) * np.log1p(np.abs(values), dtype=float) * scale
+            lengths = np.sqrt(np.bincount(owners(starts), values * values, X.shape[0]))
+            scale = 1 / np.where(lengths > 0, lengths, 1).repeat(np.diff(starts))
+        values = np.multiply(values, scale, out=np.empty(X.nnz, np.float32), casting="same_kind")
+        return Csr(values, X.indices.astype(np.uint32), starts, self.width)
 
 
 def dense(X: Any) -> Array:
@@ -80,7 +92,9 @@ def centre(X: Any, rows: Array, sparse: bool) -> Array:
     return offset
 
 
-def moments(X: Any, rows: Array, weights: Array, sparse: bool, offset: Array) -> tuple[Array, Array]:
+def moments(
+    X: Any, rows: Array, weights: Array, sparse: bool, offset: Array
+) -> tuple[Array, Array]:
     """Each feature's weighted mean and variance. `offset` is a guess at the mean, for precision."""
     shares = weights / weights.sum()
     first, second = np.zeros((2, X.shape[1]))

@@ -66,12 +66,15 @@ class Separators(NamedTuple):
     squared_norms: Array
 
 
+Train = Callable[[Problems, Sequence[Stage], Report], list[Separators]]
+
+
 class Sketch(NamedTuple):
     """A few features that stand in for the kernel: f = features @ v has |w|^2 = v' metric v."""
 
     features: Array
     metric: Array
-    lean: float = 0.15  # Towards even splits: the cruder the features, the more.
+    lean: float  # Towards even splits: the cruder the features, the more.
 
 
 def bounds(signs: Array, costs: Array) -> tuple[Array, Array]:
@@ -102,10 +105,3 @@ class Learner(ABC):
     @abstractmethod
     def solver_with_mean(self, rows: Array, shares: Array, places: Array, targets: Array) -> Solver:
         """A hinge solver whose rows are `rows[places]`; place `rows.size` is their weighted mean."""
-
-    def objectives(self, problems: Problems, stage: Stage) -> Array:
-        """Each problem's least value of |w|^2 / 2 plus its losses."""
-        (found,) = self.train(problems, [stage])
-        losses = np.maximum(0, 1 - problems.signs * found.margins) ** (1 + self.squared)
-        losses *= stage.costs[problems.rows]
-        return found.squared_norms / 2 + np.add.reduceat(losses, problems.starts[:-1])

@@ -6,7 +6,16 @@ import numpy as np
 
 from svmtree._kernels.base import Gram
 from svmtree._kernels.mean import GramWithMean
-from svmtree._learners.base import Learner, Problems, Report, Separators, Sketch, Stage, bounds, ignore
+from svmtree._learners.base import (
+    Learner,
+    Problems,
+    Report,
+    Separators,
+    Sketch,
+    Stage,
+    bounds,
+    ignore,
+)
 from svmtree._runtime.arrays import Array, starts_of
 from svmtree._runtime.csr import Csr
 from svmtree._runtime.simd import padded
@@ -48,7 +57,7 @@ class KernelLearner(Learner):
         count = min(rows.size, _LANDMARKS)
         landmarks = np.arange(count) * rows.size // count
         features = self.gram.columns(rows[landmarks]).matrix(rows).astype(np.float64)
-        return Sketch(features, features[landmarks])
+        return Sketch(features, features[landmarks], lean=0.15)
 
     def solver_with_mean(self, rows: Array, shares: Array, places: Array, targets: Array) -> Solver:
         gram = GramWithMean(self.gram, rows, shares, self.workers)

@@ -6,7 +6,16 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from svmtree._learners.base import Learner, Problems, Report, Separators, Sketch, Stage, bounds, ignore
+from svmtree._learners.base import (
+    Learner,
+    Problems,
+    Report,
+    Separators,
+    Sketch,
+    Stage,
+    bounds,
+    ignore,
+)
 from svmtree._runtime.arrays import Array, starts_of
 from svmtree._runtime.csr import Csr, Rows, as_matrix
 from svmtree._runtime.workers import Workers
@@ -60,7 +69,7 @@ class LinearLearner(Learner):
     def sketch(self, rows: Array, groups: Array) -> Sketch:
         X = as_matrix(self._design.X[rows])
         if self._narrow:
-            return Sketch(X.astype(np.float64), np.eye(X.shape[1]))
+            return Sketch(X.astype(np.float64), np.eye(X.shape[1]), lean=0.0)
         # The directions that tell groups apart lie close to the span of their means.
         groups = groups % _MOST_MEANS
         shares = (1 / np.bincount(groups)[groups]).astype(np.float32)

@@ -1,5 +1,6 @@
 """Sparse rows in the one form that compiled code takes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
@@ -51,10 +52,20 @@ class Csr:
             matrix.shape[1],
         )
 
-    def followed_by(self, other: Self) -> Self:
-        values, indices = np.append(self.values, other.values), np.append(self.indices, other.indices)
-        starts = np.append(self.starts, other.starts[1:] + self.starts[-1])
-        return type(self)(values, indices, starts, self.width)
+    @classmethod
+    def stacked(cls, parts: Sequence[Self]) -> Self:
+        values, indices, starts = zip(*(part.arrays for part in parts), strict=True)
+        joined = starts_of(np.concatenate([each[1:] - each[:-1] for each in starts]))
+        width = max(part.width for part in parts)
+        return cls(np.concatenate(values), np.concatenate(indices), joined, width)
+
+    def columns(self, first: int, width: int) -> Self:
+        """A range of columns, numbered from 0."""
+        if first == 0 and width >= self.width:
+            return type(self)(*self.arrays, width)
+        kept = ((self.indices >= first) & (self.indices < first + width)).nonzero()[0]
+        indices = self.indices[kept] - np.uint32(first)
+        return type(self)(self.values[kept], indices, kept.searchsorted(self.starts), width)
 
     def to_scipy(self) -> Any:
         """A SciPy view of the same values."""

@@ -230,9 +230,7 @@ def larger(a: Vector, b: Vector) -> Vector:
     return np.where(a > b, a, b)
 
 
-@_lowered(
-    _like_first, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b)
-)
+@_lowered(_like_first, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 def smaller(a: Vector, b: Vector) -> Vector:
     return np.where(a < b, a, b)
 

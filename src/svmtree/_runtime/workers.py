@@ -1,8 +1,10 @@
 """Threads that live for one call, share nested loops, and stop together."""
 
 import functools
+import math
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable
 from types import TracebackType
 from typing import Any, Self, TypeVar
@@ -27,6 +29,10 @@ def thread_count(n_jobs: int | None) -> int:
     return 1 if inside_parallel_loop else _cpu_count()
 
 
+class OutOfTime(Exception):
+    """The deadline of a `Workers` context has passed."""
+
+
 class _Stopped(BaseException):
     """Unwinds a thread after another one has failed or been interrupted."""
 
@@ -45,8 +51,8 @@ class Workers:
     the root node gets every core once the subtrees are done. No thread outlives the context.
     """
 
-    def __init__(self, count: int = 1) -> None:
-        self.count = count
+    def __init__(self, count: int = 1, deadline: float = math.inf) -> None:
+        self.count, self._deadline = count, deadline  # On the clock of `time.monotonic`.
         self._changed = threading.Condition()
         self._loops: list[_Loop] = []
         self._threads: list[threading.Thread] = []
@@ -77,6 +83,8 @@ class Workers:
         """Long tasks call this between slices of compiled work, so that they can be stopped."""
         if self._stopped:
             raise _Stopped
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Apply `function` to every item. Items start in order, so put the longest first."""

@@ -41,9 +41,7 @@ def scratch_for(size: int) -> Array:
 
 
 @compiled
-def gap_and_bias(
-    residual: Array, coef: Array, lower: Array, upper: Array
-) -> tuple[float, float]:
+def gap_and_bias(residual: Array, coef: Array, lower: Array, upper: Array) -> tuple[float, float]:
     """The bias is the mean residual of the free coefficients, or else the middle of its range."""
     top, bottom, free_sum, n_free = -np.inf, np.inf, 0.0, 0
     for i in range(coef.size):

@@ -54,13 +54,14 @@ class CoordinateSolver:
             active = self._unsettled(lower, upper)
             most = min(visits_left, max(active.size, self._design.rows_per_slice))
             settings = (self._squared, self._bias_rate, violation, most)
-            visits = _passes(self._design.arrays, problem, state, active, *settings)
+            visits, settled = _passes(self._design.arrays, problem, state, active, *settings)
             visits_left -= visits + coef.size
-            margins = self._design.times(self._rows, w, self._workers) + self._bias_and_sum[0]
+            products, bias = self._design.times(self._rows, w, self._workers), self._bias_and_sum[0]
+            margins = products + bias
             np.subtract(self._targets, margins, out=residual)
-            norm = coef @ (margins - self._bias_and_sum[0])
-            gap, _ = relative_gaps(residual, coef, lower, upper, self._squared, norm, 0.0)
-            violation *= 0.5 if visits < most else 1.0
+            point = (residual, coef, lower, upper, self._squared, bias)
+            gap, _ = relative_gaps(*point, coef @ products, 0.0)
+            violation *= 0.5 if settled else 1.0
         return Solution(w.copy(), self._bias_and_sum[0], margins, gap)
 
     def _unsettled(self, lower: Array, upper: Array) -> Array:
@@ -87,13 +88,14 @@ def _passes(
     bias_rate: float,
     violation: float,
     most_visits: int,
-) -> int:
-    """Sweep the active rows until none violates optimality by much; return the rows visited."""
+) -> tuple[int, bool]:
+    """Sweep the active rows. Returns the visits made, and whether `violation` was reached."""
     rows, targets, lower, upper, norms = problem
     w, coef, _, bias_and_sum, seed = state
     bias, total = bias_and_sum[0], bias_and_sum[1]
-    count, visits, slack = active.size, 0, np.inf
-    while visits < most_visits:
+    count, visits, slack, drift, settled = active.size, 0, np.inf, 0.0, False
+    # The rows that would stop a drifting bias may be among those set aside.
+    while visits < most_visits and not settled and abs(drift) < 0.25:
         _shuffle(active, count, seed)
         visits += count + 1
         kept, worst = 0, 0.0
@@ -114,8 +116,8 @@ def _passes(
             active[kept] = i
             kept += step != 0 or abs(pull) <= slack
         count, slack = kept, worst / 4
-        if worst <= violation and abs(bias_rate * total) <= violation:
-            break
-        bias += bias_rate * total
+        settled = max(worst, abs(bias_rate * total)) <= violation
+        push = 0.0 if settled else bias_rate * total
+        bias, drift = bias + push, drift + push * (count < active.size)
     bias_and_sum[0], bias_and_sum[1] = bias, total
-    return visits
+    return visits, settled

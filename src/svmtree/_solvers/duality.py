@@ -11,6 +11,7 @@ def relative_gaps(
     lower: Array,
     upper: Array,
     squared: bool,
+    bias: float,
     squared_norm: float,
     mismatch: float,
 ) -> tuple[float, float]:
@@ -19,7 +20,7 @@ def relative_gaps(
     `residual` is t - f, `squared_norm` is |w|^2, and `mismatch` is |w - X'coef|^2.
 
     The coefficients sum to zero only in the limit. What remains is charged as if the bias were
-    a whole margin from its optimum.
+    off by its own size and a whole margin more.
     """
     primal, gap, total = squared_norm / 2, mismatch / 2, 0.0
     for i in range(coef.size):
@@ -32,6 +33,7 @@ def relative_gaps(
         primal += loss
         gap += loss - b * r
         total += b
+    imbalance = abs(total) * (1 + abs(bias))
     if primal == 0:
         return 0.0, 0.0
-    return (gap + abs(total)) / primal, (mismatch / 2 + abs(total)) / primal
+    return (gap + imbalance) / primal, (mismatch / 2 + imbalance) / primal

@@ -58,7 +58,7 @@ class NewtonSolver:
         for _ in range(_MAX_STEPS):
             free, gradient = self._gradient(response)
             norm, mismatch = self._w @ self._w, gradient[:-1] @ gradient[:-1]
-            state = (self._residual, self._coef, lower, upper, self._squared)
+            state = (self._residual, self._coef, lower, upper, self._squared, self._bias)
             gap, unsolved = relative_gaps(*state, norm, mismatch)
             if not gap > tol:
                 break

@@ -18,5 +18,5 @@ def split(node: Node) -> Array:
         )
     splits = all_splits(node.n_units)
     parts = slices(len(splits), 2e6 / node.whole.rows.size)
-    objectives = [node.objectives(splits[part], node.whole) for part in parts]
+    objectives = [node.judged(splits[part], node.whole)[0] for part in parts]
     return splits[np.concatenate(objectives).argmin()]

@@ -13,11 +13,11 @@ _RANKING_TOL = 0.01
 
 
 class ClusteringSettings(NamedTuple):
-    """The parameters of the `cccp` split. A lambda of None follows C."""
+    """The parameters of the `cccp` split. None stands for a default that suits the node."""
 
     lambda1: float | None = None
     lambda2: float | None = None
-    balance: float = 0.5
+    balance: float | None = None
 
 
 @dataclass(frozen=True)
@@ -64,14 +64,19 @@ class Node:
         costs *= (full / np.add.reduceat(costs, starts_of(taken)[:-1])).repeat(taken)
         return Sample(rows, self.units.repeat(taken), costs)
 
-    def objectives(self, splits: Array, sample: Sample) -> Array:
-        """The SVM objective of each split, divided by the product of its two sides' weights."""
-        costs = np.zeros(self.context.weights.size)
+    def judged(self, splits: Array, sample: Sample) -> tuple[Array, Array]:
+        """Each split's SVM objective over its `evenness`, and its units' weights on the wrong side."""
+        learner, costs = self.context.learner, np.zeros(self.context.weights.size)
         costs[sample.rows] = sample.costs
         problems = Problems.on_same_rows(sample.rows, splits[:, sample.units])
-        found = self.context.learner.objectives(problems, Stage(costs, _RANKING_TOL))
+        (found,) = learner.train(problems, [Stage(costs, _RANKING_TOL)])
+        signed = (problems.signs * found.margins).reshape(len(splits), -1)
+        losses = np.maximum(0, 1 - signed) ** (1 + learner.squared) @ sample.costs
         mass = np.bincount(sample.units, sample.costs)
-        return found / evenness(splits @ mass / mass.sum())
+        wrong = np.array([np.bincount(sample.units, sample.costs * (row < 0)) for row in signed])
+        return (found.squared_norms / 2 + losses) / evenness(
+            splits @ mass / mass.sum()
+        ), wrong / mass
 
 
 def evenness(mean_sign: Array) -> Array:

@@ -17,7 +17,7 @@ from svmtree._runtime.arrays import Array
 from svmtree._splits.node import Sample, evenness
 
 _ENUMERATE_UP_TO = 12
-_DIRECTIONS = 4
+_DIRECTIONS, _STARTS_PER_FINALIST = 4, 4
 _MOST_FLIPS = 200
 
 
@@ -76,25 +76,36 @@ def best_splits(form: Form, count: int) -> Array:
     if form.mass.size <= _ENUMERATE_UP_TO:
         splits = all_splits(form.mass.size)
     else:
-        splits = _flipped_to_optima(form, _spectral_starts(form, _DIRECTIONS + count // 4))
+        starts = _spectral_starts(form)
         if count > 1:
-            splits = _with_neighbours(form, splits, count)
+            starts = np.vstack([starts, _scattered_starts(form, _STARTS_PER_FINALIST * count)])
+        splits = _flipped_to_optima(form, starts)
+        if count > 1:
+            splits = np.unique(splits * splits[:, :1], axis=0)
     # Where nothing tells the splits apart, an even one keeps the tree shallow.
     values = form.of(splits) + 1e-9 * np.abs(splits @ form.mass)
     return splits[values.argsort(kind="stable")[:count]]
 
 
-def _spectral_starts(form: Form, count: int) -> Array:
+def _spectral_starts(form: Form) -> Array:
     """Cuts across the directions that are easiest to predict: at zero, and into halves."""
     V = form.U / np.sqrt(form.mass)[:, None]
     if len(V) <= V.shape[1]:
-        directions = np.linalg.eigh(V @ V.T)[1][:, -count:]
+        directions = np.linalg.eigh(V @ V.T)[1][:, -_DIRECTIONS:]
     else:
-        directions = V @ np.linalg.eigh(V.T @ V)[1][:, -count:]
+        directions = V @ np.linalg.eigh(V.T @ V)[1][:, -_DIRECTIONS:]
     ranks = (directions.T / np.sqrt(form.mass)).argsort(1, kind="stable").argsort(1)
     negatives = np.clip((directions < 0).sum(0), 1, len(V) - 1)
     cuts = np.concatenate([negatives, np.full(len(ranks), len(V) // 2)])
     return np.where(np.vstack([ranks, ranks]) < cuts[:, None], -1.0, 1.0)
+
+
+def _scattered_starts(form: Form, count: int) -> Array:
+    """Cuts through the units' means in many directions."""
+    rng, size = np.random.default_rng(0), form.mass.size
+    along = rng.normal(size=(count, form.U.shape[1])) @ form.U.T / form.mass
+    cuts = rng.integers(size // 5, size - size // 5, (count, 1))
+    return np.where(along.argsort(1).argsort(1) < cuts, -1.0, 1.0)
 
 
 def _after_flips(form: Form, splits: Array) -> Array:
@@ -119,13 +130,3 @@ def _flipped_to_optima(form: Form, splits: Array) -> Array:
         splits[moving, after.argmin(1)[gains]] *= -1
         current[moving] = lowest[gains]
     return splits
-
-
-def _with_neighbours(form: Form, splits: Array, count: int) -> Array:
-    splits = np.unique(splits * splits[:, :1], axis=0)
-    after = _after_flips(form, splits)
-    source, unit = np.unravel_index(after.argsort(None, kind="stable")[: 2 * count], after.shape)
-    flipped = splits[source]
-    flipped[np.arange(unit.size), unit] *= -1
-    both = np.vstack([splits, flipped[np.isfinite(after[source, unit])]])
-    return np.unique(both * both[:, :1], axis=0)

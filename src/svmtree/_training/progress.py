@@ -11,3 +11,7 @@ class Progress:
     def phase(self, name: str, share: float) -> Iterator[Report]:
         """A part of the fit that takes about `share` of it. Any thread may report on it."""
         yield ignore
+
+    def part(self, share: float) -> "Progress":
+        """The progress of a fit that is only `share` of the whole."""
+        return self

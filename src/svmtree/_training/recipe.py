@@ -6,10 +6,11 @@ import numpy as np
 
 from svmtree._inputs.canonical import Canonical
 from svmtree._inputs.hierarchy import Grouping
+from svmtree._learners.base import Train
 from svmtree._runtime.arrays import Array
 from svmtree._splits import SPLITS
 from svmtree._splits.node import ClusteringSettings, Context
-from svmtree._training.holdout import held_shares
+from svmtree._training.holdout import holdout
 from svmtree._training.induction import grow
 from svmtree._training.progress import Progress
 from svmtree._training.space import Space
@@ -43,7 +44,18 @@ class Recipe(NamedTuple):
         with progress.phase("splits", 0.1) as report:
             return grow(Context(space.learner, *shared), SPLITS[self.split], self.grouping, report)
 
-    def trained(self, space: Space, chosen: Canonical, tree: Tree, progress: Progress) -> Trained:
-        held = held_shares(chosen.weights, chosen.class_starts)
-        rows = (chosen.class_starts, self.weights(chosen), held)
-        return Trainer(space, tree, *rows, self.C, self.tol, progress).trained(self.decision)
+    def trained(
+        self,
+        space: Space,
+        chosen: Canonical,
+        tree: Tree,
+        progress: Progress,
+        train_nodes: Train | None = None,
+    ) -> Trained:
+        rows = (
+            chosen.class_starts,
+            self.weights(chosen),
+            holdout(chosen.copies, chosen.class_starts),
+        )
+        trainer = Trainer(space, tree, *rows, self.C, self.tol, progress, train_nodes)
+        return trainer.trained(self.decision)

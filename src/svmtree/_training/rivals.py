@@ -9,6 +9,13 @@ from svmtree._runtime.arrays import Array, ranges, stable_order, starts_of
 _PAIRS_PER_CLASS = 10
 
 
+def suits_scorers(rows_per_class: float, dimensions: int) -> bool:
+    """With fewer rows to a class than features, as in text, one class is easy to tell from many,
+    and a pair has too few rows to learn from. Otherwise pairs are the easier problems.
+    """
+    return rows_per_class <= dimensions
+
+
 def pairs(lists: Array, rows: Array, classes: Array) -> tuple[Rivals, Problems]:
     """The pairs most often listed together, each to be trained on its own classes among `rows`.
 
@@ -30,12 +37,13 @@ def pairs(lists: Array, rows: Array, classes: Array) -> tuple[Rivals, Problems]:
     return Rivals(n_classes, keys), problems
 
 
-def scorers(lists: Array, classes: Array) -> tuple[Rivals, Problems]:
-    """Each class against the rows of other classes whose list holds it. Every row has a list."""
-    entries = np.column_stack([classes, np.where(lists == classes[:, None], -1, lists)])
-    rows, places = (entries >= 0).nonzero()
-    owner = entries[rows, places]
+def scorers(lists: Array, rows: Array, classes: Array) -> tuple[Rivals, Problems]:
+    """Each class against those of `rows` whose list holds it. `lists` has a list for each."""
+    own = classes[rows, None]
+    entries = np.hstack([own, np.where(lists == own, -1, lists)])
+    found, places = (entries >= 0).nonzero()
+    owner = entries[found, places]
     order = stable_order(owner)
     signs = np.where(places[order] == 0, 1.0, -1.0)
-    problems = Problems(rows[order], signs, starts_of(np.bincount(owner)))
+    problems = Problems(rows[found[order]], signs, starts_of(np.bincount(owner)))
     return Rivals(int(classes[-1]) + 1, None), problems

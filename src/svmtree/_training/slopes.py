@@ -15,9 +15,12 @@ _WORST_ODDS = 12.0  # One wild outlier must not flatten every probability.
 _SPREAD_OF_ALL, _SPREAD_OF_ONE = 0.7, 0.2
 
 
-def node_slopes(signed: Array, weights: Array, nodes: Array, n_nodes: int) -> Array:
-    """Each held-out row brings its signed margin and its weight to every node on its path."""
-    usual = np.log([_USUAL_SLOPE])
+def node_slopes(signed: Array, weights: Array, nodes: Array, n_nodes: int, unit: float) -> Array:
+    """Each held-out row brings its signed margin and its weight to every node on its path.
+
+    `unit` is the size of a training row's margin: 1, unless a small C keeps all margins short.
+    """
+    usual = np.log([_USUAL_SLOPE / unit])
     (common,) = _log_slopes(signed, weights, np.zeros_like(nodes), usual, _SPREAD_OF_ALL)
     return np.exp(_log_slopes(signed, weights, nodes, np.full(n_nodes, common), _SPREAD_OF_ONE))
 

@@ -11,7 +11,7 @@ from svmtree._inputs.canonical import Canonical
 from svmtree._inputs.checks import refuse_extreme
 from svmtree._inputs.embeddings import called
 from svmtree._inputs.frame import LARGEST, Frame
-from svmtree._kernels.base import KINDS, LAPLACIAN, POLY, Kernel
+from svmtree._kernels.base import KINDS, LAPLACIAN, POLY, Gram, Kernel
 from svmtree._kernels.dense import DenseGram
 from svmtree._kernels.sparse import SparseGram, norms
 from svmtree._kernels.stored import StoredGram
@@ -23,6 +23,7 @@ from svmtree._runtime.arrays import Array, owners, slices
 from svmtree._runtime.csr import Csr, Rows
 from svmtree._runtime.workers import Workers
 
+USUAL_CACHE_BYTES = 200 << 20
 _LARGEST_KERNEL_VALUE = 1e30
 
 
@@ -32,48 +33,68 @@ class KernelSettings(NamedTuple):
     coef0: float = 0.0
     degree: int = 3
     loss: str = "auto"
-    cache_bytes: int = 200 << 20
+    cache_bytes: int = USUAL_CACHE_BYTES
 
 
 @dataclass(frozen=True)
 class Space:
-    """`X` holds the canonical rows in the frame or, for a stored kernel, their kernel matrix."""
+    """`X` holds the canonical rows in the frame or, for a stored kernel, their kernel matrix.
+
+    A function's weights have a column for every row under each of `kernels` in turn, and then one
+    for every column of `X`. `learner` uses the first kernel, or `X` if there is none.
+    """
 
     frame: Frame
     X: Rows
     learner: Learner
-    kernel: Kernel | None = None  # None where functions are linear in `X`.
+    kernels: tuple[Kernel, ...] = ()
+
+    @property
+    def dimensions(self) -> int:
+        """The number of features. A kernel matrix does not tell, and gets a middling guess."""
+        return self.frame.width if self.kernels or self.learner.linear else 64
 
     def functions(self, weights: Csr, bias: Array) -> Functions:
         """Functions that can be evaluated on rows of `X`."""
         weights = replace(weights, values=weights.values.astype(np.float32))
-        sparse = isinstance(self.X, Csr)
-        if self.kernel is None:
+        sparse, n = isinstance(self.X, Csr), len(self.X)
+        if not self.kernels:
             return Functions(bias, sparse, weights)
-        return Functions(bias, sparse, None, (Expansion(self.kernel, weights),), self.X)
+        parts = [
+            Expansion(kernel, weights.columns(k * n, n)) for k, kernel in enumerate(self.kernels)
+        ]
+        expansions = tuple(part for part in parts if part.coefs.values.size) or (parts[0],)
+        linear = weights.columns(len(parts) * n, self.X.shape[1])
+        return Functions(bias, sparse, linear if linear.values.size else None, expansions, self.X)
 
     def frozen(self, weights: Csr, bias: Array, places: Array) -> tuple[Functions, Array]:
         """Functions that hold only what they need, and the rows that are their support vectors.
 
         `places` ranks each row's class from left to right in the tree.
         """
-        if self.learner.linear:
-            return self.functions(weights, bias), np.empty(0, np.int64)
-        support, weights = _pooled(weights, places)
         functions = self.functions(weights, bias)
-        return replace(functions, vectors=self.X[support] if self.kernel else None), support
+        if self.learner.linear:
+            return functions, np.empty(0, np.int64)
+        if not self.kernels and functions.linear is not None:
+            support, (linear,) = _pooled([functions.linear], places)
+            return replace(functions, linear=linear), support
+        support, coefs = _pooled([part.coefs for part in functions.expansions], places)
+        expansions = tuple(map(Expansion, (part.kernel for part in functions.expansions), coefs))
+        return replace(functions, expansions=expansions, vectors=self.X[support]), support
 
 
-def _pooled(weights: Csr, places: Array) -> tuple[Array, Csr]:
+def _pooled(parts: list[Csr], places: Array) -> tuple[Array, list[Csr]]:
     """One pool of support vectors, sorted so that each function's own lie close together."""
-    first_user = np.full(weights.width, len(weights))
-    first_user[weights.indices[::-1]] = owners(weights.starts)[::-1]
-    support = (first_user < len(weights)).nonzero()[0]
+    unused = len(parts[0])
+    first_user = np.full(places.size, unused)
+    for part in parts:
+        np.minimum.at(first_user, part.indices, owners(part.starts))
+    support = (first_user < unused).nonzero()[0]
     support = support if support.size else np.zeros(1, np.int64)  # No array may be empty.
     support = support[np.lexsort((first_user[support], places[support]))]
-    position = np.zeros(weights.width, np.uint32)
+    position = np.zeros(places.size, np.uint32)
     position[support] = np.arange(support.size)
-    return support, replace(weights, indices=position[weights.indices], width=support.size)
+    return support, [replace(p, indices=position[p.indices], width=support.size) for p in parts]
 
 
 def space_of(X: Any, chosen: Canonical, settings: KernelSettings, workers: Workers) -> Space:
@@ -84,22 +105,36 @@ def space_of(X: Any, chosen: Canonical, settings: KernelSettings, workers: Worke
     offset = np.zeros(1) if settings.kernel == "poly" else frames.centre(X, chosen.rows, sparse)
     if settings.kernel == "linear":
         frame = Frame(X.shape[1], sparse, offset, np.ones(1))
-        rows = _framed(frame, X, chosen.rows)
-        squared = sparse if settings.loss == "auto" else settings.loss == "squared_hinge"
-        return Space(frame, rows, LinearLearner(rows, squared, workers))
+        return linear_space(frame, framed(frame, X, chosen.rows), settings.loss, workers)
     kind = KINDS.index(settings.kernel)
     gamma = _gamma(settings.gamma, kind, X, chosen, sparse, offset)
     # With gamma folded into the rows, features of any magnitude fit float32.
-    frame = Frame(X.shape[1], sparse, offset, np.array([gamma ** (1 if kind == LAPLACIAN else 0.5)]))
-    rows = _framed(frame, X, chosen.rows)
+    frame = Frame(
+        X.shape[1], sparse, offset, np.array([gamma ** (1 if kind == LAPLACIAN else 0.5)])
+    )
+    rows = framed(frame, X, chosen.rows)
     kernel = Kernel(kind, 1.0, float(settings.coef0), int(settings.degree))
     if kind == POLY and _overflows(kernel, rows):
         raise refuse_extreme(X, chosen.rows)
-    gram = SparseGram(kernel, rows) if isinstance(rows, Csr) else DenseGram(kernel, rows)
-    return Space(frame, rows, KernelLearner(gram, settings.cache_bytes, workers), kernel)
+    return kernel_space(frame, rows, kernel, settings.cache_bytes, workers)
 
 
-def _framed(frame: Frame, X: Any, chosen: Array) -> Rows:
+def linear_space(frame: Frame, rows: Rows, loss: str, workers: Workers) -> Space:
+    squared = frame.sparse if loss == "auto" else loss == "squared_hinge"
+    return Space(frame, rows, LinearLearner(rows, squared, workers))
+
+
+def kernel_space(
+    frame: Frame, rows: Rows, kernel: Kernel, cache_bytes: int, workers: Workers
+) -> Space:
+    return Space(frame, rows, KernelLearner(gram_of(kernel, rows), cache_bytes, workers), (kernel,))
+
+
+def gram_of(kernel: Kernel, rows: Rows) -> Gram:
+    return SparseGram(kernel, rows) if isinstance(rows, Csr) else DenseGram(kernel, rows)
+
+
+def framed(frame: Frame, X: Any, chosen: Array) -> Rows:
     rows = frame.apply(X, chosen)
     values = frames.stored_values(rows)
     if not -LARGEST <= values.min(initial=0) <= values.max(initial=0) <= LARGEST:

@@ -10,14 +10,16 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from svmtree._learners.base import Problems, Separators, Stage
+from svmtree._learners.base import Problems, Separators, Stage, Train
 from svmtree._prediction.descent import USUAL_BEAM, Beam, Descent, descend
 from svmtree._prediction.functions import Margins
 from svmtree._prediction.model import Model
 from svmtree._prediction.runoff import Rivals, Runoff
 from svmtree._runtime.arrays import Array, owners, ranges, slices, starts_of
+from svmtree._runtime.csr import Csr
 from svmtree._training import rivals as choose
 from svmtree._training.blend import Contest, fitted_blend
+from svmtree._training.holdout import Holdout
 from svmtree._training.progress import Progress
 from svmtree._training.slopes import node_slopes
 from svmtree._training.space import Space
@@ -27,7 +29,7 @@ Result = TypeVar("Result")
 
 _TRIAL_TOL = 0.05
 # The tree is surer of its own training rows than of new ones, so their lists reach further.
-_TRAINING_BEAM = Beam(2 * USUAL_BEAM.width, 6)
+_TRAINING_WIDTH = 2 * USUAL_BEAM.width
 _LISTS_PER_CLASS, _LEAST_LISTS = 12, 200
 
 
@@ -38,6 +40,7 @@ class Trained(NamedTuple):
 
 
 class _Solved(NamedTuple):
+    problems: Problems
     trial: Separators
     final: Separators
 
@@ -48,15 +51,17 @@ class Trainer:
     tree: Tree
     class_starts: Array
     weights: Array
-    held: Array  # The share of each row's weight that the trials do without.
+    held: Holdout
     C: float
     tol: float
     progress: Progress
+    train_nodes: Train | None = None  # Where nodes are not left to the space's own learner.
 
     def trained(self, decision: str) -> Trained:
         decision = "greedy" if self.tree.n_classes == 2 else decision
         problems = node_problems(self.tree, self.class_starts)
-        nodes = self._solved(problems, "nodes", 0.5 if decision == "runoff" else 0.9)
+        train = self.train_nodes or self.space.learner.train
+        nodes = self._solved(train, problems, "nodes", 0.5 if decision == "runoff" else 0.9)
         slopes = self._slopes(problems, nodes.trial)
         if decision == "greedy":
             # A margin of m sets the two sides' scores 2m apart.
@@ -64,10 +69,11 @@ class Trainer:
             temperature, _ = self._blend(self._contest(nodes.trial, None, scale), None)
             return self._frozen([nodes.final], None, None, temperature * scale)
         contest = self._contest(nodes.trial, slopes, 1.0)
-        rivals, problems = self._rivals(nodes, slopes, contest) if decision == "runoff" else (None, problems)
-        if rivals is None or not len(problems):
+        if decision == "runoff":
+            rivals, problems = self._rivals(nodes, slopes, contest)
+        if decision == "path" or not len(problems):
             return self._frozen([nodes.final], slopes, None, self._blend(contest, None)[0])
-        duels = self._solved(problems, "run-off", 0.4)
+        duels = self._solved(self.space.learner.train, problems, "run-off", 0.4)
         temperature, blend = self._blend(contest, self._evidence(rivals, duels.trial, contest))
         return self._frozen([nodes.final, duels.final], slopes, Runoff(rivals, blend), temperature)
 
@@ -78,21 +84,23 @@ class Trainer:
     @property
     def _held_weights(self) -> Array:
         """Scaled so that a held-out row counts as one observation on average."""
-        weights = self.weights * self.held
-        return weights * np.count_nonzero(weights) / (weights.sum() or 1.0)
+        weights = self.weights * self.held.shares
+        return weights * self.held.count / (weights.sum() or 1.0)
 
-    def _solved(self, problems: Problems, name: str, share: float) -> _Solved:
+    def _solved(self, train: Train, problems: Problems, name: str, share: float) -> _Solved:
         costs = self.C * self.weights
         trial_tol = max(self.tol, _TRIAL_TOL * (0.4 if self.space.learner.linear else 1.0))
-        stages = [Stage(costs * (1 - self.held), trial_tol), Stage(costs, self.tol)]
+        stages = [Stage(costs * (1 - self.held.shares), trial_tol), Stage(costs, self.tol)]
         with self.progress.phase(name, share) as report:
-            return _Solved(*self.space.learner.train(problems, stages, report))
+            return _Solved(problems, *train(problems, stages, report))
 
     def _slopes(self, problems: Problems, trial: Separators) -> Array:
-        places = (self.held > 0)[problems.rows].nonzero()[0]
+        places = (self.held.shares > 0)[problems.rows].nonzero()[0]
         signed = problems.signs[places] * trial.margins[places]
         nodes = problems.starts.searchsorted(places, "right") - 1
-        return node_slopes(signed, self._held_weights[problems.rows[places]], nodes, len(problems))
+        unit = max(0.05, np.minimum(np.abs(trial.margins), 1).mean())
+        weights = self._held_weights[problems.rows[places]]
+        return node_slopes(signed, weights, nodes, len(problems), unit)
 
     def _in_batches(
         self, separators: Separators, rows: Array, task: Callable[[Margins, slice], Result]
@@ -108,7 +116,7 @@ class Trainer:
         return descend(self.tree, margins, part.stop - part.start, slopes, beam)
 
     def _contest(self, trial: Separators, slopes: Array | None, scale: float) -> Contest:
-        rows = self.held.nonzero()[0]
+        rows = self.held.shares.nonzero()[0]
         classes = self._classes[rows]
         beam = USUAL_BEAM._replace(list_length=min(USUAL_BEAM.list_length, self.tree.n_classes))
 
@@ -118,27 +126,32 @@ class Trainer:
         batches = self._in_batches(trial, rows, contest)
         return Contest(*map(np.concatenate, zip(*batches, strict=True)))
 
-    def _lists(self, final: Separators, slopes: Array, rows: Array) -> Array:
+    def _lists(self, final: Separators, slopes: Array, rows: Array, length: int) -> Array:
         def lists(margins: Margins, part: slice) -> Array:
-            return self._descend(margins, part, slopes, _TRAINING_BEAM).listed
+            return self._descend(margins, part, slopes, Beam(_TRAINING_WIDTH, length)).listed
 
         return np.concatenate(self._in_batches(final, rows, lists))
 
     def _rivals(self, nodes: _Solved, slopes: Array, contest: Contest) -> tuple[Rivals, Problems]:
-        """Scorers suit text, where a class has words of its own; pairs suit everything else."""
-        rows, linear = np.arange(self.weights.size), self.space.learner.linear
-        if linear and self.space.frame.sparse:
-            return choose.scorers(self._lists(nodes.final, slopes, rows), self._classes)
-        if not linear:  # Only the tree's support vectors, so the run-off needs no new kernel value.
-            used = np.zeros(rows.size, np.bool_)
-            used[nodes.trial.weights.indices] = used[nodes.final.weights.indices] = True
-            used[self.class_starts[:-1]] |= ~np.logical_or.reduceat(used, self.class_starts[:-1])
-            rows = rows[used]
+        rows = self._contenders(nodes)
+        if choose.suits_scorers(self.weights.size / self.tree.n_classes, self.space.dimensions):
+            length = max(12, 2 * self.tree.n_classes.bit_length())
+            lists = self._lists(nodes.final, slopes, rows, length)
+            return choose.scorers(lists, rows, self._classes)
         wanted = max(_LEAST_LISTS, _LISTS_PER_CLASS * self.tree.n_classes)
-        lists = self._lists(nodes.final, slopes, rows[:: max(1, rows.size // wanted)])
-        length = min(lists.shape[1], contest.listed.shape[1])
-        lists = np.vstack([lists[:, :length], contest.listed[:, :length]])
-        return choose.pairs(lists, rows, self._classes)
+        sample = rows[:: max(1, rows.size // wanted)]
+        lists = self._lists(nodes.final, slopes, sample, contest.listed.shape[1])
+        return choose.pairs(np.vstack([lists, contest.listed]), rows, self._classes)
+
+    def _contenders(self, nodes: _Solved) -> Array:
+        """The rows that rivals train on. With a kernel, the tree's support vectors are enough."""
+        used = np.full(self.weights.size, self.space.learner.linear)
+        if not self.space.learner.linear:
+            rows, signs = nodes.problems.rows, nodes.problems.signs
+            least = np.minimum(signs * nodes.final.margins, signs * nodes.trial.margins)
+            used[rows[least < 1 + 5 * self.tol]] = True
+            used[self.class_starts[:-1]] |= ~np.logical_or.reduceat(used, self.class_starts[:-1])
+        return used.nonzero()[0]
 
     def _evidence(self, rivals: Rivals, trial: Separators, contest: Contest) -> Array:
         def evidence(margins: Margins, part: slice) -> Array:
@@ -146,15 +159,19 @@ class Trainer:
             scores = contest.scores[part, : listed.shape[1]].copy()
             return rivals.evidence(margins, 0, listed, scores)
 
-        return np.concatenate(self._in_batches(trial, self.held.nonzero()[0], evidence), 1)
+        return np.concatenate(self._in_batches(trial, self.held.shares.nonzero()[0], evidence), 1)
 
     def _blend(self, contest: Contest, evidence: Array | None) -> tuple[float, Array]:
-        return fitted_blend(contest, evidence, self._held_weights[self.held > 0])
+        return fitted_blend(contest, evidence, self._held_weights[self.held.shares > 0])
 
     def _frozen(
-        self, parts: list[Separators], slopes: Array | None, runoff: Runoff | None, temperature: float
+        self,
+        parts: list[Separators],
+        slopes: Array | None,
+        runoff: Runoff | None,
+        temperature: float,
     ) -> Trained:
-        weights = parts[0].weights.followed_by(parts[1].weights) if runoff else parts[0].weights
+        weights = Csr.stacked([part.weights for part in parts])
         bias = np.concatenate([part.bias for part in parts])
         places = self.tree.first[self.tree.n_inner :][self._classes]
         functions, support = self.space.frozen(weights, bias, places)

@@ -1,0 +1,47 @@
+"""Let scikit-learn's scorers judge probabilities that have already been computed."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import check_scoring
+
+from svmtree._runtime.arrays import Array
+from svmtree._tuning.folds import Fold
+from svmtree._tuning.judging import Scorer
+
+
+class _Answered(ClassifierMixin, BaseEstimator):
+    """Stands in for a fitted candidate, on its validation rows only."""
+
+    classes_: Array
+    probabilities_: Array
+
+    def predict_proba(self, X: Any) -> Array:
+        if X.shape[0] != len(self.probabilities_):
+            raise ValueError("A scorer may ask only about the validation rows that it is given.")
+        return self.probabilities_
+
+    def predict(self, X: Any) -> Array:
+        return self.classes_[self.predict_proba(X).argmax(1)]
+
+    def decision_function(self, X: Any) -> Array:
+        logs = np.log(np.maximum(self.predict_proba(X), 1e-300))
+        return logs[:, 1] - logs[:, 0] if self.classes_.size == 2 else logs
+
+
+def scorer_of(estimator: Any, scoring: Any, weighted: bool) -> Scorer | None:
+    """A scorer sees weights only if the caller gave some; otherwise merged rows are repeated."""
+    if scoring is None:
+        return None
+    scorer = check_scoring(estimator, scoring)
+
+    def score(probabilities: Array, fold: Fold) -> float:
+        data, (rows, weights) = fold.study.data, fold.validation
+        places = np.arange(rows.size).repeat(1 if weighted else np.round(weights).astype(int))
+        answered = _Answered()
+        answered.classes_, answered.probabilities_ = data.classes, probabilities[places]
+        X, y = fold.X[rows[places]], data.classes[data.codes[rows[places]]]
+        return scorer(answered, X, y, **({"sample_weight": weights} if weighted else {}))
+
+    return score

@@ -1,0 +1,228 @@
+"""The Sequential Discriminating Tree that chooses its own settings."""
+
+import contextlib
+import math
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.model_selection import GroupKFold, check_cv
+
+from svmtree._estimators import parameters as rules
+from svmtree._estimators.base import TreeClassifier
+from svmtree._estimators.data import labelled
+from svmtree._estimators.reporting import reporting, warn_if_unconverged, with_callbacks
+from svmtree._estimators.scoring import scorer_of
+from svmtree._inputs.canonical import canonical
+from svmtree._inputs.frame import is_sparse
+from svmtree._inputs.hierarchy import grouping
+from svmtree._inputs.labelled import Labelled
+from svmtree._kernels.base import KINDS
+from svmtree._runtime.arrays import Array
+from svmtree._runtime.blas import single_threaded_blas
+from svmtree._runtime.workers import OutOfTime, Workers, thread_count
+from svmtree._training.progress import Progress
+from svmtree._training.recipe import Recipe
+from svmtree._tuning.budget import fitted_in_time
+from svmtree._tuning.candidates import KERNELS, Candidate, Family
+from svmtree._tuning.folds import Fold, Study, Validation, dealt_folds, given_folds
+from svmtree._tuning.judging import Judge
+from svmtree._tuning.metrics import METRICS, usual_metrics
+from svmtree._tuning.results import results_table
+from svmtree._tuning.search import Grid, Search
+from svmtree._tuning.widths import usual_gamma
+
+_USUAL_FOLDS = 5
+_SEARCH_SHARE = 0.6  # Of a time budget. The rest is for fitting the winner.
+_LINEAR_FROM_WIDTH = 2000  # On sparse data this wide, kernels cost much and add little.
+_RULES = {
+    "Cs": rules.some(rules.POSITIVE),
+    "gammas": rules.some(rules.POSITIVE),
+    "kernels": rules.some(rules.one_of(*KERNELS)),
+    "metrics": rules.some(rules.one_of(*METRICS)),
+    "node_kernels": rules.FLAG,
+    "time_budget": rules.POSITIVE | rules.NONE,
+    "scoring": rules.Rule(lambda v: isinstance(v, str) or callable(v), "a name, a callable")
+    | rules.NONE,
+}
+
+
+class SDTClassifierCV(TreeClassifier):
+    """An `SDTClassifier` that scales its features and chooses its kernel, gamma and C.
+
+    It needs no arguments, and takes raw numbers. Every choice is made by cross-validation on the
+    training rows.
+
+    Parameters
+    ----------
+    Cs, gammas : float or list of floats, default=None
+        The values to try; a single one fixes the setting. None searches freely. Gamma applies to
+        the scaled features.
+    kernels : {"rbf", "laplacian", "linear"} or a list of them, default=None
+        None tries all three, but only "linear" on sparse data of 2,000 features or more.
+    metrics : {"standard", "uniform", "within", "whiten", "tfidf"} or a list of them, default=None
+        How to scale the features. "standard" gives each the same spread, and "uniform" keeps their
+        proportions. For dense data, "within" equalises their spread within classes, and "whiten"
+        also undoes their correlation there. For sparse counts, "tfidf" damps them, weights rare
+        features up and gives rows unit length. None tries those that suit the data.
+    node_kernels : bool, default=False
+        Also try a tree whose nodes each choose their own C and mix of kernels, or stay linear.
+    cv : int, splitter or iterable of splits, default=None
+        As in scikit-learn; a number means stratified, shuffled folds. None is 5, of which large
+        data uses only as many as give 6,000 validation rows.
+    scoring : str or callable, default=None
+        As in scikit-learn. None reports accuracy, and chooses by the steadier Brier score.
+    time_budget : float, default=None
+        Seconds for the whole fit. The search ends early, and if even the winner cannot be fitted
+        on all rows in time, it is fitted on a sample, with a warning.
+    split, decision, hierarchy, class_weight, n_jobs, random_state, verbose
+        As in `SDTClassifier`.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        The chosen `metric`, `kernel`, `gamma`, `C` and `node_kernels`.
+    best_score_ : float
+        Their mean validation score; NaN if nothing could be validated.
+    cv_results_ : dict of arrays
+        A row for each candidate in each round. Scores compare only within a `round`.
+    best_index_ : int
+        The winner's row in `cv_results_`, or -1.
+    classes_, support_, children_, hierarchy_, optimality_gap_, n_features_in_, feature_names_in_
+        As in `SDTClassifier`.
+    """
+
+    def __init__(
+        self,
+        *,
+        Cs: float | Sequence[float] | None = None,
+        gammas: float | Sequence[float] | None = None,
+        kernels: str | Sequence[str] | None = None,
+        metrics: str | Sequence[str] | None = None,
+        node_kernels: bool = False,
+        cv: Any = None,
+        scoring: Any = None,
+        time_budget: float | None = None,
+        split: str = "margin",
+        decision: str = "runoff",
+        hierarchy: Any = None,
+        class_weight: dict[Any, float] | str | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.Cs = Cs
+        self.gammas = gammas
+        self.kernels = kernels
+        self.metrics = metrics
+        self.node_kernels = node_kernels
+        self.cv = cv
+        self.scoring = scoring
+        self.time_budget = time_budget
+        self.split = split
+        self.decision = decision
+        self.hierarchy = hierarchy
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Search, then fit the winner on all rows. Rows of one of `groups` share a fold."""
+        return self._fit(X, y, sample_weight, groups, None)
+
+    @with_callbacks
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, encode: Callable[[Array], Any] | None
+    ) -> Self:
+        started, budget = time.monotonic(), self._checked_budget()
+        self._forget()
+        whole = self._whole(labelled(self, X, y, sample_weight), encode)
+        judge = Judge(scorer_of(self, self.scoring, sample_weight is not None))
+        with reporting(self, X, y) as progress, single_threaded_blas():
+            winner = self._search(whole, judge, groups, started + _SEARCH_SHARE * budget, progress)
+            threads = thread_count(self.n_jobs)
+            trained, used = fitted_in_time(
+                whole, winner, threads, started + budget, progress.part(0.15)
+            )
+            self.classes_, self.support_ = (
+                whole.study.data.classes,
+                used.training.rows[trained.support],
+            )
+            self.best_params_, self.optimality_gap_ = winner._asdict(), float(trained.gaps.max())
+            self._model = trained.model
+        warn_if_unconverged(trained.model, trained.gaps, whole.recipe(1.0).tol, self.classes_)
+        if (n_used := used.training.rows.size) < (n_rows := whole.training.rows.size):
+            message = f"time_budget={budget:g} allowed a fit on only {n_used:,} of {n_rows:,} distinct rows."
+            warnings.warn(message, stacklevel=4)
+        return self
+
+    def _checked_budget(self) -> float:
+        rules.check_all(self, **_RULES)
+        if isinstance(self.cv, Integral):
+            rules.check("cv", self.cv, rules.Rule(lambda v: v >= 2, "at least 2 folds"))
+        return math.inf if self.time_budget is None else self.time_budget
+
+    def _whole(self, data: Labelled, encode: Callable[[Array], Any] | None) -> Fold:
+        seed = rules.seed_of(self.random_state)
+
+        def recipe_for(present: Array) -> Recipe:
+            absent = [*data.absent.tolist(), *data.classes[~present].tolist()]
+            groups = grouping(self.hierarchy, data.classes[present].tolist(), absent)
+            return Recipe(
+                1.0, groups, data.class_factors[present], self.split, self.decision, seed=seed
+            )
+
+        chosen = canonical(data.X, data.codes, data.weights, seed, None)
+        study = Study(data, is_sparse(data.X, chosen.rows), seed, recipe_for, encode)
+        nothing = Validation(np.empty(0, np.int64), np.empty(0))
+        return Fold(study, data.X, chosen, np.ones(data.classes.size, bool), nothing)
+
+    def _grid(self, whole: Fold) -> Grid:
+        sparse = whole.study.sparse
+        wide = sparse and whole.X.shape[1] >= _LINEAR_FROM_WIDTH and self.gammas is None
+        kernels = rules.listed(self.kernels) or (["linear"] if wide else KERNELS)
+        metrics = rules.listed(self.metrics) or usual_metrics(whole.X, whole.training.rows, sparse)
+        families = [Family(metric, kernel) for metric in metrics for kernel in kernels]
+        if self.metrics is None and not sparse:  # A linear function undoes any metric anyway.
+            families = [f for f in families if f.kernel != "linear" or f.metric in metrics[:2]]
+        return Grid(families, rules.listed(self.gammas), rules.listed(self.Cs), self.node_kernels)
+
+    def _folds(self, whole: Fold, groups: Any) -> Any:
+        data, cv = whole.study.data, self.cv
+        if groups is None and (cv is None or isinstance(cv, Integral)):
+            return dealt_folds(whole.study, whole.training, int(cv or _USUAL_FOLDS))
+        if cv is None or isinstance(cv, Integral):
+            cv = GroupKFold(int(cv or min(_USUAL_FOLDS, np.unique(groups).size)))
+        return given_folds(whole.study, check_cv(cv).split(data.X, data.codes, groups))
+
+    def _search(
+        self, whole: Fold, judge: Judge, groups: Any, deadline: float, progress: Progress
+    ) -> Candidate:
+        grid, folds = self._grid(whole), []
+        search = Search(folds, grid, judge, whole.study.sparse, all_folds=self.cv is not None)
+        with (
+            progress.phase("tuning", 0.85) as report,
+            contextlib.suppress(OutOfTime),
+            Workers(thread_count(self.n_jobs), deadline) as workers,
+        ):
+            for fold in filter(None, self._folds(whole, groups)):
+                workers.checkpoint()
+                folds.append(fold)
+            search.run(workers, report)
+        winner = search.winner()
+        self.cv_results_, self.best_index_ = results_table(search.rounds, winner)
+        scores = self.cv_results_["mean_test_score"]
+        self.best_score_ = float(scores[self.best_index_]) if winner else math.nan
+        return winner or _untested_guess(whole, grid)
+
+
+def _untested_guess(whole: Fold, grid: Grid) -> Candidate:
+    (metric, kernel), C = grid.families[0], float(np.median(grid.Cs or [4.0]))
+    if kernel == "linear":
+        return Candidate(metric, kernel, None, C)
+    gammas = grid.gammas or [usual_gamma(KINDS.index(kernel), whole.thinned(1000).rows(metric))]
+    return Candidate(metric, kernel, float(np.median(gammas)), C)

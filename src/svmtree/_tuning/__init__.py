@@ -1,0 +1,1 @@
+"""Choose the metric, kernel, gamma and C by cross-validation."""

@@ -1,0 +1,55 @@
+"""What is being chosen, and how a choice is fitted."""
+
+from typing import NamedTuple
+
+from svmtree._kernels.base import KINDS, Kernel
+from svmtree._runtime.workers import Workers
+from svmtree._training.progress import Progress
+from svmtree._training.space import USUAL_CACHE_BYTES, Space, kernel_space, linear_space
+from svmtree._training.trainer import Trained
+from svmtree._tuning import nodewise
+from svmtree._tuning.folds import Fold
+from svmtree._tuning.metrics import LEARNED
+
+KERNELS = ("rbf", "laplacian", "linear")
+
+
+class Family(NamedTuple):
+    metric: str
+    kernel: str
+
+
+class Candidate(NamedTuple):
+    metric: str
+    kernel: str
+    gamma: float | None  # In the metric's units. None for the linear kernel.
+    C: float
+    node_kernels: bool = False
+
+    @property
+    def family(self) -> Family:
+        return Family(self.metric, self.kernel)
+
+    def richness(self, sparse: bool) -> int:
+        """A richer candidate has to win by more than the noise."""
+        unusual = self.kernel != "linear" if sparse else self.kernel == "laplacian"
+        return unusual + 2 * (self.metric in LEARNED) + 4 * self.node_kernels
+
+
+def space_for(fold: Fold, family: Family, gamma: float | None, workers: Workers) -> Space:
+    frame, rows = fold.frame(family.metric), fold.rows(family.metric)
+    if gamma is None:
+        return linear_space(frame, rows, "auto", workers)
+    kernel = Kernel(KINDS.index(family.kernel), float(gamma))
+    return kernel_space(frame, rows, kernel, USUAL_CACHE_BYTES, workers)
+
+
+def fitted(fold: Fold, candidate: Candidate, workers: Workers, progress: Progress) -> Trained:
+    space = space_for(fold, candidate.family, candidate.gamma, workers)
+    recipe = fold.recipe(candidate.C)
+    tree = recipe.tree(space, fold.training, progress)
+    if not candidate.node_kernels:
+        return recipe.trained(space, fold.training, tree, progress)
+    costs = candidate.C * recipe.weights(fold.training)
+    space, train_nodes = nodewise.chosen(space, tree, fold.training.class_starts, costs)
+    return recipe.trained(space, fold.training, tree, progress, train_nodes)

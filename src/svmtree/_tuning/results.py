@@ -1,0 +1,34 @@
+"""The search's verdicts as a table in the style of scikit-learn's `cv_results_`."""
+
+from typing import Any
+
+import numpy as np
+
+from svmtree._tuning.candidates import Candidate
+from svmtree._tuning.judging import merit
+from svmtree._tuning.search import Round
+
+
+def results_table(rounds: list[Round], winner: Candidate | None) -> tuple[dict[str, Any], int]:
+    """The table, and the last row in which the winner appears."""
+    entries = [
+        (number, each, candidate, each.verdicts[candidate])
+        for number, each in enumerate(rounds)
+        for candidate in sorted(each.verdicts, key=lambda c: (c.family, c.gamma, c.C))
+    ]
+    scores = [[verdict.score for verdict in verdicts] for *_, verdicts in entries]
+    table: dict[str, Any] = {
+        "round": np.array([number for number, *_ in entries], int),
+        "stage": np.array([each.name for _, each, *_ in entries], str),
+        "n_rows": np.array([each.folds[0].training.rows.size for _, each, *_ in entries], int),
+        "params": [candidate._asdict() for *_, candidate, _ in entries],
+    }
+    for name, kind in zip(Candidate._fields, (str, str, float, float, bool), strict=True):
+        table[f"param_{name}"] = np.array([params[name] for params in table["params"]], kind)
+    for k in range(max(map(len, scores), default=0)):
+        table[f"split{k}_test_score"] = np.array([s[k] if k < len(s) else np.nan for s in scores])
+    table["mean_test_score"] = np.array([np.mean(each) for each in scores])
+    table["std_test_score"] = np.array([np.std(each) for each in scores])
+    table["merit"] = np.array([merit(verdicts) for *_, verdicts in entries])
+    rows = [row for row, entry in enumerate(entries) if entry[2] == winner]
+    return table, rows[-1] if rows else -1

@@ -1,0 +1,36 @@
+import os
+import subprocess
+import sys
+
+import numba
+import pytest
+
+pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
+
+HELPER = "from svmtree._runtime.jit import helper\n@helper\ndef inner():\n    return {}\n"
+CALLER = """
+from svmtree._runtime.jit import compiled
+from inner import inner
+@compiled
+def outer():
+    return inner()
+print(outer(), sum(outer.stats.cache_hits.values()))
+"""
+
+
+def run(folder):
+    env = {**os.environ, "NUMBA_CACHE_DIR": str(folder / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+    done = subprocess.run([sys.executable, folder / "outer.py"], env=env, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.decode().split()
+
+
+def test_the_cache_is_used_but_never_when_stale_or_damaged(tmp_path):
+    (tmp_path / "outer.py").write_text(CALLER)
+    (tmp_path / "inner.py").write_text(HELPER.format(1))
+    assert [run(tmp_path), run(tmp_path)] == [["1", "0"], ["1", "1"]]
+    (tmp_path / "inner.py").write_text(HELPER.format(2))
+    assert run(tmp_path) == ["2", "0"]
+    for path in (tmp_path / "cache").rglob("*.nb?"):
+        path.write_bytes(b"damaged")
+    assert run(tmp_path) == ["2", "0"]
