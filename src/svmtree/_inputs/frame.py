@@ -79,16 +79,17 @@ def is_sparse(X: Any, rows: Array) -> bool:
 
 
 def centre(X: Any, rows: Array, sparse: bool) -> Array:
-    """Near the median. Of sparse data, only columns that seem to hold no zero are moved."""
+    """Near the median. Of sparse data, only columns that lie far from zero throughout are moved."""
     sample = X[rows[:: max(1, rows.size // _MEDIAN_OF)]]
     if not sparse:
         return np.sort(dense(sample), 0)[sample.shape[0] // 2].astype(np.float64)
     sample = sp.csr_array(sample)
     full = (np.bincount(sample.indices, minlength=X.shape[1]) == sample.shape[0]).nonzero()[0]
-    if not full.size:
-        return np.zeros(1)
-    offset = np.zeros(X.shape[1])
-    offset[full] = np.sort(sample[:, full].toarray(), 0)[sample.shape[0] // 2]
+    values = np.sort(sample[:, full].toarray(), 0)
+    medians = values[len(values) // 2]
+    distant = np.abs(medians) > 10 * (values[-1] - values[0])
+    offset = np.zeros(X.shape[1] if distant.any() else 1)
+    offset[full[distant]] = medians[distant]
     return offset
 
 

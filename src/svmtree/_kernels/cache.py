@@ -14,14 +14,9 @@ from svmtree._runtime.simd import aligned_empty, padded
 from svmtree._runtime.workers import Workers
 
 # Below this cost a value is quicker to compute again than to keep.
-_CACHE_FROM_COST = 48
+CACHE_FROM_COST = 48
 # Waking a thread takes about as long as a tenth of this many multiply-adds.
 _SHARE_FROM_WORK = 2e7
-
-
-def keeps_every_row(gram: Gram, size: int, cache_bytes: int) -> bool:
-    """Whether a problem of `size` rows is cached, and never has to evict."""
-    return gram.cost >= _CACHE_FROM_COST and 4 * size * padded(size) <= cache_bytes
 
 
 class KernelMatrix:
@@ -33,7 +28,7 @@ class KernelMatrix:
         self._stride = self._columns.stride
         capacity = min(members.size, cache_bytes // (4 * self._stride))
         # A cache that holds a sliver of the rows would only ever miss.
-        useful = gram.cost >= _CACHE_FROM_COST and capacity >= max(64, members.size / 10)
+        useful = gram.cost >= CACHE_FROM_COST and capacity >= max(64, members.size / 10)
         self._cache = _RowCache(members.size, capacity, self._stride) if useful else None
 
     def block(self, places: Array) -> Array:
@@ -112,3 +107,11 @@ def add_rows(columns: Columns, rows: Array, coefs: Array, out: Array, workers: W
         shares = _shares(work, workers) if columns.divisible else 1
         add = functools.partial(columns.add_rows, rows[chunk], coefs[chunk], out)
         workers.map(add, slices(columns.stride, padded(-(-columns.stride // shares))))
+
+
+def whole_matrix(gram: Gram, workers: Workers) -> Array:
+    """Every value, with padded rows."""
+    rows = np.arange(gram.size)
+    out = aligned_empty(gram.size * padded(gram.size))
+    fill_rows(gram.columns(rows), rows, out, rows, workers)
+    return out.reshape(gram.size, -1)

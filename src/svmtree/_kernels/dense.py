@@ -84,13 +84,16 @@ def packed(Z: Array, chosen: Array) -> Array:
 
 @compiled
 def _pack(Z: Array, chosen: Array, panels: Array) -> None:
-    width = Z.shape[1]
+    width, lanes = np.uint64(Z.shape[1]), np.uint64(LANES)  # Unsigned indices need no sign check.
+    last = chosen.size - 1
     for first in range(0, chosen.size, LANES):
-        panel = panels[first * width :]
-        for lane in range(LANES):
-            row = Z[chosen[min(first + lane, chosen.size - 1)]]
-            for feature in range(width):
-                panel[feature * LANES + lane] = row[feature]
+        for lane in range(0, LANES, 4):
+            at, panel = first + lane, panels[first * Z.shape[1] + lane :]
+            a, b = Z[chosen[min(at, last)]], Z[chosen[min(at + 1, last)]]
+            c, d = Z[chosen[min(at + 2, last)]], Z[chosen[min(at + 3, last)]]
+            for f in range(width):
+                four = panel[f * lanes :]
+                four[0], four[1], four[2], four[3] = a[f], b[f], c[f], d[f]
 
 
 @helper

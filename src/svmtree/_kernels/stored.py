@@ -1,15 +1,20 @@
 """A kernel matrix that is already in memory: precomputed, or made by the user's function."""
 
+import numpy as np
+
 from svmtree._kernels.base import Columns, Gram
 from svmtree._runtime.arrays import Array
 from svmtree._runtime.jit import compiled
 
-_COST = 32.0
+
+def cost_of(matrix: Array) -> float:
+    """Picking values out of a matrix that exceeds the processor's caches is worth caching."""
+    return 32.0 if matrix.nbytes < 1 << 23 else 64.0
 
 
 class StoredColumns(Columns):
     def __init__(self, matrix: Array, chosen: Array) -> None:
-        super().__init__(chosen.size, _COST)
+        super().__init__(chosen.size, cost_of(matrix))
         self._matrix, self._chosen = matrix, chosen
 
     def fill(self, rows: Array, out: Array, slots: Array) -> None:
@@ -17,10 +22,8 @@ class StoredColumns(Columns):
 
 
 class StoredGram(Gram):
-    cost = _COST
-
     def __init__(self, matrix: Array) -> None:
-        self._matrix, self.size = matrix, len(matrix)
+        self._matrix, self.size, self.cost = matrix, len(matrix), cost_of(matrix)
 
     def columns(self, rows: Array) -> Columns:
         return StoredColumns(self._matrix, rows)
@@ -30,9 +33,12 @@ class StoredGram(Gram):
 def gather(
     matrix: Array, rows: Array, columns: Array, out: Array, slots: Array, stride: int
 ) -> None:
-    for k in range(rows.size):
-        source, target = matrix[rows[k]], out[slots[k] * stride :]
+    last = rows.size - 1
+    for k in range(0, rows.size, 2):  # Two rows share each index; the last may stand in twice.
+        a, b = matrix[rows[k]], matrix[rows[min(k + 1, last)]]
+        to_a, to_b = out[slots[k] * stride :], out[slots[min(k + 1, last)] * stride :]
         for j in range(columns.size):
-            target[j] = source[columns[j]]
+            column = np.uint64(columns[j])  # Spares a sign check.
+            to_a[j], to_b[j] = a[column], b[column]
         for j in range(columns.size, stride):
-            target[j] = 0
+            to_a[j] = to_b[j] = 0

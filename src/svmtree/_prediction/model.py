@@ -24,6 +24,11 @@ _SQUARE_OVERFLOWS = 1e150
 _MOST_SCORES = 1 << 19  # In one batch.
 
 
+def heavy_tailed(log_odds: Array) -> Array:
+    """Long odds are damped: a class far behind wins more often than a softmax would allow."""
+    return 8 * np.arcsinh(log_odds / 8)
+
+
 @dataclass(frozen=True)
 class Model:
     """`functions` holds the inner nodes' functions in node order, and then the run-off's."""
@@ -49,7 +54,7 @@ class Model:
     def log_odds(self, scores: Array) -> Array:
         """Against each row's best class."""
         rows, winners = np.arange(len(scores)), scores.argmax(1)
-        odds = (scores - scores[rows, winners][:, None]) * self.temperature
+        odds = heavy_tailed((scores - scores[rows, winners][:, None]) * self.temperature)
         np.clip(odds, _LEAST_LOG_ODDS, -_LEAST_LEAD, out=odds)
         odds[rows, winners] = 0
         return odds

@@ -48,7 +48,7 @@ class CoordinateSolver:
         w, coef, residual = self._w, self._coef, self._residual
         problem = (self._rows, self._targets, lower, upper, self._norms)
         state = (w, coef, residual, self._bias_and_sum, self._seed)
-        violation = 3 * np.sqrt(tol) if self._squared else 10 * tol
+        violation = min(6 * np.sqrt(tol), 0.3) if self._squared else 10 * tol
         visits_left, gap = _MAX_PASSES * coef.size, np.inf
         while visits_left > 0 and gap > tol:
             active = self._unsettled(lower, upper)

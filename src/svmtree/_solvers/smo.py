@@ -10,7 +10,7 @@ import itertools
 import numpy as np
 
 from svmtree._kernels.base import Gram
-from svmtree._kernels.cache import KernelMatrix, add_rows, keeps_every_row
+from svmtree._kernels.cache import CACHE_FROM_COST, KernelMatrix, add_rows
 from svmtree._runtime.arrays import Array
 from svmtree._runtime.simd import aligned_empty, padded
 from svmtree._runtime.workers import Workers
@@ -18,7 +18,8 @@ from svmtree._solvers import block
 from svmtree._solvers.base import Solution
 from svmtree._solvers.working_set import WorkingSet
 
-BLOCK_SIZE = 384
+BLOCK_SIZE = 512
+_CACHED_ROWS = 7500
 # The work limit. Well-scaled problems need under ten steps for each row.
 STEPS_PER_ROW = 4000
 # Solving a block, or the rows left by shrinking, far below the whole problem's gap is wasted.
@@ -75,8 +76,9 @@ class KernelSolver:
         size = state.coef.size
         working = WorkingSet(size, BLOCK_SIZE)
         whole = size <= BLOCK_SIZE
-        # Shrinking would drop a cache that makes every later round cheap.
-        shrinks = not whole and not keeps_every_row(self._gram, size, self._cache_bytes)
+        # Shrinking would drop a cache that makes later rounds cheap. The rule ignores the budget,
+        # which depends on the number of threads, because the solution must not.
+        shrinks = not whole and (self._gram.cost < CACHE_FROM_COST or size > _CACHED_ROWS)
         for turn in itertools.count():
             gap, bias = block.gap_and_bias(*state.arrays)
             if not gap > tol or self._steps_left <= 0:

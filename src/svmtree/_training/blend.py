@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtree._prediction.descent import Descent
+from svmtree._prediction.model import heavy_tailed
 from svmtree._runtime.arrays import Array
 
 _PATH_PRIOR = np.array([[1.0], [0.3]])  # Means, then standard deviations.
@@ -70,7 +71,26 @@ def fitted_blend(contest: Contest, evidence: Array | None, weights: Array) -> tu
     found = _most_probable(features, contest.log_counts, weights, target, prior)
     if found[0] < _LEAST_TEMPERATURE:  # The scores say next to nothing.
         return _LEAST_TEMPERATURE, prior[0, 1:] / prior[0, 0]
-    return float(found[0]), found[1:] / found[0]
+    logits = np.tensordot(found, features, 1)
+    true_logits = found[0] * contest.true_scores
+    true_logits += (
+        (logits - found[0] * contest.scores)[:, : contest.listed.shape[1]] * contest.true_places
+    ).sum(1)
+    sharpening = _sharpening(logits, true_logits, contest.log_counts, weights)
+    return float(found[0] * sharpening), found[1:] / found[0]
+
+
+def _sharpening(logits: Array, true_logits: Array, log_counts: Array, weights: Array) -> float:
+    """The factor on the temperature that makes up for the heavy tails."""
+    top = np.where(log_counts > -np.inf, logits, -np.inf).max(1)
+    behind, true_behind = np.minimum(logits - top[:, None], 0), np.minimum(true_logits - top, 0)
+    factors, losses = np.array([1.0, 1.15, 1.3]), []
+    for factor in factors:
+        totals = np.exp(heavy_tailed(factor * behind) + log_counts).sum(1)
+        loss = weights @ (np.log(totals) - heavy_tailed(factor * true_behind))
+        losses.append(loss + ((factor - 1.1) / 0.15) ** 2 / 2)
+    curvature, slope, _ = np.polyfit(factors, losses, 2)
+    return float(np.clip(-slope / (2 * max(curvature, 1e-9)), 0.9, 1.5))
 
 
 def _most_probable(

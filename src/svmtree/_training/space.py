@@ -12,6 +12,7 @@ from svmtree._inputs.checks import refuse_extreme
 from svmtree._inputs.embeddings import called
 from svmtree._inputs.frame import LARGEST, Frame
 from svmtree._kernels.base import KINDS, LAPLACIAN, POLY, Gram, Kernel
+from svmtree._kernels.cache import whole_matrix
 from svmtree._kernels.dense import DenseGram
 from svmtree._kernels.sparse import SparseGram, norms
 from svmtree._kernels.stored import StoredGram
@@ -22,8 +23,10 @@ from svmtree._prediction.functions import Expansion, Functions
 from svmtree._runtime.arrays import Array, owners, slices
 from svmtree._runtime.csr import Csr, Rows
 from svmtree._runtime.workers import Workers
+from svmtree._training.rivals import suits_scorers
 
 USUAL_CACHE_BYTES = 200 << 20
+_STORE_FROM_COST = 100
 _LARGEST_KERNEL_VALUE = 1e30
 
 
@@ -116,7 +119,7 @@ def space_of(X: Any, chosen: Canonical, settings: KernelSettings, workers: Worke
     kernel = Kernel(kind, 1.0, float(settings.coef0), int(settings.degree))
     if kind == POLY and _overflows(kernel, rows):
         raise refuse_extreme(X, chosen.rows)
-    return kernel_space(frame, rows, kernel, settings.cache_bytes, workers)
+    return kernel_space(frame, rows, kernel, chosen, settings.cache_bytes, workers)
 
 
 def linear_space(frame: Frame, rows: Rows, loss: str, workers: Workers) -> Space:
@@ -125,9 +128,14 @@ def linear_space(frame: Frame, rows: Rows, loss: str, workers: Workers) -> Space
 
 
 def kernel_space(
-    frame: Frame, rows: Rows, kernel: Kernel, cache_bytes: int, workers: Workers
+    frame: Frame, rows: Rows, kernel: Kernel, chosen: Canonical, cache_bytes: int, workers: Workers
 ) -> Space:
-    return Space(frame, rows, KernelLearner(gram_of(kernel, rows), cache_bytes, workers), (kernel,))
+    gram, n_classes = gram_of(kernel, rows), chosen.class_starts.size - 1
+    # In small classes of wide rows nearly every row is a support vector, of several functions.
+    reused = gram.cost >= _STORE_FROM_COST and suits_scorers(gram.size / n_classes, frame.width)
+    if reused and 4 * gram.size**2 <= cache_bytes:
+        gram = StoredGram(whole_matrix(gram, workers))
+    return Space(frame, rows, KernelLearner(gram, cache_bytes, workers), (kernel,))
 
 
 def gram_of(kernel: Kernel, rows: Rows) -> Gram:

@@ -41,7 +41,7 @@ def space_for(fold: Fold, family: Family, gamma: float | None, workers: Workers)
     if gamma is None:
         return linear_space(frame, rows, "auto", workers)
     kernel = Kernel(KINDS.index(family.kernel), float(gamma))
-    return kernel_space(frame, rows, kernel, USUAL_CACHE_BYTES, workers)
+    return kernel_space(frame, rows, kernel, fold.training, USUAL_CACHE_BYTES, workers)
 
 
 def fitted(fold: Fold, candidate: Candidate, workers: Workers, progress: Progress) -> Trained:

@@ -81,7 +81,8 @@ def fold_of(study: Study, training_weights: Array, validation: Validation) -> Fo
 def dealt_folds(study: Study, whole: Canonical, count: int) -> Iterator[Fold | None]:
     """Stratified, shuffled folds that depend on neither the rows' order nor how repeats are given."""
     upto = whole.copies.cumsum()
-    for k in range(min(count, upto[-1])):
+    count = min(count, upto[-1])
+    for k in range(count):
         held = ((upto + k) // count - (upto - whole.copies + k) // count) / whole.copies
         weights = np.zeros(study.data.codes.size)
         weights[whole.rows] = whole.weights * (1 - held)

@@ -20,7 +20,7 @@ from svmtree._runtime.arrays import Array, slices
 from svmtree._runtime.csr import Csr, Rows
 from svmtree._runtime.workers import Workers
 from svmtree._training.progress import Progress
-from svmtree._training.space import Space, framed, gram_of
+from svmtree._training.space import USUAL_CACHE_BYTES, Space, framed, gram_of
 from svmtree._training.trainer import node_problems
 from svmtree._tree import Tree
 from svmtree._tuning.candidates import Family, space_for
@@ -65,7 +65,7 @@ class Screen:
             self._distances = self._all_distances()
         values = np.multiply(self._distances, np.float32(-gamma))
         np.exp(np.maximum(values, _LEAST_EXPONENT, out=values), out=values)
-        learner = KernelLearner(StoredGram(values[:n]), 0, self._workers)
+        learner = KernelLearner(StoredGram(values[:n]), USUAL_CACHE_BYTES, self._workers)
         return Space(replace(frame, sparse=False), values[:n], learner), values[n:]
 
     def _all_distances(self) -> Array:

@@ -1,0 +1,17 @@
+"""Sizes past which a file is refused, before anything large is allocated for it."""
+
+MOST_FEATURES = 1 << 25  # The highest index in sparse data.
+MOST_COLUMNS = 1_000_000  # Named ones.
+MOST_CLASSES = 100_000
+LONGEST_LINE = 64 << 20
+MOST_UNPACKED = 16 << 30
+# Real tables and models pack by less than this; only files made to exhaust memory do better.
+MOST_PACKING, PACKING_FREE_UP_TO = 400, 64 << 20
+
+
+def unpacking_fault(packed: int, unpacked: int) -> str | None:
+    if unpacked > MOST_UNPACKED:
+        return f"it unpacks to more than the limit of {MOST_UNPACKED >> 30} GiB"
+    if unpacked > max(PACKING_FREE_UP_TO, MOST_PACKING * packed):
+        return f"it unpacks to more than the limit of {MOST_PACKING} times its size"
+    return None

@@ -1,0 +1,84 @@
+"""A fitted estimator as the content of a file, and back."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from svmtree._estimators import parameters
+from svmtree._estimators.classifier import SDTClassifier
+from svmtree._estimators.tuned import SDTClassifierCV
+from svmtree._limits import MOST_FEATURES
+from svmtree._modelfile import models, values
+from svmtree._modelfile.fields import Fields, require
+from svmtree._tuning.candidates import Candidate
+
+KINDS = {kind.__name__: kind for kind in (SDTClassifier, SDTClassifierCV)}
+
+
+def described(estimator: Any) -> dict[str, Any]:
+    settings = estimator.get_params(deep=False)
+    if "cv" in settings and not np.isscalar(settings["cv"]):
+        settings["cv"] = None
+    names = getattr(estimator, "feature_names_in_", None)
+    content = {
+        "kind": type(estimator).__name__,
+        "parameters": {name: values.described_parameter(v) for name, v in settings.items()},
+        "classes": values.described_labels(estimator.classes_),
+        "n_features": estimator.n_features_in_,
+        "feature_names": None if names is None else names.tolist(),
+        "support": estimator.support_,
+        "optimality_gap": min(estimator.optimality_gap_, 1e300),
+        "model": models.described(estimator._model),
+    }
+    if isinstance(estimator, SDTClassifierCV):
+        content["tuning"] = {
+            "best_params": estimator.best_params_,
+            "best_index": estimator.best_index_,
+            "results": values.described_results(estimator.cv_results_),
+        }
+    return content
+
+
+def restored(content: Any) -> Any:
+    fields = Fields(content)
+    estimator = _unfitted(fields)
+    estimator.classes_ = values.restored_labels(fields.section("classes"))
+    estimator.n_features_in_ = fields.whole("n_features", 1, MOST_FEATURES)
+    if fields.has("feature_names"):
+        estimator.feature_names_in_ = np.array(fields.strings("feature_names"), object)
+        require(estimator.feature_names_in_.size == estimator.n_features_in_, "feature names")
+    estimator.support_ = fields.array("support", np.int64, None)
+    estimator.optimality_gap_ = fields.number("optimality_gap")
+    if isinstance(estimator, SDTClassifierCV):
+        _restore_tuning(estimator, fields.section("tuning"))
+    sizes = estimator.classes_.size, estimator.n_features_in_
+    estimator._model = models.restored(fields.section("model"), *sizes)
+    return estimator
+
+
+def _unfitted(fields: Fields) -> Any:
+    estimator = KINDS[fields.choice("kind", KINDS)]()
+    settings = {
+        n: values.restored_parameter(v) for n, v in fields.value("parameters", dict).items()
+    }
+    require(settings.keys() <= estimator.get_params(deep=False).keys(), "parameters")
+    require(parameters.RULES["n_jobs"].allows(settings.get("n_jobs")), "n_jobs")
+    vars(estimator).update(settings)
+    return estimator
+
+
+def _restore_tuning(estimator: SDTClassifierCV, fields: Fields) -> None:
+    estimator.cv_results_ = values.restored_results(fields, "results")
+    scores = estimator.cv_results_["mean_test_score"]
+    require(scores.dtype == np.float64 or not scores.size, "scores")
+    estimator.best_index_ = fields.whole("best_index", -1, scores.size - 1)
+    estimator.best_score_ = (
+        float(scores[estimator.best_index_]) if estimator.best_index_ >= 0 else math.nan
+    )
+    best = fields.section("best_params")
+    gamma = best.number("gamma") if best.has("gamma") else None
+    names = best.value("metric", str), best.value("kernel", str)
+    estimator.best_params_ = Candidate(
+        *names, gamma, best.number("C"), best.value("node_kernels", bool)
+    )._asdict()
