@@ -10,14 +10,14 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import contenders
 import numpy as np
+import suites
+from recording import seconds, taking_turns
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics import log_loss
 from sklearn.svm import SVC
 
-import contenders
-import suites
-from recording import seconds, taking_turns
 from svmtree import SDTClassifier
 from svmtree.datasets import make_planted
 

@@ -2,11 +2,10 @@
 
 import argparse
 
-import matplotlib.pyplot as plt
-import numpy as np
-
 import contenders
+import matplotlib.pyplot as plt
 import measures
+import numpy as np
 from recording import Results, figure, geometric_mean, publish, save_chart, table
 from suites import DENSE, MANY_CLASSES, TEXT
 

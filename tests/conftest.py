@@ -1,7 +1,6 @@
 import pytest
-from hypothesis import HealthCheck, settings
-
 import suites
+from hypothesis import HealthCheck, settings
 
 settings.register_profile(
     "seeded",

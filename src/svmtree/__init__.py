@@ -4,18 +4,33 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from svmtree import datasets
+    from svmtree import baselines, datasets, explain, plot
     from svmtree._estimators.classifier import SDTClassifier
+    from svmtree._estimators.table import TableClassifier
     from svmtree._estimators.tuned import SDTClassifierCV
     from svmtree._modelfile import load, save
+    from svmtree._onnx import export_onnx
 
 __version__ = "0.1.0"
-__all__ = ["SDTClassifier", "SDTClassifierCV", "datasets", "load", "save"]
+__all__ = [
+    "SDTClassifier",
+    "SDTClassifierCV",
+    "TableClassifier",
+    "baselines",
+    "datasets",
+    "explain",
+    "export_onnx",
+    "load",
+    "plot",
+    "save",
+]
 
 # Imported on first use: scikit-learn and Numba take a second, which `svmtree --help` must not.
 _HOMES = {
     "SDTClassifier": "_estimators.classifier",
     "SDTClassifierCV": "_estimators.tuned",
+    "TableClassifier": "_estimators.table",
+    "export_onnx": "_onnx",
     "load": "_modelfile",
     "save": "_modelfile",
 }

@@ -20,11 +20,48 @@ def _harmless(character: str) -> bool:
     )
 
 
-def listing(labels: Sequence[Any], most: int = 6) -> str:
-    shown = ", ".join(map(printable, labels[:most]))
-    return shown if len(labels) <= most else f"{shown} and {len(labels) - most:,} more"
+def listing(labels: Sequence[Any], most: int = 6, total: int | None = None) -> str:
+    """`total` is their number, where only the first are given."""
+    shown, rest = ", ".join(map(printable, labels[:most])), (total or len(labels)) - most
+    return f"{shown} and {rest:,} more" if rest > 0 else shown
 
 
 def counted(number: int, noun: str) -> str:
     plural = noun + ("es" if noun.endswith("s") else "s")
     return f"{number:,} {noun if number == 1 else plural}"
+
+
+def width(text: str) -> int:
+    """In terminal cells."""
+    return sum(
+        0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
+        for c in text
+    )
+
+
+def shortened(value: Any, most: int = 48) -> str:
+    """Long labels often differ only at one end, so the middle goes."""
+    text = printable(value)
+    kept = min(most, len(text))
+    while (
+        width(
+            short := text
+            if kept == len(text)
+            else f"{text[: kept // 2]}…{text[len(text) - (kept - 1) // 2 :]}"
+        )
+        > most
+    ):
+        kept -= 1
+    return short
+
+
+def aligned(rows: Sequence[Sequence[Any]], sides: str = "") -> str:
+    """A table. `sides` has ">" for each column that is set to the right."""
+    cells = [list(map(printable, row)) for row in rows]
+    widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
+
+    def padded(place: int, cell: str) -> str:
+        space = " " * (widths[place] - width(cell))
+        return space + cell if sides[place : place + 1] == ">" else cell + space
+
+    return "\n".join("  ".join(padded(*each) for each in enumerate(row)).rstrip() for row in cells)

@@ -55,6 +55,18 @@ class Tree:
         marks = (np.ones(classes.size, np.int64), classes, starts_of(self.sizes))
         return sp.csc_matrix(marks, shape=(self.n_classes, self.sizes.size)).tocsr()
 
+    def way_to(self, code: int) -> Array:
+        """The nodes from the root to a class's leaf."""
+        way = [self.n_inner + code]
+        while way[-1]:
+            way.append(self.parents[way[-1]])
+        return np.array(way[::-1])
+
+    def depth_within(self, n_nodes: int) -> int | None:
+        """The greatest depth down to which there are at most that many nodes; None if all fit."""
+        fitting = np.count_nonzero(np.bincount(self.depths).cumsum() <= n_nodes)
+        return None if self.sizes.size <= n_nodes else int(fitting) - 1
+
     def preorder(self, max_depth: int | None = None) -> Iterator[int]:
         pending = [0]
         while pending:

@@ -10,10 +10,10 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
+from samples import as_dense, blobs, documents
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics.pairwise import rbf_kernel
 
-from samples import as_dense, blobs, documents
 from svmtree import SDTClassifier
 
 KINDS = [(blobs, "rbf"), (blobs, "linear"), (documents, "linear"), (documents, "laplacian")]

@@ -1,10 +1,11 @@
 """What every fitted tree classifier can answer."""
 
+import html
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from svmtree._estimators import parameters
@@ -14,11 +15,14 @@ from svmtree._estimators.reporting import CallbackSupportMixin
 from svmtree._prediction.model import Model
 from svmtree._runtime.arrays import Array
 
+_NOTEBOOK_LINES = 64
+
 
 class TreeClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
     """All answers come from one score for each row and class, so they cannot disagree."""
 
     classes_: Array
+    n_features_in_: int
     n_jobs: int | None
     _model: Model
 
@@ -56,16 +60,8 @@ class TreeClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         A group is an array of labels, the most probable first. A sure row gets a single label.
         """
         parameters.check("confidence", confidence, parameters.SHARE)
-        model = self._fitted
-
-        def groups(scores: Array) -> Array:
-            found = np.empty(len(scores), object)
-            for row, node in enumerate(model.confident_nodes(scores, confidence)):
-                members = np.sort(model.tree.classes(node))
-                found[row] = self.classes_[members[(-scores[row, members]).argsort(kind="stable")]]
-            return found
-
-        return self._answers(X, groups).tolist()
+        groups = self._answers(X, lambda scores: self._fitted.groups(scores, confidence))
+        return [self.classes_[group] for group in groups]
 
     def decision_path(self, X: Any) -> Any:
         """A sparse (n_rows, n_nodes) matrix that marks the way to each row's predicted leaf.
@@ -92,6 +88,18 @@ class TreeClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         """The tree as nested pairs of labels, in the form that `hierarchy` takes."""
         return self._fitted.tree.nested(self.classes_.tolist())
 
+    def _repr_html_inner(self) -> str:
+        """What a notebook shows: scikit-learn's diagram, and under it the tree."""
+        diagram = estimator_html_repr(self)
+        if not self.__sklearn_is_fitted__():
+            return diagram
+        text = self.export_text(self._model.tree.depth_within(_NOTEBOOK_LINES))
+        return f'{diagram}<pre style="line-height: 1.2; overflow-x: auto">{html.escape(text)}</pre>'
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        bundle = super()._repr_mimebundle_(**options)
+        return bundle | {"text/html": self._repr_html_inner()} if "text/html" in bundle else bundle
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
@@ -107,7 +115,19 @@ class TreeClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         return self._model
 
     def _answers(self, X: Any, answer: Callable[[Array], Array]) -> Array:
-        return self._fitted.answers(features(self, X, reset=False), answer, self.n_jobs)
+        return self._fitted.answers(self._features(X), answer, self._threads)
+
+    def _features(self, X: Any) -> Any:
+        """The matrix that the model takes."""
+        return features(self, X, reset=False)
+
+    def _feature_names(self) -> list[str]:
+        names = getattr(self, "feature_names_in_", None)
+        return [f"x{k}" for k in range(self.n_features_in_)] if names is None else names.tolist()
+
+    @property
+    def _threads(self) -> int | None:
+        return self.n_jobs
 
     def _forget(self) -> None:
         """A fit that fails must not leave the old model beside the new data's width and names."""

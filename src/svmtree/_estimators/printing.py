@@ -1,9 +1,10 @@
 """The tree as text."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from svmtree._text import listing, printable
+from svmtree._text import listing, printable, shortened, width
 from svmtree._tree import Tree
 
 
@@ -18,8 +19,15 @@ def tree_text(
             lines.append(own + printable(labels[node - tree.n_inner]))
             continue
         left, right = tree.children[node].tolist()
-        sides = (listing([labels[c] for c in tree.classes(child)], 4) for child in (left, right))
+        sides = (_group(tree, labels, child) for child in (left, right))
         lines.append(f"{own}[{node}] {' | '.join(sides)}{note(node)}")
         indents[left] = below + "├── ", below + "│   "
         indents[right] = below + "└── ", below + "    "
     return "\n".join(lines)
+
+
+def _group(tree: Tree, labels: Sequence[Any], node: int) -> str:
+    """As many of the node's labels as fit about half a line."""
+    names = [shortened(labels[c], 32) for c in tree.classes(node)[:12]]
+    fitting = sum(end <= 36 for end in itertools.accumulate(width(name) + 2 for name in names))
+    return listing(names, max(1, fitting), int(tree.sizes[node]))

@@ -11,6 +11,25 @@ from sklearn.utils.validation import check_array, column_or_1d
 from svmtree._runtime.arrays import Array, slices
 
 
+class ExtremeValue(ValueError):
+    """A value of X that is missing, infinite or too large."""
+
+    def __init__(self, row: int, column: int, value: float) -> None:
+        super().__init__(row, column, value)
+        self.row, self.column, self.value = row, column, value
+
+    def __str__(self) -> str:
+        place = f"row {self.row}, column {self.column}"
+        if np.isnan(self.value):
+            return f"Input X contains NaN in {place}. Fill in or drop missing values."
+        if np.isinf(self.value):
+            return f"Input X contains infinity in {place}."
+        return (
+            f"The value {self.value:g} in {place} of X overflows the kernel. "
+            "Scale the features, or lower gamma, degree or C."
+        )
+
+
 def encoded_labels(y: Any) -> tuple[Array, Array]:
     """The sorted classes, and each row's place among them."""
     if isinstance(y, list | tuple) and any(isinstance(label, str) for label in y):
@@ -87,12 +106,5 @@ def refuse_extreme(X: Any, rows: Array | None = None) -> ValueError:
         row, column = np.unravel_index(sizes.argmax(), sizes.shape)
         if sizes[row, column] > worst[0]:
             worst = (sizes[row, column], rows[part][row], int(column))
-    value, place = X[worst[1], worst[2]], f"row {worst[1]}, column {worst[2]}"
-    if np.isnan(value):
-        return ValueError(f"Input X contains NaN in {place}. Fill in or drop missing values.")
-    if np.isinf(value):
-        return ValueError(f"Input X contains infinity in {place}.")
-    return ValueError(
-        f"The value {value:g} in {place} of X overflows the kernel. "
-        "Scale the features, or lower gamma, degree or C."
-    )
+    _, row, column = worst
+    return ExtremeValue(int(row), int(column), float(X[row, column]))

@@ -1,5 +1,6 @@
 """A fitted estimator as the content of a file, and back."""
 
+import copy
 import math
 from typing import Any
 
@@ -7,23 +8,29 @@ import numpy as np
 
 from svmtree._estimators import parameters
 from svmtree._estimators.classifier import SDTClassifier
+from svmtree._estimators.table import TableClassifier
 from svmtree._estimators.tuned import SDTClassifierCV
 from svmtree._limits import MOST_FEATURES
-from svmtree._modelfile import models, values
+from svmtree._modelfile import columns, models, values
 from svmtree._modelfile.fields import Fields, require
 from svmtree._tuning.candidates import Candidate
 
-KINDS = {kind.__name__: kind for kind in (SDTClassifier, SDTClassifierCV)}
+KINDS = {kind.__name__: kind for kind in (SDTClassifier, SDTClassifierCV, TableClassifier)}
 
 
 def described(estimator: Any) -> dict[str, Any]:
     settings = estimator.get_params(deep=False)
     if "cv" in settings and not np.isscalar(settings["cv"]):
         settings["cv"] = None
-    names = getattr(estimator, "feature_names_in_", None)
     content = {
         "kind": type(estimator).__name__,
         "parameters": {name: values.described_parameter(v) for name, v in settings.items()},
+    }
+    if isinstance(estimator, TableClassifier):
+        table = columns.described(estimator._layout, estimator._scaling)
+        return content | {"table": table, "estimator": described(estimator.estimator_)}
+    names = getattr(estimator, "feature_names_in_", None)
+    content |= {
         "classes": values.described_labels(estimator.classes_),
         "n_features": estimator.n_features_in_,
         "feature_names": None if names is None else names.tolist(),
@@ -43,6 +50,18 @@ def described(estimator: Any) -> dict[str, Any]:
 def restored(content: Any) -> Any:
     fields = Fields(content)
     estimator = _unfitted(fields)
+    if not isinstance(estimator, TableClassifier):
+        return _fitted(estimator, fields)
+    inner = _unfitted(fields.section("estimator"))
+    require(isinstance(inner, SDTClassifier | SDTClassifierCV), "estimator")
+    estimator.estimator = copy.copy(inner)
+    _fitted(inner, fields.section("estimator"))
+    return estimator._assembled(
+        inner, *columns.restored(fields.section("table"), inner.n_features_in_)
+    )
+
+
+def _fitted(estimator: Any, fields: Fields) -> Any:
     estimator.classes_ = values.restored_labels(fields.section("classes"))
     estimator.n_features_in_ = fields.whole("n_features", 1, MOST_FEATURES)
     if fields.has("feature_names"):

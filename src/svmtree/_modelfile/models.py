@@ -10,7 +10,7 @@ from svmtree._kernels.base import KINDS, Kernel
 from svmtree._limits import MOST_FEATURES
 from svmtree._modelfile.fields import Fields, csr_content, require
 from svmtree._prediction.functions import Expansion, Functions
-from svmtree._prediction.model import Model
+from svmtree._prediction.model import Model, NodeFacts
 from svmtree._prediction.runoff import Rivals, Runoff
 from svmtree._runtime.csr import Csr, Rows
 from svmtree._tree import Tree
@@ -30,6 +30,7 @@ def described(model: Model) -> dict[str, Any]:
         "slopes": model.slopes,
         "runoff": runoff and {"pairs": runoff.rivals.pairs, "blend": runoff.blend},
         "temperature": model.temperature,
+        "nodes": model.facts._asdict(),
         "precomputed_columns": model.embedding and model.embedding.support,
     }
 
@@ -61,7 +62,24 @@ def restored(fields: Fields, n_classes: int, n_features: int) -> Model:
         runoff = _runoff(fields.section("runoff"), n_classes)
         count += n_classes if runoff.rivals.pairs is None else runoff.rivals.pairs.size
     functions = _functions(fields.section("functions"), count, frame)
-    return Model(tree, frame, functions, slopes, runoff, fields.number("temperature", 0), embedding)
+    return Model(
+        tree,
+        frame,
+        functions,
+        slopes,
+        runoff,
+        fields.number("temperature", 0),
+        _facts(fields.section("nodes"), tree),
+        embedding,
+    )
+
+
+def _facts(fields: Fields, tree: Tree) -> NodeFacts:
+    rows, supports = (fields.array(name, np.int64, tree.n_inner) for name in ("rows", "supports"))
+    require(
+        ((norms := fields.array("squared_norms", np.float64, tree.n_inner)) >= 0).all(), "norms"
+    )
+    return NodeFacts(rows, supports, norms)
 
 
 def _tree(fields: Fields, n_classes: int) -> Tree:

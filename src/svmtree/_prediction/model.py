@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from svmtree._runtime.csr import Rows
 from svmtree._runtime.workers import Workers, thread_count
 from svmtree._tree import Tree
 
-_LEAST_LOG_ODDS = -200.0  # Keeps every probability above zero.
+TAIL = 8.0  # The log odds at which damping sets in.
+LEAST_LOG_ODDS = -200.0  # Keeps every probability above zero.
 _LEAST_LEAD = 1e-9  # Keeps the winner's probability the largest after rounding.
 _SQUARE_OVERFLOWS = 1e150
 _MOST_SCORES = 1 << 19  # In one batch.
@@ -26,7 +27,15 @@ _MOST_SCORES = 1 << 19  # In one batch.
 
 def heavy_tailed(log_odds: Array) -> Array:
     """Long odds are damped: a class far behind wins more often than a softmax would allow."""
-    return 8 * np.arcsinh(log_odds / 8)
+    return TAIL * np.arcsinh(log_odds / TAIL)
+
+
+class NodeFacts(NamedTuple):
+    """What training found at each inner node. Prediction needs none of it."""
+
+    rows: Array  # Distinct ones.
+    supports: Array  # Rows on or inside the margin.
+    squared_norms: Array
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,7 @@ class Model:
     slopes: Array | None  # None for greedy descent.
     runoff: Runoff | None
     temperature: float  # Turns scores into log odds.
+    facts: NodeFacts
     embedding: Precomputed | Called | None = None
 
     def answers(self, X: Any, answer: Callable[[Array], Array], n_jobs: int | None) -> Array:
@@ -46,16 +56,16 @@ class Model:
         size = min(self.functions.batch_size, max(16, _MOST_SCORES // self.tree.n_classes))
         n_batches = -(-X.shape[0] // size)
         if n_batches == 1:
-            return answer(self._scores(X, slice(0, X.shape[0])))
+            return answer(self.scores(X, slice(0, X.shape[0])))
         parts = slices(X.shape[0], -(-X.shape[0] // n_batches))
         with Workers(thread_count(n_jobs)) as workers:
-            return np.concatenate(workers.map(lambda part: answer(self._scores(X, part)), parts))
+            return np.concatenate(workers.map(lambda part: answer(self.scores(X, part)), parts))
 
     def log_odds(self, scores: Array) -> Array:
         """Against each row's best class."""
         rows, winners = np.arange(len(scores)), scores.argmax(1)
         odds = heavy_tailed((scores - scores[rows, winners][:, None]) * self.temperature)
-        np.clip(odds, _LEAST_LOG_ODDS, -_LEAST_LEAD, out=odds)
+        np.clip(odds, LEAST_LOG_ODDS, -_LEAST_LEAD, out=odds)
         odds[rows, winners] = 0
         return odds
 
@@ -67,8 +77,15 @@ class Model:
         odds = self.log_odds(scores)
         return odds - np.log(np.exp(odds).sum(1, keepdims=True))
 
-    def confident_nodes(self, scores: Array, confidence: float) -> Array:
-        """Each row's deepest node whose classes together reach the given probability."""
+    def groups(self, scores: Array, confidence: float) -> Array:
+        """The classes of each row's deepest node that is probable enough, the best first."""
+        found = np.empty(len(scores), object)
+        for row, node in enumerate(self._confident_nodes(scores, confidence)):
+            members = np.sort(self.tree.classes(node))
+            found[row] = members[(-scores[row, members]).argsort(kind="stable")]
+        return found
+
+    def _confident_nodes(self, scores: Array, confidence: float) -> Array:
         tree = self.tree
         upto = np.zeros((len(scores), tree.n_classes + 1))
         self.probabilities(scores)[:, tree.order].cumsum(1, out=upto[:, 1:])
@@ -77,8 +94,8 @@ class Model:
         reaches = (mass >= confidence) & (confidence < 1)
         return np.where(reaches, tree.depths + mass / 2, -1.0).argmax(1)
 
-    def _scores(self, X: Any, part: slice) -> Array:
-        rows = self._framed(X, part)
+    def scores(self, X: Any, part: slice) -> Array:
+        rows = self.framed(X, part)
         margins = self.functions.on(rows)
         slopes = None if self.slopes is None else writable(self.slopes)
         descent = descend(self.tree, margins, len(rows), slopes, USUAL_BEAM)
@@ -89,7 +106,7 @@ class Model:
             raise refuse_extreme(X, part.start + (~np.isfinite(scores).all(1)).nonzero()[0])
         return scores
 
-    def _framed(self, X: Any, part: slice) -> Rows:
+    def framed(self, X: Any, part: slice) -> Rows:
         batch = X if part.stop - part.start == X.shape[0] else X[part]
         if self.embedding is not None:
             if not np.isfinite(abs(batch).max()):

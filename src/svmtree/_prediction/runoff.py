@@ -10,9 +10,9 @@ from svmtree._prediction.functions import Margins
 from svmtree._runtime.arrays import Array, stable_order, writable
 from svmtree._runtime.jit import compiled
 
-_SHARPNESS = 4.0  # Of the soft minimum over a class's duels.
+SHARPNESS = 4.0  # Of the soft minimum over a class's duels.
 # A pair without a classifier gets a margin from the difference of its path scores.
-_SCORE_PER_MARGIN, _LARGEST_STAND_IN = 6.0, 1.5
+SCORE_PER_MARGIN, LARGEST_STAND_IN = 6.0, 1.5
 
 
 class Rivals(NamedTuple):
@@ -90,13 +90,13 @@ def _features(listed: Array, scores: Array, scorers: bool, found: Array, out: Ar
             for i in range(j):
                 margin = found[row, i, j] if classes[i] < classes[j] else -found[row, i, j]
                 if math.isnan(margin):
-                    margin = min((path[i] - path[j]) / _SCORE_PER_MARGIN, _LARGEST_STAND_IN)
-                odds = math.exp(_SHARPNESS * min(max(margin, -100.0), 100.0))
+                    margin = min((path[i] - path[j]) / SCORE_PER_MARGIN, LARGEST_STAND_IN)
+                odds = math.exp(SHARPNESS * min(max(margin, -100.0), 100.0))
                 evidence[i] += 1 / odds
                 evidence[j] += odds
         mass = path[0] + math.log(mass)
         for i in range(count):
-            evidence[i] = found[row, i, 0] if scorers else -math.log(1 + evidence[i]) / _SHARPNESS
+            evidence[i] = found[row, i, 0] if scorers else -math.log(1 + evidence[i]) / SHARPNESS
             out[0, row, i], out[2, row, i] = 1, path[i] - mass
 
 

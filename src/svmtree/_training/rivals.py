@@ -29,12 +29,18 @@ def pairs(lists: Array, rows: Array, classes: Array) -> tuple[Rivals, Problems]:
     # Meeting near the top of a list counts for more.
     votes = np.bincount(places, np.broadcast_to(1 / (i + j), both.shape)[both])
     keys = np.sort(keys[(-votes).argsort(kind="stable")[: _PAIRS_PER_CLASS * n_classes]])
-    starts = starts_of(np.bincount(classes[rows]))
-    members = np.column_stack(np.divmod(keys, n_classes)).ravel()
-    sizes = np.diff(starts)[members]
-    signs = np.tile([1.0, -1.0], keys.size).repeat(sizes)
-    problems = Problems(rows[ranges(starts[members], sizes)], signs, starts_of(sizes)[::2].copy())
-    return Rivals(n_classes, keys), problems
+    members, starts = (
+        np.column_stack(np.divmod(keys, n_classes)),
+        starts_of(np.bincount(classes[rows])),
+    )
+    return Rivals(n_classes, keys), pair_problems(members, rows, starts)
+
+
+def pair_problems(pairs: Array, rows: Array, class_starts: Array) -> Problems:
+    """Each pair's first class against its second. `class_starts` says where they are in `rows`."""
+    sizes = np.diff(class_starts)[members := pairs.ravel()]
+    signs = np.tile([1.0, -1.0], len(pairs)).repeat(sizes)
+    return Problems(rows[ranges(class_starts[members], sizes)], signs, starts_of(sizes)[::2].copy())
 
 
 def scorers(lists: Array, rows: Array, classes: Array) -> tuple[Rivals, Problems]:

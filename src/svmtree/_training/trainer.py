@@ -13,7 +13,7 @@ import numpy as np
 from svmtree._learners.base import Problems, Separators, Stage, Train
 from svmtree._prediction.descent import USUAL_BEAM, Beam, Descent, descend
 from svmtree._prediction.functions import Margins
-from svmtree._prediction.model import Model
+from svmtree._prediction.model import Model, NodeFacts
 from svmtree._prediction.runoff import Rivals, Runoff
 from svmtree._runtime.arrays import Array, owners, ranges, slices, starts_of
 from svmtree._runtime.csr import Csr
@@ -67,15 +67,15 @@ class Trainer:
             # A margin of m sets the two sides' scores 2m apart.
             scale = float(np.median(slopes)) / 2
             temperature, _ = self._blend(self._contest(nodes.trial, None, scale), None)
-            return self._frozen([nodes.final], None, None, temperature * scale)
+            return self._frozen([nodes], None, None, temperature * scale)
         contest = self._contest(nodes.trial, slopes, 1.0)
         if decision == "runoff":
             rivals, problems = self._rivals(nodes, slopes, contest)
         if decision == "path" or not len(problems):
-            return self._frozen([nodes.final], slopes, None, self._blend(contest, None)[0])
+            return self._frozen([nodes], slopes, None, self._blend(contest, None)[0])
         duels = self._solved(self.space.learner.train, problems, "run-off", 0.4)
         temperature, blend = self._blend(contest, self._evidence(rivals, duels.trial, contest))
-        return self._frozen([nodes.final, duels.final], slopes, Runoff(rivals, blend), temperature)
+        return self._frozen([nodes, duels], slopes, Runoff(rivals, blend), temperature)
 
     @property
     def _classes(self) -> Array:
@@ -166,17 +166,32 @@ class Trainer:
 
     def _frozen(
         self,
-        parts: list[Separators],
+        solved: list[_Solved],
         slopes: Array | None,
         runoff: Runoff | None,
         temperature: float,
     ) -> Trained:
+        parts = [each.final for each in solved]
         weights = Csr.stacked([part.weights for part in parts])
         bias = np.concatenate([part.bias for part in parts])
         places = self.tree.first[self.tree.n_inner :][self._classes]
         functions, support = self.space.frozen(weights, bias, places)
-        model = Model(self.tree, self.space.frame, functions, slopes, runoff, temperature)
+        model = Model(
+            self.tree,
+            self.space.frame,
+            functions,
+            slopes,
+            runoff,
+            temperature,
+            self._facts(solved[0]),
+        )
         return Trained(model, support, np.concatenate([part.gaps for part in parts]))
+
+    def _facts(self, nodes: _Solved) -> NodeFacts:
+        problems, final = nodes.problems, nodes.final
+        inside = problems.signs * final.margins < 1 + 5 * self.tol
+        supports = np.add.reduceat(inside, problems.starts[:-1], dtype=np.int64)
+        return NodeFacts(problems.sizes, supports, np.maximum(final.squared_norms, 0))
 
 
 def node_problems(tree: Tree, class_starts: Array) -> Problems:

@@ -1,0 +1,31 @@
+import argparse
+
+from svmtree._cli import console, flags
+
+ABOUT = "cross-validate the tree beside six other multiclass SVMs"
+EXAMPLES = ["birds.csv --target species", "tickets.jsonl --cv 3 --json"]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--kernel", choices=["rbf", "linear"], help="default: linear for text and sparse data"
+    )
+    parser.add_argument("--cv", type=flags.folds, default=5, metavar="FOLDS", help="default: 5")
+    parser.add_argument("--random-state", type=flags.whole, default=0, metavar="SEED")
+    parser.add_argument("--json", action="store_true", help="write JSON, with shares from 0 to 1")
+    flags.add_training_data(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from svmtree._views import summaries
+    from svmtree._workflows.comparing import Comparison
+
+    comparison = Comparison(
+        flags.training_data(arguments), arguments.kernel, arguments.cv, arguments.random_state
+    )
+    with console.progress_bar(arguments, "searches", comparison.n_steps) as bar:
+        results = comparison.results(bar.update)
+    if arguments.json:
+        console.print_json({"kernel": comparison.kernel, "methods": results})
+    else:
+        print(summaries.comparison(comparison.kernel, results))

@@ -1,0 +1,78 @@
+"""Messages, progress, and where results are written."""
+
+import argparse
+import contextlib
+import io
+import json
+import os
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+from svmtree._files import replacing
+from svmtree._text import printable
+
+
+def say(message: str) -> None:
+    """One line on standard error."""
+    clear = "\r\x1b[K" if sys.stderr.isatty() else ""  # A progress bar may stand on the line.
+    print(f"{clear}svmtree: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
+
+
+def print_json(content: Any) -> None:
+    print(json.dumps(content, indent=2))
+
+
+def shows_progress(arguments: argparse.Namespace) -> bool:
+    return sys.stderr.isatty() and not getattr(arguments, "quiet", False)
+
+
+@contextlib.contextmanager
+def progress_bar(
+    arguments: argparse.Namespace, unit: str, total: int | None = None
+) -> Iterator[Any]:
+    from tqdm import tqdm
+
+    with tqdm(
+        total=total, unit=f" {unit}", delay=1, leave=False, disable=not shows_progress(arguments)
+    ) as bar:
+        yield bar
+
+
+@contextlib.contextmanager
+def saying_when_compiling() -> Iterator[None]:
+    from numba.core import event
+
+    first = threading.Lock()
+
+    class Listener(event.Listener):
+        def on_start(self, _: Any) -> None:
+            if first.acquire(blocking=False):
+                say(
+                    "compiling for this processor; it takes some seconds, and is kept for later runs."
+                )
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
+
+
+@contextlib.contextmanager
+def output(path: str | None, inputs: Iterable[str], text: bool) -> Iterator[IO[Any]]:
+    """The file, or standard output for None and "-". Entering proves that it can be written."""
+    if path in (None, "-"):
+        if not text and sys.stdout.isatty():
+            raise ValueError("this output is binary, and not for a terminal. Pass -o FILE.")
+        if text and not sys.stdout.isatty() and isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
+        yield sys.stdout if text else sys.stdout.buffer
+        return
+    if os.path.isfile(path) and any(
+        os.path.exists(each) and os.path.samefile(each, path) for each in inputs
+    ):
+        raise ValueError(f"{path}: the output would overwrite an input.")
+    with replacing(path, text) as file:
+        yield file

@@ -1,0 +1,23 @@
+import argparse
+
+from svmtree._cli import console, flags
+
+ABOUT = "judge a model on labelled rows"
+EXAMPLES = ["birds.model test.csv", "birds.model test.csv --json"]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="write JSON, with shares from 0 to 1")
+    flags.add_model_and_data(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from svmtree._views import summaries
+    from svmtree._workflows.evaluating import evaluated
+
+    found = evaluated(flags.application(arguments))
+    figures = found.tally.figures(found.labels)
+    if arguments.json:
+        console.print_json(figures)
+    else:
+        print(summaries.evaluation(figures))

@@ -1,0 +1,123 @@
+"""Flags that several commands share, and the objects that they stand for."""
+
+import argparse
+import math
+from collections.abc import Callable
+from typing import Any
+
+from svmtree._cli.console import say
+
+FORMATS = ("csv", "xlsx", "parquet", "jsonl", "arff", "libsvm")
+DATA_HELP = "a table, ARFF or LIBSVM file, a folder of class folders, or - for standard input"
+
+
+def _bounded(kind: type, least: float, most: float, wording: str) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        try:
+            if least <= (value := kind(text)) <= most and math.isfinite(value):
+                return value
+        except (ValueError, OverflowError):
+            pass
+        raise argparse.ArgumentTypeError(f"must be {wording}, not {text!r}")
+
+    return parse
+
+
+positive = _bounded(float, 1e-300, math.inf, "a number above 0")
+share = _bounded(float, 1e-300, 1, "a number above 0 and at most 1")
+whole = _bounded(int, 0, math.inf, "a whole number from 0 up")
+count = _bounded(int, 1, math.inf, "a whole number from 1 up")
+folds = _bounded(int, 2, math.inf, "a whole number from 2 up")
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-q", "--quiet", action="store_true", help="no notes and no progress bar")
+    add = parser.add_argument_group(
+        "reading (each is worked out from the file unless given)"
+    ).add_argument
+    add("--format", choices=FORMATS, help="csv stands for any delimited text")
+    add("--delimiter", metavar="CHAR", help="one character, tab or space")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    add("--encoding", metavar="NAME", help="such as utf-8, cp1251 or shift_jis")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
+    add("--sheet", metavar="NAME", help="a workbook's sheet, by name or number")
+
+
+def reading(arguments: argparse.Namespace) -> Any:
+    from svmtree._datafiles.options import ReadOptions
+
+    given = {
+        name: getattr(arguments, name)
+        for name in ("format", "delimiter", "decimal", "encoding", "header", "sheet")
+    }
+    return (
+        ReadOptions(**given)
+        if arguments.quiet
+        else ReadOptions(**given, note=lambda text: say(f"note: {text}"))
+    )
+
+
+def add_training_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", nargs="+", help=DATA_HELP)
+    add = parser.add_argument_group(
+        "columns (by name or by position from 1; repeat a flag or use commas)"
+    ).add_argument
+    add(
+        "--target",
+        metavar="COLUMN",
+        help="the label (default: class, label or target, or else the last)",
+    )
+    meanings = {
+        "ignore": "leave out",
+        "numeric": "take as numbers",
+        "categorical": "take as categories",
+        "text": "take as free text",
+    }
+    for name, meaning in meanings.items():
+        add(f"--{name}", metavar="COLUMNS", action="append", default=[], help=meaning)
+    add("--weight", metavar="COLUMN", help="how many rows each row counts as")
+    add("--groups", metavar="COLUMN", help="rows that agree in it stay in one validation fold")
+    add("--dates", choices=["day-first", "month-first"], help="how to read 01/02/2024")
+    add_reading(parser)
+
+
+def training_data(arguments: argparse.Namespace) -> Any:
+    from svmtree._workflows.training import ColumnOptions, prepared
+
+    columns = ColumnOptions(**{name: getattr(arguments, name) for name in ColumnOptions._fields})
+    return prepared(arguments.data, reading(arguments), columns)
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model", metavar="MODEL", help="a file from `svmtree train` or svmtree.save"
+    )
+
+
+def add_model_and_data(parser: argparse.ArgumentParser, data_count: Any = None) -> None:
+    add_model(parser)
+    parser.add_argument("data", metavar="DATA", nargs=data_count, help=DATA_HELP)
+    parser.add_argument(
+        "--target", metavar="COLUMN", help="the label column, if not the one of training"
+    )
+    parser.add_argument(
+        "--index-base",
+        type=int,
+        choices=[0, 1],
+        default=1,
+        help="a LIBSVM file's first index, for a model fitted in Python (default: 1)",
+    )
+    add_reading(parser)
+
+
+def application(arguments: argparse.Namespace) -> Any:
+    from svmtree._modelfile import load
+    from svmtree._workflows.applying import Application
+
+    return Application(
+        load(arguments.model),
+        arguments.data,
+        reading(arguments),
+        arguments.target,
+        arguments.index_base,
+    )

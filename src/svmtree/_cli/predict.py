@@ -1,0 +1,45 @@
+import argparse
+
+from svmtree._cli import console, flags
+
+ABOUT = "write a prediction for every row, as CSV"
+EXAMPLES = [
+    "birds.model new.csv",
+    "birds.model new.xlsx --keep ring --top 3 -o predictions.csv",
+    "tickets.model - --confidence 0.9 < tickets.jsonl",
+]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_model_and_data(parser)
+    add = parser.add_argument_group("output").add_argument
+    add("-o", "--output", metavar="FILE", help="default: standard output")
+    add("--keep", metavar="COLUMNS", action="append", default=[], help="copy these, such as an id")
+    add("--probabilities", action="store_true", help="add every class's probability")
+    add("--top", type=flags.count, metavar="K", help="add the K most probable classes")
+    add(
+        "--confidence",
+        type=flags.share,
+        metavar="P",
+        help="add the tree's deepest group with probability P",
+    )
+    add(
+        "--verbatim",
+        action="store_true",
+        help="do not defuse spreadsheet formulas and terminal escapes",
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from svmtree._views.csv_output import CsvOutput
+    from svmtree._workflows.predicting import Extras, predictions
+
+    extras = Extras(*(getattr(arguments, name) for name in Extras._fields))
+    with (
+        console.output(arguments.output, [arguments.data, arguments.model], text=True) as file,
+        console.progress_bar(arguments, "rows") as bar,
+    ):
+        out = CsvOutput(file, arguments.verbatim)
+        bar.disable |= file.isatty()
+        for columns in predictions(flags.application(arguments), extras):
+            bar.update(out.write(columns))

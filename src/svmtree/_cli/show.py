@@ -1,0 +1,47 @@
+import argparse
+
+from svmtree._cli import console, flags
+
+ABOUT = "print a model's tree"
+EXAMPLES = ["birds.model", "birds.model --depth 2", "birds.model --dot | dot -Tsvg > tree.svg"]
+
+_USUAL_LINES = 200
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_model(parser)
+    parser.add_argument(
+        "--depth",
+        type=flags.whole,
+        metavar="D",
+        help=f"levels below the root (default for text: what fits {_USUAL_LINES} lines)",
+    )
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--dot", action="store_true", help="write Graphviz's DOT")
+    form.add_argument("--json", action="store_true", help="write JSON")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from svmtree._modelfile import load
+    from svmtree._views import structure
+    from svmtree._views.subject import Subject
+
+    subject, depth = Subject(load(arguments.model)), arguments.depth
+    if arguments.json:
+        nodes = sorted(node for node in subject.tree.preorder(depth) if node < subject.tree.n_inner)
+        console.print_json(
+            {
+                "classes": subject.labels,
+                "nodes": [structure.described(subject, node) for node in nodes],
+            }
+        )
+    elif arguments.dot:
+        with console.output(None, [], text=True) as out:
+            print(structure.dot(subject, depth), file=out)
+    else:
+        fitting = subject.tree.depth_within(_USUAL_LINES)
+        print(structure.text(subject, fitting if depth is None else depth))
+        if depth is None and fitting is not None:
+            console.say(
+                f"note: folded at depth {fitting} of {subject.tree.depths.max()}; --depth shows more."
+            )

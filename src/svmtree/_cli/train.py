@@ -1,0 +1,85 @@
+import argparse
+import sys
+
+from svmtree._cli import console, flags
+
+ABOUT = "tune and fit a model on labelled rows"
+EXAMPLES = [
+    "birds.csv --target species -o birds.model",
+    "tickets.jsonl --text subject,body --ignore agent --time-budget 60 -o tickets.model",
+    "data.libsvm --kernel rbf -C 8 --gamma 0.5 -o data.model",
+]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
+    flags.add_training_data(parser)
+    add = parser.add_argument_group("settings that are tuned unless given").add_argument
+    add("--kernel", choices=["rbf", "laplacian", "linear"])
+    add(
+        "--metric",
+        choices=["standard", "uniform", "within", "whiten", "tfidf"],
+        help="how features are scaled",
+    )
+    add("-C", "--C", type=flags.positive, help="the cost of a margin violation")
+    add("--gamma", type=flags.positive, help="the kernel's narrowness, on the scaled features")
+    add = parser.add_argument_group("other settings").add_argument
+    add(
+        "--decision", choices=["runoff", "path", "greedy"], default="runoff", help="default: runoff"
+    )
+    add(
+        "--split",
+        choices=["margin", "cccp", "exhaustive", "centroid", "random"],
+        default="margin",
+        help="default: margin",
+    )
+    add(
+        "--class-weight",
+        choices=["balanced"],
+        help="make rare classes count as much as common ones",
+    )
+    add("--node-kernels", action="store_true", help="also try a kernel of its own for each node")
+    add("--cv", type=flags.folds, metavar="FOLDS", help="validation folds (default: up to 5)")
+    add("--time-budget", type=flags.positive, metavar="SECONDS", help="for tuning and fitting")
+    add("--random-state", type=flags.whole, metavar="SEED")
+    add("--n-jobs", type=flags.count, metavar="THREADS", help="default: all cores")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from svmtree import _modelfile
+    from svmtree._estimators.tuned import SDTClassifierCV
+    from svmtree._views import summaries
+
+    tuned = {
+        "kernels": arguments.kernel,
+        "metrics": arguments.metric,
+        "Cs": arguments.C,
+        "gammas": arguments.gamma,
+    }
+    if arguments.gamma and not arguments.kernel:
+        tuned["kernels"] = ["rbf", "laplacian"]
+    others = (
+        "decision",
+        "split",
+        "class_weight",
+        "node_kernels",
+        "cv",
+        "time_budget",
+        "random_state",
+        "n_jobs",
+    )
+    estimator = SDTClassifierCV(**tuned, **{name: getattr(arguments, name) for name in others})
+    estimator.verbose = console.shows_progress(arguments)
+    told = sys.stderr if arguments.output == "-" else sys.stdout
+    with console.output(arguments.output, arguments.data, text=False) as file:
+        data = flags.training_data(arguments)
+        understood = summaries.understood(data.layout, data.labels)
+        if told.isatty():  # In a pipe, a reader that leaves early must not cost the model.
+            print(understood, end="\n\n", file=told, flush=True)
+        _modelfile.write(model := data.fitted(estimator), file)
+    print(
+        *[understood, ""] * (not told.isatty()),
+        summaries.chosen(model.estimator_),
+        sep="\n",
+        file=told,
+    )

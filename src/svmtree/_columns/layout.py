@@ -1,0 +1,157 @@
+"""The columns that a model was trained on: finding them in a new table, and reading them."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmtree._columns import dates, numbers
+from svmtree._columns.column import Column
+from svmtree._columns.roles import column_of
+from svmtree._columns.table import Block, Table, loose, resized
+from svmtree._runtime.arrays import Array
+from svmtree._text import listing
+
+
+class Indexed(NamedTuple):
+    """Features that go by number, as in a LIBSVM file."""
+
+    base: int
+    width: int
+
+
+class Parsed(NamedTuple):
+    numbers: Any  # Of the number columns and then the date columns, with NaN where missing.
+    counts: list[Any]  # Of each category or text column.
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`columns` has all of the training table's, in order; the label's is among the ignored."""
+
+    columns: list[Column]
+    named: bool
+    target: str | None = None
+    indexed: Indexed | None = None
+    sparse: bool = False  # Whether numbers are kept sparse.
+
+    def having(self, *roles: str) -> list[Column]:
+        return [column for column in self.columns if column.role in roles]
+
+    @property
+    def used(self) -> list[Column]:
+        return self.having("number", "date", "category", "text")
+
+    @property
+    def n_numbers(self) -> int:
+        if self.indexed:
+            return self.indexed.width
+        return len(self.having("number")) + dates.N_FEATURES * len(self.having("date"))
+
+    def aligned(self, table: Table) -> Table:
+        """The table under the training table's names."""
+        if self.indexed:
+            return self._by_index(table)
+        if table.indexed:
+            table = self._with_named_block(table)
+        if self.named and table.named:
+            return self._by_name(table)
+        return table.renamed(dict(zip(table.names, self._names_by_position(table), strict=True)))
+
+    def parsed(self, table: Table) -> Parsed:
+        """The features of an aligned table."""
+        if self.indexed and table.block:
+            base, width = self.indexed
+            return Parsed(resized(table.block.matrix, base + width)[:, base:], [])
+        names = [column.name for column in self.having("number")]
+        parts = [_sparse_numbers(table, names) if self.sparse else _dense_numbers(table, names)]
+        parts += [
+            dates.features(table, column.name, column.order) for column in self.having("date")
+        ]
+        joined = (
+            sp.hstack(list(map(sp.csr_array, parts)), "csr") if self.sparse else np.hstack(parts)
+        )
+        return Parsed(joined, [column.counts(table) for column in self.having("category", "text")])
+
+    def _by_name(self, table: Table) -> Table:
+        present, known = set(table.names), {column.name for column in self.columns}
+        spare = {loose(name): name for name in table.names if name not in known}
+        absent = [column.name for column in self.columns if column.name not in present]
+        renames = {spare[loose(name)]: name for name in absent if loose(name) in spare}
+        present.update(renames.values())
+        if lacking := [column.name for column in self.used if column.name not in present]:
+            raise table.fault(f"the model needs columns that are missing here: {listing(lacking)}.")
+        return table.renamed(renames)
+
+    def _names_by_position(self, table: Table) -> list[str]:
+        everything = [column.name for column in self.columns]
+        unlabelled = [name for name in everything if name != self.target]
+        for names in (everything, unlabelled, [column.name for column in self.used]):
+            if len(names) == len(table.names):
+                return names
+        raise table.fault(
+            f"there are {len(table.names)} columns, but the model was trained on {len(unlabelled)} "
+            "besides the label, and without names on both sides they go by position."
+        )
+
+    def _with_named_block(self, table: Table) -> Table:
+        if table.columns or table.block is None:
+            raise table.fault(
+                "this is a LIBSVM file, but the model was trained on a table of columns."
+            )
+        names = [str(place + 1) for place in range(table.block.matrix.shape[1])]
+        return replace(table, block=Block(table.block.matrix, names))
+
+    def _by_index(self, table: Table) -> Table:
+        base, width = self.indexed or (0, 0)
+        if table.indexed and table.columns:  # A file, whose indices count from the same base.
+            return table
+        matrix = table.block.matrix if table.indexed and table.block else None
+        if matrix is None and len(table.names) == width:
+            matrix = sp.csr_array(_dense_numbers(table, table.names))
+        if matrix is None:
+            raise table.fault(f"the model needs a LIBSVM file, or a matrix of {width} columns.")
+        shape = (len(table), matrix.shape[1] + base)
+        shifted = sp.csr_array((matrix.data, matrix.indices + base, matrix.indptr), shape)
+        return replace(table, columns={}, block=Block(shifted, None))
+
+
+def _dense_numbers(table: Table, names: list[str]) -> Array:
+    out = np.empty((len(names), len(table)))
+    for place, name in enumerate(names):
+        out[place] = numbers.checked(table, name)
+    return out.T
+
+
+def _sparse_numbers(table: Table, names: list[str]) -> Any:
+    block = table.block or Block(sp.csr_array((len(table), 0)), [])
+    apart = [name for name in names if name in table.columns]
+    places = {name: place for place, name in enumerate([*(block.names or ()), *apart])}
+    both = sp.hstack([block.matrix, sp.csr_array(_dense_numbers(table, apart))], "csr")
+    return both[:, [places[name] for name in names]]
+
+
+def layout_of(table: Table, roles: dict[str, str], date_order: str | None) -> Layout:
+    """Infer every role that `roles` does not give. The role "label" marks the target."""
+    target = next((name for name, role in roles.items() if role == "label"), None)
+    if table.indexed and table.block:
+        matrix = table.block.matrix
+        base = int(bool(table.columns) and not (matrix.indices == 0).any())
+        label = [Column(name, "ignored", "the label") for name in table.columns]
+        return Layout(label, False, target, Indexed(base, max(1, matrix.shape[1] - base)), True)
+
+    def column(name: str) -> Column:
+        if name == target:
+            return Column(name, "ignored", "the label")
+        if name in table.columns or name in roles:
+            return column_of(table, name, roles.get(name), date_order)
+        return Column(name, "number")
+
+    layout = Layout(
+        list(map(column, table.names)), table.named, target, None, table.block is not None
+    )
+    if not layout.used:
+        reasons = [f"{each.name} ({each.remark})" for each in layout.columns]
+        raise table.fault(f"no column is left to learn from: {listing(reasons)}.")
+    return layout

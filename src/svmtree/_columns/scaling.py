@@ -1,0 +1,96 @@
+"""What is learned from the training rows' values: fills, spreads, and how rare each term is."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.preprocessing import normalize
+
+from svmtree._columns import dates
+from svmtree._columns.layout import Layout, Parsed
+from svmtree._runtime.arrays import Array
+
+_DENSE_UP_TO_WIDTH = 100
+_BESIDE_TEXT = 0.5  # The length of all other columns together, beside a text's length of 1.
+_DATE_PARTS = ("", " season", " time of day", " season'", " time of day'", " weekday")
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The features are the numbers, then a flag for each that can be missing, then the counts."""
+
+    fill: Array
+    centre: Array
+    scale: Array
+    flagged: Array
+    flag_scale: float
+    count_scales: list[Array]  # Zero for a level that the training rows lack.
+
+    def applied(self, layout: Layout, parsed: Parsed) -> Any:
+        if layout.sparse:
+            parts = [parsed.numbers.copy()]
+            parts[0].data = (
+                np.nan_to_num(parts[0].data, nan=0, posinf=np.inf, neginf=-np.inf) * self.scale
+            )
+        else:
+            missing = np.isnan(parsed.numbers)
+            filled = (np.where(missing, self.fill, parsed.numbers) - self.centre) * self.scale
+            parts = [filled, missing[:, self.flagged] * self.flag_scale]
+        columns = layout.having("category", "text")
+        for column, counts, scale in zip(columns, parsed.counts, self.count_scales, strict=True):
+            weighted = counts.copy()
+            weighted.data = (1 + np.log(counts.data)) * scale[counts.indices]
+            parts.append(normalize(weighted, copy=False) if column.role == "text" else weighted)
+        if layout.sparse or (columns and sum(part.shape[1] for part in parts) > _DENSE_UP_TO_WIDTH):
+            joined = sp.hstack(list(map(sp.csr_array, parts)), "csr")
+            joined.eliminate_zeros()
+            joined.sort_indices()
+            return joined
+        return np.hstack([part.toarray() if sp.issparse(part) else part for part in parts])
+
+    def n_features(self, layout: Layout) -> int:
+        return layout.n_numbers + self.flagged.size + sum(scale.size for scale in self.count_scales)
+
+    def feature_names(self, layout: Layout) -> list[str]:
+        if layout.indexed:
+            return [f"feature {layout.indexed.base + k}" for k in range(layout.indexed.width)]
+        names = [column.name for column in layout.having("number")]
+        names += [
+            c.name + _DATE_PARTS[k] for c in layout.having("date") for k in range(dates.N_FEATURES)
+        ]
+        names += [f"{names[place]} is missing" for place in self.flagged]
+        for column in layout.having("category", "text"):
+            prefix = (
+                f"{column.name} = "
+                if column.role == "category"
+                else f"{column.name}: " * (len(layout.used) > 1)
+            )
+            names += [prefix + level for level in column.levels]
+        return names
+
+
+def scaling_of(layout: Layout, parsed: Parsed, rows: Array) -> Scaling:
+    """A table of plain numbers keeps its units, so that tuning can choose how to scale it."""
+    others = len(layout.used) - len(layout.having("text"))
+    unit = _BESIDE_TEXT / np.sqrt(max(1, others)) if layout.having("text") else 1.0
+    count_scales = []
+    for column, counts in zip(layout.having("category", "text"), parsed.counts, strict=True):
+        using = np.bincount(counts[rows].indices, minlength=counts.shape[1])
+        idf = 1 + np.log((1 + rows.size) / (1 + using))
+        count_scales.append((idf if column.role == "text" else unit) * (using > 0))
+    fill, centre, scale, flagged = np.zeros(1), np.zeros(1), np.array([unit]), np.empty(0, np.int64)
+    if not layout.sparse:
+        values = parsed.numbers[rows]
+        missing = np.isnan(values)
+        fill, flagged = np.zeros(layout.n_numbers), missing.any(0).nonzero()[0]
+        for place in (~missing.all(0)).nonzero()[0]:
+            fill[place] = np.median(values[~missing[:, place], place])
+        if flagged.size or len(layout.having("number")) < len(layout.used):
+            with np.errstate(over="ignore", invalid="ignore"):
+                spread = np.nan_to_num(np.where(missing, 0, values - fill).std(0), nan=np.inf)
+            centre, scale = (
+                fill,
+                np.divide(unit, spread, out=np.zeros(spread.size), where=spread > 1e-150),
+            )
+    return Scaling(fill, centre, scale, flagged, float(unit), count_scales)

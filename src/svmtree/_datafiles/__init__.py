@@ -1,0 +1,95 @@
+"""Read a data file of any supported format as a stream of tables, a bounded piece at a time."""
+
+import itertools
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from svmtree._columns.table import DataError, Table, joined, loose
+from svmtree._datafiles import arff, delimited, folder, jsonlines, libsvm, parquet, workbook
+from svmtree._datafiles.options import ReadOptions
+from svmtree._datafiles.source import Source, opened
+from svmtree._text import listing
+
+READERS: dict[str, Callable[[Source], Iterator[Table]]] = {
+    "csv": delimited.read,
+    "xlsx": workbook.read,
+    "parquet": parquet.read,
+    "jsonl": jsonlines.read,
+    "arff": arff.read,
+    "libsvm": libsvm.read,
+}
+_ENDINGS = {"tsv": "csv", "json": "jsonl", "ndjson": "jsonl", "svm": "libsvm", "svmlight": "libsvm"}
+_FOREIGN = {
+    b"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook; save it as plain .xlsx",
+    b"%PDF": "a PDF",
+}
+
+
+def pieces(path: str, options: ReadOptions) -> Iterator[Table]:
+    """`path` may be a file, a folder of class folders, or "-" for standard input."""
+    found = False
+    for table in folder.read(path, options) if os.path.isdir(path) else _from_file(path, options):
+        found = True
+        yield table
+    if not found:
+        raise DataError("standard input" if path == "-" else path, "there are no rows of data.")
+
+
+def whole(paths: Sequence[str], options: ReadOptions) -> Table:
+    """All rows of several files, under the first one's columns."""
+    tables = [joined(list(pieces(paths[0], options)))]
+    if len(paths) == 1:
+        return tables[0]
+    offset, parts = 0, []
+    for path in paths[1:]:
+        table = _like(tables[0], joined(list(pieces(path, options))))
+        offset = int(tables[-1].lines.max()) + 1
+        tables.append(replace(table, lines=table.lines + offset))
+        parts.append((table.source, offset))
+    return replace(joined(tables), parts=tuple(parts))
+
+
+def _like(first: Table, table: Table) -> Table:
+    if (first.block and (first.block.names,)) != (table.block and (table.block.names,)):
+        raise table.fault(f"its format or its sparse columns differ from those of {first.source}.")
+    if not (first.named and table.named) and len(first.names) == len(table.names):
+        return table.renamed(dict(zip(table.names, first.names, strict=True)))
+    own = {loose(name): name for name in table.columns} | {name: name for name in table.columns}
+    found = {name: own.get(name, own.get(loose(name))) for name in first.columns}
+    if lacking := [name for name, match in found.items() if match is None]:
+        raise table.fault(f"it lacks columns that {first.source} has: {listing(lacking)}.")
+    return replace(
+        table, columns={name: table.columns[match] for name, match in found.items() if match}
+    )
+
+
+def _from_file(path: str, options: ReadOptions) -> Iterator[Table]:
+    with opened(path, options) as source:
+        yield from READERS[options.format or _format_of(source)](source)
+
+
+def _format_of(source: Source) -> str:
+    start = source.start(4)
+    if start in _FOREIGN:
+        raise source.fault(f"this is {_FOREIGN[start]}.")
+    if start in (b"PK\x03\x04", b"PAR1"):
+        return "parquet" if start == b"PAR1" else "xlsx"
+    ending = Path(re.sub(r"\.(gz|bz2|xz)$", "", source.name.lower())).suffix[1:]
+    stated = _ENDINGS.get(ending, ending)
+    filled = (
+        line.strip() for line in source.lines() if line.strip() and line.lstrip()[0] not in "%#"
+    )
+    lines = list(itertools.islice(filled, 20))
+    first = lines[0][:200].lower() if lines else ""
+    if first.startswith("@relation"):
+        return "arff"
+    if re.match(r'\[?\s*\{\s*("|$)|\[$', first):
+        return "jsonl"
+    if first.startswith(("<!doctype", "<html", "<?xml")):
+        raise source.fault("this is a web page or XML, not a table.")
+    if stated in READERS:
+        return stated
+    return "libsvm" if libsvm.resembles(lines) else "csv"

@@ -1,0 +1,212 @@
+"use strict";
+const { title, settings, labels, nodes, figures, calibration } = JSON.parse(byId("data").textContent);
+const MOST_MATCHES = 12;
+const parents = new Map(nodes.flatMap((node, id) => node.children.map((child) => [child, id])));
+const shown = new Map(); // Tree items are made when first unfolded, so a large tree opens at once.
+
+function byId(id) {
+  return document.getElementById(id);
+}
+
+// Strings among the children become text nodes, never markup.
+function make(tag, className, ...children) {
+  const element = Object.assign(document.createElement(tag), { className });
+  element.append(...children);
+  return element;
+}
+
+function link(text, action) {
+  return Object.assign(make("button", "link", text), { type: "button", onclick: action });
+}
+
+const count = (value) => value.toLocaleString("en");
+const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+const percent = (share) => (share === null ? "-" : `${(100 * share).toFixed(1)}%`);
+const label = (code) => make("bdi", "", labels[code]);
+const row = (texts, numbers) =>
+  make("tr", "", ...texts.map((c) => make("td", "", c)), ...numbers.map((c) => make("td", "figure", c)));
+
+function classesUnder(id) {
+  const found = [];
+  for (const pending = [id]; pending.length; ) {
+    const next = pending.pop();
+    if (next >= nodes.length) found.push(next - nodes.length);
+    else pending.push(nodes[next].children[1], nodes[next].children[0]);
+  }
+  return found;
+}
+
+function wayTo(id) {
+  const way = [id];
+  while (parents.has(way[0])) way.unshift(parents.get(way[0]));
+  return way;
+}
+
+function group(id, className, most) {
+  const codes = classesUnder(id);
+  const names = codes.slice(0, most).flatMap((code, k) => (k ? [", ", label(code)] : [label(code)]));
+  return make("span", className, ...names, codes.length > most ? ` and ${count(codes.length - most)} more` : "");
+}
+
+function facts(id) {
+  const node = nodes[id];
+  const margin = node.margin === null ? "no margin" : `margin ${node.margin.toPrecision(3)}`;
+  const panel = make("div", "facts",
+    make("p", "", "First: ", group(node.children[0], "first", 40)),
+    make("p", "", "Second: ", group(node.children[1], "second", 40)),
+    make("p", "", `Kernel ${node.kernel}, ${margin}, ${counted(node.support_vectors, "support vector")} among ${count(node.rows)} training rows. `,
+      `Of ${counted(node.reached, "row")} that got here rightly, ${count(node.errors)} took the wrong side.`));
+  if (node.features.length) {
+    const measure = node.kernel === "linear" ? "Weight" : "Loss when shuffled";
+    const head = make("tr", "", make("th", "", "Feature"), make("th", "", "High in"), make("th", "figure", measure));
+    const rows = node.features.map(([name, importance, side]) => {
+      const which = side === "left" ? "first" : "second";
+      return row([make("bdi", "", name), make("span", which, which)], [String(importance)]);
+    });
+    panel.append(make("table", "", make("thead", "", head), make("tbody", "", ...rows)));
+  }
+  return panel;
+}
+
+function leafItem(id) {
+  const { rows, recall } = figures.classes[id - nodes.length];
+  const note = rows ? ` ${percent(recall)} of ${counted(rows, "row")} found` : " no rows here";
+  const leaf = Object.assign(make("div", "leaf", label(id - nodes.length), make("span", "quiet", note)), { tabIndex: -1 });
+  shown.set(id, leaf);
+  return make("li", "", leaf);
+}
+
+function item(id) {
+  if (id >= nodes.length) return leafItem(id);
+  const [first, second] = nodes[id].children;
+  const heading = make("summary", "", make("span", "quiet", `[${id}] `), group(first, "first", 3), " | ",
+    group(second, "second", 3), make("span", "quiet", ` ${counted(nodes[id].errors, "error")}`));
+  const details = make("details", "node", heading);
+  details.addEventListener("toggle", () => fill(id));
+  shown.set(id, details);
+  return make("li", "", details);
+}
+
+function fill(id) {
+  if (shown.has(nodes[id].children[0])) return;
+  const about = make("details", "about", make("summary", "quiet", `Details of node ${id}`));
+  about.addEventListener("toggle", () => about.append(facts(id)), { once: true });
+  shown.get(id).append(make("ul", "", make("li", "", about), ...nodes[id].children.map(item)));
+}
+
+function unfold(id) {
+  fill(id);
+  shown.get(id).open = true;
+}
+
+function reveal(id) {
+  wayTo(id).filter((each) => each < nodes.length).forEach(unfold);
+  const target = id < nodes.length ? shown.get(id).firstChild : shown.get(id);
+  document.querySelector(".marked")?.classList.remove("marked");
+  target.classList.add("marked");
+  return target;
+}
+
+function visit(id) {
+  const target = reveal(id);
+  target.focus();
+  target.scrollIntoView({ block: "center" });
+}
+
+const classLink = (code) => (code > nodes.length ? label(code) : link(label(code), () => visit(nodes.length + code)));
+
+function search() {
+  const fold = (text) => text.normalize("NFKC").toLowerCase();
+  const wanted = fold(byId("search").value.trim());
+  const matches = wanted ? classesUnder(0).filter((code) => fold(labels[code]).includes(wanted)) : [];
+  matches.sort((a, b) => labels[a].length - labels[b].length);
+  byId("found").textContent = !wanted ? "" : matches.length === 1 ? "1 class matches." : `${count(matches.length)} classes match.`;
+  byId("matches").replaceChildren(...matches.slice(0, MOST_MATCHES).map(classLink));
+  return matches;
+}
+
+function drawTree() {
+  byId("tree").append(item(0));
+  nodes.slice(0, nodes.length > 40 ? 3 : 7).forEach((_, id) => unfold(id));
+  byId("unfold").onclick = () => nodes.forEach((_, id) => unfold(id));
+  byId("fold").onclick = () => document.querySelectorAll("#tree details").forEach((each) => (each.open = false));
+  byId("search").oninput = () => {
+    const matches = search();
+    if (matches.length === 1) reveal(nodes.length + matches[0]);
+  };
+  byId("search").onkeydown = (event) => {
+    if (event.key === "Enter") search().slice(0, 1).forEach((code) => visit(nodes.length + code));
+  };
+}
+
+function drawClasses(key, direction) {
+  const value = (each) => each[key] ?? Infinity;
+  const sorted = [...figures.classes].sort((a, b) => direction * (value(a) - value(b)) || 0);
+  byId("class-rows").replaceChildren(
+    ...sorted.map((c) => row([classLink(c.label)], [count(c.rows), percent(c.precision), percent(c.recall)])));
+  for (const heading of byId("class-headings").children) {
+    heading.ariaSort = heading.dataset.key !== key ? null : direction > 0 ? "ascending" : "descending";
+  }
+}
+
+function drawClassHeadings() {
+  for (const [key, text] of Object.entries({ label: "Class", rows: "Rows", precision: "Precision", recall: "Recall" })) {
+    const heading = make("th", key === "label" ? "" : "figure",
+      link(text, () => drawClasses(key, heading.ariaSort === "ascending" ? -1 : 1)));
+    heading.dataset.key = key;
+    byId("class-headings").append(heading);
+  }
+}
+
+function drawConfusions() {
+  const rows = figures.confusions.map((each) => {
+    const [right, taken] = [each.label, each.prediction].map((code) => wayTo(nodes.length + code));
+    const parting = right.findLast((id) => taken.includes(id));
+    const where = parting === undefined ? "-" : link(String(parting), () => visit(parting));
+    return row([classLink(each.label), classLink(each.prediction)], [count(each.rows), where]);
+  });
+  byId("confusion-rows").append(...(rows.length ? rows : [row(["There are no errors.", ""], ["", ""])]));
+}
+
+function drawCalibration() {
+  const chart = byId("reliability");
+  const [x, y] = [(share) => 55 + 245 * share, (share) => 260 - 245 * share];
+  const draw = (tag, attributes, text = "") => {
+    const shape = chart.appendChild(document.createElementNS(chart.namespaceURI, tag));
+    Object.entries(attributes).forEach(([name, value]) => shape.setAttribute(name, value));
+    shape.textContent = text;
+  };
+  for (const share of [0, 0.25, 0.5, 0.75, 1]) {
+    draw("line", { x1: x(0), x2: x(1), y1: y(share), y2: y(share) });
+    draw("text", { x: x(0) - 5, y: y(share) + 4, "text-anchor": "end" }, `${100 * share}%`);
+    draw("text", { x: x(share), y: y(0) + 18, "text-anchor": "middle" }, `${100 * share}%`);
+  }
+  draw("text", { x: x(0.5), y: y(0) + 40, "text-anchor": "middle" }, "stated probability");
+  draw("text", { transform: `translate(12 ${y(0.5)}) rotate(-90)`, "text-anchor": "middle" }, "right");
+  draw("line", { class: "ideal", x1: x(0), y1: y(0), x2: x(1), y2: y(1) });
+  draw("polyline", { points: calibration.map((bin) => `${x(bin.probability)},${y(bin.accuracy)}`).join(" ") });
+  for (const bin of calibration) {
+    draw("circle", { cx: x(bin.probability), cy: y(bin.accuracy), r: 2.5 + 6 * Math.sqrt(bin.rows / figures.rows) });
+    byId("calibration-rows").append(row([], [percent(bin.probability), percent(bin.accuracy), count(bin.rows)]));
+  }
+}
+
+function drawSummary() {
+  document.title = byId("title").textContent = title;
+  byId("settings").textContent = settings;
+  const cards = {
+    Accuracy: percent(figures.accuracy),
+    "Balanced accuracy": percent(figures.balanced_accuracy),
+    "Calibration error": percent(figures.calibration_error),
+    Rows: count(figures.rows),
+    Classes: count(nodes.length + 1),
+  };
+  byId("summary").append(...Object.entries(cards).map(([k, v]) => make("div", "", make("dt", "", k), make("dd", "", v))));
+}
+
+drawSummary();
+drawTree();
+drawClassHeadings();
+drawClasses("recall", 1);
+drawConfusions();
+drawCalibration();

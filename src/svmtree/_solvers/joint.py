@@ -1,0 +1,128 @@
+"""Crammer and Singer's joint problem (JMLR 2001), the one solver here that sees many classes.
+
+    minimise  1/2 sum_m |w_m|^2  +  sum_i C_i max_m ([m != y_i] + f_m(x_i) - f_{y_i}(x_i))
+
+Every row has a constant feature of 1. In the dual, w_m = sum_i a_im x_i, where each row's
+coefficients sum to zero, and none is above zero except a_{i, y_i} <= C_i. A step solves exactly for
+one row's coefficients. The gap is primal less dual objective, relative to the primal.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtree._runtime.arrays import Array
+from svmtree._runtime.jit import compiled, helper
+from svmtree._runtime.workers import Workers
+from svmtree._solvers.design import Design, add_row, row_dot
+
+_MAX_ROUNDS, _PASSES_PER_ROUND = 300, 20
+_SLICE_WORK = 5e7
+
+
+class JointSolution(NamedTuple):
+    weights: Array  # A row for each class.
+    bias: Array
+    gap: float
+
+
+def solve_linear(
+    design: Design, classes: Array, costs: Array, tol: float, workers: Workers
+) -> JointSolution:
+    rows, W = np.arange(classes.size), np.zeros((classes[-1] + 1, design.width + 1))
+    state = _State(classes, costs)
+    for _ in range(_MAX_ROUNDS):
+        for visits in state.visits(design.row_length * len(W), workers):
+            _linear_steps(design.arrays, design.squared_norms, state.arrays, visits, W)
+        state.scores[:] = np.transpose([design.times(rows, w, workers) + w[-1] for w in W])
+        if (gap := state.gap()) <= tol:
+            break
+    return JointSolution(W[:, :-1], W[:, -1].copy(), gap)
+
+
+def solve_kernel(
+    K: Array, classes: Array, costs: Array, tol: float, workers: Workers
+) -> JointSolution:
+    state = _State(classes, costs)
+    by_class = np.zeros(state.scores.shape[::-1])
+    for _ in range(_MAX_ROUNDS):
+        for visits in state.visits(2.0 * classes.size, workers):
+            _kernel_steps(K, state.arrays, visits, by_class)
+        state.scores[:] = by_class.T
+        if (gap := state.gap()) <= tol:
+            break
+    return JointSolution(state.coef.T, state.coef.sum(0), gap)
+
+
+class _State:
+    def __init__(self, classes: Array, costs: Array) -> None:
+        self.coef, self.scores = np.zeros((2, classes.size, classes[-1] + 1))
+        self.arrays = (classes, costs, self.coef, np.empty(classes[-1] + 1))
+        self._own, self._costs = (np.arange(classes.size), classes), costs
+        self._row_gaps, self._rng = np.ones(classes.size), np.random.default_rng(0)
+        self._passes = 1
+
+    def visits(self, work_per_visit: float, workers: Workers) -> list[Array]:
+        """A round's rows in shuffled passes: those that are off their optimum or could soon be."""
+        between = (self.coef < 0).sum(1) + (self.coef[self._own] < self._costs) > 1
+        active = (between | (self._row_gaps > 1e-9 * self._costs)).nonzero()[0]
+        visits = self._rng.permuted(np.tile(active, (self._passes, 1)), axis=1).ravel()
+        self._passes = min(self._passes + 2, _PASSES_PER_ROUND)
+        workers.checkpoint()
+        return np.array_split(visits, 1 + int(visits.size * work_per_visit / _SLICE_WORK))
+
+    def gap(self) -> float:
+        slack = self.scores + 1
+        slack[self._own] -= 1
+        losses = self._costs * (slack.max(1) - self.scores[self._own])
+        self._row_gaps = losses + (self.coef * slack).sum(1)
+        return float(self._row_gaps.sum() / ((self.coef * self.scores).sum() / 2 + losses.sum()))
+
+
+@helper
+def _step(state: tuple, i: int, curvature: float) -> None:
+    """Replace row i's scores in the scratch array by the change to its coefficients, and make it."""
+    classes, costs, coef, values = state
+    # The room under the bounds is a point on a simplex, found by Michelot's projection.
+    for m in range(values.size):
+        own = m == classes[i]
+        values[m] = costs[i] * own - coef[i, m] + (values[m] + 1 - own) / curvature
+    level, count = -np.inf, 0
+    for _ in range(values.size):
+        total, above = -costs[i], 0
+        for value in values:
+            total += value * (value > level)
+            above += value > level
+        if above == count or above == 0:
+            break
+        level, count = total / above, above
+    for m in range(values.size):
+        room = costs[i] if count == 1 and values[m] > level else max(values[m] - level, 0.0)
+        new = costs[i] * (m == classes[i]) - room
+        values[m], coef[i, m] = new - coef[i, m], new
+
+
+@compiled
+def _linear_steps(X: tuple, norms: Array, state: tuple, visits: Array, W: Array) -> None:
+    values = state[3]
+    for i in visits:
+        for m in range(values.size):
+            values[m] = row_dot(X, i, W[m]) + W[m, -1]
+        _step(state, i, norms[i] + 1)
+        for m in range(values.size):
+            if values[m] != 0:
+                add_row(X, i, values[m], W[m])
+                W[m, -1] += values[m]
+
+
+@compiled
+def _kernel_steps(K: Array, state: tuple, visits: Array, by_class: Array) -> None:
+    values = state[3]
+    for i in visits:
+        for m in range(values.size):
+            values[m] = by_class[m, i]
+        _step(state, i, K[i, i] + 1.0)
+        for m in range(values.size):
+            change, row, scores = values[m], K[i], by_class[m]
+            for j in range(scores.size if change != 0 else 0):
+                scores[j] += change * (row[j] + 1.0)

@@ -1,0 +1,84 @@
+"""A fitted classifier, as explanations and pictures need it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from svmtree._estimators.base import TreeClassifier
+from svmtree._prediction.functions import Expansion, Functions
+from svmtree._runtime.arrays import Array, slices
+from svmtree._runtime.csr import Rows
+
+
+class Subject:
+    def __init__(self, estimator: Any) -> None:
+        if not isinstance(estimator, TreeClassifier):
+            raise TypeError(
+                f"Expected one of svmtree's tree classifiers, not a {type(estimator).__name__}."
+            )
+        self.estimator, self.model = estimator, estimator._fitted
+        self.tree, self.labels = self.model.tree, estimator.classes_.tolist()
+
+    @cached_property
+    def feature_names(self) -> list[str]:
+        return self.estimator._feature_names()
+
+    def matrix(self, X: Any) -> Any:
+        return self.estimator._features(X)
+
+    def answers(self, X: Any, answer: Callable[[Array], Array]) -> Array:
+        return self.model.answers(X, answer, self.estimator._threads)
+
+    def codes(self, y: Any, X: Any) -> Array:
+        """Each label's class; `n_classes` for those that the model lacks."""
+        known = {key: code for code, label in enumerate(self.labels) for key in (str(label), label)}
+        labels = np.asarray(y, object).ravel().tolist()
+        codes = np.array(
+            [known.get(each, known.get(str(each), len(self.labels))) for each in labels]
+        )
+        if codes.size != X.shape[0]:
+            raise ValueError(f"X has {X.shape[0]} rows, but y has {codes.size} labels.")
+        if (codes == len(self.labels)).all():
+            raise ValueError(f"The model knows none of the labels in y, such as {labels[0]!r}.")
+        return codes
+
+    def checked_node(self, node: Any) -> int:
+        if not isinstance(node, Integral) or not 0 <= int(node) < self.tree.n_inner:
+            raise ValueError(
+                f"The inner nodes are numbered 0 to {self.tree.n_inner - 1}; there is no node {node!r}."
+            )
+        return int(node)
+
+    def sides(self, node: int) -> Array:
+        """+1 for each class on the node's left, -1 on its right, and 0 elsewhere and past the end."""
+        sides = np.zeros(self.tree.n_classes + 1)
+        for child, side in zip(self.tree.children[node], (1, -1), strict=True):
+            sides[self.tree.classes(child)] = side
+        return sides
+
+    def function(self, node: int) -> Functions:
+        """The node's function alone, with only the parts that it uses."""
+        functions, own = self.model.functions, slice(node, node + 1)
+        parts = (Expansion(kernel, coefs[own]) for kernel, coefs in functions.expansions)
+        expansions = tuple(part for part in parts if part.coefs.values.size)
+        linear = None if expansions or functions.linear is None else functions.linear[own]
+        if linear is None and not expansions:  # A constant.
+            expansions = (
+                Expansion(functions.expansions[0].kernel, functions.expansions[0].coefs[own]),
+            )
+        return replace(functions, bias=functions.bias[own], linear=linear, expansions=expansions)
+
+    def framed(self, X: Any) -> Rows:
+        return self.model.framed(X, slice(0, X.shape[0]))
+
+
+def margins_of(function: Functions, rows: Rows) -> Array:
+    found = np.empty(len(rows))
+    for part in slices(len(rows), function.batch_size):
+        places = np.arange(part.stop - part.start)
+        found[part] = function.on(rows[part])(np.zeros_like(places), places)
+    return found

@@ -1,0 +1,145 @@
+"""Read a file as a fitted model needs it, a piece at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmtree import _datafiles
+from svmtree._columns.column import Column
+from svmtree._columns.labels import absent_labels, usual_target
+from svmtree._columns.layout import Indexed, Layout
+from svmtree._columns.numbers import factorized, spelling_free
+from svmtree._columns.table import Table, as_text, loose
+from svmtree._datafiles.options import ReadOptions
+from svmtree._estimators.table import TableClassifier
+from svmtree._inputs.checks import canonical_sparse
+from svmtree._runtime.arrays import Array, slices
+from svmtree._workflows.training import placed
+
+UNLABELLED = -1
+_MOST_SCORES = 1 << 21  # In one piece.
+
+
+class Piece(NamedTuple):
+    table: Table  # Under the training table's names.
+    X: Any
+    target: str | None
+
+
+@dataclass(frozen=True)
+class Application:
+    model: Any
+    path: str
+    reading: ReadOptions
+    target: str | None = None
+    index_base: int = 1  # Of LIBSVM files, for a model that was not trained on one.
+
+    @property
+    def labels(self) -> list[str]:
+        return as_text(np.array(self.model.classes_.tolist())).tolist()
+
+    def pieces(self) -> Iterator[Piece]:
+        layout, warned = getattr(self.model, "_layout", None), False
+        for table in _datafiles.pieces(self.path, self._reading()):
+            layout = layout or self._plain_layout(table)
+            aligned = layout.aligned(table)
+            if not warned and (text := self._doubt(layout, table)):
+                self.reading.note(f"{table.source}: {text}")
+                warned = True
+            target = aligned.find(self.target) if self.target else layout.target
+            X = self._features(layout, aligned)
+            for part in slices(len(table), _MOST_SCORES / self.model.classes_.size):
+                yield Piece(aligned.rows(np.arange(part.start, part.stop)), X[part], target)
+
+    def answers(self, piece: Piece, answer: Callable[[Array], Array]) -> Array:
+        with placed(piece.table, self.model._feature_names):
+            return self.model._model.answers(piece.X, answer, self.model._threads)
+
+    def truth(self, piece: Piece, strangers: dict[str, int]) -> Array:
+        """Each row's class. Labels that the model lacks are numbered on from its own, in `strangers`."""
+        if piece.target not in piece.table.names or piece.target is None:
+            wanted = (
+                f"the label column {piece.target!r} is missing"
+                if piece.target
+                else "no label column was found"
+            )
+            raise piece.table.fault(f"{wanted}. Name it with --target.")
+        distinct, places = factorized(as_text(piece.table.column(piece.target)))
+        codes: dict[object, int] = {label: code for code, label in enumerate(self.labels)}
+        absent = absent_labels([*self.labels, *distinct]) - set(self.labels)
+        by_value = piece.table.indexed or self.model.classes_.dtype.kind in "biuf"
+        loosely = {spelling_free(label): code for code, label in enumerate(self.labels) if by_value}
+
+        def code(label: str) -> int:
+            known = codes.get(label, loosely.get(spelling_free(label)))
+            if known is None and label not in absent:
+                return strangers.setdefault(label, len(codes) + len(strangers))
+            return UNLABELLED if known is None else known
+
+        return np.array(list(map(code, distinct)))[places]
+
+    def _reading(self) -> ReadOptions:
+        layout = getattr(self.model, "_layout", None)
+        names = (
+            [c.name for c in layout.columns if layout.named]
+            if layout
+            else getattr(self.model, "feature_names_in_", [])
+        )
+        expected = frozenset(map(loose, [*names, *filter(None, [self.target])]))
+        return self.reading._replace(expected=expected, width=layout and len(layout.used))
+
+    def _features(self, layout: Layout, table: Table) -> Any:
+        parsed = layout.parsed(table)
+        if isinstance(self.model, TableClassifier):
+            return self.model._scaling.applied(layout, parsed)
+        return canonical_sparse(parsed.numbers) if sp.issparse(parsed.numbers) else parsed.numbers
+
+    def _doubt(self, layout: Layout, table: Table) -> str | None:
+        if layout.named and not table.named:
+            return "there is no header, so the columns are taken in the order of training."
+        if not (layout.indexed and table.block):
+            return None
+        (base, width), indices = layout.indexed, table.block.matrix.indices
+        if (indices < base).any() and not isinstance(self.model, TableClassifier):
+            raise table.fault(
+                "index 0 occurs, so the indices do not count from 1. Pass --index-base 0."
+            )
+        if (indices < base).any() or (indices >= base + width).any():
+            return f"the model knows indices {base} to {base + width - 1}; the others are ignored."
+        return None
+
+    def _plain_layout(self, table: Table) -> Layout:
+        """For a model that was fitted on a matrix in Python."""
+        width, names = self.model.n_features_in_, getattr(self.model, "feature_names_in_", None)
+        if table.indexed:
+            return Layout(
+                [Column("label", "ignored")], False, "label", Indexed(self.index_base, width), True
+            )
+        by_name = names is not None and table.named
+        features = set(self.model._feature_names()) if by_name else set()
+        spare = len(table.names) > width and set(table.columns) - features
+        target = (
+            table.find(self.target)
+            if self.target
+            else usual_target(table, features)
+            if spare
+            else None
+        )
+        used = (
+            self.model._feature_names()
+            if by_name
+            else [name for name in table.names if name != target]
+        )
+        if len(used) != width:
+            raise table.fault(
+                f"there are {len(table.names)} columns, but the model takes {width} and at most a label."
+            )
+        columns = [Column(name, "number") for name in used]
+        if target is not None:
+            columns.insert(
+                len(used) if by_name else table.names.index(target), Column(target, "ignored")
+            )
+        return Layout(columns, table.named, target, None, table.block is not None)

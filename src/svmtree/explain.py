@@ -1,0 +1,87 @@
+"""What a fitted tree has learned, and why it answers as it does.
+
+Every function takes a fitted `SDTClassifier`, `SDTClassifierCV` or `TableClassifier`, with rows in
+the form that its `predict` takes, and returns plain lists and dicts. Nodes are numbered as in the
+model's `children_` and `export_text`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from svmtree._estimators import parameters as rules
+from svmtree._views import bound, importance, structure, tracing
+from svmtree._views.subject import Subject
+
+__all__ = ["error_bound", "errors", "features", "nodes", "paths"]
+
+
+def nodes(model: Any) -> list[dict[str, Any]]:
+    """Each inner node: its `left` and `right` classes, its `children`, `depth` and `kernel`, its
+    numbers of distinct training `rows` and of `support_vectors`, and its `margin`.
+
+    The margin is 1 / |w|, in the kernel's feature space; None if the function is constant.
+    """
+    subject = Subject(model)
+    return [structure.described(subject, node) for node in range(subject.tree.n_inner)]
+
+
+def features(
+    model: Any, node: int, X: Any = None, y: Any = None, *, top: int = 10
+) -> list[dict[str, Any]]:
+    """The features or words that best tell a node's two sides apart, the strongest first.
+
+    Each has its `feature` name, its `importance`, and the `side` that its high values point to. At
+    a linear node the importance is the size of the weight on the scaled feature. At a kernel node
+    it is the rise in hinge loss when the feature is shuffled among the node's rows. Those are the
+    rows of `X` whose label, or without `y` whose prediction, lies under the node; without `X`,
+    the node's own support vectors.
+    """
+    subject = Subject(model)
+    rules.check("top", top, rules.COUNT)
+    if X is None:
+        return importance.ranked(subject, subject.checked_node(node), None, top)
+    X = subject.matrix(X)
+    classes = (
+        subject.answers(X, lambda scores: scores.argmax(1)) if y is None else subject.codes(y, X)
+    )
+    return importance.ranked(subject, subject.checked_node(node), (X, classes), top)
+
+
+def paths(model: Any, X: Any) -> list[dict[str, Any]]:
+    """For each row its `prediction` and `probability`, the `steps` to it, and the `short_list`.
+
+    A step has the `node`, the `side` taken, and the row's `margin` towards that side; a negative
+    one means that the rest of the evidence overruled the node. Each class on the short list has its
+    `path_score`, its `runoff_margin` against the others, and its final `probability`.
+    """
+    subject = Subject(model)
+    return tracing.paths(subject, subject.matrix(X))
+
+
+def errors(model: Any, X: Any, y: Any) -> list[dict[str, Any]]:
+    """Where the errors happen: for each inner `node`, the `rows` that should pass it and get as
+    far, and how many of them take the wrong side, as `errors` and its parts `to_left` and `to_right`.
+
+    Rows whose label the model lacks are left out.
+    """
+    subject = Subject(model)
+    X = subject.matrix(X)
+    predicted = subject.answers(X, lambda scores: scores.argmax(1))
+    pairs, counts = np.unique([subject.codes(y, X), predicted], axis=1, return_counts=True)
+    return tracing.errors(
+        subject.tree, dict(zip(map(tuple, pairs.T.tolist()), counts.tolist(), strict=True))
+    )
+
+
+def error_bound(model: Any, X: Any, y: Any, *, delta: float = 0.05) -> dict[str, Any]:
+    """The paper's Theorem 3 for greedy descent, given the training rows.
+
+    The result has the nodes' `margins`, the `radius` of the data, the `bound` on the error rate
+    that holds with probability 1 - `delta`, the number of `training_errors`, and a `verdict` in
+    words. The theorem assumes no training error, and a bound above 1 says nothing.
+    """
+    subject = Subject(model)
+    rules.check("delta", delta, rules.SHARE)
+    X = subject.matrix(X)
+    return bound.theorem(subject, X, subject.codes(y, X), delta)

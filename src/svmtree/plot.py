@@ -1,0 +1,11 @@
+"""Pictures of a fitted tree. They need the `plot` extra.
+
+Every function takes a fitted `SDTClassifier`, `SDTClassifierCV` or `TableClassifier`, draws on `ax`
+or else on a new figure of a suitable size, and returns the axes.
+"""
+
+from svmtree._plots.dendrogram import tree
+from svmtree._plots.regions import decision_regions
+from svmtree._plots.results import confusion_matrix, reliability, tuning_surface
+
+__all__ = ["confusion_matrix", "decision_regions", "reliability", "tree", "tuning_surface"]
