@@ -1,6 +1,11 @@
+import shlex
+import types
+
 import pytest
 import suites
 from hypothesis import HealthCheck, settings
+
+from svmtree._cli import main
 
 settings.register_profile(
     "seeded",
@@ -19,3 +24,22 @@ def public():
     if not suites.FOLDER.is_dir():
         pytest.skip("the benchmark data is absent; SVMTREE_DATA names its folder")
     return suites
+
+
+@pytest.fixture
+def shell(capsys, tmp_path, monkeypatch):
+    """Runs a command line in a scratch folder, and checks its exit code."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, code=0):
+        capsys.readouterr()
+        try:
+            found = main(shlex.split(command))
+        except SystemExit as stop:
+            found = stop.code
+        out, err = capsys.readouterr()
+        assert found == code, err
+        messages = [line for line in err.splitlines() if "compiling" not in line]
+        return types.SimpleNamespace(out=out, err="\n".join(messages))
+
+    return run

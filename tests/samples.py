@@ -32,3 +32,24 @@ def working_rows(X):
 
 def as_dense(X):
     return X.toarray() if sp.issparse(X) else X
+
+
+def birds(per_class=30, seed=0):
+    """A table with a column of every kind, as a dict of lists."""
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(np.arange(3).repeat(per_class))
+    calls = [["loud", "harsh", "caw"], ["soft", "sweet", "trill"], ["low", "hollow", "hoot"]]
+    return {
+        "ring": [f"R{number:05}" for number in rng.permutation(90_000)[: y.size]],
+        "wing": np.round(20 + 6 * y + rng.normal(size=y.size), 1).tolist(),
+        "mass": [
+            None if k % 11 == 3 else round(900 + 300 * c + 80 * rng.normal(), 1)
+            for k, c in enumerate(y)
+        ],
+        "site": rng.choice(["wood", "marsh", "Åby"], y.size).tolist(),
+        "seen": [f"2024-{rng.integers(1, 13):02}-{rng.integers(1, 29):02}" for _ in y],
+        "notes": [
+            f"a {' '.join(rng.choice(calls[c], 2))} call, heard {rng.integers(40)} times" for c in y
+        ],
+        "species": np.array(["crow", "wren", "owl"])[y].tolist(),
+    }

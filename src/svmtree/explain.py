@@ -61,7 +61,7 @@ def paths(model: Any, X: Any) -> list[dict[str, Any]]:
 
 def errors(model: Any, X: Any, y: Any) -> list[dict[str, Any]]:
     """Where the errors happen: for each inner `node`, the `rows` that should pass it and get as
-    far, and how many of them take the wrong side, as `errors` and its parts `to_left` and `to_right`.
+    far, and how many of them take the wrong side, as `errors`, `to_left` and `to_right`.
 
     Rows whose label the model lacks are left out.
     """

@@ -1,6 +1,7 @@
 """Predictions, scores, probabilities and groups agree with one another and with the truth."""
 
 import functools
+import itertools
 
 import numpy as np
 import pytest
@@ -121,7 +122,7 @@ def test_the_path_leads_from_the_root_to_the_prediction():
     for marks, label in zip(model.decision_path(X).toarray(), model.predict(X), strict=True):
         nodes = np.flatnonzero(marks)
         assert (nodes[0], nodes[-1]) == (0, 11 + label)
-        assert all(b in model.children_[a] for a, b in zip(nodes, nodes[1:], strict=False))
+        assert all(b in model.children_[a] for a, b in itertools.pairwise(nodes))
 
 
 def test_the_printed_tree_shows_labels_as_text():

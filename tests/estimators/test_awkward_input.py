@@ -80,8 +80,18 @@ def read_only(X):
 
 @pytest.mark.parametrize(
     "container",
-    [untidy, sp.coo_matrix, sp.csc_array, sp.lil_array, np.asfortranarray, read_only, np.float32]
-    + [np.ndarray.tolist, pd.DataFrame, lambda X: pl.DataFrame(X, orient="row")],
+    [
+        *(
+            untidy,
+            sp.coo_matrix,
+            sp.csc_array,
+            sp.lil_array,
+            np.asfortranarray,
+            read_only,
+            np.float32,
+        ),
+        *(np.ndarray.tolist, pd.DataFrame, lambda X: pl.DataFrame(X, orient="row")),
+    ],
 )
 @each_kind
 @pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")

@@ -48,7 +48,7 @@ class Baseline(ClassifierMixin, BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         parameters.check_all(self, kernel=parameters.one_of("rbf", "linear"))
-        vars(self).pop("classes_", None)
+        self.__dict__.pop("classes_", None)
         data, seed = labelled(self, X, y, sample_weight), parameters.seed_of(self.random_state)
         chosen = canonical(data.X, data.codes, data.weights, seed, None)
         recipe = Recipe(

@@ -65,7 +65,7 @@ class OneVsOneSVM(Baseline):
 
 
 class DAGSVM(OneVsOneSVM):
-    """One-vs-one's SVMs as a knock-out: the first and last class left meet, and the loser drops out.
+    """One-vs-one's SVMs as a knock-out: the first and last class left meet, and one drops out.
 
     A class's score is the number of rounds that it lasted.
     """

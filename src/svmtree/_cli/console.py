@@ -49,9 +49,7 @@ def saying_when_compiling() -> Iterator[None]:
     class Listener(event.Listener):
         def on_start(self, _: Any) -> None:
             if first.acquire(blocking=False):
-                say(
-                    "compiling for this processor; it takes some seconds, and is kept for later runs."
-                )
+                say("compiling for this processor; this takes some seconds, but only once.")
 
         def on_end(self, _: Any) -> None:
             pass

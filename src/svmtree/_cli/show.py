@@ -42,6 +42,4 @@ def run(arguments: argparse.Namespace) -> None:
         fitting = subject.tree.depth_within(_USUAL_LINES)
         print(structure.text(subject, fitting if depth is None else depth))
         if depth is None and fitting is not None:
-            console.say(
-                f"note: folded at depth {fitting} of {subject.tree.depths.max()}; --depth shows more."
-            )
+            console.say(f"note: folded at depth {fitting}; --depth shows more.")

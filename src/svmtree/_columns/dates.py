@@ -16,7 +16,8 @@ N_FEATURES = 6
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _NAME = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _DATE = re.compile(
-    rf"(?:[a-z]{{3,9}}, )?(\d{{1,4}}|{_NAME})(?:st|nd|rd|th)?[-/., ]{{1,2}}(\d\d?|{_NAME})(?:st|nd|rd|th)?"
+    rf"(?:[a-z]{{3,9}}, )?(\d{{1,4}}|{_NAME})(?:st|nd|rd|th)?"
+    rf"[-/., ]{{1,2}}(\d\d?|{_NAME})(?:st|nd|rd|th)?"
     r"[-/., ]{1,2}(\d{4}|\d\d?)"
     r"(?:(?:t|,? )(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?([ap]m)? ?(?:z|utc|[-+]\d\d:?\d\d)?)?"
 )

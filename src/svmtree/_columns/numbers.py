@@ -13,25 +13,8 @@ from svmtree._columns.table import Table
 from svmtree._runtime.arrays import Array
 
 # These mean "missing" among numbers. Among categories they are values like any other.
-MARKERS = frozenset(
-    [
-        "",
-        "?",
-        "na",
-        "n/a",
-        "n.a.",
-        "#n/a",
-        "<na>",
-        "nan",
-        "-nan",
-        "null",
-        "none",
-        "nil",
-        "\\n",
-        "nat",
-    ]
-    + ["-", "--", "---", ".", "\u2013", "\u2014", "missing"]
-)
+_WORDS = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "none", "nil", "missing")
+MARKERS = frozenset([*_WORDS, "", "?", "\\n", "-", "--", "---", ".", "\u2013", "\u2014"])
 
 _CURRENCY = r"[$€£¥₹₩]|USD|EUR|GBP|CHF"
 _DRESSED = re.compile(
@@ -131,8 +114,8 @@ def checked(table: Table, name: str, advice: str = "") -> Array:
     values, strays, doubtful = read(cells, table.decimal)
     if strays.size:
         others = f", nor are {strays.size - 1:,} more cells" * (strays.size > 1)
-        cause = f"{str(cells[strays[0]])[:60]!r} is not a finite number{others}. Correct or empty it{advice}."
-        raise table.fault(cause, strays[0], name)
+        cause = f"{str(cells[strays[0]])[:60]!r} is not a finite number{others}."
+        raise table.fault(f"{cause} Correct or empty it{advice}.", strays[0], name)
     if doubtful.size:
         cause = f"the comma in {cells[doubtful[0]]!r} could mark decimals or thousands."
         raise table.fault(

@@ -117,4 +117,5 @@ def _role_of_words(name: str, values: list[str], filled: int) -> str:
         and words.mean_length(values) >= (2 if unique else 3)
     ):
         return "text"
-    return "ignored" if unique else "category"
+    named_so = _ID_NAME.search(name) and len(values) > max(_ENOUGH_TO_TELL, 0.3 * filled)
+    return "ignored" if unique or named_so else "category"

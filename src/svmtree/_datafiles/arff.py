@@ -203,7 +203,8 @@ def _table(rows: list[_Row], attributes: list[_Attribute], sparse: bool, source:
 
 
 def _matrix(rows: list[_Row], places: dict[int, int], source: Source) -> sp.csr_array:
-    values, indices, sizes = [], [], []
+    indices: list[int] = []
+    values, sizes = [], []
     for line, cells, _ in rows:
         numbers = {places[k]: cell for k, cell in sorted(cells.items()) if k in places}
         try:

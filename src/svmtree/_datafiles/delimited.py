@@ -89,23 +89,19 @@ def _regularity(sample: list[str], delimiter: str, quoting: dict[str, Any]) -> f
 
 def _dialect(sample: list[str], delimiters: list[str]) -> tuple[str, dict[str, Any]]:
     best, chosen = (
-        0.5,
+        0.4,
         (delimiters[0] if len(delimiters) == 1 and delimiters != [" "] else _WHOLE_LINE, _STRICT),
     )
     for delimiter in delimiters:
-        if delimiter == " " and best > 0.8:
-            break
         # Only files with tabs are commonly written without any quoting.
         for quoting in _QUOTINGS if delimiter == "\t" else _QUOTINGS[:2]:
-            regularity = _regularity(sample, delimiter, quoting) - 0.3 * (
-                delimiter == " " and len(delimiters) > 1
-            )
-            if regularity > best or (
-                regularity == best == 0.5 and delimiter != " " and chosen[0] == _WHOLE_LINE
-            ):
-                best, chosen = regularity, (delimiter, quoting)
+            regularity = _regularity(sample, delimiter, quoting)
             if regularity == 1:
-                break
+                return delimiter, quoting
+            # Spaces are everywhere, so beside a real separator they have to fit far better.
+            regularity -= 0.3 * (delimiter == " " and len(delimiters) > 1)
+            if regularity > best:
+                best, chosen = regularity, (delimiter, quoting)
     return chosen
 
 

@@ -101,9 +101,7 @@ def _without_title(sample: list[Row], width: int, source: Source) -> list[Row]:
     if start in (len(sample), _MOST_TITLE_ROWS):
         return sample
     if start:
-        source.note(
-            f"skipped {counted(start, 'line')} above the table, which starts at line {sample[start][0]}."
-        )
+        source.note(f"skipped {counted(start, 'line')} above the table on line {sample[start][0]}.")
     return sample[start:]
 
 

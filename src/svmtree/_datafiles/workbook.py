@@ -65,9 +65,7 @@ def _sheet(workbook: Any, source: Source) -> Any:
         sheet for sheet, size in zip(visible, sizes, strict=True) if 5 * size >= max(sizes)
     )
     if sum(map(bool, sizes)) > 1:
-        source.note(
-            f"reading the sheet {chosen.title!r} of {listing(workbook.sheetnames)}. --sheet picks another."
-        )
+        source.note(f"reading the sheet {chosen.title!r} of {len(sheets)}. --sheet picks another.")
     return chosen
 
 

@@ -181,7 +181,7 @@ class SDTClassifier(TreeClassifier):
         )
 
     def _direction(self, data: Labelled) -> Any:
-        """A kernel matrix's columns move with its rows, so only their weighted sum can rank them."""
+        """A kernel matrix's columns move with its rows, so only their sum can rank the rows."""
         if self.kernel != "precomputed":
             return None
         if data.X.shape[0] != data.X.shape[1]:

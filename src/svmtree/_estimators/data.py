@@ -19,18 +19,15 @@ def features(estimator: Any, X: Any, reset: bool) -> Any:
     if plain and not reset and not named and X.shape[1] == estimator.n_features_in_:
         return X  # scikit-learn's checks would take longer than predicting a row.
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     options = {"accept_sparse": "csr", "ensure_all_finite": False, "dtype": "numeric"}
     X = validate_data(estimator, X, reset=reset, **options)
-    if X.dtype.kind not in "fiub":
-        X = X.astype(np.float64) if X.dtype.kind == "O" else _refuse_type(X)
+    if X.dtype.kind not in "fiubO":
+        raise ValueError(f"X must hold numbers, not values of type {X.dtype}.")
+    X = X.astype(np.float64) if X.dtype.kind == "O" else X
     if sp.issparse(X):
         return canonical_sparse(X if X.dtype.kind == "f" else X.astype(np.float64))
     return X
-
-
-def _refuse_type(X: Array) -> None:
-    raise ValueError(f"X must hold numbers, not values of type {X.dtype}.")
 
 
 def labelled(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Labelled:

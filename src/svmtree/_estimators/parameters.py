@@ -62,9 +62,9 @@ RULES = {
 }
 
 
-def listed(value: Any) -> list[Any] | None:
+def listed(value: Any, kind: type = str) -> list[Any] | None:
     """One value or several, as a list without repeats."""
-    return None if value is None else list(dict.fromkeys(np.atleast_1d(value).tolist()))
+    return None if value is None else list(dict.fromkeys(map(kind, np.atleast_1d(value))))
 
 
 def some(rule: Rule) -> Rule:
@@ -80,7 +80,7 @@ def check(name: str, value: Any, rule: Rule) -> None:
         raise ValueError(f"The {name!r} parameter must be {rule.wording}. Got {value!r}.")
 
 
-def check_all(estimator: Any, **own_rules: Rule) -> None:
+def check_all(estimator: Any, /, **own_rules: Rule) -> None:
     rules = RULES | own_rules
     for name, value in estimator.get_params(deep=False).items():
         if name in rules:

@@ -17,7 +17,7 @@ from svmtree._estimators.tuned import SDTClassifierCV
 from svmtree._inputs.checks import checked_weights
 from svmtree._runtime.arrays import Array
 
-_NAMES = rules.Rule(lambda v: isinstance(v, str | list | tuple), "column names")
+_NAMES = rules.Rule(lambda v: isinstance(v, str | list | tuple), "column names") | rules.NONE
 _TREES = rules.Rule(
     lambda v: isinstance(v, SDTClassifier | SDTClassifierCV), "an SDTClassifier, an SDTClassifierCV"
 )
@@ -38,7 +38,7 @@ class TableClassifier(TreeClassifier):
     estimator : SDTClassifierCV or SDTClassifier, default=None
         Fitted on the encoded columns. None is `SDTClassifierCV()`, inside whose validation folds
         the encoding is learned afresh.
-    numeric, categorical, text, ignore : column name or list of them, default=()
+    numeric, categorical, text, ignore : column name or list of them, default=None
         Overrule what a column is taken for.
     dates : {"day-first", "month-first"}, default=None
         How to read dates such as 01/02/2024, where the column itself does not show it.
@@ -59,10 +59,10 @@ class TableClassifier(TreeClassifier):
         self,
         estimator: SDTClassifier | SDTClassifierCV | None = None,
         *,
-        numeric: Sequence[str] = (),
-        categorical: Sequence[str] = (),
-        text: Sequence[str] = (),
-        ignore: Sequence[str] = (),
+        numeric: Sequence[str] | None = None,
+        categorical: Sequence[str] | None = None,
+        text: Sequence[str] | None = None,
+        ignore: Sequence[str] | None = None,
         dates: str | None = None,
     ) -> None:
         self.estimator = estimator
@@ -97,7 +97,9 @@ class TableClassifier(TreeClassifier):
             "ignored": self.ignore,
         }
         for role, names in asked.items():
-            for name in map(table.find, [names] if isinstance(names, str) else map(str, names)):
+            for name in map(
+                table.find, [names] if isinstance(names, str) else map(str, names or ())
+            ):
                 if roles.setdefault(name, role) != role:
                     raise table.fault(f"column {name!r} cannot be both {roles[name]} and {role}.")
         return layout_of(table, roles, self.dates)

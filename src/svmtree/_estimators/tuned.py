@@ -156,7 +156,7 @@ class SDTClassifierCV(TreeClassifier):
             self._model = trained.model
         warn_if_unconverged(trained.model, trained.gaps, whole.recipe(1.0).tol, self.classes_)
         if (n_used := used.training.rows.size) < (n_rows := whole.training.rows.size):
-            message = f"time_budget={budget:g} allowed a fit on only {n_used:,} of {n_rows:,} distinct rows."
+            message = f"The time budget allowed only {n_used:,} of {n_rows:,} distinct rows."
             warnings.warn(message, stacklevel=4)
         return self
 
@@ -189,7 +189,8 @@ class SDTClassifierCV(TreeClassifier):
         families = [Family(metric, kernel) for metric in metrics for kernel in kernels]
         if self.metrics is None and not sparse:  # A linear function undoes any metric anyway.
             families = [f for f in families if f.kernel != "linear" or f.metric in metrics[:2]]
-        return Grid(families, rules.listed(self.gammas), rules.listed(self.Cs), self.node_kernels)
+        gammas, Cs = (rules.listed(each, float) for each in (self.gammas, self.Cs))
+        return Grid(families, gammas, Cs, bool(self.node_kernels))
 
     def _folds(self, whole: Fold, groups: Any) -> Any:
         data, cv = whole.study.data, self.cv
@@ -202,7 +203,8 @@ class SDTClassifierCV(TreeClassifier):
     def _search(
         self, whole: Fold, judge: Judge, groups: Any, deadline: float, progress: Progress
     ) -> Candidate:
-        grid, folds = self._grid(whole), []
+        folds: list[Fold] = []
+        grid = self._grid(whole)
         search = Search(folds, grid, judge, whole.study.sparse, all_folds=self.cv is not None)
         with (
             progress.phase("tuning", 0.85) as report,

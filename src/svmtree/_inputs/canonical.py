@@ -81,7 +81,7 @@ def _fingerprints(X: Any, direction: Array) -> tuple[Array, Array]:
         else:
             values, columns = X[part], np.empty(0)
             starts = np.arange(len(values) + 1) * X.shape[1]
-        values = np.require(values, np.float64, "CW").reshape(-1)
+        values = np.require(values, np.float64, ["C", "W"]).reshape(-1)
         rows = (values, values.view(np.uint64), columns.astype(np.uint32), starts)
         _fingerprint(*rows, direction, keys[part], hashes[part])
     return keys, hashes

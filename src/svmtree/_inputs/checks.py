@@ -105,6 +105,6 @@ def refuse_extreme(X: Any, rows: Array | None = None) -> ValueError:
         sizes[np.isnan(sizes)] = np.inf
         row, column = np.unravel_index(sizes.argmax(), sizes.shape)
         if sizes[row, column] > worst[0]:
-            worst = (sizes[row, column], rows[part][row], int(column))
+            worst = (sizes[row, column], int(rows[part][row]), int(column))
     _, row, column = worst
     return ExtremeValue(int(row), int(column), float(X[row, column]))

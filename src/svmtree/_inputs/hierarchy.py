@@ -30,18 +30,20 @@ def grouping(hierarchy: Any, labels: Sequence[Any], absent: Sequence[Any] = ()) 
         return Grouping([list(range(len(labels)))])
     codes: dict[Any, int | None] = dict.fromkeys(absent)
     codes.update((label, code) for code, label in enumerate(labels))
-    lists, members, seen, seen_lists = [hierarchy], [], set(), set()
+    members: list[list[int]] = []
+    seen: set[Any] = set()
+    lists, seen_lists = [hierarchy], set()
     for entries in lists:  # Grows as nested lists are met.
         if isinstance(entries, list) and entries and id(entries) in seen_lists:
             raise ValueError(f"hierarchy repeats the group {entries!r}.")
         seen_lists.add(id(entries))
-        members.append(group := [])
+        members.append([])
         for entry in sorted(entries, key=repr) if isinstance(entries, set | frozenset) else entries:
             if isinstance(entry, _LISTS):
-                group.append(-len(lists))
+                members[-1].append(-len(lists))
                 lists.append(entry)
             elif (code := _code(entry, codes, seen)) is not None:
-                group.append(code)
+                members[-1].append(code)
     if lacking := [label for label in labels if label not in seen]:
         raise ValueError(
             f"hierarchy lacks {len(lacking)} of the labels: {', '.join(map(repr, lacking[:10]))}. "

@@ -196,5 +196,6 @@ def _fill_blocks(
         members = rows[starts[k] : starts[k + 1]]
         stride = -(-members.size // LANES) * LANES
         _pack(X, members, panels)
-        fill_values(kernel, X, members, panels, np.int64(0), stride, out[offset:], slots, stride)
+        # A literal 0 would make Numba compile the function a second time.
+        fill_values(kernel, X, members, panels, 0 * stride, stride, out[offset:], slots, stride)
         offset += members.size * stride

@@ -104,4 +104,4 @@ class Learner(ABC):
 
     @abstractmethod
     def solver_with_mean(self, rows: Array, shares: Array, places: Array, targets: Array) -> Solver:
-        """A hinge solver whose rows are `rows[places]`; place `rows.size` is their weighted mean."""
+        """A hinge solver on the rows `rows[places]`; place `rows.size` is their weighted mean."""

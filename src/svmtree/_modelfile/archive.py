@@ -45,7 +45,7 @@ def write(content: dict[str, Any], file: IO[bytes]) -> None:
         for number, array in enumerate(arrays):
             # Packing nothing but zeros would look like an attack on the reader's memory.
             entry = _entry(
-                f"{number}.npy", array.nbytes, packed=np.count_nonzero(array) * 50 > array.size
+                f"{number}.npy", array.nbytes, packed=int(np.count_nonzero(array)) * 50 > array.size
             )
             with archive.open(entry, "w") as member:
                 npy.write_array(member, array, (1, 0), allow_pickle=False)

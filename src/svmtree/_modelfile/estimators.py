@@ -22,7 +22,7 @@ def described(estimator: Any) -> dict[str, Any]:
     settings = estimator.get_params(deep=False)
     if "cv" in settings and not np.isscalar(settings["cv"]):
         settings["cv"] = None
-    content = {
+    content: dict[str, Any] = {
         "kind": type(estimator).__name__,
         "parameters": {name: values.described_parameter(v) for name, v in settings.items()},
     }
@@ -83,7 +83,7 @@ def _unfitted(fields: Fields) -> Any:
     }
     require(settings.keys() <= estimator.get_params(deep=False).keys(), "parameters")
     require(parameters.RULES["n_jobs"].allows(settings.get("n_jobs")), "n_jobs")
-    vars(estimator).update(settings)
+    estimator.__dict__.update(settings)
     return estimator
 
 

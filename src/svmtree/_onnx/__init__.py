@@ -60,7 +60,8 @@ def _input_names(model: TreeClassifier) -> list[str]:
         return model._feature_names()
     if others := [f"{c.name} ({c.role})" for c in model._layout.having("date", "category", "text")]:
         raise ValueError(
-            f"Only models on numeric features can be exported, and this one also reads {listing(others)}. "
+            f"Only models on numeric features can be exported, and this one also reads "
+            f"{listing(others)}. "
             "Train without those columns, or deploy the model file itself."
         )
     return model._feature_names()[: model._layout.n_numbers]

@@ -7,7 +7,8 @@ from typing import Any
 from svmtree._extras import imported
 
 _WIDE_COVERAGE = re.compile(
-    r"Noto Sans( CJK SC| Arabic| Devanagari| Hebrew| Thai)?|Arial Unicode MS|PingFang SC|Hiragino Sans"
+    r"Noto Sans( CJK SC| Arabic| Devanagari| Hebrew| Thai)?|Arial Unicode MS"
+    r"|PingFang SC|Hiragino Sans"
     r"|Microsoft YaHei|Malgun Gothic|Nirmala UI|WenQuanYi (Zen|Micro) Hei"
 )
 

@@ -15,7 +15,7 @@ _INK = "#1560a8"
 
 
 def tree(model: Any, *, max_leaves: int = 40, ax: Any = None) -> Any:
-    """The tree, with its inner nodes numbered. Past `max_leaves`, the smallest groups stay folded."""
+    """The tree, with its nodes numbered. Past `max_leaves`, the smallest groups stay folded."""
     rules.check("max_leaves", max_leaves, rules.COUNT)
     subject = Subject(model)
     shape, (opened, ends) = subject.tree, _unfolded(subject.tree, max_leaves)
@@ -57,4 +57,5 @@ def _name(subject: Subject, node: int) -> str:
     classes = subject.tree.classes(node)
     if classes.size == 1:
         return shortened(subject.labels[classes[0]])
-    return f"[{node}] {listing([shortened(subject.labels[c], 26) for c in classes[:2]], 2, classes.size)}"
+    first = [shortened(subject.labels[c], 26) for c in classes[:2]]
+    return f"[{node}] {listing(first, 2, classes.size)}"

@@ -81,7 +81,7 @@ def _brief(count: int) -> str:
 
 
 def reliability(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
-    """How often the prediction is right, against the probability given to it, with standard errors."""
+    """How often the prediction is right, against its stated probability, with standard errors."""
     bins = _tally(Subject(model), X, y).calibration()
     rows, stated, right = np.array([list(each.values()) for each in bins]).T
     ax = axes(ax, 4.6, 4.6)

@@ -103,7 +103,7 @@ class Model:
         if self.runoff is not None:
             scores = self.runoff.settled(margins, self.tree.n_inner, descent)
         if not np.isfinite(scores).all():
-            raise refuse_extreme(X, part.start + (~np.isfinite(scores).all(1)).nonzero()[0])
+            raise refuse_extreme(X, part.start + np.flatnonzero(~np.isfinite(scores).all(1)))
         return scores
 
     def framed(self, X: Any, part: slice) -> Rows:

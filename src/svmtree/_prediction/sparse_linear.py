@@ -23,7 +23,7 @@ class SparseLinearTerm:
 
 
 @helper
-def _looked_up(features: Array, weights: Array, feature: int) -> float:
+def _looked_up(features: Array, weights: Array, feature: int) -> np.float32:
     at, size = 0, features.size
     while size > 1:
         half = size // 2

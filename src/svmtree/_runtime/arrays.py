@@ -43,4 +43,4 @@ def stable_order(codes: Array) -> Array:
 
 def writable(array: Array) -> Array:
     """A plain array. A read-only one, as from a memory map, would make Numba compile again."""
-    return np.require(array, requirements="CWE")
+    return np.require(array, requirements=["C", "W", "E"])

@@ -46,7 +46,7 @@ class Csr:
     @classmethod
     def from_scipy(cls, matrix: Any, dtype: Any = np.float32) -> Self:
         return cls(
-            np.require(matrix.data, dtype, "CW"),
+            np.require(matrix.data, dtype, ["C", "W"]),
             matrix.indices.astype(np.uint32),
             matrix.indptr.astype(np.int64),
             matrix.shape[1],

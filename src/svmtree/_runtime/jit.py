@@ -19,7 +19,7 @@ from svmtree._runtime import simd
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: Any = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 @functools.cache
@@ -46,7 +46,7 @@ class _ForgivingCache(FunctionCache):
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         files = {__file__, simd.__file__, *_source_files(self._py_func)}
         sources = tuple(sorted(map(_file_digest, files)))
-        return (*super()._index_key(sig, codegen), sources, numba.config.BOUNDSCHECK)
+        return (*super()._index_key(sig, codegen), sources, simd.CONFIG.BOUNDSCHECK)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:

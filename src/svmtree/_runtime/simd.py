@@ -23,7 +23,8 @@ from svmtree._runtime.arrays import Array
 
 Vector: TypeAlias = Any
 
-LANES = 32 if "+avx512f" in (numba.config.CPU_FEATURES or get_host_cpu_features()) else 16
+CONFIG: Any = numba.config  # Its attributes are made at run time.
+LANES = 32 if "+avx512f" in (CONFIG.CPU_FEATURES or get_host_cpu_features()) else 16
 TAG_LIMIT = 2048
 
 _INT = ir.IntType(32)
@@ -60,7 +61,7 @@ def _lowered(result: Callable[..., Any], emit: Callable[..., Any]) -> Callable[[
         return result(*kinds)(*kinds), codegen
 
     def decorate(meaning: Any) -> Any:
-        if numba.config.DISABLE_JIT:
+        if CONFIG.DISABLE_JIT:
             return meaning
         # Numba reads an intrinsic's arity from its signature.
         typer: Any = {

@@ -116,7 +116,7 @@ def improve(
         _mark(k, coef, lower, upper, scratch)
     for k in range(size, stride):
         r[k], diagonal[k], can_rise[k], can_fall[k] = 0, 0, _BARRED, _BARRED
-    i = j = np.int64(0)
+    i = j = 0 * size  # A literal would make Numba compile the helpers twice.
     step = level = 0.0
     for steps in range(max_steps):
         i = _move(K, stride, i, j, step, level, scratch)

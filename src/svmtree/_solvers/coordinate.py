@@ -1,4 +1,4 @@
-"""The linear solver for wide data: dual coordinate descent with shrinking (Hsieh et al., ICML 2008).
+"""The solver for wide data: dual coordinate descent with shrinking (Hsieh et al., ICML 2008).
 
 That method has no room for the equality sum(b) = 0. Here the bias is its multiplier: it moves with
 each coefficient like the weight of a constant feature, and after every pass again by what the sum
@@ -60,7 +60,7 @@ class CoordinateSolver:
             margins = products + bias
             np.subtract(self._targets, margins, out=residual)
             point = (residual, coef, lower, upper, self._squared, bias)
-            gap, _ = relative_gaps(*point, coef @ products, 0.0)
+            gap, _ = relative_gaps(*point, float(coef @ products), 0.0)
             violation *= 0.5 if settled else 1.0
         return Solution(w.copy(), self._bias_and_sum[0], margins, gap)
 

@@ -81,7 +81,7 @@ class _State:
 
 @helper
 def _step(state: tuple, i: int, curvature: float) -> None:
-    """Replace row i's scores in the scratch array by the change to its coefficients, and make it."""
+    """Solve for row i. The scratch array brings its scores, and returns the change made."""
     classes, costs, coef, values = state
     # The room under the bounds is a point on a simplex, found by Michelot's projection.
     for m in range(values.size):

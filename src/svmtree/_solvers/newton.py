@@ -57,7 +57,7 @@ class NewtonSolver:
         steps = 0  # Since the anchors last moved.
         for _ in range(_MAX_STEPS):
             free, gradient = self._gradient(response)
-            norm, mismatch = self._w @ self._w, gradient[:-1] @ gradient[:-1]
+            norm, mismatch = float(self._w @ self._w), float(gradient[:-1] @ gradient[:-1])
             state = (self._residual, self._coef, lower, upper, self._squared, self._bias)
             gap, unsolved = relative_gaps(*state, norm, mismatch)
             if not gap > tol:
@@ -95,8 +95,8 @@ class NewtonSolver:
         direction = solve(self._rows[free], slopes, damping, -gradient)
         dw, dbias = direction[:-1], direction[-1]
         change = self._design.times(self._rows, dw, self._workers) + dbias
-        start = gradient @ direction
-        length = _line_search(tuple(response), self._residual, change, self._w @ dw, dw @ dw, start)
+        products = float(self._w @ dw), float(dw @ dw), float(gradient @ direction)
+        length = _line_search(tuple(response), self._residual, change, *products)
         self._w += length * dw
         self._bias += length * dbias
         self._residual -= length * change

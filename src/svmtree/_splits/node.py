@@ -65,7 +65,7 @@ class Node:
         return Sample(rows, self.units.repeat(taken), costs)
 
     def judged(self, splits: Array, sample: Sample) -> tuple[Array, Array]:
-        """Each split's SVM objective over its `evenness`, and its units' weights on the wrong side."""
+        """Each split's SVM objective over its `evenness`, and its units' error rates."""
         learner, costs = self.context.learner, np.zeros(self.context.weights.size)
         costs[sample.rows] = sample.costs
         problems = Problems.on_same_rows(sample.rows, splits[:, sample.units])

@@ -15,7 +15,7 @@ _SHARE, _ENOUGH_ROWS, _ENOUGH_PER_CLASS = 0.2, 2000, 2
 
 class Holdout(NamedTuple):
     shares: Array  # Of each row's weight.
-    count: int  # Of observations.
+    observations: int
 
 
 def holdout(copies: Array, class_starts: Array) -> Holdout:

@@ -85,7 +85,7 @@ class Trainer:
     def _held_weights(self) -> Array:
         """Scaled so that a held-out row counts as one observation on average."""
         weights = self.weights * self.held.shares
-        return weights * self.held.count / (weights.sum() or 1.0)
+        return weights * self.held.observations / (weights.sum() or 1.0)
 
     def _solved(self, train: Train, problems: Problems, name: str, share: float) -> _Solved:
         costs = self.C * self.weights

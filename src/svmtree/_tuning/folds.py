@@ -17,7 +17,7 @@ from svmtree._tuning.metrics import frame_for
 
 
 class Study(NamedTuple):
-    """What all folds share. `encode` gives all rows as an encoder fitted on the given ones would."""
+    """What all folds share. `encode` gives all rows, in an encoding learned from the given ones."""
 
     data: Labelled
     sparse: bool
@@ -79,7 +79,7 @@ def fold_of(study: Study, training_weights: Array, validation: Validation) -> Fo
 
 
 def dealt_folds(study: Study, whole: Canonical, count: int) -> Iterator[Fold | None]:
-    """Stratified, shuffled folds that depend on neither the rows' order nor how repeats are given."""
+    """Stratified, shuffled folds that are the same for rows in any order, repeated or weighted."""
     upto = whole.copies.cumsum()
     count = min(count, upto[-1])
     for k in range(count):

@@ -43,7 +43,7 @@ def compared(a: Sequence[Verdict], b: Sequence[Verdict]) -> Comparison:
 
 
 class Judge(NamedTuple):
-    """Without a scorer, merit is the negative Brier score: a steadier guide than accuracy itself."""
+    """Without a scorer, merit is the negative Brier score: a steadier guide than accuracy."""
 
     scorer: Scorer | None = None
 

@@ -3,7 +3,8 @@
 Within a family, gamma climbs to a local optimum and every step covers a whole range of C.
 """
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -95,8 +96,8 @@ class Search:
         for size in sizes:
             folds = self._enough(size, _SCREENING_VALIDATION, all_folds=False)
             self.rounds.append(current := Round("screening", folds))
-            share = 0.7 / len(sizes) / len(starts)
-            workers.map(lambda item: (self._climb(*item, workers), report(share)), starts.items())
+            done = functools.partial(report, 0.7 / len(sizes) / len(starts))
+            workers.map(functools.partial(self._climb, workers, done), starts.items())
             starts = {each.family: each for each in self._survivors(current)}
         finalists = [each for each in starts.values() if each is not None]
         self.rounds.append(
@@ -140,8 +141,10 @@ class Search:
         most = None if all_folds else max(n_validation, size // 2)
         return [fold.thinned(size, most) for fold in self._folds[:count]]
 
-    def _climb(self, family: Family, start: Candidate | None, workers: Workers) -> None:
-        current = self.rounds[-1]
+    def _climb(
+        self, workers: Workers, done: Callable[[], None], entry: tuple[Family, Candidate | None]
+    ) -> None:
+        current, (family, start) = self.rounds[-1], entry
         screens = [Screen(fold, family, workers) for fold in current.folds]
         Cs = self._Cs(family, start)
         for gamma in self._gammas(family, start):
@@ -152,6 +155,7 @@ class Search:
             by_C = zip(*workers.map(judged, range(len(screens))), strict=True)
             found = {Candidate(*family, gamma, C): list(v) for C, v in zip(Cs, by_C, strict=True)}
             current.verdicts.update(found)
+        done()
 
     def _Cs(self, family: Family, start: Candidate | None) -> list[float]:
         if self._grid.Cs is not None:

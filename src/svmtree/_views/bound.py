@@ -61,7 +61,8 @@ def _verdict(bound: float, errors: int, delta: float) -> str:
     if bound > 1:
         size = f"The bound is {bound:.3g}. It exceeds 1, and so says nothing about the error rate."
     else:
-        size = f"The bound on greedy descent's error rate is {bound:.3g}, with probability {1 - delta:g}."
+        size = f"With probability {1 - delta:g}, greedy descent errs at most {bound:.3g}."
     if errors:
-        return f"{size} It assumes no training error, and greedy descent gets {counted(errors, 'row')} wrong, so it does not apply."
+        wrong = f"greedy descent gets {counted(errors, 'row')} wrong"
+        return f"{size} It assumes no training error, and {wrong}, so it does not apply."
     return f"{size} It assumes no training error, which holds for these rows."

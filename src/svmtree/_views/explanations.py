@@ -23,7 +23,8 @@ def node_text(subject: Subject, node: int, features: list[dict[str, Any]]) -> st
         [shortened(each["feature"]), f"{each['importance']:.3g}", each["side"]] for each in features
     ]
     header = ["Feature", "Weight" if kernel == "linear" else "Loss when shuffled", "High on the"]
-    return f"{aligned(about)}\n\n{aligned([header, *rows], '<><') if rows else 'No feature stands out.'}"
+    ranking = aligned([header, *rows], "<><") if rows else "No feature stands out."
+    return f"{aligned(about)}\n\n{ranking}"
 
 
 def path_text(subject: Subject, row: int, path: dict[str, Any]) -> str:
@@ -31,7 +32,7 @@ def path_text(subject: Subject, row: int, path: dict[str, Any]) -> str:
         [
             step["node"],
             f"{step['margin']:+.2f}",
-            _group(subject, step["node"], step["side"] == "right"),
+            _group(subject, step["node"], int(step["side"] == "right")),
             "overruled" * (step["margin"] < 0),
         ]
         for step in path["steps"]
@@ -47,7 +48,8 @@ def path_text(subject: Subject, row: int, path: dict[str, Any]) -> str:
     ]
     return "\n\n".join(
         [
-            f"Row {row} is taken for {shortened(path['prediction'])}, with probability {percent(path['probability'])}.",
+            f"Row {row} is taken for {shortened(path['prediction'])}, "
+            f"with probability {percent(path['probability'])}.",
             aligned([["Node", "Margin", "Towards", ""], *steps], ">><"),
             aligned(
                 [["Short list", "Path score", "Run-off margin", "Probability"], *listed], "<>>>"
@@ -85,7 +87,8 @@ def bound_text(found: dict[str, Any]) -> str:
         ["Radius", f"{found['radius']:.3g}"],
         [
             "Margins",
-            f"from {min(margins):.3g} to {max(margins):.3g}; by node: {listing([f'{m:.3g}' for m in margins], 10)}",
+            f"from {min(margins):.3g} to {max(margins):.3g}; "
+            f"by node: {listing([f'{m:.3g}' for m in margins], 10)}",
         ],
         ["Delta", f"{found['delta']:g}"],
     ]

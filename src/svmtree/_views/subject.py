@@ -49,12 +49,12 @@ class Subject:
     def checked_node(self, node: Any) -> int:
         if not isinstance(node, Integral) or not 0 <= int(node) < self.tree.n_inner:
             raise ValueError(
-                f"The inner nodes are numbered 0 to {self.tree.n_inner - 1}; there is no node {node!r}."
+                f"There is no node {node!r}; inner nodes go from 0 to {self.tree.n_inner - 1}."
             )
         return int(node)
 
     def sides(self, node: int) -> Array:
-        """+1 for each class on the node's left, -1 on its right, and 0 elsewhere and past the end."""
+        """+1 for each class on the node's left, -1 on its right, and 0 for any other label."""
         sides = np.zeros(self.tree.n_classes + 1)
         for child, side in zip(self.tree.children[node], (1, -1), strict=True):
             sides[self.tree.classes(child)] = side

@@ -26,12 +26,13 @@ def understood(layout: Layout, labels: Array) -> str:
         if layout.indexed
         else f"column {layout.target}"
     )
+    names = [shortened(label, 24) for label, _ in sizes]
     facts = [
         ["Rows", f"{labels.size:,}"],
         ["Label", target + "; the file has no header" * (not layout.named and not layout.indexed)],
         [
             "Classes",
-            f"{len(sizes):,}, {spread}: {listing([shortened(label) for label, _ in sorted(sizes)])}",
+            f"{len(sizes):,}, {spread}: {listing(names)}",
         ],
     ]
     if layout.indexed:
@@ -77,7 +78,8 @@ def chosen(estimator: Any) -> str:
         )
     scores = [column[best] for name, column in results.items() if name.startswith("split")]
     scores = [score for score in scores if not math.isnan(score)]
-    accuracy = f"{estimator.best_score_:.2%} ({counted(len(scores), 'fold')}, from {min(scores):.1%} to {max(scores):.1%})"
+    spread = f"{counted(len(scores), 'fold')}, from {min(scores):.1%} to {max(scores):.1%}"
+    accuracy = f"{estimator.best_score_:.2%} ({spread})"
     if results["stage"][best] != "final":
         accuracy += ", before the run-off, as time ran out"
     return aligned(
@@ -122,8 +124,9 @@ def comparison(kernel: str, results: list[dict[str, Any]]) -> str:
         for each in results
     ]
     notes = [
-        f"Kernel {kernel}, {len(results[0]['fold_accuracies'])} folds. In each, every method was tuned over the same grid,",
-        "on the same quarter of the training rows. The deviation is between folds; times are for one fold.",
+        f"Kernel {kernel}, {len(results[0]['fold_accuracies'])} folds. The deviation is between "
+        "folds; times are for one.",
+        "Every method was tuned over the same grid, on the same quarter of the training rows.",
     ]
     notes += ["* The solver reached its work limit in some fold."] * any(
         not each["converged"] for each in results

@@ -1,4 +1,4 @@
-"""Follow rows through the tree: the way to each answer, and where wrong ones leave the right way."""
+"""Follow rows through the tree: the way to each answer, and where wrong ones go astray."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -59,7 +59,7 @@ class Application:
             return self.model._model.answers(piece.X, answer, self.model._threads)
 
     def truth(self, piece: Piece, strangers: dict[str, int]) -> Array:
-        """Each row's class. Labels that the model lacks are numbered on from its own, in `strangers`."""
+        """Each row's class. Labels that the model lacks get further numbers, in `strangers`."""
         if piece.target not in piece.table.names or piece.target is None:
             wanted = (
                 f"the label column {piece.target!r} is missing"
@@ -135,7 +135,7 @@ class Application:
         )
         if len(used) != width:
             raise table.fault(
-                f"there are {len(table.names)} columns, but the model takes {width} and at most a label."
+                f"there are {len(table.names)} columns, but the model takes {width} and a label."
             )
         columns = [Column(name, "number") for name in used]
         if target is not None:

@@ -26,8 +26,9 @@ def demonstration() -> Iterator[str]:
     hardest = X_test[[tree.predict_proba(X_test).max(1).argmin()]]
     (label,), (group,) = tree.predict(hardest), tree.predict_group(hardest, 0.9)
     yield (
-        f"The least clear test image is a {label} with probability "
-        f"{tree.predict_proba(hardest).max():.2f}, and at 90% confidence one of {listing(group, 10)}."
+        f"The least clear test image is taken for {label} with probability "
+        f"{tree.predict_proba(hardest).max():.2f}, and at 90% confidence "
+        f"one of {listing(group.tolist(), 10)}."
     )
     yield "For your own data: svmtree train FILE -o MODEL"
 

@@ -1,0 +1,200 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from samples import birds
+from sklearn.base import clone
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.model_selection import cross_val_score
+
+from svmtree import SDTClassifier, SDTClassifierCV, TableClassifier
+from svmtree._columns import dates, numbers, words
+from svmtree._columns.frames import table_of
+from svmtree._columns.labels import training_labels
+from svmtree._columns.roles import column_of
+from svmtree._columns.table import DataError
+from svmtree._estimators import table as table_module
+
+NAN = np.nan
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        (["1.5", "", "NA", "?", "-2e3", "null"], [1.5, NAN, NAN, NAN, -2000, NAN]),
+        (["1,5", "1.234,5", "2.000"], [1.5, 1234.5, 2000]),
+        (["1,234.5", "2,000", "1,00,000"], [1234.5, 2000, 100_000]),
+        (["1 234,5", "1\u00a0000", "\u22123"], [1234.5, 1000, -3]),
+        (["$5", "-€2.5", "(7)", "50%", "3-", "1'000"], [5, -2.5, -7, 0.5, -3, 1000]),
+    ],
+)
+def test_numbers_as_people_type_them(typed, meant):
+    np.testing.assert_array_equal(numbers.checked(table_of({"x": typed}), "x"), meant)
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        (["1,234", "5"], "row 0, column 'x': the comma .*--decimal"),
+        (["1", "1_000"], "row 1, column 'x': '1_000' is not"),
+        (["1", "inf"], "'inf' is not a finite"),
+        (["1", "1e999"], "'1e999' is not a finite"),
+    ],
+)
+def test_doubtful_numbers_are_refused(typed, message):
+    with pytest.raises(DataError, match=message):
+        numbers.checked(table_of({"x": typed}), "x")
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "2024-02-13",
+        "13/02/2024",
+        "2/13/24",
+        "13.02.2024",
+        "13-Feb-2024",
+        "February 13th, 2024",
+        "2024-02-13T00:00:00Z",
+    ],
+)
+def test_dates_in_any_spelling(typed):
+    assert dates.features(table_of({"x": [typed]}), "x", None)[0, 0] == np.datetime64(
+        "2024-02-13"
+    ).astype(int)
+
+
+def test_a_doubtful_date_is_asked_about():
+    table = table_of({"x": ["01/01/2024", "01/02/2024"]})
+    with pytest.raises(DataError, match=r"row 1.*--dates"):
+        dates.features(table, "x", None)
+    assert [np.ptp(dates.features(table, "x", order)[:, 0]) for order in dates.ORDERS] == [31, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "role"),
+    [
+        ("x", list(range(5, 45)), "ignored"),
+        ("order_id", [k * k for k in range(40)], "ignored"),
+        ("area", [k * k for k in range(40)], "number"),
+        ("x", [f"k{k}" for k in range(40)], "ignored"),
+        ("x", ["same"] * 40, "ignored"),
+        ("x", ["NA", "EU"] * 20, "category"),
+        ("x", ["01234", "90210"] * 20, "category"),
+        ("x", ["2", "3", "4", "5more"] * 10, "category"),
+        ("x", ["New York City", "Rio de Janeiro"] * 20, "category"),
+        ("x", [f"please refund order {k}" for k in range(40)], "text"),
+        ("x", [f"请退款订单{k}" for k in range(40)], "text"),
+        ("x", [f"2024-01-{k % 28 + 1:02}" for k in range(40)], "date"),
+        ("x", [f"1.{k % 9 + 1}.{k % 4 + 10}" for k in range(10)] * 4, "category"),
+    ],
+)
+def test_roles(name, cells, role):
+    assert column_of(table_of({name: cells}), name, None, None).role == role
+
+
+@pytest.mark.parametrize("n_strays", [1, 20])
+def test_stray_words_among_numbers_are_reported_unless_overruled(n_strays):
+    table = table_of({"x": [*(str(k / 4) for k in range(40)), *["unknown"] * n_strays]})
+    with pytest.raises(DataError, match=r"row 40, column 'x': 'unknown'.*--categorical"):
+        column_of(table, "x", None, None)
+    assert column_of(table, "x", "category", None).role == "category"
+
+
+@pytest.mark.parametrize(
+    ("typed", "kept", "noted"),
+    [
+        (["007", "7", "1.10", "1.1"], ["007", "7", "1.10", "1.1"], "'007' and '7'"),
+        (["cat", "Cat", "None"], ["cat", "Cat", "None"], "'cat' and 'Cat'"),
+        (["NA", "EU", "AS", ""], ["NA", "EU", "AS"], "left out 1 row"),
+        (["cat", "dog", "NA", "?"], ["cat", "dog"], "left out 2 rows"),
+    ],
+)
+def test_labels_stay_as_typed(typed, kept, noted):
+    _, labels = training_labels(table_of({"y": typed}), "y", (notes := []).append)
+    assert labels.tolist() == kept
+    assert noted in notes[0]
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        (["a", "a"], "only 'a'"),
+        (np.linspace(0, 1, 99), "measurements"),
+        (np.arange(100_001), "limit of 100,000"),
+    ],
+)
+def test_a_column_that_holds_no_classes(typed, message):
+    with pytest.raises(DataError, match=message):
+        training_labels(table_of({"y": typed}), "y", print)
+
+
+def test_words_of_any_script():
+    assert words.words("Ça VA? 猫が हिन्दी x_1") == ["ça", "va", "猫", "が", "हिन्दी", "x_1"]
+
+
+def split_birds(**settings):
+    X = pd.DataFrame(birds(**settings))
+    return X, X.pop("species")
+
+
+def test_text_becomes_scikit_learns_tfidf():
+    X, y = split_birds()
+    model = TableClassifier(SDTClassifier(kernel="linear")).fit(X[["notes"]], y)
+    peer = TfidfVectorizer(sublinear_tf=True, ngram_range=(1, 2), token_pattern=r"\w+").fit(
+        X["notes"]
+    )
+    new = split_birds(seed=1)[0]
+    np.testing.assert_allclose(
+        model._features(new).toarray(), peer.transform(new["notes"]).toarray()
+    )
+
+
+def test_a_raw_frame_in_any_container_and_order():
+    (X, y), (new, truth) = split_birds(), split_birds(seed=1)
+    model = TableClassifier(SDTClassifier()).fit(X, y)
+    assert list(model.roles_.values()) == [
+        "ignored",
+        "number",
+        "number",
+        "category",
+        "date",
+        "text",
+    ]
+    assert model.score(new, truth) > 0.95
+    expected = model.predict_proba(new)
+    retyped = new.assign(
+        seen=pd.to_datetime(new["seen"]), site=new["site"].astype("category"), extra=1
+    )
+    for same in (
+        retyped.iloc[:, ::-1],
+        pl.from_pandas(retyped),
+        birds(seed=1),
+        new.rename(columns=str.upper),
+        new.to_numpy(),
+    ):
+        np.testing.assert_array_equal(model.predict_proba(same), expected)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(new), expected)
+    assert model.score(new.assign(site="moon", mass=None), truth) > 0.9
+    with pytest.raises(ValueError, match="missing here: wing"):
+        model.predict(new.drop(columns="wing"))
+    assert cross_val_score(clone(model), X, y, cv=3).mean() > 0.9
+
+
+def test_the_encoding_is_learned_inside_each_fold(monkeypatch):
+    sizes, learn = [], table_module.scaling_of
+    monkeypatch.setattr(
+        table_module, "scaling_of", lambda *given: sizes.append(given[2].size) or learn(*given)
+    )
+    TableClassifier(SDTClassifierCV(cv=3, kernels="linear")).fit(*split_birds())
+    assert sizes == [90, 60, 60, 60]
+
+
+def test_what_only_validation_rows_hold_counts_for_nothing():
+    table = table_of({"site": ["a", "b", "c"], "x": [1.0, None, 50.0]})
+    layout = TableClassifier(categorical="site")._layout_of(table, None)
+    scaling = table_module.scaling_of(layout, layout.parsed(table), np.arange(2))
+    assert scaling.fill.tolist() == [1.0]
+    assert scaling.applied(layout, layout.parsed(table))[2, -3:].tolist() == [0, 0, 0]
