@@ -25,11 +25,11 @@ class Split:
     y_test: np.ndarray
 
 
-def read(stem):
+def read(stem, folder=FOLDER):
     """The inputs and labels of the file whose name starts with `stem`."""
-    paths = sorted([*FOLDER.glob(f"{stem}.csv*"), *FOLDER.glob(f"{stem}.jsonl*")])
+    paths = sorted([*folder.glob(f"{stem}.csv*"), *folder.glob(f"{stem}.jsonl*")])
     if not paths:
-        raise FileNotFoundError(f"no {stem} in {FOLDER}; set SVMTREE_DATA to the data folder")
+        raise FileNotFoundError(f"no {stem} in {folder}; set SVMTREE_DATA to the data folder")
     if ".jsonl" in paths[0].suffixes:
         table = pd.read_json(paths[0], lines=True, dtype=False)
         return table["text"].tolist(), table["class"].to_numpy(str)
