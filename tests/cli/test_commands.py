@@ -130,6 +130,14 @@ def test_prediction_finds_its_columns(shell, trained, write):
     )
 
 
+def test_a_row_without_features_keeps_its_place_and_draws_a_note(shell, trained):
+    header, *lines = Path("new.csv").read_text().splitlines()
+    Path("new.csv").write_text("\n".join([header, ",-,-,,,,", *lines]))
+    result = shell("predict model new.csv")
+    assert len(predictions(result)) == 91
+    assert "1 row without any feature, the first at line 2" in result.err
+
+
 def test_one_row_and_one_column(shell):
     BIRDS[["notes", "species"]].to_csv("notes.csv", index=False)
     shell(f"train notes.csv -o model {QUICK}")

@@ -65,6 +65,7 @@ FORMS = {
     "joined files": lambda: (
         FRAME[:9].to_csv(index=False) + "\ufeff" + FRAME[9:].to_csv(index=False)
     ),
+    "totals": lambda: CSV + "Total,600.5,9000,,,,\n",
     "bom": lambda: CSV.encode("utf-8-sig"),
     "utf-16": lambda: CSV.encode("utf-16"),
     "utf-16 unmarked": lambda: CSV.encode("utf-16-be"),

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from svmtree._columns import dates, numbers
 from svmtree._columns.column import Column
 from svmtree._columns.roles import column_of
-from svmtree._columns.table import Block, Table, loose, resized
+from svmtree._columns.table import Block, Table, as_text, loose, resized
 from svmtree._runtime.arrays import Array
 from svmtree._text import listing
 
@@ -73,6 +73,21 @@ class Layout:
             sp.hstack(list(map(sp.csr_array, parts)), "csr") if self.sparse else np.hstack(parts)
         )
         return Parsed(joined, [column.counts(table) for column in self.having("category", "text")])
+
+    def empty_rows(self, table: Table) -> Array:
+        """The rows of an aligned table in which every feature is missing."""
+        rows = np.arange(0 if table.block else len(table))
+        for column in self.used if rows.size else ():
+            cells = as_text(table.column(column.name)[rows])
+            short = (np.strings.str_len(cells) < 8).nonzero()[0]
+            distinct, places = numbers.factorized(cells[short])
+            gaps = [
+                numbers.is_marker(cell) and (not cell or cell not in column.levels)
+                for cell in distinct
+            ]
+            if not (rows := rows[short[np.array(gaps, bool)[places]]]).size:
+                break
+        return rows
 
     def _by_name(self, table: Table) -> Table:
         present, known = set(table.names), {column.name for column in self.columns}

@@ -26,6 +26,7 @@ _DIGITS = {
     for mark, other in ((".", ","), (",", "."))
 }
 _LOOKALIKES = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '")
+_LOOKALIKES |= {0xFEE0 + code: code for code in range(0x21, 0x7F)}  # Full-width forms.
 
 
 class Reading(NamedTuple):
@@ -41,7 +42,7 @@ def is_marker(cell: str) -> bool:
 def number(cell: str, mark: str = ".") -> float | None:
     if len(cell) > 400:
         return None
-    cell = cell.translate(_LOOKALIKES)
+    cell = cell if cell.isascii() else cell.translate(_LOOKALIKES)
     bracketed = cell[:1] == "(" and cell[-1:] == ")"
     if not (dressed := _DRESSED.fullmatch(cell[1:-1] if bracketed else cell)):
         return None

@@ -1,6 +1,7 @@
 """Find the table in rows of cells: skip a title, tell a header from data, and check each row."""
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -19,6 +20,7 @@ Row = tuple[int, list[str]]  # With its line number.
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 200_000
 _MOST_TITLE_ROWS = 30
+_TOTAL = re.compile(r"\s*(grand )?(totals?|sum|average):?\s*", re.IGNORECASE)
 
 
 def tables(
@@ -41,7 +43,7 @@ def tables(
         sample[0][1] if named else None,
         source,
     )
-    names = distinct_names(header)
+    body, names = _without_total(body, source), distinct_names(header)
     while piece := _piece(body):
         lines, grid = zip(*piece, strict=True)
         columns = dict(zip(names, np.strings.strip(np.array(grid, TEXT)).T, strict=True))
@@ -187,3 +189,15 @@ def _body(
             raise source.fault(f"{found} {cause}, or --delimiter may name another separator.", line)
     if skipped:
         source.note(f"skipped {counted(skipped, 'comment or repeated header line')}.")
+
+
+def _without_total(rows: Iterator[Row], source: Source) -> Iterator[Row]:
+    """A spreadsheet's last row may sum the others up. A "Total" anywhere else is a value."""
+    for row in rows:
+        if _TOTAL.fullmatch(row[1][0]) and any(map(is_number, row[1][1:])):
+            if (following := next(rows, None)) is None:
+                source.note(f"skipped the closing row of totals on line {row[0]}.")
+                return
+            yield from itertools.chain([row, following], rows)
+            return
+        yield row

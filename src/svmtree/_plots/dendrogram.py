@@ -58,4 +58,4 @@ def _name(subject: Subject, node: int) -> str:
     if classes.size == 1:
         return shortened(subject.labels[classes[0]])
     first = [shortened(subject.labels[c], 26) for c in classes[:2]]
-    return f"[{node}] {listing(first, 2, classes.size)}"
+    return f"node {node}: {listing(first, 2, classes.size)}"

@@ -45,7 +45,14 @@ def confusion_matrix(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     extent = (-0.5, tree.n_classes - 0.5, tree.n_classes - 0.5, -0.5)
     shown = np.ma.masked_equal(100 * shares, 0)
     image = ax.imshow(
-        shown, cmap="Blues", norm="log", vmin=0.1, vmax=100, extent=extent, interpolation="nearest"
+        shown,
+        cmap="Blues",
+        norm="log",
+        vmin=0.1,
+        vmax=100,
+        extent=extent,
+        interpolation="nearest",
+        aspect="auto",
     )
     ax.figure.colorbar(image, ax=ax, shrink=0.7, label="% of the true class's rows", format="%g")
     where = "" if names else ", by place in the tree"
@@ -102,7 +109,8 @@ def reliability(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
 def tuning_surface(model: Any, *, ax: Any = None) -> Any:
     """The first screening's score over C and gamma for the winning kernel and metric.
 
-    The winner is framed. Later rounds see more rows, and so may choose another than the best here.
+    The winner is framed. It need not have the best score here: later rounds see more rows, and
+    by default the choice goes by Brier score.
     """
     tuned = getattr(Subject(model).estimator, "estimator_", model)
     if not len(getattr(tuned, "cv_results_", {}).get("round", ())):

@@ -17,6 +17,7 @@ from svmtree._datafiles.options import ReadOptions
 from svmtree._estimators.table import TableClassifier
 from svmtree._inputs.checks import canonical_sparse
 from svmtree._runtime.arrays import Array, slices
+from svmtree._text import counted
 from svmtree._workflows.training import placed
 
 UNLABELLED = -1
@@ -43,6 +44,7 @@ class Application:
 
     def pieces(self) -> Iterator[Piece]:
         layout, warned = getattr(self.model, "_layout", None), False
+        empty: list[int] = []
         for table in _datafiles.pieces(self.path, self._reading()):
             layout = layout or self._plain_layout(table)
             aligned = layout.aligned(table)
@@ -51,8 +53,12 @@ class Application:
                 warned = True
             target = aligned.find(self.target) if self.target else layout.target
             X = self._features(layout, aligned)
+            empty += aligned.lines[layout.empty_rows(aligned)].tolist()
             for part in slices(len(table), _MOST_SCORES / self.model.classes_.size):
                 yield Piece(aligned.rows(np.arange(part.start, part.stop)), X[part], target)
+        if empty:
+            found = f"{counted(len(empty), 'row')} without any feature, the first at {table.unit} {empty[0]}"
+            self.reading.note(f"{table.source}: {found}; a prediction there is a guess.")
 
     def answers(self, piece: Piece, answer: Callable[[Array], Array]) -> Array:
         with placed(piece.table, self.model._feature_names):
