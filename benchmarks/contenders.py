@@ -8,9 +8,9 @@ from pathlib import Path
 import joblib
 import numpy as np
 import scipy.sparse as sp
-import suites
 from sklearn.svm import SVC, LinearSVC
 
+import suites
 import svmtree
 
 

@@ -1,5 +1,6 @@
 """What is measured of svmtree and its peers on one data set."""
 
+import ctypes
 import functools
 import multiprocessing
 import os
@@ -10,14 +11,14 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import contenders
 import numpy as np
-import suites
-from recording import seconds, taking_turns
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics import log_loss
 from sklearn.svm import SVC
 
+import contenders
+import suites
+from recording import seconds, taking_turns
 from svmtree import SDTClassifier
 from svmtree.datasets import make_planted
 
@@ -65,6 +66,7 @@ def _peak_here(name, label):
     model = make() if make else contenders.ours(name)
     few = np.isin(data.y, data.y[np.linspace(0, data.y.size - 1, 4, dtype=int)])
     model.fit(data.X[few][::3], data.y[few][::3])  # Loads the code, which is not the fit's memory.
+    ctypes.CDLL(None).malloc_trim(0)  # Or memory freed after loading would hide the fit's own.
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before = _status_bytes("VmRSS")
     model.fit(data.X, data.y)

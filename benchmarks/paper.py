@@ -87,7 +87,7 @@ def on_splits(method, kernel, grid, prepare, X, y, splits):
 
 
 def uci(folder, name, kernel, method):
-    """The best score over the grid; for the trees also that of settings chosen without test rows."""
+    """The best score over the grid; for the trees also that of honestly chosen settings."""
     X, y, splits = paper_data.uci(folder, name)
     with warnings.catch_warnings(action="ignore"):  # Glass has a class of nine rows.
         splits = splits or list(StratifiedKFold(10, shuffle=True, random_state=0).split(X, y))

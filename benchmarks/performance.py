@@ -2,10 +2,11 @@
 
 import argparse
 
-import contenders
 import matplotlib.pyplot as plt
-import measures
 import numpy as np
+
+import contenders
+import measures
 from recording import Results, figure, geometric_mean, publish, save_chart, table
 from suites import DENSE, MANY_CLASSES, TEXT
 

@@ -3,14 +3,14 @@
 import argparse
 
 import numpy as np
-import suites
-from recording import Results, figure, geometric_mean, publish, seconds, table
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
+import suites
+from recording import Results, figure, geometric_mean, publish, seconds, table
 from svmtree import SDTClassifierCV
 
 PAGE = "tuning.md"

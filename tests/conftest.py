@@ -2,9 +2,9 @@ import shlex
 import types
 
 import pytest
-import suites
 from hypothesis import HealthCheck, settings
 
+import suites
 from svmtree._cli import main
 
 settings.register_profile(

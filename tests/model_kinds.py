@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 import numpy as np
-from samples import as_dense, birds, blobs, documents
 
 import svmtree
+from samples import as_dense, birds, blobs, documents
 from svmtree import SDTClassifier, SDTClassifierCV, TableClassifier
 from svmtree._modelfile.archive import VERSION
 

@@ -3,12 +3,12 @@ import itertools
 import cvxpy as cp
 import numpy as np
 import pytest
-from samples import as_dense, blobs, documents
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from samples import as_dense, blobs, documents
 from svmtree import SDTClassifier, baselines
 from svmtree.datasets import make_toy
 

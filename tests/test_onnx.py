@@ -5,11 +5,11 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
-from model_kinds import KINDS
-from samples import as_dense, blobs
 from sklearn.base import clone
 from sklearn.metrics.pairwise import rbf_kernel
 
+from model_kinds import KINDS
+from samples import as_dense, blobs
 from svmtree import SDTClassifier, export_onnx, load
 from svmtree._onnx import graph
 

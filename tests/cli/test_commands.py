@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from samples import birds, blobs, documents
 from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics import balanced_accuracy_score, precision_score, recall_score
 
 import svmtree
+from samples import birds, blobs, documents
 from svmtree._cli import _COMMANDS, parser
 from svmtree._datafiles import grid
 from svmtree._workflows.training import Prepared
@@ -209,6 +209,16 @@ def test_libsvm_base_and_width_come_from_the_model(shell):
     assert (predictions(result), "ignored" in result.err) == (["2", "3"], True)
     assert json.loads(shell("evaluate model test --json").out)["accuracy"] == 1
     assert svmtree.load("model").predict(np.eye(3)).tolist() == ["1", "2", "3"]
+
+
+def test_a_few_huge_indices_make_a_small_model(shell):
+    Path("train").write_text(
+        "".join(f"{k % 3} 5:{k / 9} {30_000_000 + k % 3}:9\n" for k in range(9))
+    )
+    shell("train train -o model")
+    assert Path("model").stat().st_size < 50_000
+    assert predictions(shell("predict model train")) == list("012") * 3
+    assert "feature 3000000" in shell("explain model train --node 0").out
 
 
 @pytest.mark.parametrize("named", [False, True])

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from samples import birds
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import cross_val_score
 
+from samples import birds
 from svmtree import SDTClassifier, SDTClassifierCV, TableClassifier
 from svmtree._columns import dates, numbers, words
 from svmtree._columns.frames import table_of

@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import birds, documents
 from sklearn.datasets import dump_svmlight_file
 
+from samples import birds, documents
 from svmtree import _datafiles, _limits
 from svmtree._columns import numbers
 from svmtree._columns.table import DataError, as_text

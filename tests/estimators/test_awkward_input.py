@@ -10,10 +10,10 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
-from samples import as_dense, blobs, documents
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics.pairwise import rbf_kernel
 
+from samples import as_dense, blobs, documents
 from svmtree import SDTClassifier
 
 KINDS = [(blobs, "rbf"), (blobs, "linear"), (documents, "linear"), (documents, "laplacian")]
@@ -136,6 +136,14 @@ def test_sparse_rows_stay_sparse_under_any_kernel():
     for kernel in ("rbf", "linear"):
         model = SDTClassifier(kernel=kernel, gamma=1.0)
         assert peak_bytes(lambda model=model: model.fit(X, y).predict(X)) < y.size * 500_000 / 5
+
+
+def test_empty_columns_change_nothing():
+    X, y = documents()
+    spread = sp.csr_array((X.data, X.indices * 5000, X.indptr), (y.size, 3_000_000))
+    expected = probabilities("linear", X, y, X, hierarchy=(tree := [[[0, 1], 2], [3, [4, 5]]]))
+    found = probabilities("linear", spread, y, spread, hierarchy=tree)
+    np.testing.assert_array_equal(found.argmax(1), expected.argmax(1))
 
 
 def test_a_small_cache_keeps_its_budget_and_the_answer():

@@ -4,12 +4,12 @@ import pickle
 import joblib
 import numpy as np
 import pytest
-from samples import blobs
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from samples import blobs
 from svmtree import SDTClassifier
 
 

@@ -3,13 +3,13 @@ import warnings
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from samples import blobs, documents
 from sklearn.metrics import balanced_accuracy_score, make_scorer
 from sklearn.model_selection import GroupKFold, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from samples import blobs, documents
 from svmtree import SDTClassifier, SDTClassifierCV
 from svmtree._runtime import workers
 from svmtree._tuning import budget, screening

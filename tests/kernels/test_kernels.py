@@ -4,9 +4,9 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import working_rows
 from sklearn.metrics.pairwise import pairwise_kernels
 
+from samples import working_rows
 from svmtree._kernels import dense
 from svmtree._kernels.base import KINDS, RBF, Kernel
 from svmtree._kernels.cache import KernelMatrix

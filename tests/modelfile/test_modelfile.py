@@ -13,13 +13,13 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from model_kinds import KINDS, RELEASED
-from samples import blobs
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
+from model_kinds import KINDS, RELEASED
+from samples import blobs
 from svmtree import SDTClassifier, load, save
 from svmtree._modelfile import archive, estimators
 

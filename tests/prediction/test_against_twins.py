@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from samples import as_dense, blobs, documents
 from sklearn.metrics.pairwise import pairwise_kernels
 
+from samples import as_dense, blobs, documents
 from svmtree import SDTClassifier
 from svmtree._kernels.base import KINDS
 from svmtree._prediction.descent import USUAL_BEAM, Beam, descend

@@ -1,11 +1,11 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from samples import as_dense, blobs, documents, working_rows
 from sklearn.datasets import load_breast_cancer
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
+from samples import as_dense, blobs, documents, working_rows
 from svmtree._learners.base import bounds
 from svmtree._runtime.workers import Workers
 from svmtree._solvers.coordinate import CoordinateSolver

@@ -3,12 +3,12 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import blobs, documents, working_rows
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
+from samples import blobs, documents, working_rows
 from svmtree._kernels.base import KINDS, Kernel
 from svmtree._kernels.dense import DenseGram
 from svmtree._kernels.sparse import SparseGram

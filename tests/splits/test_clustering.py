@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import blobs, working_rows
 from sklearn.metrics.pairwise import rbf_kernel
 
+from samples import blobs, working_rows
 from svmtree._kernels.base import RBF, Kernel
 from svmtree._kernels.dense import DenseGram
 from svmtree._learners.kernel import KernelLearner

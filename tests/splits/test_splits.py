@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from samples import blobs, documents
 from sklearn.linear_model import Ridge
 from sklearn.svm import SVC
 
+from samples import blobs, documents
 from svmtree import SDTClassifier
 from svmtree._learners.base import Sketch
 from svmtree._splits import SPLITS, ridge

@@ -6,9 +6,9 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from samples import birds, blobs, documents
 from sklearn.svm import SVC
 
+from samples import birds, blobs, documents
 from svmtree import SDTClassifier, SDTClassifierCV, TableClassifier, explain, save
 from svmtree.datasets import make_planted, make_toy
 

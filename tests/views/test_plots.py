@@ -3,9 +3,9 @@ import itertools
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from samples import blobs
 from sklearn.metrics import confusion_matrix
 
+from samples import blobs
 from svmtree import SDTClassifier, SDTClassifierCV, plot
 from svmtree.datasets import make_toy
 

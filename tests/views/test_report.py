@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from samples import blobs
 
+from samples import blobs
 from svmtree import SDTClassifier, save
 
 BROWSER = (

@@ -11,7 +11,7 @@ from svmtree._columns import dates
 from svmtree._columns.layout import Layout, Parsed
 from svmtree._runtime.arrays import Array
 
-_DENSE_UP_TO_WIDTH = 100
+_DENSE_UP_TO_WIDTH, _HASHED_FROM_WIDTH = 100, 100_000
 _BESIDE_TEXT = 0.5  # The length of all other columns together, beside a text's length of 1.
 _DATE_PARTS = ("", " season", " time of day", " season'", " time of day'", " weekday")
 
@@ -26,10 +26,11 @@ class Scaling:
     flagged: Array
     flag_scale: float
     count_scales: list[Array]  # Zero for a level that the training rows lack.
+    kept: Array | None = None  # Of indexed features, where nearly all never occur.
 
     def applied(self, layout: Layout, parsed: Parsed) -> Any:
         if layout.sparse:
-            parts = [parsed.numbers.copy()]
+            parts = [parsed.numbers.copy() if self.kept is None else parsed.numbers[:, self.kept]]
             parts[0].data = (
                 np.nan_to_num(parts[0].data, nan=0, posinf=np.inf, neginf=-np.inf) * self.scale
             )
@@ -50,11 +51,15 @@ class Scaling:
         return np.hstack([part.toarray() if sp.issparse(part) else part for part in parts])
 
     def n_features(self, layout: Layout) -> int:
-        return layout.n_numbers + self.flagged.size + sum(scale.size for scale in self.count_scales)
+        n_numbers = layout.n_numbers if self.kept is None else self.kept.size
+        return n_numbers + self.flagged.size + sum(scale.size for scale in self.count_scales)
 
     def feature_names(self, layout: Layout) -> list[str]:
         if layout.indexed:
-            return [f"feature {layout.indexed.base + k}" for k in range(layout.indexed.width)]
+            base, width = layout.indexed
+            return [
+                f"feature {base + k}" for k in (range(width) if self.kept is None else self.kept)
+            ]
         names = [column.name for column in layout.having("number")]
         names += [
             c.name + _DATE_PARTS[k] for c in layout.having("date") for k in range(dates.N_FEATURES)
@@ -93,4 +98,7 @@ def scaling_of(layout: Layout, parsed: Parsed, rows: Array) -> Scaling:
                 fill,
                 np.divide(unit, spread, out=np.zeros(spread.size), where=spread > 1e-150),
             )
-    return Scaling(fill, centre, scale, flagged, float(unit), count_scales)
+    kept = None
+    if layout.indexed and layout.n_numbers > max(_HASHED_FROM_WIDTH, parsed.numbers.nnz):
+        kept = np.union1d(parsed.numbers.indices, [0]).astype(np.int64)
+    return Scaling(fill, centre, scale, flagged, float(unit), count_scales, kept)

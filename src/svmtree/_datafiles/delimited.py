@@ -42,7 +42,7 @@ def read(source: Source) -> Iterator[Table]:
         sample[skip:], [delimiter] if delimiter else _candidates(sample, source)
     )
     rows = _rows(itertools.islice(source.lines(), skip, None), delimiter, quoting, skip, source)
-    yield from grid.tables(rows, source, None)
+    yield from grid.tables(rows, source)
 
 
 def _sample(source: Source) -> list[str]:

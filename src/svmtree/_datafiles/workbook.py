@@ -15,7 +15,7 @@ from svmtree._text import listing
 
 
 def read(source: Source) -> Iterator[Table]:
-    yield from grid.tables(_rows(source), source, None, unit="row")
+    yield from grid.tables(_rows(source), source, unit="row")
 
 
 def _rows(source: Source) -> Iterator[grid.Row]:

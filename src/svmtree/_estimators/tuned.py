@@ -205,7 +205,7 @@ class SDTClassifierCV(TreeClassifier):
     ) -> Candidate:
         folds: list[Fold] = []
         grid = self._grid(whole)
-        search = Search(folds, grid, judge, whole.study.sparse, all_folds=self.cv is not None)
+        search = Search(folds, grid, judge, all_folds=self.cv is not None)
         with (
             progress.phase("tuning", 0.85) as report,
             contextlib.suppress(OutOfTime),

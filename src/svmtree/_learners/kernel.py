@@ -34,8 +34,11 @@ class KernelLearner(Learner):
     sample_size = 768
     finalists = 1
 
-    def __init__(self, gram: Gram, cache_bytes: int, workers: Workers) -> None:
-        self.gram, self.workers = gram, workers
+    def __init__(
+        self, gram: Gram, cache_bytes: int, workers: Workers, whole_up_to: int = BLOCK_SIZE
+    ) -> None:
+        """Problems of up to `whole_up_to` rows are solved on their whole kernel matrix."""
+        self.gram, self.workers, self._whole_up_to = gram, workers, whole_up_to
         self._cache_bytes = cache_bytes // workers.count
 
     def train(
@@ -45,7 +48,7 @@ class KernelLearner(Learner):
         sizes, efforts = problems.sizes, problems.efforts
 
         def solve(batch: Array) -> None:
-            small = sizes[batch[0]] <= BLOCK_SIZE
+            small = sizes[batch[0]] <= self._whole_up_to
             for k in self._solve_together(problems, batch, stages, results) if small else batch:
                 self._solve_alone(problems, k, stages, results)
             report(efforts[batch].sum())
@@ -82,7 +85,10 @@ class KernelLearner(Learner):
         rows, signs = problems.rows[places], problems.signs[places]
         blocks = self.gram.blocks(rows, starts)
         coef, margins, outcome = np.zeros(rows.size), np.empty(rows.size), np.empty((batch.size, 2))
-        scratch = np.empty(padded(BLOCK_SIZE)), block.scratch_for(BLOCK_SIZE)
+        scratch = (
+            np.empty(padded(starts[1])),
+            block.scratch_for(starts[1]),
+        )  # The first is the largest.
         unfinished = np.zeros(batch.size, np.bool_)
         for stage, result in zip(stages, results, strict=True):
             problem = (blocks, starts, signs, *bounds(signs, stage.costs[rows]), stage.tol)
@@ -113,6 +119,6 @@ def _batches(sizes: Array) -> list[Array]:
     """The problems from largest to smallest. Each one too large for a block stands alone."""
     order = (-sizes).argsort(kind="stable")
     sizes = sizes[order]
-    values = np.where(sizes > BLOCK_SIZE, _BATCH_VALUES, sizes * padded(sizes))
+    values = np.minimum(sizes * padded(sizes), _BATCH_VALUES)
     batch = starts_of(values)[:-1] // _BATCH_VALUES
     return np.split(order, (batch[1:] != batch[:-1]).nonzero()[0] + 1)

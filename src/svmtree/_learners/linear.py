@@ -44,6 +44,10 @@ class LinearLearner(Learner):
     linear = True
 
     def __init__(self, X: Rows, squared: bool, workers: Workers) -> None:
+        self._width, self._used = X.shape[1], None
+        # Solvers hold a weight for every column, and hashed features leave most of them empty.
+        if isinstance(X, Csr) and 0 < X.values.size < X.width:
+            X, self._used = X.compacted()
         self._design, self.squared, self.workers = Design(X), squared, workers
         self._narrow = X.shape[1] <= _NARROW_UP_TO
         self.sample_size = 4096 if self._narrow else 2048
@@ -99,7 +103,9 @@ class LinearLearner(Learner):
         features, solutions = zip(*solved, strict=True)
         weights, bias, margins, gaps = zip(*solutions, strict=True)
         starts = starts_of([used.size for used in features])
-        joined = Csr(np.concatenate(weights), np.concatenate(features), starts, self._design.width)
+        columns = np.concatenate(features)
+        columns = columns if self._used is None else self._used[columns]
+        joined = Csr(np.concatenate(weights), columns, starts, self._width)
         norms = np.array([w @ w for w in weights])
         return Separators(joined, np.array(bias), np.concatenate(margins), np.array(gaps), norms)
 

@@ -42,7 +42,9 @@ def restored(fields: Fields, n_features: int) -> tuple[Layout, Scaling]:
         s.array("scale", np.float64, len(c.levels)) for s, c in zip(sections, counted, strict=True)
     ]
     flagged = fields.indices("flagged", 0 if layout.sparse else layout.n_numbers, None)
-    scaling = Scaling(fill, centre, scale, flagged, fields.number("flag_scale"), scales)
+    width = layout.indexed.width if layout.indexed else 0
+    kept = fields.indices("kept", width, None) if fields.has("kept") else None
+    scaling = Scaling(fill, centre, scale, flagged, fields.number("flag_scale"), scales, kept)
     require(scaling.n_features(layout) == n_features, "number of features")
     return layout, scaling
 

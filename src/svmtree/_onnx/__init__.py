@@ -64,6 +64,8 @@ def _input_names(model: TreeClassifier) -> list[str]:
             f"{listing(others)}. "
             "Train without those columns, or deploy the model file itself."
         )
+    if model._scaling.kept is not None:
+        raise ValueError("This model's features are too many and too sparse for a dense input.")
     return model._feature_names()[: model._layout.n_numbers]
 
 

@@ -67,6 +67,11 @@ class Csr:
         indices = self.indices[kept] - np.uint32(first)
         return type(self)(self.values[kept], indices, kept.searchsorted(self.starts), width)
 
+    def compacted(self) -> tuple[Self, Array]:
+        """Without the empty columns, and the numbers of those that remain."""
+        used, places = np.unique(self.indices, return_inverse=True)
+        return type(self)(self.values, places.astype(np.uint32), self.starts, used.size), used
+
     def to_scipy(self) -> Any:
         """A SciPy view of the same values."""
         small = max(self.values.size, self.width) < 2**31

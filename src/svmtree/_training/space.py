@@ -22,6 +22,7 @@ from svmtree._learners.linear import LinearLearner
 from svmtree._prediction.functions import Expansion, Functions
 from svmtree._runtime.arrays import Array, owners, slices
 from svmtree._runtime.csr import Csr, Rows
+from svmtree._runtime.simd import TAG_LIMIT
 from svmtree._runtime.workers import Workers
 from svmtree._training.rivals import suits_scorers
 
@@ -59,6 +60,8 @@ class Space:
 
     def functions(self, weights: Csr, bias: Array) -> Functions:
         """Functions that can be evaluated on rows of `X`."""
+        if not (np.abs(weights.values).max(initial=0) < 1e38 and np.isfinite(bias).all()):
+            raise ValueError("The solution overflows. Scale the features, or lower C.")
         weights = replace(weights, values=weights.values.astype(np.float32))
         sparse, n = isinstance(self.X, Csr), len(self.X)
         if not self.kernels:
@@ -134,7 +137,8 @@ def kernel_space(
     # In small classes of wide rows nearly every row is a support vector, of several functions.
     reused = gram.cost >= _STORE_FROM_COST and suits_scorers(gram.size / n_classes, frame.width)
     if reused and 4 * gram.size**2 <= cache_bytes:
-        gram = StoredGram(whole_matrix(gram, workers))
+        stored = StoredGram(whole_matrix(gram, workers))
+        return Space(frame, rows, KernelLearner(stored, cache_bytes, workers, TAG_LIMIT), (kernel,))
     return Space(frame, rows, KernelLearner(gram, cache_bytes, workers), (kernel,))
 
 

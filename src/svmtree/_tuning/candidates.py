@@ -31,7 +31,7 @@ class Candidate(NamedTuple):
         return Family(self.metric, self.kernel)
 
     def richness(self, sparse: bool) -> int:
-        """A richer candidate has to win by more than the noise."""
+        """Ranks candidates by how easily they could fit noise, or how much they cost."""
         unusual = self.kernel != "linear" if sparse else self.kernel == "laplacian"
         return unusual + 2 * (self.metric in LEARNED) + 4 * self.node_kernels
 

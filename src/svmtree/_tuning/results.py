@@ -6,7 +6,7 @@ import numpy as np
 
 from svmtree._tuning.candidates import Candidate
 from svmtree._tuning.judging import merit
-from svmtree._tuning.search import Round
+from svmtree._tuning.rounds import Round
 
 
 def results_table(rounds: list[Round], winner: Candidate | None) -> tuple[dict[str, Any], int]:

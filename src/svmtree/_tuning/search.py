@@ -5,7 +5,6 @@ Within a family, gamma climbs to a local optimum and every step covers a whole r
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,8 @@ from svmtree._runtime.workers import Workers
 from svmtree._training.progress import Progress
 from svmtree._tuning.candidates import Candidate, Family, fitted
 from svmtree._tuning.folds import Fold
-from svmtree._tuning.judging import Judge, Verdict, compared, merit
+from svmtree._tuning.judging import Judge, Verdict
+from svmtree._tuning.rounds import Round
 from svmtree._tuning.screening import Screen
 from svmtree._tuning.widths import usual_gamma
 
@@ -24,8 +24,6 @@ _KERNEL_CS, _LINEAR_CS = 4.0 ** np.arange(-1, 5), 4.0 ** np.arange(-3, 4)
 _FIRST_ROWS, _MOST_ROWS, _MOST_LINEAR_ROWS = 1200, 16_000, 100_000
 _SCREENING_VALIDATION, _FINAL_VALIDATION = 1500, 6000
 _MOST_STEPS = 4
-_SURVIVORS = 3
-_BEYOND_NOISE, _HOPELESS = 1.0, 3.0  # Standard errors.
 
 
 class Grid(NamedTuple):
@@ -37,55 +35,12 @@ class Grid(NamedTuple):
     node_kernels: bool = False
 
 
-@dataclass
-class Round:
-    """Candidates judged on the same folds."""
-
-    name: str
-    folds: list[Fold]
-    verdicts: dict[Candidate, list[Verdict]] = field(default_factory=dict)
-
-    def best(self, family: Family | None = None) -> Candidate:
-        """Ties go to the smoother candidate."""
-        among = [each for each in list(self.verdicts) if family in (None, each.family)]
-        return max(sorted(among, key=_tie_break), key=lambda each: merit(self.verdicts[each]))
-
-    def lead(self, a: Candidate, b: Candidate) -> float:
-        """How many standard errors `a` is ahead of `b`."""
-        gain, noise = compared(self.verdicts[a], self.verdicts[b])
-        return gain / max(noise, 1e-12)
-
-    def winner(self, sparse: bool) -> Candidate:
-        families = {each.family for each in self.verdicts if not each.node_kernels}
-        plain = Round(
-            self.name, self.folds, {c: v for c, v in self.verdicts.items() if not c.node_kernels}
-        )
-        entries = [
-            *map(plain.best, sorted(families)),
-            *(c for c in self.verdicts if c.node_kernels),
-        ]
-        entries.sort(key=lambda each: (each.richness(sparse), -merit(self.verdicts[each])))
-        winner = entries[0]
-        for entry in entries[1:]:
-            same = entry.richness(sparse) == winner.richness(sparse)
-            if not same and self.lead(entry, winner) > _BEYOND_NOISE:
-                winner = entry
-        return winner
-
-
-def _tie_break(candidate: Candidate) -> tuple:
-    return candidate.C, candidate.gamma or 0.0, candidate.family
-
-
 class Search:
     """`rounds` grows as the search goes, so what it has found survives a deadline."""
 
-    def __init__(
-        self, folds: list[Fold], grid: Grid, judge: Judge, sparse: bool, all_folds: bool
-    ) -> None:
+    def __init__(self, folds: list[Fold], grid: Grid, judge: Judge, all_folds: bool) -> None:
         self._folds, self._grid, self._judge = folds, grid, judge
         self._all_folds = all_folds or judge.scorer is not None
-        self._sparse = sparse
         self.rounds: list[Round] = []
 
     def run(self, workers: Workers, report: Report) -> None:
@@ -98,15 +53,14 @@ class Search:
             self.rounds.append(current := Round("screening", folds))
             done = functools.partial(report, 0.7 / len(sizes) / len(starts))
             workers.map(functools.partial(self._climb, workers, done), starts.items())
-            starts = {each.family: each for each in self._survivors(current)}
+            starts = {each.family: each for each in current.survivors()}
         finalists = [each for each in starts.values() if each is not None]
-        self.rounds.append(
-            final := Round("final", self._enough(sizes[-1], _FINAL_VALIDATION, self._all_folds))
-        )
+        folds = self._enough(sizes[-1], _FINAL_VALIDATION, self._all_folds)
+        self.rounds.append(final := Round("final", folds))
         for candidate in finalists:
             self._fit_in_full(candidate, workers)
             report(0.3 / len(finalists))
-        if self._grid.node_kernels and (winner := final.winner(self._sparse)).gamma is not None:
+        if self._grid.node_kernels and (winner := final.winner()).gamma is not None:
             self._fit_in_full(winner._replace(node_kernels=True), workers)
 
     def winner(self) -> Candidate | None:
@@ -114,30 +68,22 @@ class Search:
         found: Candidate | None = None
         for each in self.rounds:
             if any(found is None or c.family == found.family for c in each.verdicts):
-                found = each.winner(self._sparse)
+                found = each.winner()
         return found
 
     def _sizes(self) -> list[int]:
         """The training rows of each screening round."""
-        rows, n_classes = (
-            max(f.training.rows.size for f in self._folds),
-            self._folds[0].present.size,
-        )
         linear = all(family.kernel == "linear" for family in self._grid.families)
-        first, last = (
-            max(_FIRST_ROWS, 8 * n_classes),
-            min(rows, _MOST_LINEAR_ROWS if linear else _MOST_ROWS),
-        )
+        rows = max(fold.training.rows.size for fold in self._folds)
+        first = max(_FIRST_ROWS, 8 * self._folds[0].present.size)
+        last = min(rows, _MOST_LINEAR_ROWS if linear else _MOST_ROWS)
         return [first, last] if last > 1.6 * first and len(self._grid.families) > 1 else [last]
 
     def _enough(self, size: int, n_validation: int, all_folds: bool) -> list[Fold]:
         """The first folds that together have enough rows to validate on."""
         counts = np.cumsum([fold.validation.rows.size for fold in self._folds])
-        count = (
-            len(counts)
-            if all_folds or self._judge.scorer
-            else counts.searchsorted(n_validation) + 1
-        )
+        every = all_folds or self._judge.scorer
+        count = len(counts) if every else counts.searchsorted(n_validation) + 1
         most = None if all_folds else max(n_validation, size // 2)
         return [fold.thinned(size, most) for fold in self._folds[:count]]
 
@@ -165,7 +111,7 @@ class Search:
             return [start.C * factor for factor in (0.25, 1.0, 4.0)]
         if family.kernel != "linear":
             return _KERNEL_CS.tolist()
-        return (2.0 ** np.arange(-3, 6) if self._sparse else _LINEAR_CS).tolist()
+        return (2.0 ** np.arange(-3, 6) if self._folds[0].study.sparse else _LINEAR_CS).tolist()
 
     def _gammas(self, family: Family, start: Candidate | None) -> Iterator[float | None]:
         """The values to try, each chosen once those before it have been judged."""
@@ -184,14 +130,6 @@ class Search:
                     if gamma not in tried:
                         tried.add(gamma)
                         yield gamma
-
-    def _survivors(self, current: Round) -> list[Candidate]:
-        """The leading families' best, and the plainest of all for the others to beat."""
-        entries = [current.best(f) for f in sorted({each.family for each in current.verdicts})]
-        entries.sort(key=lambda each: -merit(current.verdicts[each]))
-        plain = min(entries, key=lambda each: each.richness(self._sparse))
-        kept = [plain, *(each for each in entries[:_SURVIVORS] if each != plain)][:_SURVIVORS]
-        return [each for each in kept if not current.lead(entries[0], each) > 2 * _HOPELESS]
 
     def _fit_in_full(self, candidate: Candidate, workers: Workers) -> None:
         def judged(fold: Fold) -> Verdict:

@@ -57,7 +57,8 @@ class Application:
             for part in slices(len(table), _MOST_SCORES / self.model.classes_.size):
                 yield Piece(aligned.rows(np.arange(part.start, part.stop)), X[part], target)
         if empty:
-            found = f"{counted(len(empty), 'row')} without any feature, the first at {table.unit} {empty[0]}"
+            first = f"{table.unit} {empty[0]}"
+            found = f"{counted(len(empty), 'row')} without any feature, the first at {first}"
             self.reading.note(f"{table.source}: {found}; a prediction there is a guess.")
 
     def answers(self, piece: Piece, answer: Callable[[Array], Array]) -> Array:

@@ -1,0 +1,90 @@
+"""Tell what the first rows of a grid are: a title, the columns' names, or data."""
+
+import itertools
+from collections import Counter
+
+import numpy as np
+
+from svmtree._columns.dates import is_date
+from svmtree._columns.labels import LABEL_NAMES
+from svmtree._columns.numbers import is_marker, is_number, number
+from svmtree._columns.table import loose
+
+Cells = list[str]
+Below = list[tuple[str, tuple[str, ...]]]  # Each cell of the first row, with those under it.
+
+_MOST_TITLE_ROWS = 30
+_ROWS_LOOKED_AT, _COLUMNS_LOOKED_AT = 300, 2000
+_LONGEST_NAME = 40
+
+
+def title_length(rows: list[Cells], width: int, expected: frozenset[str]) -> int:
+    """A title fills far fewer cells than the rows below it, or is a comment."""
+    usual = sorted(sum(map(bool, cells)) for cells in rows)[len(rows) // 2]
+
+    def is_title(cells: Cells) -> bool:
+        values = [cell for cell in cells if cell]
+        if len(cells) == width and any(loose(cell) in expected for cell in values):
+            return False
+        if len(cells) != width and values[0].startswith("#"):
+            return True
+        short = len(values) <= 2 or len(cells) < width - 1
+        return short and len(values) <= usual / 2 and not all(map(is_number, values))
+
+    length = sum(1 for _ in itertools.takewhile(is_title, rows[:_MOST_TITLE_ROWS]))
+    return 0 if length in (len(rows), _MOST_TITLE_ROWS) else length
+
+
+def has_header(rows: list[Cells], expected: frozenset[str]) -> bool | None:
+    """None where it is truly in doubt. `expected` holds names that a header would have."""
+    first, names = rows[0], {loose(cell) for cell in rows[0]}
+    known = sum(not name.isdecimal() for name in names & expected)
+    if len(rows) == 1:
+        return bool(known) or not any(map(_is_typed, first))
+    columns = itertools.islice(zip(*rows[1:_ROWS_LOOKED_AT], strict=False), _COLUMNS_LOOKED_AT)
+    below = list(zip(first, columns, strict=False))
+    over_numbers = [cell for cell, column in below if _mostly_typed(column)]
+    words = sum(not is_marker(cell) and not _is_typed(cell) for cell in over_numbers)
+    if known > 1 or words > len(over_numbers) / 2:
+        return True
+    if any(cell and cell in column and not _mostly_typed(column) for cell, column in below):
+        return False  # Names do not come back as values.
+    if known or words:
+        return True
+    if over_numbers:
+        return _numbers_are_names(below)
+    return len(names) == len(first) and max(map(len, first)) <= _LONGEST_NAME
+
+
+def _is_typed(cell: str) -> bool:
+    return is_number(cell) or is_date(cell)
+
+
+def _mostly_typed(column: tuple[str, ...]) -> bool:
+    values = [cell for cell in column[:50] if not is_marker(cell)]
+    return sum(map(_is_typed, values)) > 0.8 * len(values)
+
+
+def _numbers_are_names(below: Below) -> bool | None:
+    """Positions, years or wavelengths may head columns of numbers."""
+    values = [value for cell, _ in below if (value := number(cell)) is not None]
+    words = {cell: Counter(column) for cell, column in below if cell and not _is_typed(cell)}
+    counts_up = len(values) > 2 and values[0] in (0, 1) and (np.diff(values) == 1).all()
+    if any(loose(cell) in LABEL_NAMES for cell in words):
+        return True
+    if counts_up and (words or len(values) > 4):
+        return True
+    # Above a column of frequent values, a word of its own is a name or else a class of one row.
+    frequent = any(len(seen) > 1 and min(seen.values()) >= 3 for seen in words.values())
+    if frequent and len(values) > 4 and (np.diff(values) > 0).all():
+        return True
+    return None if frequent else False
+
+
+def header(rows: list[Cells], width: int) -> Cells:
+    first, *data = rows
+    if len(first) == width - 1 and any(row[-1] for row in data if len(row) == width):
+        return ["", *first]  # R leaves the column of row names without a heading.
+    while len(first) > width and not first[-1]:
+        first = first[:-1]
+    return first

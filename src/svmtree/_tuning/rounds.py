@@ -1,0 +1,54 @@
+"""A round of the search: candidates judged on the same folds, and which of them lead."""
+
+from dataclasses import dataclass, field
+
+from svmtree._tuning.candidates import Candidate, Family
+from svmtree._tuning.folds import Fold
+from svmtree._tuning.judging import Verdict, compared, merit
+
+_SURVIVORS = 3
+_BEYOND_NOISE, _HOPELESS = 1.0, 6.0  # Standard errors.
+
+
+@dataclass
+class Round:
+    name: str
+    folds: list[Fold]
+    verdicts: dict[Candidate, list[Verdict]] = field(default_factory=dict)
+
+    def best(self, family: Family) -> Candidate:
+        """Ties go to the smoother candidate."""
+        own = [each for each in list(self.verdicts) if each.family == family]
+        plain = (each for each in own if not each.node_kernels)
+        return max(sorted(plain, key=lambda each: (each.C, each.gamma)), key=self._merit)
+
+    def survivors(self) -> list[Candidate]:
+        """The leading families' best, and the plainest of all for the others to beat."""
+        leaders = self._leaders()
+        kept = list(dict.fromkeys([min(leaders, key=self._richness), *leaders]))[:_SURVIVORS]
+        return [each for each in kept if not self._lead(leaders[0], each) > _HOPELESS]
+
+    def winner(self) -> Candidate:
+        """A richer candidate has to win by more than the noise."""
+        by_node = (each for each in self.verdicts if each.node_kernels)
+        winner, *others = sorted([*self._leaders(), *by_node], key=self._richness)
+        for other in others:
+            if self._lead(other, winner) > _BEYOND_NOISE:
+                winner = other
+        return winner
+
+    def _leaders(self) -> list[Candidate]:
+        """Each family's best, the best first."""
+        families = sorted({each.family for each in self.verdicts})
+        return sorted(map(self.best, families), key=self._merit, reverse=True)
+
+    def _merit(self, candidate: Candidate) -> float:
+        return merit(self.verdicts[candidate])
+
+    def _richness(self, candidate: Candidate) -> int:
+        return candidate.richness(self.folds[0].study.sparse)
+
+    def _lead(self, a: Candidate, b: Candidate) -> float:
+        """How many standard errors `a` is ahead of `b`."""
+        gain, noise = compared(self.verdicts[a], self.verdicts[b])
+        return gain / max(noise, 1e-12)
