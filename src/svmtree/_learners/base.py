@@ -90,7 +90,10 @@ class Learner(ABC):
     linear: bool
     squared = False  # Whether the loss is the squared hinge.
     sample_size: int  # How many of a node's rows its split is chosen on.
-    finalists: int  # How many candidate splits are worth solving in full.
+
+    def finalists(self, n_rows: int) -> int:
+        """How many candidate splits of a sample are worth solving in full."""
+        return 1
 
     @abstractmethod
     def train(

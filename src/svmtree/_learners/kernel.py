@@ -32,7 +32,6 @@ _BATCH_STEPS_PER_ROW = 100  # A problem that needs more is handed to the interru
 class KernelLearner(Learner):
     linear = False
     sample_size = 768
-    finalists = 1
 
     def __init__(
         self, gram: Gram, cache_bytes: int, workers: Workers, whole_up_to: int = BLOCK_SIZE

@@ -51,8 +51,13 @@ class LinearLearner(Learner):
         self._design, self.squared, self.workers = Design(X), squared, workers
         self._narrow = X.shape[1] <= _NARROW_UP_TO
         self.sample_size = 4096 if self._narrow else 2048
-        # In few dimensions many splits are all but separable, and least squares ranks them badly.
-        self.finalists = min(24, max(1, 240 // X.shape[1]))
+        # Stored values from which a solve spends more time in compiled code than in Python.
+        self._heavy_from = 60_000 if self._narrow else 10_000
+
+    def finalists(self, n_rows: int) -> int:
+        # With many rows in few dimensions, least squares ranks near-separable splits badly.
+        width = self._design.width
+        return min(24, max(1, 240 // width)) if n_rows > 8 * width else 1
 
     def train(
         self, problems: Problems, stages: Sequence[Stage], report: Report = ignore
@@ -66,7 +71,8 @@ class LinearLearner(Learner):
 
         efforts = problems.efforts
         order = (-efforts).argsort(kind="stable")
-        solved = self.workers.map(solve, order.tolist())
+        heavy = problems.sizes[order] * self._design.row_length > self._heavy_from
+        solved = self.workers.map_mixed(solve, order.tolist(), heavy.tolist())
         by_stage = zip(*(solved[place] for place in order.argsort()), strict=True)
         return [self._joined(solutions) for solutions in by_stage]
 

@@ -1,11 +1,12 @@
 """Threads that live for one call, share nested loops, and stop together."""
 
 import functools
+import itertools
 import math
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
@@ -97,6 +98,17 @@ class Workers:
             self._changed.notify_all()
         self._work(loop)
         return loop.results
+
+    def map_mixed(
+        self, function: Callable[[Item], Result], items: Sequence[Item], heavy: Sequence[bool]
+    ) -> list[Result]:
+        """`map`, with all light items in one task: spread out, they would only contend for the GIL."""
+        tasks = [[k] for k in range(len(items)) if heavy[k]]
+        tasks.insert(1, [k for k in range(len(items)) if not heavy[k]])
+        tasks = [task for task in tasks if task]
+        done = self.map(lambda task: [self._checked(function, items[k]) for k in task], tasks)
+        by_place = dict(zip(itertools.chain(*tasks), itertools.chain(*done), strict=True))
+        return [by_place[k] for k in range(len(items))]
 
     def _checked(self, function: Callable[[Item], Result], item: Item) -> Result:
         self.checkpoint()

@@ -16,7 +16,7 @@ _ROUNDS, _LEADERS, _FLIPS = 6, 5, 2
 def split(node: Node) -> Array:
     learner, sample = node.context.learner, node.sample()
     form = ridge.form_of(sample, learner.sketch(sample.rows, sample.units))
-    splits = ridge.best_splits(form, learner.finalists)
+    splits = ridge.best_splits(form, learner.finalists(sample.rows.size))
     if len(splits) == 1:
         return splits[0]
     values, errors = node.judged(splits, sample)

@@ -9,11 +9,13 @@ from svmtree._splits import Split
 from svmtree._splits.node import Context, Node
 from svmtree._tree import Tree
 
+_HEAVY_FROM_ROWS = 2000
+
 
 def grow(context: Context, split: Split, grouping: Grouping, report: Report) -> Tree:
     """Units are written as in `Grouping`. Nodes are numbered breadth first."""
     under = grouping.classes()
-    n_inner = under[0].size - 1
+    n_inner, class_size = under[0].size - 1, context.weights.size / under[0].size
 
     def members(group: int) -> list[int]:
         return [unit for unit in grouping.members[group] if unit >= 0 or under[-unit].size]
@@ -35,7 +37,9 @@ def grow(context: Context, split: Split, grouping: Grouping, report: Report) -> 
     children: list[int] = []
     numbered = 1
     while level:
-        parts = [half for pair in context.learner.workers.map(halves, level) for half in pair]
+        heavy = [len(units) > 2 and len(units) * class_size > _HEAVY_FROM_ROWS for units in level]
+        pairs = context.learner.workers.map_mixed(halves, level, heavy)
+        parts = [half for pair in pairs for half in pair]
         report(len(level) / n_inner)
         level = [units for units in parts if len(units) > 1]
         for units in parts:
