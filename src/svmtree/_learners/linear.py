@@ -25,7 +25,7 @@ from svmtree._solvers.design import Design
 from svmtree._solvers.newton import NewtonSolver
 
 _NARROW_UP_TO = 128
-_MOST_MEANS = 192
+_MOST_MEANS, _MOST_MEAN_VALUES = 192, 1 << 25
 
 
 class _Compact(NamedTuple):
@@ -42,6 +42,7 @@ class _Compact(NamedTuple):
 
 class LinearLearner(Learner):
     linear = True
+    sample_size = 6000
 
     def __init__(self, X: Rows, squared: bool, workers: Workers) -> None:
         self._width, self._used = X.shape[1], None
@@ -50,7 +51,6 @@ class LinearLearner(Learner):
             X, self._used = X.compacted()
         self._design, self.squared, self.workers = Design(X), squared, workers
         self._narrow = X.shape[1] <= _NARROW_UP_TO
-        self.sample_size = 4096 if self._narrow else 2048
         # Stored values from which a solve spends more time in compiled code than in Python.
         self._heavy_from = 60_000 if self._narrow else 10_000
 
@@ -81,12 +81,11 @@ class LinearLearner(Learner):
         if self._narrow:
             return Sketch(X.astype(np.float64), np.eye(X.shape[1]), lean=0.0)
         # The directions that tell groups apart lie close to the span of their means.
-        groups = groups % _MOST_MEANS
-        shares = (1 / np.bincount(groups)[groups]).astype(np.float32)
-        averages = sp.csr_array((shares, (groups.astype("i4"), np.arange(rows.size, dtype="i4"))))
-        features = X @ (averages @ X).T
-        features = (features.toarray() if sp.issparse(features) else features).astype(np.float64)
-        return Sketch(features, averages @ features, lean=0.5)
+        groups = groups % min(_MOST_MEANS, max(16, _MOST_MEAN_VALUES // X.shape[1]))
+        averages = np.zeros((rows.size, groups.max() + 1), np.float32)
+        averages[np.arange(rows.size), groups] = 1 / np.bincount(groups)[groups]
+        features = (X @ (X.T @ averages)).astype(np.float64)
+        return Sketch(features, averages.T @ features, lean=0.5)
 
     def solver_with_mean(self, rows: Array, shares: Array, places: Array, targets: Array) -> Solver:
         X = self._design.X[rows]

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from svmtree._runtime import simd
 
@@ -51,7 +52,8 @@ class _ForgivingCache(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
             # The public method first readies the whole compiler, which takes a quarter of a second.
-            # Our code calls nothing that this would register.
+            # Loaded code needs only the run-time library.
+            rtsys.initialize(target_context)
             return self._load_overload(sig, target_context)
         except Exception:
             with contextlib.suppress(OSError):
