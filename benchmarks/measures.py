@@ -61,24 +61,29 @@ def _status_bytes(field):
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def _peak_here(name, label):
+def memory_of(action):
+    """The peak of resident memory during the action, and what the action added. Linux only."""
+    if sys.platform != "linux":
+        action()
+        return {"added": None, "process": None}
+    ctypes.CDLL(None).malloc_trim(0)  # Or memory freed after loading would hide the action's own.
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = _status_bytes("VmRSS")
+    action()
+    return {"added": _status_bytes("VmHWM") - before, "process": _status_bytes("VmHWM")}
+
+
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def fit_memory(name, label):
     data, make = suites.load(name), contenders.peers(name).get(label)
     model = make() if make else contenders.ours(name)
     few = np.isin(data.y, data.y[np.linspace(0, data.y.size - 1, 4, dtype=int)])
     model.fit(data.X[few][::3], data.y[few][::3])  # Loads the code, which is not the fit's memory.
-    ctypes.CDLL(None).malloc_trim(0)  # Or memory freed after loading would hide the fit's own.
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before = _status_bytes("VmRSS")
-    model.fit(data.X, data.y)
-    return {"added": _status_bytes("VmHWM") - before, "process": _status_bytes("VmHWM")}
-
-
-def peak_memory(name, label):
-    """Resident memory during a fit, in a process of its own. Linux only."""
-    if sys.platform != "linux":
-        return {"added": None, "process": None}
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_peak_here, name, label).result()
+    return memory_of(lambda: model.fit(data.X, data.y))
 
 
 def calibration(name):

@@ -27,9 +27,8 @@ def speed_tables(results):
     rows = []
     for name, found in speeds.items():
         for label in ("svmtree", *contenders.peers(name)):
-            memory = results.get(f"memory {name} {label}", measures.peak_memory, name, label)[
-                "added"
-            ]
+            measure = measures.in_new_process, measures.fit_memory, name, label
+            memory = results.get(f"memory {name} {label}", *measure)["added"]
             each = found[label]
             costs = (
                 each["fit"],

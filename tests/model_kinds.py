@@ -7,7 +7,7 @@ import numpy as np
 
 import svmtree
 from samples import as_dense, birds, blobs, documents
-from svmtree import SDTClassifier, SDTClassifierCV, TableClassifier
+from svmtree import MaxMarginClustering, SDTClassifier, SDTClassifierCV, TableClassifier
 from svmtree._modelfile.archive import VERSION
 
 RELEASED = Path(__file__).parent / "modelfile" / "released"
@@ -42,6 +42,11 @@ def text():
     return documents(3, 8, 200)
 
 
+def probabilities(model, X):
+    """Also of a clusterer, for which only `svmtree predict` offers them."""
+    return model._answers(X, model._model.probabilities)
+
+
 KINDS = {
     "rbf": (SDTClassifier(hierarchy=[0, [1, 2, 3]], class_weight={1: 2.0}), dense),
     "poly-path": (SDTClassifier(kernel="poly", coef0=1, decision="path"), dense),
@@ -63,6 +68,8 @@ KINDS = {
         ),
         patches,
     ),
+    "landmarks": (SDTClassifierCV(kernels="rbf", Cs=1, gammas=0.1, n_landmarks=6), dense),
+    "clusters": (MaxMarginClustering(3), dense),
     "table": (TableClassifier(SDTClassifierCV(kernels="rbf", Cs=1, gammas=0.1)), table),
     "indexed": (TableClassifier(SDTClassifier(kernel="linear")), text),
 }
@@ -80,6 +87,6 @@ if __name__ == "__main__":
         answers = {
             "X": rows,
             "labels": model.predict(rows).tolist(),
-            "p": model.predict_proba(rows).tolist(),
+            "p": probabilities(model, rows).tolist(),
         }
         (folder / f"{name}.json").write_text(json.dumps(answers) + "\n")

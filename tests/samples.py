@@ -53,3 +53,11 @@ def birds(per_class=30, seed=0):
         ],
         "species": np.array(["crow", "wren", "owl"])[y].tolist(),
     }
+
+
+def patchwork(n_rows, n_classes=4, seed=0):
+    """Each class is three overlapping patches in three dimensions, which no plane separates."""
+    rng = np.random.default_rng(seed)
+    patches = rng.integers(3 * n_classes, size=n_rows)
+    centres = rng.uniform(-2, 2, (3 * n_classes, 3))
+    return centres[patches] + 0.5 * rng.normal(size=(n_rows, 3)), patches % n_classes

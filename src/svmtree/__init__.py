@@ -4,8 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from svmtree import baselines, datasets, explain, plot
+    from svmtree import active, baselines, datasets, explain, plot
     from svmtree._estimators.classifier import SDTClassifier
+    from svmtree._estimators.clusterer import MaxMarginClustering
     from svmtree._estimators.table import TableClassifier
     from svmtree._estimators.tuned import SDTClassifierCV
     from svmtree._modelfile import load, save
@@ -13,9 +14,11 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "MaxMarginClustering",
     "SDTClassifier",
     "SDTClassifierCV",
     "TableClassifier",
+    "active",
     "baselines",
     "datasets",
     "explain",
@@ -27,6 +30,7 @@ __all__ = [
 
 # Imported on first use: scikit-learn and Numba take a second, which `svmtree --help` must not.
 _HOMES = {
+    "MaxMarginClustering": "_estimators.clusterer",
     "SDTClassifier": "_estimators.classifier",
     "SDTClassifierCV": "_estimators.tuned",
     "TableClassifier": "_estimators.table",

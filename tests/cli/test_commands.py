@@ -260,7 +260,7 @@ def test_a_folder_of_texts(shell):
         ("train nowhere.csv -o other", "nowhere.csv: No such file"),
         ("train birds.csv -o nowhere/model", "nowhere/model: No such file"),
         ("train birds.csv -o .", "Is a directory"),
-        ("train birds.csv -o birds.csv", "would overwrite an input"),
+        ("train birds.csv -o birds.csv", "would overwrite another file"),
         ("train birds.csv -o other --target specis", "no column 'specis'. Did you mean 'species'"),
         ("train birds.csv -o other --target ring", "look like identifiers"),
         ("train birds.csv -o other --numeric site", "birds.csv, line 2, column 'site'"),

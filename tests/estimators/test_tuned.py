@@ -69,6 +69,7 @@ def test_the_score_is_that_of_an_ordinary_cross_validation():
         "gamma": 0.25,
         "C": 2,
         "node_kernels": False,
+        "n_landmarks": None,
     }
     found = [tuned.cv_results_[f"split{k}_test_score"][tuned.best_index_] for k in range(4)]
     np.testing.assert_allclose(found, plain, atol=0.03)

@@ -18,7 +18,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
-from model_kinds import KINDS, RELEASED
+from model_kinds import KINDS, RELEASED, probabilities
 from samples import blobs
 from svmtree import SDTClassifier, load, save
 from svmtree._modelfile import archive, estimators
@@ -42,9 +42,17 @@ def test_a_loaded_model_is_the_saved_one(kind, path):
     save(model, path)
     first, loaded = path.read_bytes(), load(path)
     assert repr(loaded) == repr(model)
-    np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
-    np.testing.assert_array_equal(clone(loaded).fit(X, y).predict_proba(X), model.predict_proba(X))
-    for name in ("best_params_", "best_score_", "cv_results_", "support_", "hierarchy_", "roles_"):
+    np.testing.assert_array_equal(probabilities(loaded, X), p := probabilities(model, X))
+    np.testing.assert_array_equal(probabilities(clone(loaded).fit(X, y), X), p)
+    for name in (
+        "best_params_",
+        "best_score_",
+        "cv_results_",
+        "support_",
+        "hierarchy_",
+        "roles_",
+        "labels_",
+    ):
         np.testing.assert_equal(getattr(loaded, name, None), getattr(model, name, None))
     save(loaded, path)
     assert path.read_bytes() == first
@@ -56,7 +64,7 @@ def test_a_loaded_model_is_the_saved_one(kind, path):
 def test_models_of_every_release_open_and_answer_as_they_did(file):
     model, then = load(file), json.loads(file.with_suffix(".json").read_text())
     assert model.predict(then["X"]).tolist() == then["labels"]
-    np.testing.assert_allclose(model.predict_proba(then["X"]), then["p"], atol=1e-4)
+    np.testing.assert_allclose(probabilities(model, then["X"]), then["p"], atol=1e-4)
 
 
 def test_the_current_format_has_a_fixture_of_every_kind():

@@ -9,11 +9,35 @@ import warnings
 from collections.abc import Sequence
 
 from svmtree import __version__
-from svmtree._cli import compare, demo, evaluate, explain, export, predict, report, show, train
+from svmtree._cli import (
+    cluster,
+    compare,
+    demo,
+    evaluate,
+    explain,
+    export,
+    predict,
+    report,
+    show,
+    suggest,
+    train,
+)
 from svmtree._cli.console import say, saying_when_compiling
 from svmtree._extras import MissingExtra
 
-_COMMANDS = (demo, train, predict, evaluate, show, explain, report, export, compare)
+_COMMANDS = (
+    demo,
+    train,
+    predict,
+    evaluate,
+    show,
+    explain,
+    report,
+    export,
+    compare,
+    suggest,
+    cluster,
+)
 _EXAMPLES = """\
 examples:
   svmtree demo

@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--kernel", choices=["rbf", "linear"], help="default: linear for text and sparse data"
     )
-    parser.add_argument("--cv", type=flags.folds, default=5, metavar="FOLDS", help="default: 5")
+    parser.add_argument("--cv", type=flags.several, default=5, metavar="FOLDS", help="default: 5")
     parser.add_argument("--random-state", type=flags.whole, default=0, metavar="SEED")
     parser.add_argument("--json", action="store_true", help="write JSON, with shares from 0 to 1")
     flags.add_training_data(parser)

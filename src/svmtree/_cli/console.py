@@ -68,9 +68,13 @@ def output(path: str | None, inputs: Iterable[str], text: bool) -> Iterator[IO[A
             sys.stdout.reconfigure(encoding="utf-8", newline="")
         yield sys.stdout if text else sys.stdout.buffer
         return
-    if os.path.isfile(path) and any(
-        os.path.exists(each) and os.path.samefile(each, path) for each in inputs
-    ):
-        raise ValueError(f"{path}: the output would overwrite an input.")
+    if any(_same_file(path, each) for each in inputs):
+        raise ValueError(f"{path}: the output would overwrite another file of this command.")
     with replacing(path, text) as file:
         yield file
+
+
+def _same_file(a: str, b: str) -> bool:
+    if os.path.exists(a):
+        return os.path.isfile(a) and os.path.exists(b) and os.path.samefile(a, b)
+    return os.path.realpath(a) == os.path.realpath(b)

@@ -27,7 +27,7 @@ positive = _bounded(float, 1e-300, math.inf, "a number above 0")
 share = _bounded(float, 1e-300, 1, "a number above 0 and at most 1")
 whole = _bounded(int, 0, math.inf, "a whole number from 0 up")
 count = _bounded(int, 1, math.inf, "a whole number from 1 up")
-folds = _bounded(int, 2, math.inf, "a whole number from 2 up")
+several = _bounded(int, 2, math.inf, "a whole number from 2 up")
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
@@ -38,6 +38,7 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=FORMATS, help="csv stands for any delimited text")
     add("--delimiter", metavar="CHAR", help="one character, tab or space")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    add("--dates", choices=["day-first", "month-first"], help="how to read 01/02/2024")
     add("--encoding", metavar="NAME", help="such as utf-8, cp1251 or shift_jis")
     add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
     add("--sheet", metavar="NAME", help="a workbook's sheet, by name or number")
@@ -57,16 +58,16 @@ def reading(arguments: argparse.Namespace) -> Any:
     )
 
 
-def add_training_data(parser: argparse.ArgumentParser) -> None:
+def add_training_data(
+    parser: argparse.ArgumentParser,
+    target: str = "the label (default: class, label or target, or else the last)",
+    groups: str = "rows that agree in it stay in one validation fold",
+) -> None:
     parser.add_argument("data", metavar="DATA", nargs="+", help=DATA_HELP)
     add = parser.add_argument_group(
         "columns (by name or by position from 1; repeat a flag or use commas)"
     ).add_argument
-    add(
-        "--target",
-        metavar="COLUMN",
-        help="the label (default: class, label or target, or else the last)",
-    )
+    add("--target", metavar="COLUMN", help=target)
     meanings = {
         "ignore": "leave out",
         "numeric": "take as numbers",
@@ -76,16 +77,41 @@ def add_training_data(parser: argparse.ArgumentParser) -> None:
     for name, meaning in meanings.items():
         add(f"--{name}", metavar="COLUMNS", action="append", default=[], help=meaning)
     add("--weight", metavar="COLUMN", help="how many rows each row counts as")
-    add("--groups", metavar="COLUMN", help="rows that agree in it stay in one validation fold")
-    add("--dates", choices=["day-first", "month-first"], help="how to read 01/02/2024")
+    add("--groups", metavar="COLUMN", help=groups)
     add_reading(parser)
 
 
-def training_data(arguments: argparse.Namespace) -> Any:
-    from svmtree._workflows.training import ColumnOptions, prepared
+def columns(arguments: argparse.Namespace) -> Any:
+    from svmtree._workflows.training import ColumnOptions
 
-    columns = ColumnOptions(**{name: getattr(arguments, name) for name in ColumnOptions._fields})
-    return prepared(arguments.data, reading(arguments), columns)
+    return ColumnOptions(**{name: getattr(arguments, name) for name in ColumnOptions._fields})
+
+
+def training_data(arguments: argparse.Namespace) -> Any:
+    from svmtree._workflows.training import prepared
+
+    return prepared(arguments.data, reading(arguments), columns(arguments))
+
+
+def add_running(add: Callable[..., Any]) -> None:
+    add("--random-state", type=whole, metavar="SEED")
+    add("--n-jobs", type=count, metavar="THREADS", help="default: all cores")
+
+
+def configured(estimator: Any, arguments: argparse.Namespace) -> Any:
+    """The estimator with each parameter set that was given by the flag of the same name."""
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    return estimator.set_params(
+        **{name: given[name] for name in estimator.get_params() if name in given}
+    )
+
+
+def add_csv_output(parser: argparse.ArgumentParser) -> Callable[..., Any]:
+    """Returns the function that adds further flags to the group."""
+    add = parser.add_argument_group("output").add_argument
+    add("-o", "--output", metavar="FILE", help="default: standard output")
+    add("--verbatim", action="store_true", help="do not defuse formulas and terminal escapes")
+    return add
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -114,10 +140,5 @@ def application(arguments: argparse.Namespace) -> Any:
     from svmtree._modelfile import load
     from svmtree._workflows.applying import Application
 
-    return Application(
-        load(arguments.model),
-        arguments.data,
-        reading(arguments),
-        arguments.target,
-        arguments.index_base,
-    )
+    hints = arguments.target, arguments.index_base, arguments.dates
+    return Application(load(arguments.model), arguments.data, reading(arguments), *hints)

@@ -12,8 +12,7 @@ EXAMPLES = [
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_and_data(parser)
-    add = parser.add_argument_group("output").add_argument
-    add("-o", "--output", metavar="FILE", help="default: standard output")
+    add = flags.add_csv_output(parser)
     add("--keep", metavar="COLUMNS", action="append", default=[], help="copy these, such as an id")
     add("--probabilities", action="store_true", help="add every class's probability")
     add("--top", type=flags.count, metavar="K", help="add the K most probable classes")
@@ -22,11 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=flags.share,
         metavar="P",
         help="add the tree's deepest group with probability P",
-    )
-    add(
-        "--verbatim",
-        action="store_true",
-        help="do not defuse spreadsheet formulas and terminal escapes",
     )
 
 

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("-C", "--C", type=flags.positive, help="the cost of a margin violation")
     add("--gamma", type=flags.positive, help="the kernel's narrowness, on the scaled features")
-    add = parser.add_argument_group("other settings").add_argument
+    add = (group := parser.add_argument_group("other settings")).add_argument
     add(
         "--decision", choices=["runoff", "path", "greedy"], default="runoff", help="default: runoff"
     )
@@ -39,10 +39,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="make rare classes count as much as common ones",
     )
     add("--node-kernels", action="store_true", help="also try a kernel of its own for each node")
-    add("--cv", type=flags.folds, metavar="FOLDS", help="validation folds (default: up to 5)")
+    size = group.add_mutually_exclusive_group().add_argument
+    size(
+        "--n-landmarks",
+        type=flags.count,
+        metavar="N",
+        help="for each node (default: 1000 on large data)",
+    )
+    size("--exact", action="store_true", help="no landmarks, however long it takes")
+    add("--cv", type=flags.several, metavar="FOLDS", help="validation folds (default: up to 5)")
     add("--time-budget", type=flags.positive, metavar="SECONDS", help="for tuning and fitting")
-    add("--random-state", type=flags.whole, metavar="SEED")
-    add("--n-jobs", type=flags.count, metavar="THREADS", help="default: all cores")
+    flags.add_running(add)
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, such as tcp://head:8786")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -58,17 +66,8 @@ def run(arguments: argparse.Namespace) -> None:
     }
     if arguments.gamma and not arguments.kernel:
         tuned["kernels"] = ["rbf", "laplacian"]
-    others = (
-        "decision",
-        "split",
-        "class_weight",
-        "node_kernels",
-        "cv",
-        "time_budget",
-        "random_state",
-        "n_jobs",
-    )
-    estimator = SDTClassifierCV(**tuned, **{name: getattr(arguments, name) for name in others})
+    estimator = SDTClassifierCV(**tuned, n_landmarks=None if arguments.exact else "auto")
+    flags.configured(estimator, arguments)
     estimator.verbose = console.shows_progress(arguments)
     told = sys.stderr if arguments.output == "-" else sys.stdout
     with console.output(arguments.output, arguments.data, text=False) as file:

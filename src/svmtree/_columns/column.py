@@ -13,6 +13,7 @@ from svmtree._columns.table import Table, as_text
 from svmtree._runtime.arrays import starts_of
 
 ROLES = ("number", "date", "category", "text", "ignored")
+SUGGESTIONS = "suggested_labels"  # The column that `svmtree suggest` adds. It is never a feature.
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Column:
     levels: list[str] = field(default_factory=list)  # The categories, or the vocabulary.
     pairs: bool = False  # Whether the vocabulary holds word pairs.
     order: str | None = None  # Of day and month.
+    gaps: bool = False  # Whether some training row left it empty.
 
     def counts(self, table: Table) -> Any:
         """How often each level occurs in each row. What training never saw counts for nothing."""

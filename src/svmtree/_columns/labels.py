@@ -18,15 +18,25 @@ _NO_LABEL = {"", "?"}
 _USUALLY_NO_LABEL = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "<NA>", "\\N"}
 
 
+def named_target(table: Table, excluded: Collection[str] = ()) -> str | None:
+    names = (name for name in reversed(table.columns) if name not in excluded)
+    return next((name for name in names if loose(name).strip("@") in LABEL_NAMES[:4]), None)
+
+
 def usual_target(table: Table, excluded: Collection[str] = ()) -> str:
     """A column called class, label or target; otherwise the last that holds anything."""
     names = [name for name in table.columns if name not in excluded]
     if not names:
         raise table.fault("no column is left to be the label. Name it with --target.")
-    filled = (name for name in reversed(names) if (as_text(table.columns[name]) != "").any())
-    last = next(filled, names[-1])
-    called = [name for name in names if loose(name) in LABEL_NAMES[:4]]
-    return last if loose(last) in LABEL_NAMES or not called else called[-1]
+    if called := named_target(table, excluded):
+        return called
+    shares = ((name, np.mean(as_text(table.columns[name]) != "")) for name in reversed(names))
+    last, filled = next((each for each in shares if each[1]), (names[-1], 1))
+    if filled < 0.5 and loose(last) not in LABEL_NAMES:
+        raise table.fault(
+            f"the last column, {last!r}, is mostly empty. Name the label with --target."
+        )
+    return last
 
 
 def absent_labels(labels: Collection[str]) -> set[str]:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from svmtree._columns import dates, numbers
 from svmtree._columns.column import Column
 from svmtree._columns.roles import column_of
-from svmtree._columns.table import Block, Table, as_text, loose, resized
+from svmtree._columns.table import TEXT, Block, Table, as_text, has_gaps, loose, resized
 from svmtree._runtime.arrays import Array
 from svmtree._text import listing
 
@@ -35,6 +35,7 @@ class Layout:
     target: str | None = None
     indexed: Indexed | None = None
     sparse: bool = False  # Whether numbers are kept sparse.
+    decimal: str | None = None  # The training file's mark, where it showed one.
 
     def having(self, *roles: str) -> list[Column]:
         return [column for column in self.columns if column.role in roles]
@@ -95,9 +96,13 @@ class Layout:
         absent = [column.name for column in self.columns if column.name not in present]
         renames = {spare[loose(name)]: name for name in absent if loose(name) in spare}
         present.update(renames.values())
-        if lacking := [column.name for column in self.used if column.name not in present]:
-            raise table.fault(f"the model needs columns that are missing here: {listing(lacking)}.")
-        return table.renamed(renames)
+        lacking = [column for column in self.used if column.name not in present]
+        optional = table.keyed and len(lacking) < len(self.used)
+        if needed := [column.name for column in lacking if not (optional and column.gaps)]:
+            raise table.fault(f"the model needs columns that are missing here: {listing(needed)}.")
+        table = table.renamed(renames)
+        empty = {column.name: np.zeros(len(table), TEXT) for column in lacking}
+        return replace(table, columns=table.columns | empty)
 
     def _names_by_position(self, table: Table) -> list[str]:
         everything = [column.name for column in self.columns]
@@ -160,12 +165,12 @@ def layout_of(table: Table, roles: dict[str, str], date_order: str | None) -> La
         if name == target:
             return Column(name, "ignored", "the label")
         if name in table.columns or name in roles:
-            return column_of(table, name, roles.get(name), date_order)
+            found = column_of(table, name, roles.get(name), date_order)
+            return replace(found, gaps=has_gaps(table.column(name)))
         return Column(name, "number")
 
-    layout = Layout(
-        list(map(column, table.names)), table.named, target, None, table.block is not None
-    )
+    columns, sparse = list(map(column, table.names)), table.block is not None
+    layout = Layout(columns, table.named, target, None, sparse, table.decimal)
     if not layout.used:
         reasons = [f"{each.name} ({each.remark})" for each in layout.columns]
         raise table.fault(f"no column is left to learn from: {listing(reasons)}.")

@@ -5,6 +5,7 @@ import decimal as exact
 import math
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -123,3 +124,15 @@ def checked(table: Table, name: str, advice: str = "") -> Array:
             f"{cause} Pass --decimal , or --decimal . to say which.", doubtful[0], name
         )
     return values
+
+
+def without_commas(table: Table) -> Table:
+    """Numbers with decimal commas already read, so that the table can join one with points."""
+    if table.decimal != ",":
+        return table
+    columns = dict(table.columns)
+    for name, cells in table.columns.items():
+        marked = cells.dtype.kind == "T" and re.search("[.,]", "".join(cells.tolist()))
+        if marked and not (found := read(cells, ",")).strays.size:
+            columns[name] = found.values
+    return replace(table, columns=columns, decimal=".")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from svmtree._columns import dates, numbers, words
-from svmtree._columns.column import Column
+from svmtree._columns.column import SUGGESTIONS, Column
 from svmtree._columns.numbers import factorized, is_marker
 from svmtree._columns.table import Table, as_text
 from svmtree._runtime.arrays import Array
@@ -25,6 +25,8 @@ def column_of(table: Table, name: str, role: str | None, date_order: str | None)
     """`role` is the user's word, if any."""
     if role == "ignored":
         return Column(name, role, "as asked")
+    if role is None and name == SUGGESTIONS:
+        return Column(name, "ignored", "a model's suggestions")
     cells, forced = table.column(name), role is not None
     role = role or table.declared.get(name)
     if role == "identifier":
@@ -84,11 +86,13 @@ def _holds_numbers(cells: Array, mark: str | None) -> bool:
     found = values[np.isfinite(values)]
     if not found.size:
         return False
-    few_words = len(set(cells[strays].tolist())) <= 3 and np.unique(found).size > 10
-    return (
-        not strays.size
-        or few_words
-        or strays.size <= max(_STRAY_SHARE * found.size, found.size >= 4)
+    if strays.size <= max(_STRAY_SHARE * found.size, found.size >= 4):
+        return True
+    # Among many measurements even frequent words are strays. Among whole numbers they may be codes.
+    typed = set(cells[strays].tolist())
+    no_codes = (found != np.round(found)).any() or not re.search(r"\d", "".join(typed))
+    return np.unique(found).size > 10 and (
+        len(typed) <= 3 or (no_codes and strays.size < found.size)
     )
 
 

@@ -75,8 +75,8 @@ class Scaling:
         return names
 
 
-def scaling_of(layout: Layout, parsed: Parsed, rows: Array) -> Scaling:
-    """A table of plain numbers keeps its units, so that tuning can choose how to scale it."""
+def scaling_of(layout: Layout, parsed: Parsed, rows: Array, keep_units: bool = True) -> Scaling:
+    """A table of plain numbers may keep its units, so that tuning can choose how to scale it."""
     others = len(layout.used) - len(layout.having("text"))
     unit = _BESIDE_TEXT / np.sqrt(max(1, others)) if layout.having("text") else 1.0
     count_scales = []
@@ -91,7 +91,7 @@ def scaling_of(layout: Layout, parsed: Parsed, rows: Array) -> Scaling:
         fill, flagged = np.zeros(layout.n_numbers), missing.any(0).nonzero()[0]
         for place in (~missing.all(0)).nonzero()[0]:
             fill[place] = np.median(values[~missing[:, place], place])
-        if flagged.size or len(layout.having("number")) < len(layout.used):
+        if not keep_units or flagged.size or len(layout.having("number")) < len(layout.used):
             with np.errstate(over="ignore", invalid="ignore"):
                 spread = np.nan_to_num(np.where(missing, 0, values - fill).std(0), nan=np.inf)
             centre, scale = (

@@ -45,13 +45,18 @@ class Table:
     weights: Array | None = None
     decimal: str | None = None  # The decimal mark, where the source settles it.
     parts: tuple[tuple[str, int], ...] = ()  # Of several sources: each one's name and line offset.
+    positions: dict[str, int] = field(default_factory=dict)  # Of columns that stand amid the block.
+    keyed: bool = False  # Whether a row may leave a column out, as in JSON.
 
     def __len__(self) -> int:
         return self.lines.size
 
     @property
     def names(self) -> list[str]:
-        return [*((self.block and self.block.names) or ()), *self.columns]
+        names = list((self.block and self.block.names) or ())
+        for name in self.columns:
+            names.insert(self.positions.get(name, len(names)), name)
+        return names
 
     @property
     def indexed(self) -> bool:
@@ -75,9 +80,11 @@ class Table:
         block = self.block
         if block and block.names:
             block = Block(block.matrix, [names.get(name, name) for name in block.names])
-        columns = {names.get(name, name): cells for name, cells in self.columns.items()}
-        declared = {names.get(name, name): role for name, role in self.declared.items()}
-        return replace(self, columns=columns, block=block, declared=declared)
+        by_name: Any = {
+            kind: {names.get(name, name): value for name, value in getattr(self, kind).items()}
+            for kind in ("columns", "declared", "positions")
+        }
+        return replace(self, block=block, **by_name)
 
     def fault(self, cause: str, row: int | None = None, column: str | None = None) -> DataError:
         source, places = self.source, [] if column is None else [f"column {column!r}"]
@@ -104,7 +111,11 @@ class Table:
         ):
             return names[int(wanted) - 1]
         close = difflib.get_close_matches(wanted, names[:10_000], 1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listing(names, 12)}."
+        hint = (
+            f"Did you mean {close[0]!r}?"
+            if close
+            else f"The columns are {listing(names or ['unnamed'], 12)}."
+        )
         raise self.fault(f"there is no column {wanted!r}. {hint}")
 
 
@@ -122,6 +133,10 @@ def as_text(cells: Array) -> Array:
     text = np.where(np.isnan(cells), "", cells.astype(TEXT))
     text[whole] = cells[whole].astype(np.int64).astype(TEXT)
     return text
+
+
+def has_gaps(cells: Array) -> bool:
+    return bool((cells == "" if cells.dtype.kind == "T" else np.isnan(cells)).any())
 
 
 def joined(tables: Sequence[Table]) -> Table:

@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from svmtree._columns import numbers
+from svmtree._columns.column import SUGGESTIONS
 from svmtree._columns.table import DataError, Table, joined, loose
 from svmtree._datafiles import arff, delimited, folder, jsonlines, libsvm, parquet, workbook
-from svmtree._datafiles.options import ReadOptions
+from svmtree._datafiles.options import Expectation, ReadOptions
 from svmtree._datafiles.source import Source, opened
 from svmtree._text import listing
 
@@ -40,30 +42,36 @@ def pieces(path: str, options: ReadOptions) -> Iterator[Table]:
 
 def whole(paths: Sequence[str], options: ReadOptions) -> Table:
     """All rows of several files, under the first one's columns."""
-    tables = [joined(list(pieces(paths[0], options)))]
-    if len(paths) == 1:
-        return tables[0]
-    offset, parts = 0, []
-    for path in paths[1:]:
-        table = _like(tables[0], joined(list(pieces(path, options))))
+    first = joined(list(pieces(paths[0], options)))
+    alike = Expectation(frozenset(map(loose, first.columns)), not first.named, first.decimal)
+    others = (joined(list(pieces(path, options._replace(expected=alike)))) for path in paths[1:])
+    tables, parts = [first], []
+    for table in (_like(first, other, options) for other in others):
         offset = int(tables[-1].lines.max()) + 1
         tables.append(replace(table, lines=table.lines + offset))
         parts.append((table.source, offset))
+    if {table.decimal for table in tables} >= {".", ","}:
+        tables = [numbers.without_commas(table) for table in tables]
     return replace(joined(tables), parts=tuple(parts))
 
 
-def _like(first: Table, table: Table) -> Table:
+def _like(first: Table, table: Table, options: ReadOptions) -> Table:
     if (first.block and (first.block.names,)) != (table.block and (table.block.names,)):
         raise table.fault(f"its format or its sparse columns differ from those of {first.source}.")
     if not (first.named and table.named) and len(first.names) == len(table.names):
         return table.renamed(dict(zip(table.names, first.names, strict=True)))
     own = {loose(name): name for name in table.columns} | {name: name for name in table.columns}
-    found = {name: own.get(name, own.get(loose(name))) for name in first.columns}
+    found = {
+        name: own.get(name, own.get(loose(name))) for name in first.columns if name != SUGGESTIONS
+    }
     if lacking := [name for name, match in found.items() if match is None]:
         raise table.fault(f"it lacks columns that {first.source} has: {listing(lacking)}.")
-    return replace(
-        table, columns={name: table.columns[match] for name, match in found.items() if match}
-    )
+    if extra := [name for name in table.columns if name not in {*found.values(), SUGGESTIONS}]:
+        options.note(
+            f"{table.source}: left out columns that {first.source} lacks: {listing(extra)}."
+        )
+    columns = {name: table.columns[match] for name, match in found.items() if match}
+    return replace(table, columns=columns)
 
 
 def _from_file(path: str, options: ReadOptions) -> Iterator[Table]:

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -22,27 +22,10 @@ _TOKEN = re.compile(
 )
 _SPECIAL = re.compile(r"""['"%{}]""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
-_JAVA_DATE = {
-    "yyyy": "%Y",
-    "yy": "%y",
-    "MMMM": "%B",
-    "MMM": "%b",
-    "MM": "%m",
-    "M": "%m",
-    "dd": "%d",
-    "d": "%d",
-}
-_JAVA_DATE |= {
-    "HH": "%H",
-    "H": "%H",
-    "hh": "%I",
-    "h": "%I",
-    "mm": "%M",
-    "ss": "%S",
-    "SSS": "%f",
-    "a": "%p",
-}
-_JAVA_DATE |= {"EEEE": "%A", "EEE": "%a", "Z": "%z", "XXX": "%z", "X": "%z", "z": "%Z"}
+_JAVA_DATE = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m"}
+_JAVA_DATE |= {"dd": "%d", "d": "%d", "EEEE": "%A", "EEE": "%a"}
+_JAVA_DATE |= {"HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "ss": "%S", "SSS": "%f"}
+_JAVA_DATE |= {"a": "%p", "Z": "%z", "XXX": "%z", "X": "%z", "z": "%Z"}
 _ROLES = {
     "numeric": "number",
     "real": "number",
@@ -197,9 +180,9 @@ def _table(rows: list[_Row], attributes: list[_Attribute], sparse: bool, source:
     declared = {each.name: each.role for each in attributes if each.role != "string"}
     weights, lines = np.array([row.weight for row in rows]), np.array([row.line for row in rows])
     given = weights if (weights != 1).any() else None
-    return Table(
-        columns, lines, source.name, block=block, declared=declared, weights=given, decimal="."
-    )
+    positions = {each.name: k for k, each in enumerate(attributes) if k not in places}
+    stated: Any = {"declared": declared, "weights": given, "positions": positions, "decimal": "."}
+    return Table(columns, lines, source.name, block=block, **stated)
 
 
 def _matrix(rows: list[_Row], places: dict[int, int], source: Source) -> sp.csr_array:

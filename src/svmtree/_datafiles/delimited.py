@@ -16,23 +16,16 @@ from svmtree._limits import LONGEST_LINE
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 _WHOLE_LINE = "\x1f"
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_STRICT = {"strict": True}
-_QUOTINGS: tuple[dict[str, Any], ...] = (
-    _STRICT,
-    {"strict": True, "escapechar": "\\"},
-    {"quoting": csv.QUOTE_NONE},
-)
+_EXCEL_HINT = re.compile(r'"?sep=([^"\n])"?\s*', re.IGNORECASE)
+_STRICT, _UNQUOTED = {"strict": True}, {"quoting": csv.QUOTE_NONE}
+_QUOTINGS: tuple[dict[str, Any], ...] = (_STRICT, _STRICT | {"escapechar": "\\"}, _UNQUOTED)
 
 
 def read(source: Source) -> Iterator[Table]:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
-    sample = _sample(source)
-    stated = (
-        re.fullmatch(r'"?sep=([^"\n])"?\s*', sample[0], re.IGNORECASE) if sample else None
-    )  # Excel's hint.
-    delimiter = _NAMED.get(source.options.delimiter or "", source.options.delimiter) or (
-        stated and stated[1]
-    )
+    sample, given = _sample(source), source.options.delimiter
+    stated = _EXCEL_HINT.fullmatch(sample[0]) if sample else None
+    delimiter = _NAMED.get(given or "", given) or (stated and stated[1])
     if delimiter and (len(delimiter) != 1 or delimiter in '"\\\r\n'):
         raise source.fault(
             f"the delimiter must be one character, 'tab' or 'space', not {delimiter!r}."
@@ -46,27 +39,40 @@ def read(source: Source) -> Iterator[Table]:
 
 
 def _sample(source: Source) -> list[str]:
-    lines, size = [], 0
-    for line in itertools.islice(source.lines(), 1000):
-        lines.append(line)
-        if (size := size + len(line)) > 1 << 20 and len(lines) > 5:
+    """The first lines and, if they hold no quote, those from the first quote on."""
+    lines = source.lines()
+    sample = _first(lines)
+    if not any('"' in line for line in sample):
+        sample += _first(itertools.dropwhile(lambda line: '"' not in line, lines))
+    return sample
+
+
+def _first(lines: Iterator[str]) -> list[str]:
+    found, size = [], 0
+    for line in itertools.islice(lines, 1000):
+        found.append(line)
+        if (size := size + len(line)) > 1 << 20 and len(found) > 5:
             break
-    return lines
+    return found
 
 
 def _candidates(sample: list[str], source: Source) -> list[str]:
-    if source.options.width == 1 and loose(sample[0].strip().strip('"')) in source.options.expected:
-        return [_WHOLE_LINE]
-    text = "".join(sample)
-    return [delimiter for delimiter in _DELIMITERS if delimiter in text] or [_WHOLE_LINE]
+    text, expected = "".join(sample), source.options.expected
+    found = [delimiter for delimiter in _DELIMITERS if delimiter in text]
+    if expected.lone_role and found and loose(sample[0].strip().strip('"')) in expected.names:
+        found = []
+    if expected.lone_role == "text":  # Its own spaces and commas must not cut it up.
+        found = [
+            d for d in found if d != " " and max(_regularity(sample, d, q) for q in _QUOTINGS) > 0.9
+        ]
+    return found or [_WHOLE_LINE]
 
 
 def _reader(lines: Iterable[str], delimiter: str, quoting: dict[str, Any]) -> Any:
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    elif (
-        quoting is _STRICT
-    ):  # Padding after a closing quote is harmless, but the parser refuses it.
+    elif quoting is _STRICT:
+        # Padding after a closing quote is harmless, but the parser refuses it.
         padded = re.compile(rf'(?<=[^"{re.escape(delimiter)} ]") +(?={re.escape(delimiter)}|$)')
         lines = (padded.sub("", line) if '" ' in line else line for line in lines)
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, **quoting)
@@ -87,14 +93,20 @@ def _regularity(sample: list[str], delimiter: str, quoting: dict[str, Any]) -> f
     return regular / max(1, widths.total())
 
 
+def _quotings(sample: list[str], delimiter: str) -> tuple[dict[str, Any], ...]:
+    """Only files with tabs are commonly written without quoting."""
+    if delimiter != "\t":
+        return _QUOTINGS[:2]
+    # Where every line is a whole row, two stray quotes must not join the lines between them.
+    unpaired = any(line.count('"') % 2 for line in sample)
+    return (_UNQUOTED, *_QUOTINGS[:2]) if unpaired else _QUOTINGS
+
+
 def _dialect(sample: list[str], delimiters: list[str]) -> tuple[str, dict[str, Any]]:
-    best, chosen = (
-        0.4,
-        (delimiters[0] if len(delimiters) == 1 and delimiters != [" "] else _WHOLE_LINE, _STRICT),
-    )
+    only = delimiters[0] if len(delimiters) == 1 and delimiters != [" "] else _WHOLE_LINE
+    best, chosen = 0.4, (only, _STRICT)
     for delimiter in delimiters:
-        # Only files with tabs are commonly written without any quoting.
-        for quoting in _QUOTINGS if delimiter == "\t" else _QUOTINGS[:2]:
+        for quoting in _quotings(sample, delimiter):
             regularity = _regularity(sample, delimiter, quoting)
             if regularity == 1:
                 return delimiter, quoting

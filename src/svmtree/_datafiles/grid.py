@@ -18,7 +18,7 @@ from svmtree._text import counted
 Row = tuple[int, list[str]]  # With its line number.
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 200_000
-_TOTAL = re.compile(r"\s*(grand )?(totals?|sum|average):?\s*", re.IGNORECASE)
+_TOTAL = re.compile(r"\s*(?:((?:grand )?totals?)|sum|average):?\s*", re.IGNORECASE)
 
 
 def tables(rows: Iterable[Row], source: Source, unit: str = "line") -> Iterator[Table]:
@@ -27,16 +27,18 @@ def tables(rows: Iterable[Row], source: Source, unit: str = "line") -> Iterator[
         return
     width = Counter(len(cells) for _, cells in reversed(sample)).most_common(1)[0][0]
     cells = [[cell.strip() for cell in row] for _, row in sample]
-    if title := heading.title_length(cells, width, source.options.expected):
+    if title := heading.title_length(cells, width, source.options.expected.names):
         sample, cells = sample[title:], cells[title:]
         source.note(f"skipped {counted(title, 'line')} above the table on line {sample[0][0]}.")
     named = _is_named(cells, source, sample[0][0])
     names = distinct_names(heading.header(cells, width) if named else [""] * width)
-    decimal = source.options.decimal or _decimal_mark(cells[named:])
-    body = itertools.chain(sample[named:], filled)
-    body = _without_total(
-        _checked(body, len(names), sample[0][1] if named else None, source), source
-    )
+    if named and len(names) > len(cells[0]):
+        source.note("the header is one name short, so the first column is taken for row names.")
+    decimal = source.options.decimal
+    if unit == "line":  # A workbook's number cells have no mark, whatever its text cells use.
+        decimal = decimal or _decimal_mark(cells[named:]) or source.options.expected.decimal
+    rest, header = itertools.chain(sample[named:], filled), sample[0][1] if named else None
+    body = _without_total(_checked(rest, len(names), header, source), source)
     while piece := _piece(body):
         lines, grid = zip(*piece, strict=True)
         columns = dict(zip(names, np.strings.strip(np.array(grid, TEXT)).T, strict=True))
@@ -106,7 +108,9 @@ def _checked(
 def _without_total(rows: Iterator[Row], source: Source) -> Iterator[Row]:
     """A spreadsheet's last row may sum the others up. A "Total" anywhere else is a value."""
     for row in rows:
-        if _TOTAL.fullmatch(row[1][0]) and any(map(is_number, row[1][1:])):
+        word = _TOTAL.fullmatch(row[1][0])
+        # "Average" may well be a grade, so it has to come with an empty cell.
+        if word and any(map(is_number, row[1][1:])) and (word[1] or not all(row[1])):
             if (following := next(rows, None)) is None:
                 source.note(f"skipped the closing row of totals on line {row[0]}.")
                 return

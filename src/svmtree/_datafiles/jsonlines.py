@@ -1,5 +1,6 @@
 """JSON Lines, and JSON arrays of records. Numbers keep their spelling, since they may be labels."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ from svmtree._datafiles.options import PIECE_CELLS, PIECE_CHARACTERS
 from svmtree._datafiles.source import Source
 from svmtree._limits import MOST_COLUMNS
 
+Record = tuple[int, dict[str, Any]]  # With its line number.
+
 _BETWEEN = re.compile(r"[\s,\x1e]*")
 
 
@@ -23,7 +26,7 @@ class _Number(str):
 def read(source: Source) -> Iterator[Table]:
     names: dict[str, None] = {}  # A key that one piece lacks is still a column there.
     piece, lines, characters = [], [], 0
-    for line, record in _records(source):
+    for line, record in _unwrapped(_records(source)):
         piece.append(cells := _flat(record))
         lines.append(line)
         names.update(dict.fromkeys(cells))
@@ -41,10 +44,22 @@ def _table(
     names: list[str], records: list[dict[str, str]], lines: list[int], source: Source
 ) -> Table:
     columns = {name: text_cells(record.get(name, "") for record in records) for name in names}
-    return Table(columns, np.array(lines), source.name, decimal=source.options.decimal or ".")
+    decimal = source.options.decimal or "."
+    return Table(columns, np.array(lines), source.name, decimal=decimal, keyed=True)
 
 
-def _records(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
+def _unwrapped(records: Iterator[Record]) -> Iterator[Record]:
+    """A file's only record may merely hold the list of them, as in {"data": [...]}."""
+    firsts = list(itertools.islice(records, 2))
+    if len(firsts) == 1:
+        ((line, record),) = firsts
+        lists = (value for value in record.values() if isinstance(value, list) and value)
+        inner = [each for each in lists if all(isinstance(entry, dict) for entry in each)]
+        firsts = [(line, each) for each in inner[0]] if len(inner) == 1 else firsts
+    return itertools.chain(firsts, records)
+
+
+def _records(source: Source) -> Iterator[Record]:
     def record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(found := dict(pairs)) < len(pairs):
             raise ValueError("a key is repeated")

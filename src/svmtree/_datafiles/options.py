@@ -7,6 +7,15 @@ PIECE_CELLS = 1 << 19  # How much of a file is held at once.
 PIECE_CHARACTERS = 1 << 24
 
 
+class Expectation(NamedTuple):
+    """What the flags or a model's training file suggest. The file's own evidence comes first."""
+
+    names: frozenset[str] = frozenset()  # Loose forms of those that a header would hold.
+    headless: bool = False
+    decimal: str | None = None
+    lone_role: str | None = None  # Of the model's only column: a line may then be one cell.
+
+
 class ReadOptions(NamedTuple):
     format: str | None = None
     delimiter: str | None = None
@@ -14,6 +23,5 @@ class ReadOptions(NamedTuple):
     encoding: str | None = None
     header: bool | None = None
     sheet: str | None = None
-    expected: frozenset[str] = frozenset()  # Loose forms of names that a header would hold.
-    width: int | None = None  # 1 where each line may be one cell, separators and all.
+    expected: Expectation = Expectation()
     note: Callable[[str], None] = lambda _: None

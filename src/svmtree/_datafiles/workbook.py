@@ -24,7 +24,7 @@ def _rows(source: Source) -> Iterator[grid.Row]:
         sample = grid.sampled(_cells(sheet))
         used = [place for _, cells in sample for place, cell in enumerate(cells) if cell]
         width = max(used, default=0) + 1
-        for row, cells in _cells(sheet):
+        for row, cells in _cells(sheet, source.options.decimal or "."):
             yield row, cells + [""] * (width - len(cells))
     except (DataError, MemoryError):
         raise
@@ -69,17 +69,17 @@ def _sheet(workbook: Any, source: Source) -> Any:
     return chosen
 
 
-def _cells(sheet: Any) -> Iterator[grid.Row]:
+def _cells(sheet: Any, mark: str = ".") -> Iterator[grid.Row]:
     for row, cells in enumerate(sheet.iter_rows(), 1):
-        texts = [_shown(cell) for cell in cells]
+        texts = [_shown(cell, mark) for cell in cells]
         while texts and not texts[-1]:
             texts.pop()
         if texts:
             yield row, texts
 
 
-def _shown(cell: Any) -> str:
+def _shown(cell: Any, mark: str) -> str:
     value = cell.value
     if isinstance(value, int) and re.fullmatch("00+", cell.number_format or ""):
         return str(value).zfill(len(cell.number_format))  # A code such as 007.
-    return cell_text(value)
+    return cell_text(value).replace(".", mark) if isinstance(value, float) else cell_text(value)

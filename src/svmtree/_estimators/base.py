@@ -1,13 +1,16 @@
-"""What every fitted tree classifier can answer."""
+"""What every fitted tree can answer."""
 
 import html
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
+from svmtree._dask import lazy
 from svmtree._estimators import parameters
 from svmtree._estimators.data import features
 from svmtree._estimators.printing import tree_text
@@ -18,57 +21,20 @@ from svmtree._runtime.arrays import Array
 _NOTEBOOK_LINES = 64
 
 
-class TreeClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
-    """All answers come from one score for each row and class, so they cannot disagree."""
+class TreeEstimator(BaseEstimator):
+    """An estimator that ends in a tree, with a class or a cluster at each leaf."""
 
     classes_: Array
     n_features_in_: int
     n_jobs: int | None
     _model: Model
 
-    def predict(self, X: Any) -> Array:
-        """The class with the highest score, for each row."""
-        winners = self._answers(X, lambda scores: scores.argmax(1))
-        return self.classes_[winners]
-
-    def decision_function(self, X: Any) -> Array:
-        """Scores of shape (n_rows, n_classes); the highest is the prediction.
-
-        Under `decision="greedy"` a score is the least signed margin met on the way to the class.
-        With two classes the shape is (n_rows,): the SVM's margin, positive for `classes_[1]`.
-        """
-        scores = self._answers(X, lambda scores: scores)
-        return (scores[:, 1] - scores[:, 0]) / 2 if self.classes_.size == 2 else scores
-
-    def predict_proba(self, X: Any) -> Array:
-        """Calibrated probabilities, in the order of `classes_`. The largest is the prediction."""
-        return self._answers(X, self._fitted.probabilities)
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithms of `predict_proba`. They are always finite."""
-        return self._answers(X, self._fitted.log_probabilities)
-
-    def predict_top_k(self, X: Any, k: int = 3) -> Array:
-        """The `k` most probable classes of each row, best first; all of them if there are fewer."""
-        parameters.check("k", k, parameters.COUNT)
-        best = self._answers(X, lambda scores: (-scores).argsort(1, kind="stable")[:, :k].copy())
-        return self.classes_[best]
-
-    def predict_group(self, X: Any, confidence: float = 0.9) -> list[Array]:
-        """For each row, the deepest group in the tree whose probability reaches `confidence`.
-
-        A group is an array of labels, the most probable first. A sure row gets a single label.
-        """
-        parameters.check("confidence", confidence, parameters.SHARE)
-        groups = self._answers(X, lambda scores: self._fitted.groups(scores, confidence))
-        return [self.classes_[group] for group in groups]
-
     def decision_path(self, X: Any) -> Any:
         """A sparse (n_rows, n_nodes) matrix that marks the way to each row's predicted leaf.
 
         Nodes are numbered as in `children_`.
         """
-        return self._fitted.tree.paths[self._answers(X, lambda scores: scores.argmax(1))]
+        return self._fitted.tree.paths[lazy.gathered(self._answers(X, lambda s: s.argmax(1)))]
 
     def export_text(self, max_depth: int | None = None) -> str:
         """The tree as text, down to `max_depth` levels below the root."""
@@ -91,7 +57,7 @@ class TreeClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
     def _repr_html_inner(self) -> str:
         """What a notebook shows: scikit-learn's diagram, and under it the tree."""
         diagram = estimator_html_repr(self)
-        if not self.__sklearn_is_fitted__():
+        if not hasattr(self, "_model"):
             return diagram
         text = self.export_text(self._model.tree.depth_within(_NOTEBOOK_LINES))
         return f'{diagram}<pre style="line-height: 1.2; overflow-x: auto">{html.escape(text)}</pre>'
@@ -115,7 +81,11 @@ class TreeClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         return self._model
 
     def _answers(self, X: Any, answer: Callable[[Array], Array]) -> Array:
-        return self._fitted.answers(self._features(X), answer, self._threads)
+        model = self._fitted
+        if not lazy.is_lazy(X):
+            return model.answers(self._features(X), answer, self._threads)
+        nothing = answer(np.zeros((0, self.classes_.size)))
+        return lazy.mapped(X, lambda part: model.answers(self._features(part), answer, 1), nothing)
 
     def _features(self, X: Any) -> Any:
         """The matrix that the model takes."""
@@ -133,3 +103,49 @@ class TreeClassifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         """A fit that fails must not leave the old model beside the new data's width and names."""
         for name in [name for name in vars(self) if name.endswith("_") or name == "_model"]:
             delattr(self, name)
+
+
+class TreeClassifier(CallbackSupportMixin, ClassifierMixin, TreeEstimator):
+    """All answers come from one score for each row and class, so they cannot disagree.
+
+    For a Dask array or data frame they are Dask arrays, computed partition by partition.
+    """
+
+    def predict(self, X: Any) -> Array:
+        """The class with the highest score, for each row."""
+        return self._answers(X, lambda scores: self.classes_[scores.argmax(1)])
+
+    def decision_function(self, X: Any) -> Array:
+        """Scores of shape (n_rows, n_classes); the highest is the prediction.
+
+        Under `decision="greedy"` a score is the least signed margin met on the way to the class.
+        With two classes the shape is (n_rows,): the SVM's margin, positive for `classes_[1]`.
+        """
+        return self._answers(X, lambda s: (s[:, 1] - s[:, 0]) / 2 if s.shape[1] == 2 else s)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Calibrated probabilities, in the order of `classes_`. The largest is the prediction."""
+        return self._answers(X, self._fitted.probabilities)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithms of `predict_proba`. They are always finite."""
+        return self._answers(X, self._fitted.log_probabilities)
+
+    def predict_top_k(self, X: Any, k: int = 3) -> Array:
+        """The `k` most probable classes of each row, best first; all of them if there are fewer."""
+        parameters.check("k", k, parameters.COUNT)
+        return self._answers(X, lambda s: self.classes_[(-s).argsort(1, kind="stable")[:, :k]])
+
+    def predict_group(self, X: Any, confidence: float = 0.9) -> list[Array]:
+        """For each row, the deepest group in the tree whose probability reaches `confidence`.
+
+        A group is an array of labels, the most probable first. A sure row gets a single label.
+        """
+        parameters.check("confidence", confidence, parameters.SHARE)
+        groups: Any = self._answers(X, lambda s: self._model.groups(s, confidence, self.classes_))
+        return groups if lazy.is_lazy(groups) else list(groups)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are predicted rightly."""
+        truth, predicted, weights = map(lazy.gathered, (y, self.predict(X), sample_weight))
+        return accuracy_score(truth, predicted, sample_weight=weights)

@@ -2,24 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from svmtree._estimators import parameters
 from svmtree._estimators.base import TreeClassifier
+from svmtree._estimators.computing import computing
 from svmtree._estimators.data import labelled
 from svmtree._estimators.reporting import reporting, warn_if_unconverged, with_callbacks
-from svmtree._inputs.canonical import canonical
+from svmtree._inputs.canonical import Canonical, canonical
 from svmtree._inputs.embeddings import Called, Precomputed
 from svmtree._inputs.hierarchy import grouping
 from svmtree._inputs.labelled import Labelled
+from svmtree._inputs.partitioned import Partitioned
 from svmtree._prediction.model import Model
-from svmtree._runtime.blas import single_threaded_blas
-from svmtree._runtime.workers import Workers, thread_count
+from svmtree._runtime.workers import Workers
 from svmtree._splits.node import ClusteringSettings
-from svmtree._training.recipe import Recipe
-from svmtree._training.space import KernelSettings, space_of
+from svmtree._streaming.fitting import TOO_LARGE_TO_GATHER, streamed
+from svmtree._streaming.sampling import sample_of
+from svmtree._training.progress import Progress
+from svmtree._training.recipe import Recipe, crew_of
+from svmtree._training.space import KernelSettings, Space, space_of
+from svmtree._training.trainer import Trained
 
 
 class SDTClassifier(TreeClassifier):
@@ -52,6 +58,10 @@ class SDTClassifier(TreeClassifier):
     hierarchy : nested lists of labels, default=None
         Groups that the tree must keep together. Every label appears once, and the order within a
         list of more than two entries is learned.
+    n_landmarks : int, default=None
+        Give each kernel node at most this many support vectors, from among its own classes' rows,
+        and fit it under the squared hinge. Time then grows linearly with the rows, and a memory
+        map is never loaded whole. None is the exact fit. The linear kernel ignores it.
     lambda1, lambda2 : float, default=None
         For "cccp": the weights of the hinge and of the same-class pair term. By default they are C
         times the node's number of rows, and C times its number of classes.
@@ -67,6 +77,9 @@ class SDTClassifier(TreeClassifier):
     n_jobs : int, default=None
         Threads. None uses the cores that no enclosing joblib loop has claimed. The model does not
         depend on it.
+    scheduler : str, default=None
+        The address of a Dask scheduler, on whose workers the fit runs. It needs the `dask` extra.
+        A Dask array or data frame goes to the current client's cluster by default.
     random_state : int or RandomState, default=None
         Chooses the rows on which splits are ranked and probabilities calibrated. None is a fixed
         seed.
@@ -106,6 +119,7 @@ class SDTClassifier(TreeClassifier):
         split: str = "margin",
         decision: str = "runoff",
         hierarchy: Any = None,
+        n_landmarks: int | None = None,
         lambda1: float | None = None,
         lambda2: float | None = None,
         balance: float | None = None,
@@ -113,6 +127,7 @@ class SDTClassifier(TreeClassifier):
         tol: float = 1e-3,
         cache_size: float = 200,
         n_jobs: int | None = None,
+        scheduler: str | None = None,
         random_state: Any = None,
         verbose: bool | int = False,
     ) -> None:
@@ -125,6 +140,7 @@ class SDTClassifier(TreeClassifier):
         self.split = split
         self.decision = decision
         self.hierarchy = hierarchy
+        self.n_landmarks = n_landmarks
         self.lambda1 = lambda1
         self.lambda2 = lambda2
         self.balance = balance
@@ -132,6 +148,7 @@ class SDTClassifier(TreeClassifier):
         self.tol = tol
         self.cache_size = cache_size
         self.n_jobs = n_jobs
+        self.scheduler = scheduler
         self.random_state = random_state
         self.verbose = verbose
 
@@ -140,19 +157,13 @@ class SDTClassifier(TreeClassifier):
         """Learn the tree. A weight of k counts as k copies of the row, and 0 as none."""
         self._check_parameters()
         self._forget()
-        data = labelled(self, X, y, sample_weight)
-        recipe = self._recipe(data)
-        chosen = canonical(data.X, data.codes, data.weights, recipe.seed, self._direction(data))
-        cache_bytes = int(self.cache_size * 2**20)
-        kernel = KernelSettings(
-            self.kernel, self.gamma, self.coef0, self.degree, self.loss, cache_bytes
-        )
-        with reporting(self, X, y) as progress:
-            with single_threaded_blas(), Workers(thread_count(self.n_jobs)) as workers:
-                space = space_of(data.X, chosen, kernel, workers)
-                tree = recipe.tree(space, chosen, progress)
-                model, support, gaps = recipe.trained(space, chosen, tree, progress)
-            self.classes_, self.support_ = data.classes, chosen.rows[support]
+        with computing(self, X) as hire, reporting(self, X, y) as progress, hire() as workers:
+            data = labelled(self, X, y, sample_weight, None if self._given_kernel else workers)
+            in_parts = isinstance(data.X, Partitioned) or self._landmarks
+            model, support, gaps = (self._streamed if in_parts else self._exact)(
+                data, workers, progress
+            )
+            self.classes_, self.support_ = data.classes, support
             self.optimality_gap_ = float(gaps.max())
             self._model = self._embedded(model, data.X)
         warn_if_unconverged(model, gaps, self.tol, self.classes_)
@@ -165,8 +176,47 @@ class SDTClassifier(TreeClassifier):
 
     def _check_parameters(self) -> None:
         parameters.check_all(self)
-        if self.loss == "squared_hinge" and self.kernel != "linear":
-            raise ValueError("loss='squared_hinge' needs kernel='linear'.")
+        if self.n_landmarks and self._given_kernel:
+            raise ValueError(
+                "n_landmarks needs a built-in kernel, not a precomputed or callable one."
+            )
+        if self.kernel != "linear" and self.loss == (
+            "hinge" if self.n_landmarks else "squared_hinge"
+        ):
+            raise ValueError(
+                f"loss={self.loss!r} needs kernel='linear'. Other kernels take the hinge, "
+                "and with n_landmarks the squared hinge."
+            )
+
+    @property
+    def _given_kernel(self) -> bool:
+        return callable(self.kernel) or self.kernel == "precomputed"
+
+    @property
+    def _landmarks(self) -> int | None:
+        return None if self.kernel == "linear" else self.n_landmarks
+
+    def _exact(self, data: Labelled, workers: Workers, progress: Progress) -> Trained:
+        recipe = self._recipe(data)
+        chosen = canonical(data.X, data.codes, data.weights, recipe.seed, self._direction(data))
+        space = self._space(workers, data.X, chosen)
+        tree = recipe.tree(space, chosen, progress)
+        trained = recipe.trained(space, chosen, tree, progress, crew_of(space, chosen))
+        return trained._replace(support=chosen.rows[trained.support])
+
+    def _streamed(self, data: Labelled, workers: Workers, progress: Progress) -> Trained:
+        recipe = self._recipe(data)
+        sample = sample_of(data, recipe.seed, workers)
+        if not sample.is_everything and not self._landmarks and self.kernel != "linear":
+            raise ValueError(TOO_LARGE_TO_GATHER)
+        if not sample.is_everything and self.loss == "hinge":
+            raise ValueError("A fit on partitions takes the squared hinge. Pass loss='auto'.")
+        return streamed(sample, recipe, partial(self._space, workers), self._landmarks, progress)
+
+    def _space(self, workers: Workers, X: Any, chosen: Canonical) -> Space:
+        kernel = self.kernel, self.gamma, self.coef0, self.degree
+        settings = KernelSettings(*kernel, self.loss, int(self.cache_size * 2**20))
+        return space_of(X, chosen, settings, workers)
 
     def _recipe(self, data: Labelled) -> Recipe:
         return Recipe(

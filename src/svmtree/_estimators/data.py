@@ -4,12 +4,17 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils.validation import check_consistent_length, validate_data
+from sklearn.utils.validation import check_array, check_consistent_length, validate_data
 
+from svmtree._dask import lazy
 from svmtree._estimators.parameters import NOT_NEGATIVE, check
 from svmtree._inputs.checks import canonical_sparse, checked_weights, encoded_labels
 from svmtree._inputs.labelled import Labelled
-from svmtree._runtime.arrays import Array
+from svmtree._inputs.partitioned import Partitioned
+from svmtree._runtime.arrays import Array, starts_of
+from svmtree._runtime.workers import Workers
+
+_CHECKS = {"accept_sparse": "csr", "ensure_all_finite": False, "dtype": "numeric"}
 
 
 def features(estimator: Any, X: Any, reset: bool) -> Any:
@@ -18,10 +23,15 @@ def features(estimator: Any, X: Any, reset: bool) -> Any:
     named = hasattr(estimator, "feature_names_in_")
     if plain and not reset and not named and X.shape[1] == estimator.n_features_in_:
         return X  # scikit-learn's checks would take longer than predicting a row.
-    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
-        X = np.ma.filled(X.astype(float), np.nan)
-    options = {"accept_sparse": "csr", "ensure_all_finite": False, "dtype": "numeric"}
-    X = validate_data(estimator, X, reset=reset, **options)
+    return _real(validate_data(estimator, _unmasked(X), reset=reset, **_CHECKS))
+
+
+def _unmasked(X: Any) -> Any:
+    masked = isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X)
+    return np.ma.filled(X.astype(float), np.nan) if masked else X
+
+
+def _real(X: Any) -> Any:
     if X.dtype.kind not in "fiubO":
         raise ValueError(f"X must hold numbers, not values of type {X.dtype}.")
     X = X.astype(np.float64) if X.dtype.kind == "O" else X
@@ -30,14 +40,37 @@ def features(estimator: Any, X: Any, reset: bool) -> Any:
     return X
 
 
-def labelled(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Labelled:
+def _partitioned(estimator: Any, X: Any, workers: Workers) -> Partitioned:
+    """A Dask collection's partitions, computed once and left where they are."""
+    delayed, cluster = lazy.partitions(X), workers.cluster
+    validate_data(estimator, X._meta, skip_check_array=True)
+    parts = workers.placed(_part, cluster.computed(delayed) if cluster else delayed)
+    sizes, widths = np.array(workers.spread(np.shape, parts)).T
+    estimator.n_features_in_ = int(widths[0])
+    filled = [part for part, size in zip(parts, sizes, strict=True) if size]
+    return Partitioned(filled, starts_of(sizes[sizes > 0]), int(widths[0]))
+
+
+def _part(X: Any) -> Any:
+    return _real(check_array(_unmasked(lazy.gathered(X)), ensure_min_samples=0, **_CHECKS))
+
+
+def labelled(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, workers: Workers | None = None
+) -> Labelled:
+    """With `workers`, a Dask collection stays in its parts. Labels and weights are gathered."""
     if y is None:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-    X = features(estimator, X, reset=True)
-    classes, codes = encoded_labels(y)
-    check_consistent_length(X, codes)
-    weights = checked_weights(sample_weight, codes.size)
+    in_parts = workers is not None and lazy.is_lazy(X)
+    X = (
+        _partitioned(estimator, X, workers)
+        if workers and in_parts
+        else features(estimator, lazy.gathered(X), reset=True)
+    )
+    classes, codes = encoded_labels(lazy.gathered(y))
+    check_consistent_length(range(X.shape[0]), codes)
+    weights = checked_weights(lazy.gathered(sample_weight), codes.size)
     totals = np.bincount(codes, weights)
     factors = _class_factors(estimator.class_weight, classes, totals)
     present = totals * factors > 0
@@ -64,3 +97,17 @@ def _class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     if unknown and not class_weight.keys() >= set(labels):
         raise ValueError(f"class_weight names the label {unknown.pop()!r}, which is not in y.")
     return np.array([class_weight.get(label, 1.0) for label in labels], float)
+
+
+def group_codes(groups: Any, weights: Array) -> Array:
+    """Groups numbered from 0, in sorted order. A row without a group or weight gets -1."""
+    if groups is None:
+        return np.full(weights.size, -1)
+    values = np.asarray(lazy.gathered(groups), object)
+    if values.shape != weights.shape:
+        raise ValueError(f"groups has shape {values.shape}, but X has {weights.size} rows.")
+    names = np.array(list(map(str, values)))
+    used = ~np.isin(names, ["None", "nan", "<NA>", "", "-1", "-1.0"]) & (weights > 0)
+    codes = np.full(weights.size, -1)
+    codes[used] = np.unique(names[used], return_inverse=True)[1]
+    return codes

@@ -48,6 +48,9 @@ RULES = {
     "split": one_of(*SPLITS),
     "decision": one_of("runoff", "path", "greedy"),
     "hierarchy": Rule(lambda v: isinstance(v, list | tuple | np.ndarray), "nested lists") | NONE,
+    "n_landmarks": COUNT | NONE,
+    "scheduler": Rule(lambda v: isinstance(v, str), "an address, such as client.scheduler.address")
+    | NONE,
     "lambda1": POSITIVE | NONE,
     "lambda2": NOT_NEGATIVE | NONE,
     "balance": NOT_NEGATIVE | NONE,

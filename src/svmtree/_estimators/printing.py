@@ -11,12 +11,12 @@ from svmtree._tree import Tree
 def tree_text(
     tree: Tree, labels: Sequence[Any], max_depth: int | None, note: Callable[[int], str]
 ) -> str:
-    """One line for each node. `note` adds to the line of an inner node."""
+    """One line for each node. `note` adds to a node's line."""
     lines, indents = [], {0: ("", "")}
     for node in tree.preorder(max_depth):
         own, below = indents.pop(node)
         if node >= tree.n_inner:
-            lines.append(own + printable(labels[node - tree.n_inner]))
+            lines.append(own + printable(labels[node - tree.n_inner]) + note(node))
             continue
         left, right = tree.children[node].tolist()
         sides = (_group(tree, labels, child) for child in (left, right))

@@ -10,6 +10,7 @@ from svmtree._columns.frames import table_of
 from svmtree._columns.layout import Layout, layout_of
 from svmtree._columns.scaling import Scaling, scaling_of
 from svmtree._columns.table import Table
+from svmtree._dask.lazy import gathered
 from svmtree._estimators import parameters as rules
 from svmtree._estimators.base import TreeClassifier
 from svmtree._estimators.classifier import SDTClassifier
@@ -74,7 +75,7 @@ class TableClassifier(TreeClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn the columns' encoding and the tree. Rows of one of `groups` share a fold."""
-        table = table_of(X)
+        table = table_of(gathered(X))
         return self._fit(table, self._layout_of(table, None), y, sample_weight, groups)
 
     @property

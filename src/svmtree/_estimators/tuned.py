@@ -9,30 +9,34 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.model_selection import GroupKFold, check_cv
 
 from svmtree._estimators import parameters as rules
 from svmtree._estimators.base import TreeClassifier
+from svmtree._estimators.computing import computing
 from svmtree._estimators.data import labelled
 from svmtree._estimators.reporting import reporting, warn_if_unconverged, with_callbacks
 from svmtree._estimators.scoring import scorer_of
 from svmtree._inputs.canonical import canonical
 from svmtree._inputs.frame import is_sparse
-from svmtree._inputs.hierarchy import grouping
+from svmtree._inputs.hierarchy import Grouping, grouping
 from svmtree._inputs.labelled import Labelled
+from svmtree._inputs.metrics import METRICS, usual_metrics
+from svmtree._inputs.partitioned import Partitioned
 from svmtree._kernels.base import KINDS
 from svmtree._runtime.arrays import Array
-from svmtree._runtime.blas import single_threaded_blas
-from svmtree._runtime.workers import OutOfTime, Workers, thread_count
-from svmtree._training.progress import Progress
+from svmtree._runtime.workers import Hire, OutOfTime
+from svmtree._streaming.fitting import TOO_LARGE_TO_GATHER
+from svmtree._streaming.sampling import Sample, sample_of
 from svmtree._training.recipe import Recipe
-from svmtree._tuning.budget import fitted_in_time
+from svmtree._tuning.budget import FinalFit, Fit
 from svmtree._tuning.candidates import KERNELS, Candidate, Family
 from svmtree._tuning.folds import Fold, Study, Validation, dealt_folds, given_folds
 from svmtree._tuning.judging import Judge
-from svmtree._tuning.metrics import METRICS, usual_metrics
 from svmtree._tuning.results import results_table
 from svmtree._tuning.search import Grid, Search
+from svmtree._tuning.sizing import Sizing
 from svmtree._tuning.widths import usual_gamma
 
 _USUAL_FOLDS = 5
@@ -44,6 +48,7 @@ _RULES = {
     "kernels": rules.some(rules.one_of(*KERNELS)),
     "metrics": rules.some(rules.one_of(*METRICS)),
     "node_kernels": rules.FLAG,
+    "n_landmarks": rules.one_of("auto") | rules.RULES["n_landmarks"],
     "time_budget": rules.POSITIVE | rules.NONE,
     "scoring": rules.Rule(lambda v: isinstance(v, str) or callable(v), "a name, a callable")
     | rules.NONE,
@@ -70,6 +75,9 @@ class SDTClassifierCV(TreeClassifier):
         features up and gives rows unit length. None tries those that suit the data.
     node_kernels : bool, default=False
         Also try a tree whose nodes each choose their own C and mix of kernels, or stay linear.
+    n_landmarks : "auto", int or None, default="auto"
+        As in `SDTClassifier`. "auto" takes 1,000, with a warning, where the exact fit would take
+        many minutes or `X` is a large Dask collection. None is always exact.
     cv : int, splitter or iterable of splits, default=None
         As in scikit-learn; a number means stratified, shuffled folds. None is 5, of which large
         data uses only as many as give 6,000 validation rows.
@@ -78,13 +86,13 @@ class SDTClassifierCV(TreeClassifier):
     time_budget : float, default=None
         Seconds for the whole fit. The search ends early, and if even the winner cannot be fitted
         on all rows in time, it is fitted on a sample, with a warning.
-    split, decision, hierarchy, class_weight, n_jobs, random_state, verbose
+    split, decision, hierarchy, class_weight, n_jobs, scheduler, random_state, verbose
         As in `SDTClassifier`.
 
     Attributes
     ----------
     best_params_ : dict
-        The chosen `metric`, `kernel`, `gamma`, `C` and `node_kernels`.
+        The chosen `metric`, `kernel`, `gamma`, `C`, `node_kernels` and `n_landmarks`.
     best_score_ : float
         Their mean validation score; NaN if nothing could be validated.
     cv_results_ : dict of arrays
@@ -103,6 +111,7 @@ class SDTClassifierCV(TreeClassifier):
         kernels: str | Sequence[str] | None = None,
         metrics: str | Sequence[str] | None = None,
         node_kernels: bool = False,
+        n_landmarks: int | str | None = "auto",
         cv: Any = None,
         scoring: Any = None,
         time_budget: float | None = None,
@@ -111,6 +120,7 @@ class SDTClassifierCV(TreeClassifier):
         hierarchy: Any = None,
         class_weight: dict[Any, float] | str | None = None,
         n_jobs: int | None = None,
+        scheduler: str | None = None,
         random_state: Any = None,
         verbose: bool | int = False,
     ) -> None:
@@ -119,6 +129,7 @@ class SDTClassifierCV(TreeClassifier):
         self.kernels = kernels
         self.metrics = metrics
         self.node_kernels = node_kernels
+        self.n_landmarks = n_landmarks
         self.cv = cv
         self.scoring = scoring
         self.time_budget = time_budget
@@ -127,6 +138,7 @@ class SDTClassifierCV(TreeClassifier):
         self.hierarchy = hierarchy
         self.class_weight = class_weight
         self.n_jobs = n_jobs
+        self.scheduler = scheduler
         self.random_state = random_state
         self.verbose = verbose
 
@@ -140,25 +152,70 @@ class SDTClassifierCV(TreeClassifier):
     ) -> Self:
         started, budget = time.monotonic(), self._checked_budget()
         self._forget()
-        whole = self._whole(labelled(self, X, y, sample_weight), encode)
         judge = Judge(scorer_of(self, self.scoring, sample_weight is not None))
-        with reporting(self, X, y) as progress, single_threaded_blas():
-            winner = self._search(whole, judge, groups, started + _SEARCH_SHARE * budget, progress)
-            threads = thread_count(self.n_jobs)
-            trained, used = fitted_in_time(
-                whole, winner, threads, started + budget, progress.part(0.15)
-            )
-            self.classes_, self.support_ = (
-                whole.study.data.classes,
-                used.training.rows[trained.support],
-            )
-            self.best_params_, self.optimality_gap_ = winner._asdict(), float(trained.gaps.max())
-            self._model = trained.model
-        warn_if_unconverged(trained.model, trained.gaps, whole.recipe(1.0).tol, self.classes_)
-        if (n_used := used.training.rows.size) < (n_rows := whole.training.rows.size):
-            message = f"The time budget allowed only {n_used:,} of {n_rows:,} distinct rows."
+        with computing(self, X) as hire, reporting(self, X, y) as progress:
+            with hire() as workers:
+                data = labelled(self, X, y, sample_weight, workers)
+            whole, sample = self._held(data, groups, encode, hire)
+            sizing = _sizing(self.n_landmarks, whole, sample)
+            search = Search(self._grid(whole), judge, sizing, all_folds=self.cv is not None)
+            with (
+                progress.phase("tuning", 0.85) as report,
+                contextlib.suppress(OutOfTime),
+                hire(started + _SEARCH_SHARE * budget) as workers,
+            ):
+                search.run(filter(None, self._folds(whole, groups)), workers, report)
+            winner = self._winner(search, whole)
+            final = FinalFit(winner, hire, started + budget, progress.part(0.15))
+            (self._model, self.support_, gaps), n_used = self._final(final, whole, sample)
+            self.classes_, self.optimality_gap_ = data.classes, float(gaps.max())
+        warn_if_unconverged(self._model, gaps, whole.recipe(1.0).tol, self.classes_)
+        if n_used < sizing.n_rows:
+            message = f"The time budget allowed only {n_used:,} of {sizing.n_rows:,} distinct rows."
             warnings.warn(message, stacklevel=4)
         return self
+
+    def _held(
+        self, data: Labelled, groups: Any, encode: Any, hire: Hire
+    ) -> tuple[Fold, Sample | None]:
+        """The rows to search on: all of them, or of a Dask collection a sample."""
+        seed = rules.seed_of(self.random_state)
+        if not isinstance(data.X, Partitioned):
+            return self._whole(data, seed, encode), None
+        if groups is not None or not isinstance(self.cv, Integral | None):
+            raise ValueError(
+                "A Dask collection is tuned on a sample, "
+                "so it takes no groups and only a number as cv."
+            )
+        with hire() as workers:
+            sample = sample_of(data, seed, workers)
+        whole = self._whole(sample.alone, seed, None)
+        kernels = any(family.kernel != "linear" for family in self._grid(whole).families)
+        if kernels and self.n_landmarks is None and not sample.is_everything:
+            raise ValueError(TOO_LARGE_TO_GATHER)
+        return whole, sample
+
+    def _winner(self, search: Search, whole: Fold) -> Candidate:
+        found = search.winner()
+        self.cv_results_, self.best_index_ = results_table(search.rounds, found)
+        scores = self.cv_results_["mean_test_score"]
+        self.best_score_ = float(scores[self.best_index_]) if found else math.nan
+        winner = search.sized(found or _untested_guess(whole, self._grid(whole)))
+        self.best_params_ = winner._asdict()
+        if winner.n_landmarks and self.n_landmarks == "auto":
+            message = (
+                f"There are too many rows for an exact kernel fit, so each node gets "
+                f"{winner.n_landmarks:,} landmarks. More are slower and closer to it; set their "
+                "number to choose, and to silence this."
+            )
+            warnings.warn(message, stacklevel=5)
+        return winner
+
+    def _final(self, final: FinalFit, whole: Fold, sample: Sample | None) -> Fit:
+        if sample is None and final.candidate.n_landmarks:
+            with final.hire() as workers:
+                sample = sample_of(whole.study.data, whole.study.seed, workers)
+        return final.on_held_rows(whole) if sample is None else final.on_everything(whole, sample)
 
     def _checked_budget(self) -> float:
         rules.check_all(self, **_RULES)
@@ -166,15 +223,14 @@ class SDTClassifierCV(TreeClassifier):
             rules.check("cv", self.cv, rules.Rule(lambda v: v >= 2, "at least 2 folds"))
         return math.inf if self.time_budget is None else self.time_budget
 
-    def _whole(self, data: Labelled, encode: Callable[[Array], Any] | None) -> Fold:
-        seed = rules.seed_of(self.random_state)
+    def _whole(self, data: Labelled, seed: int, encode: Callable[[Array], Any] | None) -> Fold:
+        hierarchy, (*_, classes, factors, absent) = self.hierarchy, data
+        usual = Recipe(1.0, Grouping([]), factors, self.split, self.decision, seed=seed)
 
         def recipe_for(present: Array) -> Recipe:
-            absent = [*data.absent.tolist(), *data.classes[~present].tolist()]
-            groups = grouping(self.hierarchy, data.classes[present].tolist(), absent)
-            return Recipe(
-                1.0, groups, data.class_factors[present], self.split, self.decision, seed=seed
-            )
+            lacking = [*absent.tolist(), *classes[~present].tolist()]
+            groups = grouping(hierarchy, classes[present].tolist(), lacking)
+            return usual._replace(grouping=groups, class_factors=factors[present])
 
         chosen = canonical(data.X, data.codes, data.weights, seed, None)
         study = Study(data, is_sparse(data.X, chosen.rows), seed, recipe_for, encode)
@@ -200,26 +256,11 @@ class SDTClassifierCV(TreeClassifier):
             cv = GroupKFold(int(cv or min(_USUAL_FOLDS, np.unique(groups).size)))
         return given_folds(whole.study, check_cv(cv).split(data.X, data.codes, groups))
 
-    def _search(
-        self, whole: Fold, judge: Judge, groups: Any, deadline: float, progress: Progress
-    ) -> Candidate:
-        folds: list[Fold] = []
-        grid = self._grid(whole)
-        search = Search(folds, grid, judge, all_folds=self.cv is not None)
-        with (
-            progress.phase("tuning", 0.85) as report,
-            contextlib.suppress(OutOfTime),
-            Workers(thread_count(self.n_jobs), deadline) as workers,
-        ):
-            for fold in filter(None, self._folds(whole, groups)):
-                workers.checkpoint()
-                folds.append(fold)
-            search.run(workers, report)
-        winner = search.winner()
-        self.cv_results_, self.best_index_ = results_table(search.rounds, winner)
-        scores = self.cv_results_["mean_test_score"]
-        self.best_score_ = float(scores[self.best_index_]) if winner else math.nan
-        return winner or _untested_guess(whole, grid)
+
+def _sizing(wish: Any, whole: Fold, sample: Sample | None) -> Sizing:
+    X, in_parts = whole.X, sample is not None and not sample.is_everything
+    n_rows = whole.training.rows.size if sample is None else int(sample.class_sizes.sum())
+    return Sizing(wish, n_rows, X.nnz / X.shape[0] if sp.issparse(X) else X.shape[1], in_parts)
 
 
 def _untested_guess(whole: Fold, grid: Grid) -> Candidate:

@@ -31,9 +31,7 @@ def canonical(
 ) -> Canonical:
     """`codes` numbers the classes that have any weight. `direction` replaces the random one."""
     rng = np.random.default_rng(seed)
-    keys, hashes = _fingerprints(
-        X, rng.random(X.shape[1]) + 0.5 if direction is None else direction
-    )
+    keys, hashes = fingerprints(X, rng.random(X.shape[1]) + 0.5 if direction is None else direction)
     kept = weights.nonzero()[0]
     if not np.isfinite(keys[kept]).all():
         raise refuse_extreme(X, kept)
@@ -69,7 +67,7 @@ def _sorted(codes: Array, keys: Array, hashes: Array) -> Array:
     return order[stable_order(codes[order])]
 
 
-def _fingerprints(X: Any, direction: Array) -> tuple[Array, Array]:
+def fingerprints(X: Any, direction: Array) -> tuple[Array, Array]:
     """Each row's projection and 64-bit hash: the same for dense and sparse, float32 and float64."""
     keys, hashes = np.empty(X.shape[0]), np.empty(X.shape[0], np.uint64)
     row_length = X.nnz / X.shape[0] + 1 if sp.issparse(X) else X.shape[1]

@@ -1,5 +1,7 @@
 """Refuse labels, weights and values that cannot be trained on, and say where they are."""
 
+import contextlib
+from collections.abc import Iterator, Sequence
 from numbers import Number
 from typing import Any
 
@@ -28,6 +30,15 @@ class ExtremeValue(ValueError):
             f"The value {self.value:g} in {place} of X overflows the kernel. "
             "Scale the features, or lower gamma, degree or C."
         )
+
+
+@contextlib.contextmanager
+def placed_among(rows: Sequence[int] | Array) -> Iterator[None]:
+    """For work on some of X's rows: report an extreme value by its row in the whole."""
+    try:
+        yield
+    except ExtremeValue as error:
+        raise ExtremeValue(int(rows[error.row]), error.column, error.value) from None
 
 
 def encoded_labels(y: Any) -> tuple[Array, Array]:

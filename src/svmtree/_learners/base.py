@@ -43,6 +43,10 @@ class Problems:
         """Where the chosen problems' rows stand in the flat arrays."""
         return ranges(self.starts[chosen], self.starts[chosen + 1] - self.starts[chosen])
 
+    def only(self, chosen: Array) -> Self:
+        places = self.places(chosen)
+        return type(self)(self.rows[places], self.signs[places], starts_of(self.sizes[chosen]))
+
     @classmethod
     def on_same_rows(cls, rows: Array, signs: Array) -> Self:
         """One problem for each row of the matrix `signs`."""
@@ -67,6 +71,24 @@ class Separators(NamedTuple):
 
 
 Train = Callable[[Problems, Sequence[Stage], Report], list[Separators]]
+
+
+def reunited(
+    problems: Problems, groups: Sequence[Array], solved: Sequence[list[Separators]]
+) -> list[Separators]:
+    """Each stage's solutions in the problems' order, given those of groups of them."""
+    numbers = np.concatenate(groups)
+    order, places = numbers.argsort(), problems.places(numbers)
+
+    def joined(parts: Sequence[Separators]) -> Separators:
+        weights, *arrays = zip(*parts, strict=True)
+        (bias, found, gaps, norms), margins = map(np.concatenate, arrays), np.empty(places.size)
+        margins[places] = found
+        return Separators(
+            Csr.stacked(weights)[order], bias[order], margins, gaps[order], norms[order]
+        )
+
+    return [joined(parts) for parts in zip(*solved, strict=True)]
 
 
 class Sketch(NamedTuple):

@@ -56,17 +56,16 @@ def _layout(fields: Fields) -> Layout:
         section = fields.section("indexed")
         indexed = Indexed(section.whole("base", 0, 1), section.whole("width", 1, MOST_FEATURES))
     named, sparse = fields.value("named", bool), fields.value("sparse", bool)
-    layout = Layout(columns, named, fields.value("target", str | None), indexed, sparse)
+    decimal = fields.choice("decimal", (".", ",")) if fields.has("decimal") else None
+    layout = Layout(columns, named, fields.value("target", str | None), indexed, sparse, decimal)
     require(not indexed or (sparse and not layout.used), "columns")
     return layout
 
 
 def _column(fields: Fields) -> Column:
-    name, role, remark = (
-        fields.value("name", str),
-        fields.choice("role", ROLES),
-        fields.value("remark", str),
-    )
-    require((levels := fields.strings("levels")) or role not in ("category", "text"), "levels")
+    name, remark = (fields.value(key, str) for key in ("name", "remark"))
+    role, levels = fields.choice("role", ROLES), fields.strings("levels")
+    require(levels or role not in ("category", "text"), "levels")
     order = fields.choice("order", ORDERS) if fields.has("order") else None
-    return Column(name, role, remark, levels, fields.value("pairs", bool), order)
+    pairs, gaps = (fields.value(key, bool) for key in ("pairs", "gaps"))
+    return Column(name, role, remark, levels, pairs, order, gaps)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from svmtree._estimators.base import TreeClassifier
+from svmtree._estimators.base import TreeEstimator
 from svmtree._estimators.table import TableClassifier
 from svmtree._files import PathLike, replacing
 from svmtree._onnx import decisions, margins
@@ -30,10 +30,8 @@ def export_onnx(model: Any, path: PathLike, *, dtype: Any = "float32") -> None:
 
 
 def serialised(model: Any, dtype: Any) -> bytes:
-    if not isinstance(model, TreeClassifier):
-        raise TypeError(
-            f"Only svmtree's tree classifiers can be exported, not a {type(model).__name__}."
-        )
+    if not isinstance(model, TreeEstimator):
+        raise TypeError(f"Only svmtree's trees can be exported, not a {type(model).__name__}.")
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {dtype!r}.")
     check_is_fitted(model)
@@ -55,7 +53,7 @@ def serialised(model: Any, dtype: Any) -> bytes:
     )
 
 
-def _input_names(model: TreeClassifier) -> list[str]:
+def _input_names(model: TreeEstimator) -> list[str]:
     if not isinstance(model, TableClassifier):
         return model._feature_names()
     if others := [f"{c.name} ({c.role})" for c in model._layout.having("date", "category", "text")]:

@@ -9,7 +9,7 @@ from svmtree._inputs.frame import dense
 from svmtree._plots.canvas import as_text, axes
 from svmtree._runtime.arrays import Array
 from svmtree._text import shortened, width
-from svmtree._views.subject import Subject, margins_of
+from svmtree._views.subject import Subject
 
 _STEPS, _MOST_CUTS, _MOST_NAMED, _MOST_POINTS = 300, 25, 26, 4000
 
@@ -65,7 +65,7 @@ def _draw_cuts(ax: Any, subject: Subject, xs: Array, ys: Array, grid: Array) -> 
     rows, reached, spots = subject.framed(grid), {0: np.arange(len(grid))}, [np.full(2, np.inf)]
     for node in range(min(subject.tree.n_inner, _MOST_CUTS)):
         own, margins = reached.pop(node), np.full(len(grid), np.nan)
-        margins[own] = margins_of(subject.function(node), rows[own])
+        margins[own] = subject.function(node).first_margins(rows[own])
         left, right = subject.tree.children[node]
         reached[left], reached[right] = own[margins[own] >= 0], own[margins[own] < 0]
         if not reached[left].size or not reached[right].size:

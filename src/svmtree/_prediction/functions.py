@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from svmtree._kernels.base import Kernel
 from svmtree._prediction.blocked import DenseKernelTerm, DenseLinearTerm, SparseKernelTerm
 from svmtree._prediction.sparse_linear import SparseLinearTerm
-from svmtree._runtime.arrays import Array
+from svmtree._runtime.arrays import Array, slices
 from svmtree._runtime.csr import Csr, Rows
 
 # Given function and row numbers, pair by pair, the margins. Equal functions should be adjacent.
@@ -69,3 +71,11 @@ class Functions:
             return out
 
         return margins
+
+    def first_margins(self, X: Rows) -> Array:
+        """The first function's margin on every row."""
+        found = np.empty(len(X))
+        for part in slices(len(X), self.batch_size):
+            places = np.arange(part.stop - part.start)
+            found[part] = self.on(X[part])(np.zeros_like(places), places)
+        return found

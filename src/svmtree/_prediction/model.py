@@ -77,12 +77,12 @@ class Model:
         odds = self.log_odds(scores)
         return odds - np.log(np.exp(odds).sum(1, keepdims=True))
 
-    def groups(self, scores: Array, confidence: float) -> Array:
-        """The classes of each row's deepest node that is probable enough, the best first."""
+    def groups(self, scores: Array, confidence: float, labels: Array) -> Array:
+        """The labels of each row's deepest node that is probable enough, the best first."""
         found = np.empty(len(scores), object)
         for row, node in enumerate(self._confident_nodes(scores, confidence)):
             members = np.sort(self.tree.classes(node))
-            found[row] = members[(-scores[row, members]).argsort(kind="stable")]
+            found[row] = labels[members[(-scores[row, members]).argsort(kind="stable")]]
         return found
 
     def _confident_nodes(self, scores: Array, confidence: float) -> Array:

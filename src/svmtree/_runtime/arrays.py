@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.linalg.lapack import dpotrf
 
 Array: TypeAlias = NDArray[Any]
 
@@ -44,3 +45,16 @@ def stable_order(codes: Array) -> Array:
 def writable(array: Array) -> Array:
     """A plain array. A read-only one, as from a memory map, would make Numba compile again."""
     return np.require(array, requirements=["C", "W", "E"])
+
+
+def cholesky(matrix: Array, jitter: float) -> Array:
+    """The upper factor, after raising the diagonal by the share `jitter`, or more if need be."""
+    scale = np.abs(matrix.diagonal())
+    scale[scale == 0] = 1.0
+    # Kernel values are float32, and a user's kernel need not be positive definite at all.
+    while jitter < 1e4:
+        factor, failed = dpotrf(matrix + np.diag(jitter * scale))
+        if not failed:
+            return factor
+        jitter *= 1e3
+    return np.diag(np.sqrt(scale))

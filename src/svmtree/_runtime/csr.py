@@ -59,6 +59,11 @@ class Csr:
         width = max(part.width for part in parts)
         return cls(np.concatenate(values), np.concatenate(indices), joined, width)
 
+    def first_row(self) -> Array:
+        row, stored = np.zeros(self.width), slice(0, self.starts[1])
+        row[self.indices[stored]] = self.values[stored]
+        return row
+
     def columns(self, first: int, width: int) -> Self:
         """A range of columns, numbered from 0."""
         if first == 0 and width >= self.width:

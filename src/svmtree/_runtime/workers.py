@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import joblib
 
@@ -28,6 +28,20 @@ def thread_count(n_jobs: int | None) -> int:
         return min(int(share), _cpu_count())
     inside_parallel_loop = joblib.parallel.get_active_backend()[0].nesting_level
     return 1 if inside_parallel_loop else _cpu_count()
+
+
+class Cluster(Protocol):
+    """Other machines. What `start` and `computed` return may stand in for a later argument."""
+
+    slots: int  # How many tasks run at once.
+
+    def start(self, function: Callable[..., Any], *columns: Iterable[Any]) -> list[Any]: ...
+
+    def results(self, started: list[Any], watch: Callable[[int], None]) -> list[Any]:
+        """`watch` is told again and again how many are done, and may raise."""
+        ...
+
+    def computed(self, delayed: list[Any]) -> list[Any]: ...
 
 
 class OutOfTime(Exception):
@@ -52,8 +66,11 @@ class Workers:
     the root node gets every core once the subtrees are done. No thread outlives the context.
     """
 
-    def __init__(self, count: int = 1, deadline: float = math.inf) -> None:
-        self.count, self._deadline = count, deadline  # On the clock of `time.monotonic`.
+    def __init__(
+        self, count: int = 1, deadline: float = math.inf, cluster: Cluster | None = None
+    ) -> None:
+        self.count, self.cluster = count, cluster
+        self._deadline = deadline  # On the clock of `time.monotonic`.
         self._changed = threading.Condition()
         self._loops: list[_Loop] = []
         self._threads: list[threading.Thread] = []
@@ -61,6 +78,9 @@ class Workers:
         self._waiting = 0
         self._stopped = False
         self._failure: BaseException | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Workers, ()  # A task that travels to a cluster has one thread there.
 
     def __enter__(self) -> Self:
         return self
@@ -100,15 +120,51 @@ class Workers:
         return loop.results
 
     def map_mixed(
-        self, function: Callable[[Item], Result], items: Sequence[Item], heavy: Sequence[bool]
+        self,
+        function: Callable[[Item], Result],
+        items: Sequence[Item],
+        heavy: Sequence[bool],
+        spread: bool = False,
     ) -> list[Result]:
-        """`map`, with all light items in one task: spread out, they would only contend for the GIL."""
+        """`map`, with all light items in one task: apart, they would only contend for the GIL."""
         tasks = [[k] for k in range(len(items)) if heavy[k]]
         tasks.insert(1, [k for k in range(len(items)) if not heavy[k]])
         tasks = [task for task in tasks if task]
-        done = self.map(lambda task: [self._checked(function, items[k]) for k in task], tasks)
+        run = self.spread if spread and any(heavy) else self.map
+        done = run(lambda task: [self._checked(function, items[k]) for k in task], tasks)
         by_place = dict(zip(itertools.chain(*tasks), itertools.chain(*done), strict=True))
         return [by_place[k] for k in range(len(items))]
+
+    def spread(
+        self,
+        function: Callable[..., Result],
+        *columns: Iterable[Any],
+        report: Callable[[float], None] = lambda _: None,
+    ) -> list[Result]:
+        """`map` over the columns' rows, on the cluster if there is one.
+
+        `function` must change nothing outside itself. `report` hears of each share that is done.
+        """
+        rows, reported = list(zip(*columns, strict=True)), 0
+
+        def here(row: tuple[Any, ...]) -> Result:
+            result = function(*row)
+            report(1 / len(rows))
+            return result
+
+        def watch(done: int) -> None:
+            nonlocal reported
+            self.checkpoint()
+            report((done - reported) / len(rows))
+            reported = done
+
+        if self.cluster is None or not rows:
+            return self.map(here, rows)
+        return self.cluster.results(self.cluster.start(function, *zip(*rows, strict=True)), watch)
+
+    def placed(self, function: Callable[..., Any], *columns: Iterable[Any]) -> list[Any]:
+        """`spread`, with the results left where they are: good only as columns of a later call."""
+        return (self.spread if self.cluster is None else self.cluster.start)(function, *columns)
 
     def _checked(self, function: Callable[[Item], Result], item: Item) -> Result:
         self.checkpoint()
@@ -161,3 +217,6 @@ class Workers:
                 self._changed.wait(0.1)  # Windows delivers Ctrl-C only between waits.
                 self._waiting -= 1
         return None
+
+
+Hire = Callable[..., Workers]  # Takes a deadline, or none.

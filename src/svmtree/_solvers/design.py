@@ -13,14 +13,16 @@ from svmtree._runtime.workers import Workers
 _SLICE_VALUES = 3e7  # Stored values that one compiled call may read, so that Ctrl-C is prompt.
 
 
+def flat_rows(X: Rows) -> tuple[Array, Array, Array]:
+    """Values, indices and starts, as compiled code takes them. Dense rows have no indices."""
+    if isinstance(X, Csr):
+        return X.arrays
+    return X.reshape(-1), np.empty(0, np.uint32), np.arange(len(X) + 1) * X.shape[1]
+
+
 class Design:
     def __init__(self, X: Rows) -> None:
-        self.X, self.width = X, X.shape[1]
-        if isinstance(X, Csr):
-            self.arrays = X.arrays
-        else:  # Rows without indices are dense.
-            starts = np.arange(len(X) + 1) * self.width
-            self.arrays = (X.reshape(-1), np.empty(0, np.uint32), starts)
+        self.X, self.width, self.arrays = X, X.shape[1], flat_rows(X)
         self.row_length = max(1.0, self.arrays[0].size / len(X))
         self.rows_per_slice = max(1, int(_SLICE_VALUES / self.row_length))
         self.squared_norms = np.empty(len(X))

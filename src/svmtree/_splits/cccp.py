@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from svmtree._learners.base import Problems, Stage
 from svmtree._runtime.arrays import Array
 from svmtree._splits import margin
-from svmtree._splits.clustering import Clustering
+from svmtree._splits.clustering import Clustering, own_balance
 from svmtree._splits.node import Node
 
 
@@ -16,20 +15,11 @@ def split(node: Node) -> Array:
     lambda1 = context.C * weights.sum() if settings.lambda1 is None else settings.lambda1
     lambda2 = context.C * node.n_units if settings.lambda2 is None else settings.lambda2
     start = margin.split(node)
-    balance = _balance_of(node, start) if settings.balance is None else settings.balance
+    if (balance := settings.balance) is None:
+        balance = own_balance(context.learner, rows, start[units], context.C * context.weights)
     problem = Clustering(context.learner, rows, weights, units, lambda1, lambda2, balance)
     *_, found = problem.iterates(start[units])
     # A class goes to the side on which its hinge loss is lower.
     excess = np.maximum(0, 1 + found.margins) - np.maximum(0, 1 - found.margins)
     sides = np.where(np.bincount(units, weights * excess) >= 0, 1.0, -1.0)
     return sides if abs(sides.sum()) < sides.size else start
-
-
-def _balance_of(node: Node, split: Array) -> float:
-    """The SVM's own |mean f|. A tighter bound would forbid cutting off one class of many."""
-    rows, units, costs = node.whole
-    problems = Problems.on_same_rows(rows, split[None, units])
-    (found,) = node.context.learner.train(
-        problems, [Stage(node.context.C * node.context.weights, 1e-3)]
-    )
-    return abs(float(np.average(found.margins, weights=costs)))

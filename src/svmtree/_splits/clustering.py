@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._learners.base import Learner, bounds
+from svmtree._learners.base import Learner, Problems, Stage, bounds
 from svmtree._runtime.arrays import Array
 
 _MAX_STEPS, _LEAST_GAIN = 20, 1e-3
@@ -42,7 +42,7 @@ class Clustering:
     learner: Learner
     rows: Array
     weights: Array  # A row of weight 2 counts as two rows.
-    groups: Array
+    groups: Array  # -1 for a row that is in none.
     lambda1: float
     lambda2: float
     balance: float
@@ -93,6 +93,13 @@ class Clustering:
         shift = np.clip(mean, -self.balance, self.balance) - mean  # What the tolerance left.
         return Iterate(weights, bias + shift, found[:n] + shift)
 
-    def _parts(self, margins: Array) -> tuple[Array, Array]:
-        positive = np.bincount(self.groups, self.weights * np.maximum(margins, 0))
-        return positive, np.bincount(self.groups, self.weights * np.maximum(-margins, 0))
+    def _parts(self, margins: Array) -> list[Array]:
+        """P and M of each group, and a last zero for the rows without one."""
+        parts = (self.weights * np.maximum(side * margins, 0) for side in (1, -1))
+        return [np.append(np.bincount(self.groups + 1, part)[1:], 0) for part in parts]
+
+
+def own_balance(learner: Learner, rows: Array, signs: Array, costs: Array) -> float:
+    """The SVM's own |mean f|. A tighter bound would forbid cutting off one class of many."""
+    (found,) = learner.train(Problems.on_same_rows(rows, signs[None]), [Stage(costs, 1e-3)])
+    return abs(float(np.average(found.margins, weights=costs[rows])))

@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dtrsm
-from scipy.linalg.lapack import dpotrf
 
 from svmtree._learners.base import Sketch
-from svmtree._runtime.arrays import Array
+from svmtree._runtime.arrays import Array, cholesky
 from svmtree._splits.node import Sample, evenness
 
 _ENUMERATE_UP_TO = 12
@@ -44,14 +43,7 @@ def unit_sums(sample: Sample, values: Array) -> Array:
 
 def whitened(vectors: Array, metric: Array) -> Array:
     """Vectors whose plain inner products are those of `vectors` under the inverse of `metric`."""
-    scale = np.abs(metric.diagonal())
-    scale[scale == 0] = 1.0
-    # Kernel values are float32, and a user's kernel need not be positive definite at all.
-    for jitter in (1e-8, 1e-5, 1e-2, 1.0, 1e3):
-        factor, failed = dpotrf(metric + np.diag(jitter * scale))
-        if not failed:
-            return dtrsm(1.0, factor, vectors, side=1)
-    return vectors / np.sqrt(scale)
+    return dtrsm(1.0, cholesky(metric, 1e-8), vectors, side=1)
 
 
 def form_of(sample: Sample, sketch: Sketch) -> Form:

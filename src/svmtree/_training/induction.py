@@ -38,7 +38,7 @@ def grow(context: Context, split: Split, grouping: Grouping, report: Report) -> 
     numbered = 1
     while level:
         heavy = [len(units) > 2 and len(units) * class_size > _HEAVY_FROM_ROWS for units in level]
-        pairs = context.learner.workers.map_mixed(halves, level, heavy)
+        pairs = context.learner.workers.map_mixed(halves, level, heavy, spread=True)
         parts = [half for pair in pairs for half in pair]
         report(len(level) / n_inner)
         level = [units for units in parts if len(units) > 1]

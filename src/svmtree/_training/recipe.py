@@ -14,7 +14,8 @@ from svmtree._training.holdout import holdout
 from svmtree._training.induction import grow
 from svmtree._training.progress import Progress
 from svmtree._training.space import Space
-from svmtree._training.trainer import Trained, Trainer
+from svmtree._training.spreading import spread
+from svmtree._training.trainer import Crew, Trained, Trainer
 from svmtree._tree import Tree
 
 _LEAST_COST, _LARGEST_COST = 1e-30, 1e30
@@ -45,17 +46,15 @@ class Recipe(NamedTuple):
             return grow(Context(space.learner, *shared), SPLITS[self.split], self.grouping, report)
 
     def trained(
-        self,
-        space: Space,
-        chosen: Canonical,
-        tree: Tree,
-        progress: Progress,
-        train_nodes: Train | None = None,
+        self, space: Space, chosen: Canonical, tree: Tree, progress: Progress, crew: Crew
     ) -> Trained:
-        rows = (
-            chosen.class_starts,
-            self.weights(chosen),
-            holdout(chosen.copies, chosen.class_starts),
-        )
-        trainer = Trainer(space, tree, *rows, self.C, self.tol, progress, train_nodes)
+        starts, weights = chosen.class_starts, self.weights(chosen)
+        held = holdout(chosen.copies, starts)
+        trainer = Trainer(space, tree, starts, weights, held, self.C, self.tol, progress, crew)
         return trainer.trained(self.decision)
+
+
+def crew_of(space: Space, chosen: Canonical, train: Train | None = None) -> Crew:
+    """For rows that the space holds in full. By default its own learner trains everything."""
+    train = spread(train or space.learner.train, space.learner.workers)
+    return Crew(train, train, np.diff(chosen.class_starts))

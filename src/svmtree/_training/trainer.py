@@ -39,6 +39,14 @@ class Trained(NamedTuple):
     gaps: Array  # Of each function.
 
 
+class Crew(NamedTuple):
+    """What trains the functions, and on how many rows: the space may hold only a sample."""
+
+    train_nodes: Train
+    train_rivals: Train
+    class_sizes: Array
+
+
 class _Solved(NamedTuple):
     problems: Problems
     trial: Separators
@@ -55,13 +63,13 @@ class Trainer:
     C: float
     tol: float
     progress: Progress
-    train_nodes: Train | None = None  # Where nodes are not left to the space's own learner.
+    crew: Crew
 
     def trained(self, decision: str) -> Trained:
         decision = "greedy" if self.tree.n_classes == 2 else decision
         problems = node_problems(self.tree, self.class_starts)
-        train = self.train_nodes or self.space.learner.train
-        nodes = self._solved(train, problems, "nodes", 0.5 if decision == "runoff" else 0.9)
+        share = 0.5 if decision == "runoff" else 0.9
+        nodes = self._solved(self.crew.train_nodes, problems, "nodes", share)
         slopes = self._slopes(problems, nodes.trial)
         if decision == "greedy":
             # A margin of m sets the two sides' scores 2m apart.
@@ -73,7 +81,7 @@ class Trainer:
             rivals, problems = self._rivals(nodes, slopes, contest)
         if decision == "path" or not len(problems):
             return self._frozen([nodes], slopes, None, self._blend(contest, None)[0])
-        duels = self._solved(self.space.learner.train, problems, "run-off", 0.4)
+        duels = self._solved(self.crew.train_rivals, problems, "run-off", 0.4)
         temperature, blend = self._blend(contest, self._evidence(rivals, duels.trial, contest))
         return self._frozen([nodes, duels], slopes, Runoff(rivals, blend), temperature)
 
@@ -134,7 +142,7 @@ class Trainer:
 
     def _rivals(self, nodes: _Solved, slopes: Array, contest: Contest) -> tuple[Rivals, Problems]:
         rows = self._contenders(nodes)
-        if choose.suits_scorers(self.weights.size / self.tree.n_classes, self.space.dimensions):
+        if choose.suits_scorers(self.crew.class_sizes.mean(), self.space.dimensions):
             length = max(12, 2 * self.tree.n_classes.bit_length())
             lists = self._lists(nodes.final, slopes, rows, length)
             return choose.scorers(lists, rows, self._classes)
@@ -190,8 +198,12 @@ class Trainer:
     def _facts(self, nodes: _Solved) -> NodeFacts:
         problems, final = nodes.problems, nodes.final
         inside = problems.signs * final.margins < 1 + 5 * self.tol
-        supports = np.add.reduceat(inside, problems.starts[:-1], dtype=np.int64)
-        return NodeFacts(problems.sizes, supports, np.maximum(final.squared_norms, 0))
+        stands_for = (self.crew.class_sizes / np.diff(self.class_starts))[
+            self._classes[problems.rows]
+        ]
+        counts = np.add.reduceat([stands_for, stands_for * inside], problems.starts[:-1], 1)
+        rows, supports = counts.round().astype(np.int64)
+        return NodeFacts(rows, supports, np.maximum(final.squared_norms, 0))
 
 
 def node_problems(tree: Tree, class_starts: Array) -> Problems:

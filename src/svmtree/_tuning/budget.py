@@ -3,36 +3,62 @@
 import contextlib
 import math
 import time
+from dataclasses import replace
+from typing import NamedTuple
 
-from svmtree._runtime.workers import OutOfTime, Workers
+from svmtree._inputs.canonical import canonical
+from svmtree._runtime.workers import Hire, OutOfTime
+from svmtree._streaming.sampling import Sample
 from svmtree._training.progress import Progress
 from svmtree._training.trainer import Trained
-from svmtree._tuning.candidates import Candidate, fitted
+from svmtree._tuning.candidates import Candidate, fitted, fitted_on_everything
 from svmtree._tuning.folds import Fold
 
 _SURE_ROWS = 500  # This much is fitted whatever the time, so that there is a model.
 _GROWTH = 3
 
 
-def fitted_in_time(
-    whole: Fold, candidate: Candidate, threads: int, deadline: float, progress: Progress
-) -> tuple[Trained, Fold]:
-    """The model, and the part of the data that it was fitted on."""
-    n_rows = whole.training.rows.size
-    fold = whole if deadline == math.inf else whole.thinned(_SURE_ROWS)
-    started = time.monotonic()
-    with Workers(threads) as workers:
-        best = fitted(fold, candidate, workers, progress if fold is whole else Progress()), fold
-    with contextlib.suppress(OutOfTime), Workers(threads, deadline) as workers:
-        while (done := fold.training.rows.size) < n_rows:
-            now = time.monotonic()
-            # Time grows at most with the square of the rows.
-            affordable = done * math.sqrt(max(0.0, deadline - now) / max(now - started, 1e-3))
-            fold = whole.thinned(
-                n_rows
-                if affordable > n_rows / 1.5
-                else int(max(1.5, min(_GROWTH, affordable / done)) * done)
-            )
-            started = now
-            best = fitted(fold, candidate, workers, Progress()), fold
-    return best
+class Fit(NamedTuple):
+    trained: Trained
+    n_rows: int  # Distinct ones that it was fitted on.
+
+
+class FinalFit(NamedTuple):
+    candidate: Candidate
+    hire: Hire
+    deadline: float
+    progress: Progress
+
+    def on_held_rows(self, whole: Fold) -> Fit:
+        n_rows = whole.training.rows.size
+        fold = whole if self.deadline == math.inf else whole.thinned(_SURE_ROWS)
+        started = time.monotonic()
+        with self.hire() as workers:
+            progress = self.progress if fold is whole else Progress()
+            best = Fit(fitted(fold, self.candidate, workers, progress), fold.training.rows.size)
+        with contextlib.suppress(OutOfTime), self.hire(self.deadline) as workers:
+            while best.n_rows < n_rows:
+                fold = whole.thinned(self._next_size(best.n_rows, n_rows, started))
+                started = time.monotonic()
+                trained = fitted(fold, self.candidate, workers, Progress())
+                best = Fit(trained, fold.training.rows.size)
+        return best
+
+    def on_everything(self, whole: Fold, sample: Sample) -> Fit:
+        if self.deadline < math.inf:
+            X, codes, weights, *_ = sample.alone
+            training = canonical(X, codes, weights, whole.study.seed, None)
+            trained, n_rows = self.on_held_rows(replace(whole, X=X, training=training))
+            best = Fit(trained._replace(support=sample.rows[trained.support]), n_rows)
+        with contextlib.suppress(OutOfTime), self.hire(self.deadline) as workers:
+            trained = fitted_on_everything(sample, whole, self.candidate, workers, self.progress)
+            best = Fit(trained, int(sample.class_sizes.sum()))
+        return best
+
+    def _next_size(self, done: int, n_rows: int, started: float) -> int:
+        now = time.monotonic()
+        # Time grows at most with the square of the rows.
+        growth = math.sqrt(max(0.0, self.deadline - now) / max(now - started, 1e-3))
+        return (
+            n_rows if done * growth > n_rows / 1.5 else int(max(1.5, min(_GROWTH, growth)) * done)
+        )

@@ -1,15 +1,19 @@
 """What is being chosen, and how a choice is fitted."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
+from svmtree._inputs.canonical import Canonical
+from svmtree._inputs.metrics import LEARNED
 from svmtree._kernels.base import KINDS, Kernel
 from svmtree._runtime.workers import Workers
+from svmtree._streaming.fitting import landmark_crew, streamed
+from svmtree._streaming.sampling import Sample
 from svmtree._training.progress import Progress
 from svmtree._training.space import USUAL_CACHE_BYTES, Space, kernel_space, linear_space
 from svmtree._training.trainer import Trained
 from svmtree._tuning import nodewise
 from svmtree._tuning.folds import Fold
-from svmtree._tuning.metrics import LEARNED
 
 KERNELS = ("rbf", "laplacian", "linear")
 
@@ -25,6 +29,7 @@ class Candidate(NamedTuple):
     gamma: float | None  # In the metric's units. None for the linear kernel.
     C: float
     node_kernels: bool = False
+    n_landmarks: int | None = None
 
     @property
     def family(self) -> Family:
@@ -48,8 +53,20 @@ def fitted(fold: Fold, candidate: Candidate, workers: Workers, progress: Progres
     space = space_for(fold, candidate.family, candidate.gamma, workers)
     recipe = fold.recipe(candidate.C)
     tree = recipe.tree(space, fold.training, progress)
-    if not candidate.node_kernels:
-        return recipe.trained(space, fold.training, tree, progress)
-    costs = candidate.C * recipe.weights(fold.training)
-    space, train_nodes = nodewise.chosen(space, tree, fold.training.class_starts, costs)
-    return recipe.trained(space, fold.training, tree, progress, train_nodes)
+    crew = landmark_crew(space, fold.training, candidate.n_landmarks)
+    if candidate.node_kernels:
+        costs = candidate.C * recipe.weights(fold.training)
+        space, train_nodes = nodewise.chosen(space, tree, fold.training.class_starts, costs)
+        crew = crew._replace(train_nodes=train_nodes)
+    trained = recipe.trained(space, fold.training, tree, progress, crew)
+    return trained._replace(support=fold.training.rows[trained.support])
+
+
+def fitted_on_everything(
+    sample: Sample, whole: Fold, candidate: Candidate, workers: Workers, progress: Progress
+) -> Trained:
+    def space_of(X: Any, chosen: Canonical) -> Space:
+        fold = replace(whole, X=X, training=chosen)
+        return space_for(fold, candidate.family, candidate.gamma, workers)
+
+    return streamed(sample, whole.recipe(candidate.C), space_of, candidate.n_landmarks, progress)

@@ -9,11 +9,11 @@ import numpy as np
 from svmtree._inputs.canonical import Canonical, canonical
 from svmtree._inputs.frame import Frame
 from svmtree._inputs.labelled import Labelled
+from svmtree._inputs.metrics import frame_for
 from svmtree._runtime.arrays import Array, ranges, starts_of
 from svmtree._runtime.csr import Rows
 from svmtree._training.recipe import Recipe
 from svmtree._training.space import framed
-from svmtree._tuning.metrics import frame_for
 
 
 class Study(NamedTuple):

@@ -7,6 +7,7 @@ for a linear function that does as well, since that costs next to nothing to eva
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from scipy.special import expit
 
 from svmtree._kernels.base import LAPLACIAN, RBF
 from svmtree._kernels.mix import MixedGram
-from svmtree._learners.base import Learner, Problems, Report, Separators, Stage, Train
+from svmtree._learners.base import Learner, Problems, Report, Separators, Stage, Train, reunited
 from svmtree._learners.kernel import KernelLearner
 from svmtree._learners.linear import LinearLearner
 from svmtree._runtime.arrays import Array
@@ -45,15 +46,13 @@ def chosen(space: Space, tree: Tree, class_starts: Array, costs: Array) -> tuple
         space, kernels=(*widths, kernel._replace(kind=other, gamma=usual_gamma(other, space.X)))
     )
     nodes, problems = _Nodes(space), node_problems(tree, class_starts)
-    workers, alone = space.learner.workers, _apart(problems)
-    choices = workers.map(lambda problem: nodes.choice(problem, costs), alone)
+    workers, groups = space.learner.workers, list(np.arange(len(problems))[:, None])
+    alone = list(map(problems.only, groups))
+    choices = workers.spread(lambda problem: nodes.choice(problem, costs), alone)
 
     def train(problems: Problems, stages: Sequence[Stage], report: Report) -> list[Separators]:
-        solved = workers.map(
-            lambda k: nodes.solved(alone[k], choices[k], stages), range(len(alone))
-        )
-        report(1.0)
-        return [_joined(parts) for parts in zip(*solved, strict=True)]
+        solved = workers.spread(partial(nodes.solved, stages=stages), alone, choices, report=report)
+        return reunited(problems, groups, solved)
 
     return space, train
 
@@ -126,13 +125,3 @@ class _Nodes:
         values = np.outer(np.append(mix, 1.0)[used], weights.values).ravel()
         indices = np.add.outer(used * n, weights.indices).ravel().astype(np.uint32)
         return Csr(values, indices, np.array([0, values.size]), mix.size * n + width)
-
-
-def _apart(problems: Problems) -> list[Problems]:
-    spans = map(problems.span, range(len(problems)))
-    return [Problems.on_same_rows(problems.rows[s], problems.signs[None, s]) for s in spans]
-
-
-def _joined(parts: Sequence[Separators]) -> Separators:
-    weights, *arrays = zip(*parts, strict=True)
-    return Separators(Csr.stacked(weights), *map(np.concatenate, arrays))

@@ -23,7 +23,7 @@ def results_table(rounds: list[Round], winner: Candidate | None) -> tuple[dict[s
         "n_rows": np.array([each.folds[0].training.rows.size for _, each, *_ in entries], int),
         "params": [candidate._asdict() for *_, candidate, _ in entries],
     }
-    for name, kind in zip(Candidate._fields, (str, str, float, float, bool), strict=True):
+    for name, kind in zip(Candidate._fields, (str, str, float, float, bool, float), strict=True):
         table[f"param_{name}"] = np.array([params[name] for params in table["params"]], kind)
     for k in range(max(map(len, scores), default=0)):
         table[f"split{k}_test_score"] = np.array([s[k] if k < len(s) else np.nan for s in scores])

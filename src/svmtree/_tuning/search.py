@@ -4,7 +4,8 @@ Within a family, gamma climbs to a local optimum and every step covers a whole r
 """
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +19,14 @@ from svmtree._tuning.folds import Fold
 from svmtree._tuning.judging import Judge, Verdict
 from svmtree._tuning.rounds import Round
 from svmtree._tuning.screening import Screen
+from svmtree._tuning.sizing import Sizing
 from svmtree._tuning.widths import usual_gamma
 
 _KERNEL_CS, _LINEAR_CS = 4.0 ** np.arange(-1, 5), 4.0 ** np.arange(-3, 4)
 _FIRST_ROWS, _MOST_ROWS, _MOST_LINEAR_ROWS = 1200, 16_000, 100_000
 _SCREENING_VALIDATION, _FINAL_VALIDATION = 1500, 6000
 _MOST_STEPS = 4
+_USUAL_SUPPORT_SHARE = 0.5
 
 
 class Grid(NamedTuple):
@@ -38,30 +41,36 @@ class Grid(NamedTuple):
 class Search:
     """`rounds` grows as the search goes, so what it has found survives a deadline."""
 
-    def __init__(self, folds: list[Fold], grid: Grid, judge: Judge, all_folds: bool) -> None:
-        self._folds, self._grid, self._judge = folds, grid, judge
+    def __init__(self, grid: Grid, judge: Judge, sizing: Sizing, all_folds: bool) -> None:
+        self._grid, self._judge, self._sizing = grid, judge, sizing
         self._all_folds = all_folds or judge.scorer is not None
+        self._folds: list[Fold] = []
+        self._support_shares: dict[Candidate, float] = {}
         self.rounds: list[Round] = []
 
-    def run(self, workers: Workers, report: Report) -> None:
+    def run(self, folds: Iterable[Fold], workers: Workers, report: Report) -> None:
+        self._take(folds, workers)
         if not self._folds:
             return
-        starts: dict[Family, Candidate | None] = dict.fromkeys(self._grid.families)
         sizes = self._sizes()
-        for size in sizes:
-            folds = self._enough(size, _SCREENING_VALIDATION, all_folds=False)
-            self.rounds.append(current := Round("screening", folds))
-            done = functools.partial(report, 0.7 / len(sizes) / len(starts))
-            workers.map(functools.partial(self._climb, workers, done), starts.items())
-            starts = {each.family: each for each in current.survivors()}
-        finalists = [each for each in starts.values() if each is not None]
-        folds = self._enough(sizes[-1], _FINAL_VALIDATION, self._all_folds)
-        self.rounds.append(final := Round("final", folds))
-        for candidate in finalists:
-            self._fit_in_full(candidate, workers)
-            report(0.3 / len(finalists))
-        if self._grid.node_kernels and (winner := final.winner()).gamma is not None:
-            self._fit_in_full(winner._replace(node_kernels=True), workers)
+        finalists = self._screened(sizes, workers, lambda share: report(0.7 * share))
+        enough = self._enough(sizes[-1], _FINAL_VALIDATION, self._all_folds)
+        self.rounds.append(final := Round("final", enough))
+        # One at a time here, so that the leader is judged before any deadline.
+        for batch in [finalists] if workers.cluster else [[each] for each in finalists]:
+            self._fit_in_full(batch, workers)
+            report(0.3 * len(batch) / len(finalists))
+        if (winner := self.sized(final.winner())).n_landmarks:
+            self._widen(winner, workers)
+        elif self._grid.node_kernels and winner.gamma is not None:
+            self._fit_in_full([winner._replace(node_kernels=True)], workers)
+
+    def sized(self, candidate: Candidate) -> Candidate:
+        """With the landmarks that a fit on all rows calls for."""
+        if candidate.n_landmarks or candidate.node_kernels:
+            return candidate
+        share = self._support_shares.get(candidate, _USUAL_SUPPORT_SHARE)
+        return candidate._replace(n_landmarks=self._sizing.landmarks_for(candidate, share))
 
     def winner(self) -> Candidate | None:
         """A round that was cut short counts only if it got as far as the leader before it."""
@@ -70,6 +79,37 @@ class Search:
             if any(found is None or c.family == found.family for c in each.verdicts):
                 found = each.winner()
         return found
+
+    def _take(self, folds: Iterable[Fold], workers: Workers) -> None:
+        """Each may hold its own encoding of all rows, so none is made that would go unused."""
+        for fold in folds:
+            workers.checkpoint()
+            self._folds.append(fold)
+            rows = sum(each.validation.rows.size for each in self._folds)
+            if rows >= _FINAL_VALIDATION and not self._all_folds:
+                return
+
+    def _screened(self, sizes: list[int], workers: Workers, report: Report) -> list[Candidate]:
+        starts: dict[Family, Candidate | None] = dict.fromkeys(self._grid.families)
+        for size in sizes:
+            folds = self._enough(size, _SCREENING_VALIDATION, all_folds=False)
+            self.rounds.append(current := Round("screening", folds))
+            climb = functools.partial(self._climb, workers)
+            for verdicts in workers.spread(
+                climb, starts, starts.values(), report=lambda share: report(share / len(sizes))
+            ):
+                current.verdicts.update(verdicts)
+            starts = {each.family: each for each in current.survivors()}
+        return list(filter(None, starts.values()))
+
+    def _widen(self, candidate: Candidate, workers: Workers) -> None:
+        """A few landmarks may cover the data only with a wider kernel than the exact fit's."""
+        self.rounds.append(current := Round("landmarks", self.rounds[-1].folds))
+        for _ in range(1 if self._grid.gammas else _MOST_STEPS):
+            self._fit_in_full([candidate], workers)
+            if current.winner() != candidate:
+                return
+            candidate = candidate._replace(gamma=(candidate.gamma or 0) / 2)
 
     def _sizes(self) -> list[int]:
         """The training rows of each screening round."""
@@ -88,9 +128,10 @@ class Search:
         return [fold.thinned(size, most) for fold in self._folds[:count]]
 
     def _climb(
-        self, workers: Workers, done: Callable[[], None], entry: tuple[Family, Candidate | None]
-    ) -> None:
-        current, (family, start) = self.rounds[-1], entry
+        self, workers: Workers, family: Family, start: Candidate | None
+    ) -> dict[Candidate, list[Verdict]]:
+        """Verdicts join the round at once, and are returned too: on a cluster it is a copy."""
+        current = self.rounds[-1]
         screens = [Screen(fold, family, workers) for fold in current.folds]
         Cs = self._Cs(family, start)
         for gamma in self._gammas(family, start):
@@ -101,7 +142,7 @@ class Search:
             by_C = zip(*workers.map(judged, range(len(screens))), strict=True)
             found = {Candidate(*family, gamma, C): list(v) for C, v in zip(Cs, by_C, strict=True)}
             current.verdicts.update(found)
-        done()
+        return {c: v for c, v in list(current.verdicts.items()) if c.family == family}
 
     def _Cs(self, family: Family, start: Candidate | None) -> list[float]:
         if self._grid.Cs is not None:
@@ -131,10 +172,20 @@ class Search:
                         tried.add(gamma)
                         yield gamma
 
-    def _fit_in_full(self, candidate: Candidate, workers: Workers) -> None:
-        def judged(fold: Fold) -> Verdict:
-            model = fitted(fold, candidate, workers, Progress()).model
-            odds = model.answers(fold.X[fold.validation.rows], model.log_odds, 1)
-            return self._judge.verdicts(fold, [odds[None]], True)[0]
+    def _fit_in_full(self, candidates: list[Candidate], workers: Workers) -> None:
+        folds, judge = self.rounds[-1].folds, self._judge
 
-        self.rounds[-1].verdicts[candidate] = workers.map(judged, self.rounds[-1].folds)
+        def judged(candidate: Candidate, k: int) -> tuple[Verdict, float]:
+            fold = folds[k]
+            model, support, _ = fitted(fold, candidate, workers, Progress())
+            odds = model.answers(fold.X[fold.validation.rows], model.log_odds, 1)
+            return judge.verdicts(fold, [odds[None]], True)[
+                0
+            ], support.size / fold.training.rows.size
+
+        tasks = itertools.product(candidates, range(len(folds)))
+        found = iter(workers.spread(judged, *zip(*tasks, strict=True)))
+        for candidate in candidates:
+            verdicts, shares = zip(*itertools.islice(found, len(folds)), strict=True)
+            self.rounds[-1].verdicts[candidate] = list(verdicts)
+            self._support_shares[candidate] = float(np.mean(shares))

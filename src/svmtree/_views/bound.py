@@ -14,7 +14,7 @@ from svmtree._kernels.base import POLY
 from svmtree._runtime.arrays import Array
 from svmtree._runtime.csr import Rows, as_matrix
 from svmtree._text import counted
-from svmtree._views.subject import Subject, margins_of
+from svmtree._views.subject import Subject
 
 
 def theorem(subject: Subject, X: Any, classes: Array, delta: float) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def theorem(subject: Subject, X: Any, classes: Array, delta: float) -> dict[str,
     for node, squared_norm in enumerate(subject.model.facts.squared_norms):
         signs = subject.sides(node)[classes]
         own = signs.nonzero()[0]
-        signed = signs[own] * margins_of(subject.function(node), rows[own])
+        signed = signs[own] * subject.function(node).first_margins(rows[own])
         wrong[own] |= signed <= 0
         # The nearest row's distance; where rows are on the wrong side, the SVM's own margin.
         least = signed.min() if own.size and signed.min() > 0 else 1.0

@@ -76,7 +76,7 @@ def errors_text(subject: Subject, errors: list[dict[str, Any]], top: int) -> str
     return (
         aligned([["Node", "Errors", "Of rows", "Of all errors", "Between"], *rows], ">>>><")
         if rows
-        else "There are no errors."
+        else "There are no errors among the labels that the model knows."
     )
 
 

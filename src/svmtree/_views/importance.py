@@ -10,7 +10,7 @@ from svmtree._inputs.frame import dense
 from svmtree._prediction.functions import Functions
 from svmtree._runtime.arrays import Array, slices
 from svmtree._runtime.csr import Csr, Rows, as_matrix
-from svmtree._views.subject import Subject, margins_of
+from svmtree._views.subject import Subject
 
 _ROWS_PER_SIDE, _LEAST_SHUFFLED = 100, 100
 _MOST_FEATURES = 200  # Of more, those whose means differ most between the sides are shuffled.
@@ -88,7 +88,7 @@ def _shuffled(
     order = np.random.default_rng(0).permutation(rows.size)
 
     def losses(copies: Any) -> Array:
-        margins = margins_of(function, framed(copies)).reshape(-1, rows.size)
+        margins = function.first_margins(framed(copies)).reshape(-1, rows.size)
         return np.maximum(0, 1 - signs * margins) @ shares
 
     batches = slices(columns.size, 2e6 / (X.nnz + 1 if sp.issparse(X) else X.size))

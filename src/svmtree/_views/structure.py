@@ -45,7 +45,10 @@ def note(subject: Subject, node: int) -> str:
 
 def text(subject: Subject, max_depth: int | None) -> str:
     return tree_text(
-        subject.tree, subject.labels, max_depth, lambda node: f"  ({note(subject, node)})"
+        subject.tree,
+        subject.labels,
+        max_depth,
+        lambda node: f"  ({note(subject, node)})" if node < subject.tree.n_inner else "",
     )
 
 

@@ -8,18 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from svmtree._estimators.base import TreeClassifier
+from svmtree._estimators.base import TreeEstimator
 from svmtree._prediction.functions import Expansion, Functions
-from svmtree._runtime.arrays import Array, slices
+from svmtree._runtime.arrays import Array
 from svmtree._runtime.csr import Rows
 
 
 class Subject:
     def __init__(self, estimator: Any) -> None:
-        if not isinstance(estimator, TreeClassifier):
-            raise TypeError(
-                f"Expected one of svmtree's tree classifiers, not a {type(estimator).__name__}."
-            )
+        if not isinstance(estimator, TreeEstimator):
+            raise TypeError(f"Expected one of svmtree's trees, not a {type(estimator).__name__}.")
         self.estimator, self.model = estimator, estimator._fitted
         self.tree, self.labels = self.model.tree, estimator.classes_.tolist()
 
@@ -74,11 +72,3 @@ class Subject:
 
     def framed(self, X: Any) -> Rows:
         return self.model.framed(X, slice(0, X.shape[0]))
-
-
-def margins_of(function: Functions, rows: Rows) -> Array:
-    found = np.empty(len(rows))
-    for part in slices(len(rows), function.batch_size):
-        places = np.arange(part.stop - part.start)
-        found[part] = function.on(rows[part])(np.zeros_like(places), places)
-    return found

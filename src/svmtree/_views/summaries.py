@@ -4,7 +4,10 @@ import math
 from collections import Counter
 from typing import Any
 
+import numpy as np
+
 from svmtree._columns.layout import Layout
+from svmtree._estimators.printing import tree_text
 from svmtree._runtime.arrays import Array
 from svmtree._text import aligned, counted, listing, shortened
 
@@ -15,7 +18,7 @@ def understood(layout: Layout, labels: Array) -> str:
     sizes = Counter(labels.tolist()).most_common()
     (largest, most), (smallest, least) = sizes[0], sizes[-1]
     spread = (
-        f"{most:,} rows each"
+        f"{counted(most, 'row')} each"
         if most == least
         else f"from {most:,} rows ({shortened(largest)}) to {least:,} ({shortened(smallest)})"
     )
@@ -59,9 +62,33 @@ def _columns(layout: Layout) -> str:
     return aligned([["Column", "Taken as", ""], *rows])
 
 
+def clusters(model: Any, labels: Array, agreement: float | None) -> str:
+    layout, tree, sizes = (
+        model._layout,
+        model._model.tree,
+        np.bincount(labels, minlength=model.classes_.size),
+    )
+    parts = [] if layout.indexed else [_columns(layout)]
+    parts.append(
+        tree_text(
+            tree,
+            range(sizes.size),
+            tree.depth_within(_MOST_LINES),
+            lambda node: f"  ({counted(sizes[tree.classes(node)].sum(), 'row')})",
+        )
+    )
+    if agreement is not None:
+        parts.append(
+            f"The column {shortened(layout.target)!r} was left out. Its adjusted Rand index with "
+            f"the clusters is {agreement:.2f}, where 1 is full agreement and 0 is chance."
+        )
+    return "\n\n".join(parts)
+
+
 def settings(chosen: dict[str, Any]) -> str:
     gamma = f", gamma {chosen['gamma']:.12g}" if chosen["gamma"] else ""
     varied = ", varied by node" * chosen["node_kernels"]
+    varied += f", {chosen['n_landmarks']:,} landmarks" if chosen["n_landmarks"] else ""
     return (
         f"kernel {chosen['kernel']}, C {chosen['C']:.12g}{gamma}, metric {chosen['metric']}{varied}"
     )
@@ -80,7 +107,7 @@ def chosen(estimator: Any) -> str:
     scores = [score for score in scores if not math.isnan(score)]
     spread = f"{counted(len(scores), 'fold')}, from {min(scores):.1%} to {max(scores):.1%}"
     accuracy = f"{estimator.best_score_:.2%} ({spread})"
-    if results["stage"][best] != "final":
+    if results["stage"][best] == "screening":
         accuracy += ", before the run-off, as time ran out"
     return aligned(
         [["Chosen", settings(estimator.best_params_)], ["Cross-validated accuracy", accuracy]]

@@ -32,6 +32,8 @@ def of_row(application: Application, row: int) -> tuple[Any, str]:
 def of_errors(application: Application, top: int) -> tuple[Any, str]:
     subject = Subject(application.model)
     errors = tracing.errors(subject.tree, evaluated(application).tally.pairs)
+    if not errors[0]["rows"]:
+        raise ValueError(f"{application.path}: the model knows none of its labels.")
     return errors, explanations.errors_text(subject, errors, top)
 
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._columns.table import as_text
+from svmtree._columns.table import Table, as_text
 from svmtree._runtime.arrays import Array
-from svmtree._workflows.applying import Application, Piece
+from svmtree._workflows.applying import Application
 from svmtree._workflows.training import named_columns
 
 Columns = list[tuple[str, list[str]]]
@@ -25,21 +25,20 @@ def predictions(application: Application, extras: Extras) -> Iterator[Columns]:
     labels = np.array(application.labels, object)
     for piece in application.pieces():
         scores = application.answers(piece, lambda scores: scores)
-        columns = [*_kept(piece, extras.keep), ("prediction", labels[scores.argmax(1)].tolist())]
+        columns = kept_columns(piece.table, extras.keep, "prediction")
+        columns.append(("prediction", labels[scores.argmax(1)].tolist()))
         if any(extras[1:]):
             columns += _beyond_the_label(application, scores, labels, extras)
         yield columns
 
 
-def _kept(piece: Piece, names: Sequence[str]) -> Columns:
-    table = piece.table
+def kept_columns(table: Table, names: Sequence[str], result: str) -> Columns:
+    """`result` is the heading that they must leave free."""
     # Rows from a folder can be told apart only by their file.
-    wanted = named_columns(table, names) or [
-        n for n, role in table.declared.items() if role == "identifier"
-    ]
+    identifiers = [name for name, role in table.declared.items() if role == "identifier"]
     return [
-        (name + "_given" * (name == "prediction"), as_text(table.column(name)).tolist())
-        for name in wanted
+        (name + "_given" * (name == result), as_text(table.column(name)).tolist())
+        for name in named_columns(table, names) or identifiers
     ]
 
 
@@ -48,27 +47,17 @@ def _beyond_the_label(
 ) -> Columns:
     model, rows = application.model._model, np.arange(len(scores))
     p, columns = model.probabilities(scores), []
-    for rank, classes in enumerate(
-        (-scores).argsort(1, kind="stable")[:, : extras.top].T if extras.top else (), 1
-    ):
-        columns += [
-            (f"top{rank}", labels[classes].tolist()),
-            (f"top{rank}_probability", _figures(p[rows, classes])),
-        ]
+    best = (-scores).argsort(1, kind="stable")[:, : extras.top].T if extras.top else ()
+    for rank, classes in enumerate(best, 1):
+        columns.append((f"top{rank}", labels[classes].tolist()))
+        columns.append((f"top{rank}_probability", _figures(p[rows, classes])))
     if extras.confidence:
-        groups = model.groups(scores, extras.confidence)
+        groups = model.groups(scores, extras.confidence, np.arange(labels.size))
+        totals = np.array([p[row, group].sum() for row, group in enumerate(groups)])
         columns.append(("group", [" | ".join(labels[group]) for group in groups]))
-        columns.append(
-            (
-                "group_probability",
-                _figures(np.array([p[row, g].sum() for row, g in enumerate(groups)])),
-            )
-        )
+        columns.append(("group_probability", _figures(totals)))
     if extras.probabilities:
-        columns += [
-            (f"probability_{label}", _figures(column))
-            for label, column in zip(labels, p.T, strict=True)
-        ]
+        columns += zip(("probability_" + labels).tolist(), map(_figures, p.T), strict=True)
     return columns
 
 

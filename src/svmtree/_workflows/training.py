@@ -1,6 +1,7 @@
 """From training files to a fitted `TableClassifier`."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from svmtree._columns import numbers
 from svmtree._columns.labels import training_labels, usual_target
 from svmtree._columns.layout import Layout
 from svmtree._columns.table import Table, as_text, loose
-from svmtree._datafiles.options import ReadOptions
+from svmtree._datafiles.options import Expectation, ReadOptions
 from svmtree._estimators.table import TableClassifier
 from svmtree._inputs.checks import ExtremeValue
 from svmtree._runtime.arrays import Array
@@ -48,41 +49,39 @@ class Prepared(NamedTuple):
 
 
 def prepared(paths: Sequence[str], reading: ReadOptions, columns: ColumnOptions) -> Prepared:
-    special = [name for name in (columns.weight, columns.groups) if name]
-    asked = [
-        columns.target,
-        *special,
-        *columns.ignore,
-        *columns.numeric,
-        *columns.categorical,
-        *columns.text,
-    ]
-    table = _datafiles.whole(
-        paths, reading._replace(expected=frozenset(map(loose, filter(None, asked))))
-    )
-    roles = {
-        role: named_columns(table, getattr(columns, role))
-        for role in ("numeric", "categorical", "text", "ignore")
-    }
-    roles["ignore"] += map(table.find, special)
-    taken = {name for names in roles.values() for name in names}
+    table, model, taken = read_with_roles(paths, reading, columns)
     target = table.find(columns.target) if columns.target else usual_target(table, taken)
     rows, labels = training_labels(
         table, target, lambda text: reading.note(f"{table.source}: {text}")
     )
     table = table.rows(rows) if rows.size < len(table) else table
-    model = TableClassifier(None, **roles, dates=columns.dates)
-    weights = _weights(table, table.find(columns.weight)) if columns.weight else table.weights
-    if weights is not None and not weights.all():
-        reading.note(
-            f"{table.source}: left out {counted(int((weights == 0).sum()), 'row')} of weight 0."
-        )
-    groups = (
-        numbers.factorized(as_text(table.column(table.find(columns.groups))))[1]
-        if columns.groups
-        else None
-    )
+    groups = None
+    if columns.groups:
+        groups = numbers.factorized(as_text(table.column(table.find(columns.groups))))[1]
+    weights = row_weights(table, columns, reading)
     return Prepared(model, table, model._layout_of(table, target), labels, weights, groups)
+
+
+def read_with_roles(
+    paths: Sequence[str], reading: ReadOptions, columns: ColumnOptions
+) -> tuple[Table, TableClassifier, set[str]]:
+    """The table, a model that knows the roles asked for, and the columns that have one."""
+    special = [name for name in (columns.weight, columns.groups) if name]
+    asked = {role: getattr(columns, role) for role in ("numeric", "categorical", "text", "ignore")}
+    names = filter(None, [columns.target, *special, *itertools.chain(*asked.values())])
+    expected = Expectation(frozenset(map(loose, names)))
+    table = _datafiles.whole(paths, reading._replace(expected=expected))
+    roles = {role: named_columns(table, entries) for role, entries in asked.items()}
+    roles["ignore"] += map(table.find, special)
+    model = TableClassifier(None, **roles, dates=columns.dates)
+    return table, model, set(itertools.chain(*roles.values()))
+
+
+def row_weights(table: Table, columns: ColumnOptions, reading: ReadOptions) -> Array | None:
+    weights = _weights(table, table.find(columns.weight)) if columns.weight else table.weights
+    if weights is not None and (absent := np.count_nonzero(weights == 0)):
+        reading.note(f"{table.source}: left out {counted(int(absent), 'row')} of weight 0.")
+    return weights
 
 
 def named_columns(table: Table, entries: Sequence[str]) -> list[str]:

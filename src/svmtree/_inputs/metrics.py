@@ -14,14 +14,14 @@ from svmtree._runtime.csr import as_matrix
 
 METRICS = ("standard", "uniform", "tfidf", "within", "whiten")
 LEARNED = ("within", "whiten")
-_WHITEN_UP_TO_WIDTH = 1024
+WHITEN_UP_TO_WIDTH = 1024
 _LEAST_SHRINKAGE = 0.02
 
 
 def usual_metrics(X: Any, rows: Array, sparse: bool) -> list[str]:
     """The metrics worth trying, the safest first."""
     if not sparse:
-        learned = LEARNED if X.shape[1] <= _WHITEN_UP_TO_WIDTH else LEARNED[:1]
+        learned = LEARNED if X.shape[1] <= WHITEN_UP_TO_WIDTH else LEARNED[:1]
         return ["standard", "uniform", *learned] if X.shape[1] > 1 else ["standard"]
     sample = sp.csr_array(X[rows[:: max(1, rows.size // 256)]]).astype(float)
     squares = sample.power(2).sum(1)

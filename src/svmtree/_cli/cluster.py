@@ -1,0 +1,52 @@
+import argparse
+import contextlib
+import sys
+
+from svmtree._cli import console, flags
+
+ABOUT = "divide rows without labels into a tree of clusters, as CSV"
+EXAMPLES = [
+    "birds.csv -k 5 --keep ring -o clusters.csv",
+    "birds.csv -k 5 --groups nest --model clusters.model",
+]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-k", "--n-clusters", type=flags.several, required=True, metavar="K")
+    flags.add_training_data(
+        parser,
+        target="labels to leave out, and to compare with (default: class, label or target)",
+        groups="rows that agree in it belong together; an empty cell says nothing",
+    )
+    add = flags.add_csv_output(parser)
+    add("--keep", metavar="COLUMNS", action="append", default=[], help="copy these, such as an id")
+    add("--model", metavar="FILE", help="also save the tree, for `show` and `predict`")
+    add = parser.add_argument_group("settings").add_argument
+    add("--kernel", choices=["rbf", "laplacian", "linear"], default="rbf", help="default: rbf")
+    add("-C", "--C", type=flags.positive, default=1.0, help="the cost of a margin violation")
+    add("--gamma", type=flags.positive, help="on the standardised features")
+    flags.add_running(add)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from svmtree import _modelfile
+    from svmtree._estimators.clusterer import MaxMarginClustering
+    from svmtree._views import summaries
+    from svmtree._views.csv_output import CsvOutput
+    from svmtree._workflows.clustering import clusters
+
+    clusterer = flags.configured(MaxMarginClustering(), arguments)
+    with contextlib.ExitStack() as files:
+        out = files.enter_context(console.output(arguments.output, arguments.data, text=True))
+        others = [*arguments.data, arguments.output or "-"]
+        saved = arguments.model and files.enter_context(
+            console.output(arguments.model, others, False)
+        )
+        found = clusters(
+            arguments.data, flags.reading(arguments), flags.columns(arguments), clusterer
+        )
+        CsvOutput(out, arguments.verbatim).write(found.columns(arguments.keep))
+        if saved:
+            _modelfile.write(found.model, saved)
+    if not arguments.quiet:
+        print(summaries.clusters(found.model, found.labels, found.agreement()), file=sys.stderr)

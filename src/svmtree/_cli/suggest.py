@@ -1,0 +1,35 @@
+import argparse
+
+from svmtree._cli import console, flags
+
+ABOUT = "pick the rows most worth labelling next, ready to fill in and train on"
+EXAMPLES = [
+    "birds.model new.csv -n 50 -o round1.csv",
+    "birds.model new.csv --exclude round1.csv -o round2.csv",
+]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_model_and_data(parser)
+    add = flags.add_csv_output(parser)
+    add("-n", type=flags.count, default=50, metavar="ROWS", help="how many (default: 50)")
+    add(
+        "--exclude",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="pass over the rows that have a label in this file; may be repeated",
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from svmtree._views.csv_output import CsvOutput
+    from svmtree._workflows.suggesting import suggestions
+
+    inputs = [arguments.data, arguments.model, *arguments.exclude]
+    with console.output(arguments.output, inputs, text=True) as file:
+        found = suggestions(flags.application(arguments), arguments.n, arguments.exclude)
+        if found.table.indexed:
+            file.writelines(found.libsvm_lines())
+        else:
+            CsvOutput(file, arguments.verbatim).write(found.columns())

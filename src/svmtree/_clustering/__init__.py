@@ -1,0 +1,1 @@
+"""Find clusters in rows without labels: a start from the whole, then the paper's cuts top-down."""

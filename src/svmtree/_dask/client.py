@@ -1,0 +1,110 @@
+"""A `dask.distributed` cluster as a place to run tasks.
+
+Data reaches it as the results of tasks, never by `scatter`, so the scheduler can make good whatever
+a dying worker takes with it.
+"""
+
+import concurrent.futures
+import contextlib
+import sys
+import time
+import uuid
+import warnings
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from svmtree import __version__
+from svmtree._dask import parcels
+from svmtree._extras import imported
+from svmtree._runtime.arrays import Array, writable
+
+_CONNECT_SECONDS = 5
+_SECONDS_WITHOUT_WORKERS = 60  # Long enough for a restart, or for an adaptive cluster to wake.
+
+
+class DaskCluster:
+    def __init__(self, client: Any) -> None:
+        self._client, self._address = client, client.scheduler.address
+        self.slots = max(1, sum(client.nthreads().values()))
+        self._sent: dict[int, Any] = {}
+
+    def start(self, function: Callable[..., Any], *columns: Iterable[Any]) -> list[Any]:
+        content, arrays = parcels.packed(function)
+        name = f"svmtree-{uuid.uuid4().hex}"
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            shared = (self._client.submit(bytes, content, key=name), list(map(self._held, arrays)))
+            return [
+                self._client.submit(parcels.call, __version__, *shared, *row, key=(name, k))
+                for k, row in enumerate(zip(*columns, strict=True))
+            ]
+
+    def results(self, started: list[Any], watch: Callable[[int], None]) -> list[Any]:
+        try:
+            self._wait(started, watch)
+            found = self._client.gather(started)
+        except concurrent.futures.CancelledError:
+            raise ConnectionError(f"The Dask scheduler at {self._address} was lost.") from None
+        return [each.content if isinstance(each, parcels.Sealed) else each for each in found]
+
+    def computed(self, delayed: list[Any]) -> list[Any]:
+        return self._client.compute(delayed)
+
+    def _held(self, array: Array) -> Any:
+        """The array on the cluster. It stays there as long as it lives here."""
+        if id(array) not in self._sent:
+            name = f"svmtree-data-{uuid.uuid4().hex}"
+            self._sent[id(array)] = self._client.submit(writable, array, key=name)
+            weakref.finalize(array, self._sent.pop, id(array), None)
+        return self._sent[id(array)]
+
+    def _wait(self, futures: list[Any], watch: Callable[[int], None]) -> None:
+        started = staffed = time.monotonic()
+        while waiting := [future for future in futures if future.status != "finished"]:
+            if failed := [f for f in waiting if f.status in ("error", "cancelled")]:
+                failed[0].result()
+            watch(len(futures) - len(waiting))
+            time.sleep(min(0.1, 0.002 + (time.monotonic() - started) / 30))
+            if (now := time.monotonic()) > staffed + 1 and self._has_workers():
+                staffed = now
+            if now > staffed + _SECONDS_WITHOUT_WORKERS:
+                raise ConnectionError(f"The Dask cluster at {self._address} has no workers.")
+
+    def _has_workers(self) -> bool:
+        if self._client.status != "running":
+            raise concurrent.futures.CancelledError
+        return bool(self._client.nthreads())
+
+    def close(self) -> None:
+        self._sent.clear()
+
+
+@contextlib.contextmanager
+def connected(address: str | None, for_collection: bool) -> Iterator[DaskCluster | None]:
+    """The cluster at `address`. Without one, a Dask collection goes to the current client."""
+    current = _current_client()
+    if address is None and not (for_collection and current):
+        yield None
+        return
+    with contextlib.ExitStack() as stack:
+        known = current and address in (None, current.scheduler.address)
+        client = current if known else stack.enter_context(_client_at(address))
+        yield stack.enter_context(contextlib.closing(DaskCluster(client)))
+
+
+def _current_client() -> Any:
+    with contextlib.suppress(KeyError, ValueError):
+        return sys.modules["distributed"].default_client()
+    return None
+
+
+def _client_at(address: str | None) -> Any:
+    distributed = imported("distributed", "dask")
+    try:
+        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except OSError:
+        cause = f"No Dask scheduler answered at {address} within {_CONNECT_SECONDS} s."
+        raise ConnectionError(cause) from None
+    except ValueError as error:
+        raise ValueError(f"{address!r} is not a Dask scheduler's address ({error}).") from None

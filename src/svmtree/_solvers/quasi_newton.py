@@ -1,0 +1,77 @@
+"""The solver for rows that it never sees: preconditioned L-BFGS on the squared hinge's primal.
+
+It asks for the loss and its gradient at one point after another, so one pass over the rows can
+serve many solvers. The gap is the gain that it expects of its next step, relative to the objective.
+"""
+
+from collections import deque
+from collections.abc import Callable, Generator
+
+import numpy as np
+
+from svmtree._runtime.arrays import Array
+from svmtree._runtime.jit import compiled
+from svmtree._solvers.design import add_row, row_dot
+
+HISTORY = 12
+_MOST_PASSES = 200
+
+# Yields w with the bias appended, and is sent the loss's gradient with the loss appended.
+Steps = Generator[Array, Array, None]
+
+
+class QuasiNewton:
+    def __init__(self, start: Array, precondition: Callable[[Array], Array]) -> None:
+        self.point, self.gap, self._precondition = start, np.inf, precondition
+        self._history: deque[tuple[Array, Array, float]] = deque(maxlen=HISTORY)
+
+    def steps(self, tol: float) -> Steps:
+        value, gradient = _with_norm(self.point, (yield self.point))
+        length = 1.0
+        for _ in range(_MOST_PASSES):
+            direction = self._direction(gradient)
+            self.gap = -float(gradient @ direction) / 2 / value if value else 0.0
+            if not self.gap > tol:
+                return
+            trial = self.point + length * direction
+            new_value, new_gradient = _with_norm(trial, (yield trial))
+            # The objective is convex, so even a step that overshoots shows true curvature.
+            self._remember(trial - self.point, new_gradient - gradient)
+            if new_value < value:
+                self.point, value, gradient, length = trial, new_value, new_gradient, 1.0
+            else:
+                length /= 2
+
+    def _remember(self, step: Array, change: Array) -> None:
+        if (curvature := float(step @ change)) > 0:
+            self._history.append((step, change, curvature))
+
+    def _direction(self, gradient: Array) -> Array:
+        direction, shares = -gradient, []
+        for step, change, curvature in reversed(self._history):
+            shares.append(step @ direction / curvature)
+            direction = direction - shares[-1] * change
+        direction = self._precondition(direction)
+        if self._history:
+            _, change, curvature = self._history[-1]
+            direction *= curvature / (change @ self._precondition(change))
+        for (step, change, curvature), share in zip(self._history, reversed(shares), strict=True):
+            direction += (share - change @ direction / curvature) * step
+        return direction
+
+
+def _with_norm(point: Array, totals: Array) -> tuple[float, Array]:
+    w = point[:-1]
+    return float(totals[-1] + w @ w / 2), totals[:-1] + np.append(w, 0)
+
+
+@compiled
+def add_losses(X: tuple, rows: Array, costs: Array, w: Array, bias: float, totals: Array) -> None:
+    """Add to the gradient by w, by the bias, and the loss. `costs` carry their rows' signs."""
+    for k in range(rows.size):
+        sign = 1.0 if costs[k] > 0 else -1.0
+        short = 1 - sign * (row_dot(X, rows[k], w) + bias)
+        if not short <= 0:
+            add_row(X, rows[k], -2 * costs[k] * short, totals)
+            totals[-2] -= 2 * costs[k] * short
+            totals[-1] += sign * costs[k] * short * short

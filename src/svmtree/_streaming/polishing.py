@@ -1,0 +1,102 @@
+"""Finish functions on all rows. A wave of them shares each pass."""
+
+import contextlib
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from svmtree._learners.base import Problems, Report, Separators, Stage, ignore, reunited
+from svmtree._runtime.arrays import Array, slices
+from svmtree._streaming import passes
+from svmtree._streaming.passes import Block
+from svmtree._streaming.starts import Job, Starter
+from svmtree._training.space import Space
+
+_WAVE_BYTES = 1 << 29
+_MOST_RIVAL_CLASSES = 24  # That one scorer is trained against.
+_RIVAL_SHARE, _LEAST_RIVAL_LANDMARKS = 4, 250
+
+
+@dataclass(frozen=True)
+class Polisher:
+    starter: Starter
+    blocks: list[Any]  # Of the rows outside the sample, wherever they lie.
+
+    @property
+    def for_rivals(self) -> "Polisher":
+        """Rivals are ten times as many as nodes, and each has an easier task."""
+        count = self.starter.landmarks.count
+        fewer = max(count // _RIVAL_SHARE, min(count, _LEAST_RIVAL_LANDMARKS))
+        landmarks = replace(self.starter.landmarks, count=fewer)
+        starter = replace(self.starter, landmarks=landmarks, most_classes=_MOST_RIVAL_CLASSES)
+        return replace(self, starter=starter)
+
+    def train(
+        self, problems: Problems, stages: Sequence[Stage], report: Report
+    ) -> list[Separators]:
+        """Problems whose rows are all in the sample need no pass."""
+        growth = np.maximum.reduceat(self.starter.inflation[problems.rows], problems.starts[:-1])
+        large, held = (growth > 1).nonzero()[0], (growth == 1).nonzero()[0]
+        groups, solved = list(large[:, None]), []
+        job_bytes = self.starter.job_bytes + 8 * self.starter.width * len(self.blocks)
+        for part in slices(large.size, _WAVE_BYTES / job_bytes):
+            solved += self._solved([problems.only(group) for group in groups[part]], stages)
+            report(problems.sizes[large[part]].sum() / problems.sizes.sum())
+        if held.size:
+            groups.append(held)
+            solved.append(self.starter.landmarks.train(problems.only(held), stages, ignore))
+        return reunited(problems, groups, solved)
+
+    def _solved(self, problems: list[Problems], stages: Sequence[Stage]) -> list[list[Separators]]:
+        space, starts = self.starter.landmarks.space, self.starter.landmarks.class_starts
+        workers, by_stage = space.learner.workers, []
+        jobs = workers.map(lambda problem: self.starter.job(problem, stages[0].costs), problems)
+        wave = _Wave(jobs, space, self.blocks)
+        for costs, tol in stages:
+            wave.descend(Block(space.X, starts, costs / self.starter.inflation), tol)
+            by_stage.append(workers.map(functools.partial(_separators, space), jobs))
+        return [list(each) for each in zip(*by_stage, strict=True)]
+
+
+class _Wave:
+    def __init__(self, jobs: list[Job], space: Space, blocks: list[Any]) -> None:
+        self._jobs, self._blocks, self._workers = jobs, blocks, space.learner.workers
+        self._ask = functools.partial(passes.totals, space.X, space.kernels, self._workers)
+        # A new stage changes only the sample's costs, so the blocks' last answers still hold.
+        self._last: dict[int, tuple[Array, Array]] = {}
+
+    def descend(self, sample: Block, tol: float) -> None:
+        running = [job.solver.steps(tol) for job in self._jobs]
+        points = dict(enumerate(map(next, running)))
+
+        def advanced(entry: tuple[int, Array]) -> tuple[int, Array] | None:
+            k, totals = entry
+            gradient = self._jobs[k].basis.gradient(totals[:-2])
+            with contextlib.suppress(StopIteration):
+                return k, running[k].send(np.append(gradient, totals[-2:]))
+            return None
+
+        while points:
+            totals = zip(points, self._totals(points, sample), strict=True)
+            points = dict(filter(None, self._workers.map(advanced, totals)))
+
+    def _totals(self, points: dict[int, Array], sample: Block) -> list[Array]:
+        asked = self._workers.map(lambda k: self._jobs[k].question(points[k]), points)
+        questions = dict(zip(points, asked, strict=True))
+        if new := [k for k in points if k not in self._last or self._last[k][0] is not points[k]]:
+            ask = functools.partial(self._ask, [questions[k] for k in new])
+            by_job = zip(*self._workers.spread(ask, self._blocks), strict=True)
+            for k, parts in zip(new, by_job, strict=True):
+                self._last[k] = points[k], np.sum(parts, 0)
+        here = zip(points, self._ask(asked, sample), strict=True)
+        return [total + self._last[k][1] for k, total in here]
+
+
+def _separators(space: Space, job: Job) -> Separators:
+    w, bias = job.solver.point[:-1], job.solver.point[-1:]
+    weights = job.basis.weights(w)
+    margins = space.functions(weights, bias).first_margins(space.X[job.problem.rows])
+    return Separators(weights, bias, margins, np.array([job.solver.gap]), np.array([w @ w]))

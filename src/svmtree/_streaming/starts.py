@@ -1,0 +1,126 @@
+"""Set a function up for the passes: its basis, a rough solution, and a guess at its Hessian.
+
+The guess comes from *probe* rows, which lie outside the sample. In the sample itself a landmark
+resembles itself far more than any new row does, which overstates the curvature and triples the
+number of passes.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import cho_solve
+from scipy.special import expit
+
+from svmtree._learners.base import Problems, Stage
+from svmtree._runtime.arrays import Array, cholesky, ranges, slices
+from svmtree._runtime.csr import Csr, Rows, as_matrix
+from svmtree._runtime.workers import Workers
+from svmtree._solvers.quasi_newton import HISTORY, QuasiNewton
+from svmtree._streaming.bases import Basis
+from svmtree._streaming.landmarks import Landmarks
+from svmtree._streaming.passes import Block, Question
+
+_FACTOR_UP_TO_WIDTH = 4096
+_START_TOL = 0.1
+_ROWS_PER_WEIGHT, _LEAST_ROWS = 8, 4000
+
+
+@dataclass
+class Job:
+    problem: Problems
+    classes: Array
+    signs: Array
+    basis: Basis
+    solver: QuasiNewton
+
+    def question(self, point: Array) -> Question:
+        coefs, bias = self.basis.coefs(point[:-1]), float(point[-1])
+        return Question(self.classes, self.signs, self.basis.landmarks, coefs, bias)
+
+
+@dataclass(frozen=True)
+class Starter:
+    landmarks: Landmarks
+    probe: Block  # Its costs are those of all rows outside the sample.
+    inflation: Array  # Of each row of the sample.
+    most_classes: int | None = None  # On a problem's negative side.
+
+    @property
+    def width(self) -> int:
+        space = self.landmarks.space
+        return space.X.shape[1] if space.learner.linear else self.landmarks.count
+
+    @property
+    def job_bytes(self) -> int:
+        square = 8 * (self.width <= _FACTOR_UP_TO_WIDTH) + 4 * bool(self.landmarks.space.kernels)
+        return self.width * (square * self.width + 16 * HISTORY)
+
+    def job(self, problem: Problems, costs: Array) -> Job:
+        space, (classes, signs) = self.landmarks.space, self._sides(problem)
+        # At the costs of all rows, so few would be fitted far too closely.
+        gentle = costs / self.inflation[problem.rows].max()
+        basis, few = self.landmarks.basis(problem, gentle), self._thinned(problem)
+        features = basis.features(space.X, few.rows)
+        (found,) = self.landmarks.on_features(features, few, [Stage(gentle, _START_TOL)])
+        w, bias = found.weights.first_row(), found.bias[0]
+        rows, signed_costs = self._probe_rows(classes, signs)
+        probed = basis.features(self.probe.X, rows)
+        parts = [
+            _curved(
+                features, few.signs * costs[few.rows] / self.inflation[few.rows], found.margins
+            ),
+            _curved(probed, signed_costs, as_matrix(probed) @ w.astype(np.float32) + bias),
+        ]
+        solver = QuasiNewton(np.append(w, bias), _preconditioner(parts, space.learner.workers))
+        return Job(problem, classes, signs, basis, solver)
+
+    @property
+    def _enough_rows(self) -> int:
+        return max(_LEAST_ROWS, _ROWS_PER_WEIGHT * self.width)
+
+    def _thinned(self, problem: Problems) -> Problems:
+        step = -(-problem.rows.size // self._enough_rows)
+        return Problems.on_same_rows(problem.rows[::step], problem.signs[None, ::step])
+
+    def _sides(self, problem: Problems) -> tuple[Array, Array]:
+        found = self.landmarks.class_starts.searchsorted(problem.rows, "right") - 1
+        classes, firsts, counts = np.unique(found, return_index=True, return_counts=True)
+        signs = problem.signs[firsts]
+        most = self.most_classes and self.most_classes + np.count_nonzero(signs > 0)
+        kept = np.sort(np.lexsort((-counts, -signs))[:most])
+        return classes[kept], signs[kept]
+
+    def _probe_rows(self, classes: Array, signs: Array) -> tuple[Array, Array]:
+        """Enough of them, with signed costs that make up for the others."""
+        starts = self.probe.class_starts
+        sizes = starts[classes + 1] - starts[classes]
+        taken = np.minimum(sizes, -(-sizes * self._enough_rows // max(1, sizes.sum())))
+        rows, factors = ranges(starts[classes], taken), signs * sizes / np.maximum(taken, 1)
+        return rows, self.probe.costs[rows] * factors.repeat(taken)
+
+
+def _curved(features: Rows, signed_costs: Array, margins: Array) -> Any:
+    """Rows, with a last column for the bias, whose outer products add up to the loss's Hessian."""
+    # The start is rough, so a row counts by how likely it is to end inside the margin.
+    inside = expit(2 * (1 - np.sign(signed_costs) * margins))
+    roots = np.sqrt(2 * np.abs(signed_costs) * inside)[:, None].astype(np.float32)
+    if isinstance(features, Csr):
+        return sp.hstack([features.to_scipy().multiply(roots), sp.csr_array(roots)], "csr")
+    return np.hstack([features * roots, roots])
+
+
+def _preconditioner(parts: list[Any], workers: Workers) -> Callable[[Array], Array]:
+    """Division by the Hessian, or on wide data by its diagonal."""
+    if (width := parts[0].shape[1]) > _FACTOR_UP_TO_WIDTH + 1:
+        diagonal = 1 + sum((Z * Z).sum(0) for Z in parts)
+        return lambda v: v / diagonal
+    hessian = np.eye(width)
+    for Z in parts:
+        for part in slices(Z.shape[0], max(256, 2e9 / width**2)):
+            workers.checkpoint()
+            hessian += Z[part].T @ Z[part]
+    factor = cholesky(hessian, 1e-6)
+    return lambda v: cho_solve((factor, False), v, check_finite=False)

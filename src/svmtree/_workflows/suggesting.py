@@ -1,0 +1,80 @@
+"""The rows of a file that are most worth labelling, in a form that `train` takes back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from svmtree._columns.column import SUGGESTIONS
+from svmtree._columns.table import Block, DataError, Table, as_text, joined
+from svmtree._runtime.arrays import Array
+from svmtree._text import counted, printable
+from svmtree._views.doubts import Picker
+from svmtree._views.subject import Subject
+from svmtree._workflows.applying import UNLABELLED, Application, Piece
+from svmtree._workflows.predicting import Columns
+from svmtree._workflows.training import placed
+
+_CANDIDATES = 3
+
+
+class Suggestions(NamedTuple):
+    table: Table
+    target: str
+    candidates: list[str]
+
+    def columns(self) -> Columns:
+        """The label comes last, and is empty."""
+        names = [name for name in self.table.names if name not in (self.target, SUGGESTIONS)]
+        kept = [(name, as_text(self.table.column(name)).tolist()) for name in names]
+        return [*kept, (SUGGESTIONS, self.candidates), (self.target, [""] * len(self.table))]
+
+    def libsvm_lines(self) -> Iterator[str]:
+        matrix = cast(Block, self.table.block).matrix
+        for row, candidates in enumerate(self.candidates):
+            own = matrix[[row]]
+            pairs = (f"{i}:{v!r}" for i, v in zip(own.indices, own.data.tolist(), strict=True))
+            yield f"? {' '.join(pairs)} # {printable(candidates)}\n"
+
+
+def suggestions(application: Application, count: int, labelled: Sequence[str]) -> Suggestions:
+    """Rows that have a label, here or in the files `labelled`, are passed over."""
+    known = (
+        piece.X[_has_label(other, piece)]
+        for other in (replace(application, path=path) for path in labelled)
+        for piece in other.pieces()
+    )
+    picker = Picker(subject := Subject(application.model), count, known)
+    table, numbers, target = _kept_rows(application, picker)
+    picks, X = picker.picks()
+    if not picks.size:
+        raise DataError(table.source, "every row has a label already. Empty or drop the labels.")
+    if picks.size < count:
+        application.reading.note(
+            f"{table.source}: only {counted(picks.size, 'distinct row')} had no label."
+        )
+    chosen = table.rows(numbers.searchsorted(picks))
+    best = subject.answers(X, lambda scores: (-scores).argsort(1, kind="stable")[:, :_CANDIDATES])
+    labels = np.array(application.labels, object)[best]
+    return Suggestions(chosen, target or "label", list(map(" | ".join, labels)))
+
+
+def _kept_rows(application: Application, picker: Picker) -> tuple[Table, Array, str | None]:
+    """The rows that the picker may still choose, with their numbers."""
+    held: list[Table] = []
+    numbers, passed = np.empty(0, np.int64), 0
+    for piece in application.pieces():
+        free = (~_has_label(application, piece)).nonzero()[0]
+        table, numbers = piece.table.rows(free), np.append(numbers, passed + free)
+        with placed(table, application.model._feature_names):
+            running = picker.offer(piece.X[free], passed + free) if free.size else numbers
+        held, numbers = [joined([*held, table]).rows(numbers.searchsorted(running))], running
+        passed += len(piece.table)
+    return held[0], numbers, piece.target
+
+
+def _has_label(application: Application, piece: Piece) -> Array:
+    if piece.target not in piece.table.names:
+        return np.zeros(len(piece.table), bool)
+    return application.truth(piece, {}) != UNLABELLED

@@ -1,0 +1,125 @@
+"""Files that could be read in a wrong way without any error."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from svmtree import _datafiles
+from svmtree._columns import numbers
+from svmtree._columns.labels import usual_target
+from svmtree._columns.roles import column_of
+from svmtree._columns.table import DataError, as_text
+from svmtree._datafiles.options import Expectation, ReadOptions
+
+BODY = "".join(f"{k}.5,{k % 3},{'ab'[k % 2]}\n" for k in range(12))
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(*contents, **options):
+        paths, read.notes = [tmp_path / str(k) for k in range(len(contents))], []
+        for path, content in zip(paths, contents, strict=True):
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return _datafiles.whole(
+            list(map(str, paths)), ReadOptions(note=read.notes.append, **options)
+        )
+
+    return read
+
+
+def written(frame, method, **options):
+    getattr(frame, method)(buffer := io.BytesIO(), **options)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    "top", ["# made by x, on y, v2\nu,v,label\n", "Survey,2024 run\nu,v,label\n", "# u,v,label\n"]
+)
+def test_a_title_as_wide_as_the_table(read, top):
+    table = read(top + BODY)
+    assert (table.names, len(table)) == (["u", "v", "label"], 12)
+
+
+@pytest.mark.parametrize("clean_lines", [0, 1500])
+def test_stray_quotes_between_tabs_swallow_no_rows(read, clean_lines):
+    rows = "plain\ta\n" * clean_lines + '"so it began\ta\nmiddle\tb\nsix feet 2"\tb\n'
+    assert len(read("text\tlabel\n" + rows)) == clean_lines + 3
+
+
+def test_a_name_that_is_also_a_value(read):
+    text = "message,spam\nwin now,spam\nhello,ham\ncash,spam\n"
+    assert read(text, expected=Expectation(frozenset({"spam"}))).names == ["message", "spam"]
+
+
+def test_only_a_row_of_totals_is_dropped(read):
+    assert len(read("grade,mark\ngood,6.1\npoor,2\naverage,4.4\n")) == 3
+    assert len(read("item,mark,label\nx,6.1,a\ny,2,b\naverage,4.05,\n")) == 2
+
+
+def test_row_names_draw_a_note(read):
+    assert read("v,label\n" + BODY).names == ["1", "v", "label"]
+    assert "row names" in read.notes[0]
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_a_workbooks_numbers_have_no_thousands(read, decimal):
+    frame = pd.DataFrame({"typed": [1.234, 2.345], "text": ["1,5", "2,25"]})
+    table = read(written(frame, "to_excel", index=False), decimal=decimal)
+    assert [numbers.checked(table, name).tolist() for name in frame] == [
+        [1.234, 2.345],
+        [1.5, 2.25],
+    ]
+
+
+def test_joined_files_keep_their_own_marks_and_name_what_is_left_out(read):
+    table = read("x;label\n1.200;a\n2,5;b\n", "x,label,more\n1.200,a,0\n2.5,b,1\n")
+    assert numbers.checked(table, "x").tolist() == [1200, 2.5, 1.2, 2.5]
+    assert "lacks: more" in read.notes[0]
+
+
+def test_the_usual_label(read):
+    assert usual_target(read("label,x,y\na,1,2\nb,3,4\n")) == "label"
+    frame = pd.DataFrame({"x": [1, 2], "kind": ["a", "b"], "name": ["p", "q"]}).set_index("name")
+    assert usual_target(read(written(frame, "to_parquet"))) == "kind"
+    with pytest.raises(DataError, match="mostly empty"):
+        usual_target(read("x,kind,remark\n1,a,\n2,b,odd\n3,a,\n"))
+
+
+def test_sparse_arff_keeps_its_order(read):
+    kinds = {"@@class@@": "{a,b}", "u": "numeric", "c": "{x,y}", "v": "numeric", "w": "numeric"}
+    header = "".join(f"@attribute {name} {kind}\n" for name, kind in kinds.items())
+    table = read(f"@relation r\n{header}@data\n{{0 b,1 2}}\n")
+    assert (table.names, usual_target(table)) == (list(kinds), "@@class@@")
+
+
+def test_parquet_keeps_long_integers_and_takes_any_list(read):
+    columns = {
+        "id": pd.array([2**62 + 1, None], "Int64"),
+        "v": [[1, 2], None],
+        "t": [["a", "b"], []],
+    }
+    table = read(written(pd.DataFrame(columns), "to_parquet"))
+    found = {name: as_text(table.column(name)).tolist() for name in table.names}
+    assert found == {
+        "id": [str(2**62 + 1), ""],
+        "v.0": ["1", ""],
+        "v.1": ["2", ""],
+        "t": ["a b", ""],
+    }
+
+
+def test_records_inside_a_wrapper(read):
+    assert len(read('{"count": 2, "data": [{"x": 1, "y": "a"}, {"x": 2, "y": "b"}]}')) == 2
+
+
+def test_frequent_words_among_measurements_are_reported(read):
+    cells = [*(f"{k}.5" for k in range(30)), "low", "high", "<0.5", "lost", "redo", "low"]
+    with pytest.raises(DataError, match="line 32, column 'x': 'low'"):
+        column_of(read("x,y\n" + "".join(f"{c},a\n" for c in cells)), "x", None, None)
+
+
+def test_a_time_zone_of_whole_hours(read):
+    stamps = "".join(f"2024-01-{day} 10:00:00+00,a\n" for day in np.arange(10, 25))
+    assert column_of(read("when,y\n" + stamps), "when", None, None).role == "date"

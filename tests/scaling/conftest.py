@@ -1,0 +1,9 @@
+import pytest
+
+from svmtree._streaming import sampling
+
+
+@pytest.fixture
+def small_sample(monkeypatch):
+    """So that a few thousand rows are more than the sample holds."""
+    monkeypatch.setattr(sampling, "SAMPLE_ROWS", 1000)
