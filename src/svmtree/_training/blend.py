@@ -17,6 +17,8 @@ _RUNOFF_PRIOR = np.array([[0.85, 1.0, 3.0, -0.3], [0.3, 1.0, 1.5, 0.4]])
 _LEAST_TEMPERATURE = 0.02
 _LEAST_SCORE = -30.0  # One wild outlier must not flatten every probability.
 _UNLISTED_KEPT = 8
+# Against scorers, the held-out rows overrate the path, whose slopes were fitted on them too.
+_PATH_DISCOUNT = 0.7
 
 
 class Contest(NamedTuple):
@@ -58,26 +60,33 @@ def _as_one(scores: Array) -> tuple[Array, Array]:
     return mean, np.log(total) - mean
 
 
-def fitted_blend(contest: Contest, evidence: Array | None, weights: Array) -> tuple[float, Array]:
+def fitted_blend(
+    contest: Contest, evidence: Array | None, weights: Array, scorers: bool = False
+) -> tuple[float, Array]:
     """The temperature, and the weights of the evidence relative to it."""
     prior = _PATH_PRIOR if evidence is None else _RUNOFF_PRIOR
     features = np.zeros((prior.shape[1], *contest.scores.shape))
-    features[0] = contest.scores
-    target = np.array([weights @ contest.true_scores])
+    features[0], length = contest.scores, contest.listed.shape[1]
+    true = contest.true_scores[None]
     if evidence is not None:
-        evidence = np.clip(evidence, _LEAST_SCORE, 10.0)
-        features[1:, :, : evidence.shape[2]] = evidence
-        target = np.append(target, (evidence * contest.true_places).sum(2) @ weights)
-    found = _most_probable(features, contest.log_counts, weights, target, prior)
+        features[1:, :, :length] = np.clip(evidence, _LEAST_SCORE, 10.0)
+        true = np.vstack([true, (features[1:, :, :length] * contest.true_places).sum(2)])
+    problem = features, contest.log_counts, weights, true @ weights
+    found = _most_probable(*problem, prior[0], np.diag(prior[1] ** -2))
+    found = _with_less_path(problem, found) if scorers else found
     if found[0] < _LEAST_TEMPERATURE:  # The scores say next to nothing.
         return _LEAST_TEMPERATURE, prior[0, 1:] / prior[0, 0]
     logits = np.tensordot(found, features, 1)
-    true_logits = found[0] * contest.true_scores
-    true_logits += (
-        (logits - found[0] * contest.scores)[:, : contest.listed.shape[1]] * contest.true_places
-    ).sum(1)
-    sharpening = _sharpening(logits, true_logits, contest.log_counts, weights)
+    sharpening = _sharpening(logits, found @ true, contest.log_counts, weights)
     return float(found[0] * sharpening), found[1:] / found[0]
+
+
+def _with_less_path(problem: tuple[Array, Array, Array, Array], found: Array) -> Array:
+    """Fit again with the path's weight within the list, that of two features, held lower."""
+    within, mean = np.array([1.0, 0, 0, 1]), _RUNOFF_PRIOR[0].copy()
+    mean[3] = _PATH_DISCOUNT * (found @ within) - mean[0]
+    precision = np.diag(np.append(_RUNOFF_PRIOR[1, :3] ** -2, 0)) + 1e6 * np.outer(within, within)
+    return _most_probable(*problem, mean, precision)
 
 
 def _sharpening(logits: Array, true_logits: Array, log_counts: Array, weights: Array) -> float:
@@ -94,10 +103,9 @@ def _sharpening(logits: Array, true_logits: Array, log_counts: Array, weights: A
 
 
 def _most_probable(
-    features: Array, log_counts: Array, weights: Array, target: Array, prior: Array
+    features: Array, log_counts: Array, weights: Array, target: Array, mean: Array, precision: Array
 ) -> Array:
     """Newton's method with halving. `target` is the weighted sum of the true classes' features."""
-    mean, precision = prior[0], prior[1] ** -2
     flat = features.reshape(len(features), -1)
 
     def loss_and_probabilities(theta: Array) -> tuple[float, Array]:
@@ -106,15 +114,15 @@ def _most_probable(
         odds = np.exp(logits - top)
         totals = odds.sum(1, keepdims=True)
         loss = weights @ (np.log(totals) + top)[:, 0] - theta @ target
-        return loss + precision @ (theta - mean) ** 2 / 2, odds / totals
+        return loss + (theta - mean) @ precision @ (theta - mean) / 2, odds / totals
 
     theta = mean.copy()
     loss, probabilities = loss_and_probabilities(theta)
     for _ in range(25):
         expected = np.einsum("frc,rc->fr", features, probabilities)
-        gradient = expected @ weights - target + precision * (theta - mean)
+        gradient = expected @ weights - target + precision @ (theta - mean)
         hessian = (flat * (probabilities * weights[:, None]).reshape(-1)) @ flat.T
-        hessian += np.diag(precision) - (expected * weights) @ expected.T
+        hessian += precision - (expected * weights) @ expected.T
         step = np.linalg.solve(hessian, gradient)
         if gradient @ step < 0.2:  # Well inside the estimate's own uncertainty.
             return theta - step

@@ -82,7 +82,8 @@ class Trainer:
         if decision == "path" or not len(problems):
             return self._frozen([nodes], slopes, None, self._blend(contest, None)[0])
         duels = self._solved(self.crew.train_rivals, problems, "run-off", 0.4)
-        temperature, blend = self._blend(contest, self._evidence(rivals, duels.trial, contest))
+        evidence = self._evidence(rivals, duels.trial, contest)
+        temperature, blend = self._blend(contest, evidence, scorers=rivals.pairs is None)
         return self._frozen([nodes, duels], slopes, Runoff(rivals, blend), temperature)
 
     @property
@@ -169,8 +170,10 @@ class Trainer:
 
         return np.concatenate(self._in_batches(trial, self.held.shares.nonzero()[0], evidence), 1)
 
-    def _blend(self, contest: Contest, evidence: Array | None) -> tuple[float, Array]:
-        return fitted_blend(contest, evidence, self._held_weights[self.held.shares > 0])
+    def _blend(
+        self, contest: Contest, evidence: Array | None, scorers: bool = False
+    ) -> tuple[float, Array]:
+        return fitted_blend(contest, evidence, self._held_weights[self.held.shares > 0], scorers)
 
     def _frozen(
         self,
