@@ -1,14 +1,23 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
+QUICK_WITHOUT_JIT := a_class_weight_is or a_loaded_model or values_match or margins_in_any_order
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bounds coverage bench
 
 demo: $(VENV)/.base
 	@$(BIN)/svmtree demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
+	$(PYTEST)
+
+bounds: $(VENV)/.test
+	NUMBA_BOUNDSCHECK=1 $(PYTEST)
+
+coverage: $(VENV)/.test
+	$(PYTEST) --cov --cov-report= --cov-fail-under=0
+	NUMBA_DISABLE_JIT=1 $(PYTEST) --cov --cov-append -k "$(QUICK_WITHOUT_JIT)"
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

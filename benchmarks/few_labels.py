@@ -107,7 +107,9 @@ def active_table(results):
     chart, axes = plt.subplots(1, 3, figsize=(9, 3.3), layout="constrained")
     counts, rows = np.arange(BATCH, BUDGET + 1, BATCH), []
     for ax, name in zip(axes, TAUGHT, strict=True):
-        curves = {p: np.array(results.get(f"curve {name} {p}", mean_curve, name, p)) for p in PICKERS}
+        curves = {
+            p: np.array(results.get(f"curve {name} {p}", mean_curve, name, p)) for p in PICKERS
+        }
         for picker, found in curves.items():
             ax.plot(counts, found, label=picker)
             needed = counts[found >= curves["random"][-1]][:1]

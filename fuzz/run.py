@@ -44,7 +44,8 @@ def data_seeds():
         b"Title\n\n# note\nx  when  y\n$1,200.5 1/2/24 a\n(3%) 13.2.2024 b\nTotal 4 \n",
         b"+1 qid:3 1:0.5 7:1e3 # c\n-1 0:2 3:-.5\n",
         b"@relation r\n@attribute 'a b' real\n@attribute d date \"yyyy-MM-dd\"\n"
-        b"@attribute s string\n@attribute c {x,'y z'}\n@data\n1,2024-01-02,'p\\'q',x,{2}\n?,?,r,'y z'\n",
+        b"@attribute s string\n@attribute c {x,'y z'}\n@data\n"
+        b"1,2024-01-02,'p\\'q',x,{2}\n?,?,r,'y z'\n",
         b"@relation r\n@attribute a numeric\n@attribute b numeric\n@attribute c {x,y}\n"
         b"@data\n{0 1}\n{1 2,2 y}\n",
     ]

@@ -187,3 +187,12 @@ def test_threads_change_nothing():
     X, y = blobs(4, 30, spread=2.0)
     one, three = (SDTClassifierCV(n_jobs=n).fit(X, y).predict_proba(X) for n in (1, 3))
     np.testing.assert_array_equal(one, three)
+
+
+def test_classes_of_one_row_do_not_pull_the_search_towards_vagueness():
+    X, y = blobs(40, 1, spread=0.1)
+    X, y = np.vstack([X, X[:2] + 0.01]), np.append(y, [0, 1])
+    assert SDTClassifierCV().fit(X[:40], y[:40]).score(X, y) == 1
+    model = SDTClassifierCV().fit(X, y)
+    assert model.best_score_ < 0.5  # Those rows still count as errors.
+    assert model.score(X, y) > 0.9

@@ -62,11 +62,9 @@ class Baseline(ClassifierMixin, BaseEstimator, ABC):
             space = self._space(data.X, chosen, workers)
             found = self._trained(space, chosen, recipe)
         self._functions, _ = space.frozen(found.weights, found.bias, owners(chosen.class_starts))
-        self._frame, self.classes_, self.optimality_gap_ = (
-            space.frame,
-            data.classes,
-            float(found.gaps.max()),
-        )
+        self._frame = space.frame
+        self.classes_ = data.classes
+        self.optimality_gap_ = float(found.gaps.max())
         if not self.optimality_gap_ <= max(self.tol, 1e-5):
             message = f"The solver reached its work limit with a gap of {self.optimality_gap_:.2g}."
             warnings.warn(

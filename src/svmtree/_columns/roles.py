@@ -1,5 +1,6 @@
 """Decide what each column of a training table is."""
 
+import itertools
 import re
 from collections.abc import Callable
 
@@ -34,34 +35,25 @@ def column_of(table: Table, name: str, role: str | None, date_order: str | None)
     if role == "number" or (role is None and _holds_numbers(cells, table.decimal)):
         return _number_column(name, numbers.checked(table, name, _ADVICE), forced)
     distinct, places = factorized(as_text(cells))
-    values = [cell for cell in distinct if not is_marker(cell)]
+    present = np.array([not is_marker(cell) for cell in distinct])
+    values = list(itertools.compress(distinct, present))
     if len(distinct) == 1 and not forced:
         return Column(name, "ignored", "constant" if values else "empty")
-    counts = np.bincount(places)
-    filled = sum(count for cell, count in zip(distinct, counts, strict=True) if not is_marker(cell))
-    role = role or _role_of_words(name, values, filled)
-    if role == "date":
-        return Column(name, role, order=dates.order_of(table, name, date_order))
-    if role == "text":
-        vocabulary = words.vocabulary(distinct, pairs := words.wants_pairs(distinct))
-        return Column(
-            name,
-            role if vocabulary else "ignored",
-            counted(len(vocabulary), "term"),
-            vocabulary,
-            pairs,
-        )
-    if role == "ignored":
-        return Column(name, role, "an identifier")
-    mixed = (
-        not forced and name not in table.declared and 0.5 < _share(numbers.is_number, values) < 1
-    )
-    return Column(
-        name,
-        role,
-        counted(len(distinct), "value") + ", some of them numbers" * mixed,
-        sorted(distinct),
-    )
+    found = role or _role_of_words(name, values, int(present[places].sum()))
+    if found == "date":
+        return Column(name, found, order=dates.order_of(table, name, date_order))
+    if found == "text":
+        return _text_column(name, distinct)
+    if found == "ignored":
+        return Column(name, found, "an identifier")
+    mixed = role is None and 0.5 < _share(numbers.is_number, values) < 1
+    remark = counted(len(distinct), "value") + ", some of them numbers" * mixed
+    return Column(name, found, remark, sorted(distinct))
+
+
+def _text_column(name: str, texts: list[str]) -> Column:
+    terms = words.vocabulary(texts, pairs := words.wants_pairs(texts))
+    return Column(name, "text" if terms else "ignored", counted(len(terms), "term"), terms, pairs)
 
 
 def _share(test: Callable[[str], bool], cells: list[str]) -> float:

@@ -94,10 +94,8 @@ def scaling_of(layout: Layout, parsed: Parsed, rows: Array, keep_units: bool = T
         if not keep_units or flagged.size or len(layout.having("number")) < len(layout.used):
             with np.errstate(over="ignore", invalid="ignore"):
                 spread = np.nan_to_num(np.where(missing, 0, values - fill).std(0), nan=np.inf)
-            centre, scale = (
-                fill,
-                np.divide(unit, spread, out=np.zeros(spread.size), where=spread > 1e-150),
-            )
+            centre = fill
+            scale = np.divide(unit, spread, out=np.zeros(spread.size), where=spread > 1e-150)
     kept = None
     if layout.indexed and layout.n_numbers > max(_HASHED_FROM_WIDTH, parsed.numbers.nnz):
         kept = np.union1d(parsed.numbers.indices, [0]).astype(np.int64)

@@ -160,10 +160,8 @@ def joined(tables: Sequence[Table]) -> Table:
             [np.ones(len(t)) if t.weights is None else t.weights for t in tables]
         )
     marks = {table.decimal for table in tables} - {None}
-    lines, decimal = (
-        np.concatenate([t.lines for t in tables]),
-        marks.pop() if len(marks) == 1 else None,
-    )
+    lines = np.concatenate([t.lines for t in tables])
+    decimal = marks.pop() if len(marks) == 1 else None
     return replace(
         tables[0], columns=columns, lines=lines, block=block, weights=weights, decimal=decimal
     )

@@ -26,9 +26,6 @@ class Kernel(NamedTuple):
     degree: int = 1
 
 
-DOT_PRODUCT = Kernel(POLY)
-
-
 class Columns(ABC):
     """Some columns of a kernel matrix, prepared so that any of its rows is quick to compute.
 

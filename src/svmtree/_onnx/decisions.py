@@ -25,12 +25,10 @@ def probabilities(model: Model, scores: Tensor) -> Tensor:
 def _descent(model: Model, margins: Tensor) -> tuple[Tensor, Tensor]:
     """Each class's path score, and 1 where its leaf was reached. One step is one level."""
     tree, greedy, zero = model.tree, model.slopes is None, margins.columns([0]) * 0.0
-    nodes, values, followed, best_leaf = (
-        np.zeros(1, np.int64),
-        zero - _NEVER * greedy,
-        zero + 1.0,
-        zero + _NEVER,
-    )
+    nodes = np.zeros(1, np.int64)
+    values = zero - _NEVER * greedy
+    followed = zero + 1.0
+    best_leaf = zero + _NEVER
     leaves = []
     while nodes.size:
         parents, children = np.arange(nodes.size).repeat(2), tree.children[nodes].ravel()

@@ -26,10 +26,8 @@ def tree(model: Any, *, max_leaves: int = 40, ax: Any = None) -> Any:
     heights = {node: float(place) for place, node in enumerate(ends)}
     for node in sorted(opened, reverse=True):
         x, children = shape.depths[node], shape.children[node]
-        (top, bottom), reach = (
-            [heights[c] for c in children],
-            [x + 1 if c in opened else depth for c in children],
-        )
+        (top, bottom) = [heights[c] for c in children]
+        reach = [x + 1 if c in opened else depth for c in children]
         heights[node] = (top + bottom) / 2
         ax.plot([reach[0], x, x, reach[1]], [top, top, bottom, bottom], color=_INK, linewidth=1)
         box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": _INK}

@@ -29,62 +29,44 @@ def confusion_matrix(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     Colour shows the share of a true class's rows. Past 200 classes, neighbours share a cell.
     """
     subject = Subject(model)
-    tree, size = subject.tree, min(subject.tree.n_classes, _MOST_CELLS)
-    cells, counts = tree.first[tree.n_inner :] * size // tree.n_classes, np.zeros((size, size), int)
-    for (true, predicted), count in _tally(subject, X, y).pairs.items():
-        if true < tree.n_classes:
-            counts[cells[true], cells[predicted]] += count
-    names = [shortened(subject.labels[c], 28) for c in tree.order] if size <= _MOST_NAMED else []
-    side = (max(3, size * (0.26 if size <= _MOST_COUNTED else 0.15)) if names else 6) + 0.065 * max(
-        map(width, names), default=0
-    )
-    ax, shares = (
-        axes(ax, side + 1.8, side + 0.7),
-        counts / np.maximum(1, counts.sum(1, keepdims=True)),
-    )
-    extent = (-0.5, tree.n_classes - 0.5, tree.n_classes - 0.5, -0.5)
-    shown = np.ma.masked_equal(100 * shares, 0)
-    image = ax.imshow(
-        shown,
-        cmap="Blues",
-        norm="log",
-        vmin=0.1,
-        vmax=100,
-        extent=extent,
-        interpolation="nearest",
-        aspect="auto",
-    )
+    counts = _confusions(subject, X, y)
+    size, shares = len(counts), counts / np.maximum(1, counts.sum(1, keepdims=True))
+    names = [shortened(subject.labels[c], 28) for c in subject.tree.order if size <= _MOST_NAMED]
+    side = max(3, size * (0.26 if size <= _MOST_COUNTED else 0.15)) if names else 6
+    side += 0.065 * max(map(width, names), default=0)
+    ax, end = axes(ax, side + 1.8, side + 0.7), subject.tree.n_classes - 0.5
+    colours = {"cmap": "Blues", "norm": "log", "vmin": 0.1, "vmax": 100}
+    cells = {"extent": (-0.5, end, end, -0.5), "interpolation": "nearest", "aspect": "auto"}
+    image = ax.imshow(np.ma.masked_equal(100 * shares, 0), **colours, **cells)
     ax.figure.colorbar(image, ax=ax, shrink=0.7, label="% of the true class's rows", format="%g")
     where = "" if names else ", by place in the tree"
     ax.set(xlabel="predicted" + where, ylabel="true" + where)
     if names:
         ax.set_xticks(range(size), names, rotation=90 * (max(map(width, names)) > 2), **as_text(8))
         ax.set_yticks(range(size), names, **as_text(8))
-    for row, column in zip(*counts.nonzero(), strict=True) if size <= _MOST_COUNTED else ():
-        colour, text = (
-            "white" if shares[row, column] > 0.08 else "black",
-            _brief(counts[row, column]),
-        )
-        ax.text(
-            column,
-            row,
-            text,
-            ha="center",
-            va="center",
-            color=colour,
-            fontsize=9 if size < 8 else 6.5,
-        )
+    for cell in zip(*counts.nonzero(), strict=True) if size <= _MOST_COUNTED else ():
+        _write(ax, cell, _brief(counts[cell]), shares[cell] > 0.08, 9 if size < 8 else 6.5)
     return ax
 
 
+def _confusions(subject: Subject, X: Any, y: Any) -> Array:
+    tree, size = subject.tree, min(subject.tree.n_classes, _MOST_CELLS)
+    cells, counts = tree.first[tree.n_inner :] * size // tree.n_classes, np.zeros((size, size), int)
+    for (true, predicted), count in _tally(subject, X, y).pairs.items():
+        if true < tree.n_classes:
+            counts[cells[true], cells[predicted]] += count
+    return counts
+
+
+def _write(ax: Any, cell: tuple[int, ...], text: str, on_dark: bool, size: float) -> None:
+    colour = "white" if on_dark else "black"
+    ax.text(cell[1], cell[0], text, ha="center", va="center", color=colour, fontsize=size)
+
+
 def _brief(count: int) -> str:
-    return (
-        str(count)
-        if count < 10_000
-        else f"{count / 1e3:.0f}k"
-        if count < 999_500
-        else f"{count / 1e6:.1f}M"
-    )
+    if count < 10_000:
+        return str(count)
+    return f"{count / 1e3:.0f}k" if count < 999_500 else f"{count / 1e6:.1f}M"
 
 
 def reliability(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
@@ -116,41 +98,30 @@ def tuning_surface(model: Any, *, ax: Any = None) -> Any:
     if not len(getattr(tuned, "cv_results_", {}).get("round", ())):
         raise ValueError("A tuning surface needs a model that SDTClassifierCV has tuned.")
     results, best = tuned.cv_results_, tuned.best_params_
-    own = (
-        (results["round"] == 0)
-        & (results["param_kernel"] == best["kernel"])
-        & (results["param_metric"] == best["metric"])
-    )
-    Cs, columns = np.unique(np.append(results["param_C"][own], best["C"]), return_inverse=True)
-    gammas, rows = np.unique(
-        np.nan_to_num(np.append(results["param_gamma"][own], best["gamma"] or 0)),
-        return_inverse=True,
-    )
-    scores = np.full((gammas.size, Cs.size), np.nan)
-    scores[rows[:-1], columns[:-1]] = results["mean_test_score"][own]
+    Cs, gammas, scores = _surface(results, best)
     ax = axes(ax, max(4.8, 2.2 + 0.6 * Cs.size), 1.4 + 0.45 * gammas.size)
     image = ax.imshow(scores, cmap="Blues", origin="lower", aspect="auto")
-    for row, column in zip(*np.isfinite(scores).nonzero(), strict=True):
-        colour = "white" if image.norm(scores[row, column]) > 0.55 else "black"
-        ax.text(
-            column,
-            row,
-            f"{scores[row, column]:.3f}",
-            ha="center",
-            va="center",
-            color=colour,
-            fontsize=8,
-        )
-    xs, ys = (
-        columns[-1] + np.array([-1, 1, 1, -1, -1]) / 2,
-        rows[-1] + np.array([-1, -1, 1, 1, -1]) / 2,
-    )
+    for cell in zip(*np.isfinite(scores).nonzero(), strict=True):
+        _write(ax, cell, f"{scores[cell]:.3f}", image.norm(scores[cell]) > 0.55, 8)
+    xs = Cs.searchsorted(best["C"]) + np.array([-1, 1, 1, -1, -1]) / 2
+    ys = gammas.searchsorted(best["gamma"] or 0) + np.array([-1, -1, 1, 1, -1]) / 2
     ax.plot(xs, ys, color="darkorange", linewidth=2.5, clip_on=False)
     ax.set_xticks(range(Cs.size), [f"{C:.4g}" for C in Cs])
     ax.set_yticks(range(gammas.size), [f"{gamma:.3g}" if gamma else "" for gamma in gammas])
-    title = (
-        f"{best['kernel']} kernel, {best['metric']} metric: score on {results['n_rows'][0]:,} rows"
-    )
     ax.set(xlabel="C", ylabel="gamma" if best["gamma"] else "")
-    ax.set_title(title, fontsize=10)
+    family = f"{best['kernel']} kernel, {best['metric']} metric"
+    ax.set_title(f"{family}: score on {results['n_rows'][0]:,} rows", fontsize=10)
     return ax
+
+
+def _surface(results: dict[str, Any], best: dict[str, Any]) -> tuple[Array, Array, Array]:
+    """The values of C and gamma, the winner's among them, and the scores by gamma and C."""
+    own = (results["round"] == 0) & (results["param_kernel"] == best["kernel"])
+    own &= results["param_metric"] == best["metric"]
+    tried_Cs, tried_gammas = results["param_C"][own], np.nan_to_num(results["param_gamma"][own])
+    Cs, gammas = np.union1d(tried_Cs, best["C"]), np.union1d(tried_gammas, best["gamma"] or 0)
+    scores = np.full((gammas.size, Cs.size), np.nan)
+    scores[gammas.searchsorted(tried_gammas), Cs.searchsorted(tried_Cs)] = results[
+        "mean_test_score"
+    ][own]
+    return Cs, gammas, scores

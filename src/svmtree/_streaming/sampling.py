@@ -64,10 +64,8 @@ def _hashes(X: Any, used: Array) -> Array:
 
 def _quotas(data: Labelled) -> Array:
     """In proportion, but a rare class gets a quarter of an even share."""
-    totals, few = (
-        np.bincount(data.codes, data.weights),
-        np.count_nonzero(data.weights) <= SAMPLE_ROWS,
-    )
+    totals = np.bincount(data.codes, data.weights)
+    few = np.count_nonzero(data.weights) <= SAMPLE_ROWS
     least = max(_LEAST_PER_CLASS, SAMPLE_ROWS / (1 if few else 4 * totals.size))
     return np.maximum(least, SAMPLE_ROWS * totals / totals.sum())
 

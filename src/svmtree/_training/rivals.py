@@ -29,10 +29,8 @@ def pairs(lists: Array, rows: Array, classes: Array) -> tuple[Rivals, Problems]:
     # Meeting near the top of a list counts for more.
     votes = np.bincount(places, np.broadcast_to(1 / (i + j), both.shape)[both])
     keys = np.sort(keys[(-votes).argsort(kind="stable")[: _PAIRS_PER_CLASS * n_classes]])
-    members, starts = (
-        np.column_stack(np.divmod(keys, n_classes)),
-        starts_of(np.bincount(classes[rows])),
-    )
+    members = np.column_stack(np.divmod(keys, n_classes))
+    starts = starts_of(np.bincount(classes[rows]))
     return Rivals(n_classes, keys), pair_problems(members, rows, starts)
 
 

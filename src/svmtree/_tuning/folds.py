@@ -66,10 +66,10 @@ class Fold:
 
 
 def fold_of(study: Study, training_weights: Array, validation: Validation) -> Fold | None:
-    """None where fewer than two classes are left to train on."""
+    """None where fewer than two classes are left to train on, or none of them is validated."""
     data = study.data
     present = np.bincount(data.codes, training_weights, data.classes.size) > 0
-    if present.sum() < 2:
+    if present.sum() < 2 or not present[data.codes[validation.rows]].any():
         return None
     X = data.X if study.encode is None else study.encode(training_weights.nonzero()[0])
     codes = np.maximum(present.cumsum() - 1, 0)[data.codes]

@@ -79,7 +79,9 @@ def _hits_and_briers(odds: Array, truth: Array, temperatures: Array) -> tuple[Ar
     powers = np.exp(scaled, dtype=np.float32)
     totals = powers.sum(1)
     true = np.exp(np.multiply.outer(temperatures, own)) / totals
-    return hits, 1 - 2 * true + np.square(powers).sum(1) / np.square(totals)
+    briers = 1 - 2 * true + np.square(powers).sum(1) / np.square(totals)
+    # A row whose class the fold lacks would merely reward the vaguest candidate.
+    return hits, np.where(truth < 0, 1, briers)
 
 
 def _scored(scorer: Scorer, fold: Fold, odds: Array) -> Verdict:

@@ -46,10 +46,8 @@ class Screen:
         if self._tree is None:
             split = "margin" if recipe.split in ("cccp", "exhaustive") else recipe.split
             self._tree = recipe._replace(split=split).tree(space, fold.training, Progress())
-        weights, problems = (
-            recipe.weights(fold.training),
-            node_problems(self._tree, fold.training.class_starts),
-        )
+        weights = recipe.weights(fold.training)
+        problems = node_problems(self._tree, fold.training.class_starts)
         found = space.learner.train(problems, [Stage(C * weights, _TOL) for C in Cs])
         return _path_scores(space, self._tree, found, probe, recipe.decision == "greedy")
 

@@ -19,11 +19,9 @@ def defused(cell: str) -> str:
 
 class CsvOutput:
     def __init__(self, file: IO[str], verbatim: bool) -> None:
-        self._writer, self._verbatim, self._started = (
-            csv.writer(file, lineterminator="\n"),
-            verbatim,
-            False,
-        )
+        self._writer = csv.writer(file, lineterminator="\n")
+        self._verbatim = verbatim
+        self._started = False
 
     def write(self, columns: list[tuple[str, list[str]]]) -> int:
         """Write some rows, after the headings if they are the first, and return their number."""

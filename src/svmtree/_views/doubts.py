@@ -56,10 +56,8 @@ class Picker:
 
     def offer(self, X: Any, rows: Array) -> Array:
         """Consider more rows, under rising numbers. Returns those of all still in the running."""
-        found, size = (
-            self._subject.answers(X, self._doubts),
-            max(_LEAST_POOL, _POOL_PER_PICK * self._count),
-        )
+        found = self._subject.answers(X, self._doubts)
+        size = max(_LEAST_POOL, _POOL_PER_PICK * self._count)
         self._usual_distance = self._usual_distance or self._distance_among(X[:256])
         new = _Pool(X, rows, self._cells(X), found[:, 0], found[:, 1:].astype(np.int64))
         new = new.best((~np.isin(_hashes(X), self._known)).nonzero()[0], size)

@@ -63,11 +63,9 @@ def _columns(layout: Layout) -> str:
 
 
 def clusters(model: Any, labels: Array, agreement: float | None) -> str:
-    layout, tree, sizes = (
-        model._layout,
-        model._model.tree,
-        np.bincount(labels, minlength=model.classes_.size),
-    )
+    layout = model._layout
+    tree = model._model.tree
+    sizes = np.bincount(labels, minlength=model.classes_.size)
     parts = [] if layout.indexed else [_columns(layout)]
     parts.append(
         tree_text(

@@ -91,10 +91,8 @@ class Application:
 
     def _respelled(self, table: Table, found: list[str]) -> dict[str, str]:
         """Another tool may have written true as True, or 1 as 1.0, throughout the file."""
-        known, by_value = (
-            set(self.labels),
-            table.indexed or self.model.classes_.dtype.kind in "biuf",
-        )
+        known = set(self.labels)
+        by_value = table.indexed or self.model.classes_.dtype.kind in "biuf"
         unmet = {spelling_free(label): label for label in known - set(() if by_value else found)}
         matches = {
             label: unmet[key]

@@ -52,10 +52,8 @@ class Comparison:
     def results(self, advance: Callable[[], Any]) -> list[dict[str, Any]]:
         runs: dict[str, list[dict[str, Any]]] = {name: [] for name in METHODS}
         for training, test in self._folds:
-            outer, inner = (
-                self._parts(training, test),
-                self._parts(*self._split(training, _INNER_FOLDS)[0]),
-            )
+            outer = self._parts(training, test)
+            inner = self._parts(*self._split(training, _INNER_FOLDS)[0])
             for name, method in METHODS.items():
                 runs[name].append(self._run(method, inner, outer))
                 advance()
