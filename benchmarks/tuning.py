@@ -56,20 +56,25 @@ def measured(name, label):
     return {"accuracy": np.mean(accuracies), "seconds": np.mean(times)}
 
 
-def comparison(results, names, labels, timed):
+def comparison(results, names, labels, timed=()):
     """Every model's accuracy, and on the `timed` sets the first two's times."""
     found = [[results.get(f"{n} {label}", measured, n, label) for label in labels] for n in names]
     rows, ratios = [], []
     for name, row in zip(names, found, strict=True):
-        rows.append([name, *(f"{each['accuracy']:.2f}" for each in row), "", "", ""])
+        rows.append([name, *(f"{each['accuracy']:.2f}" for each in row), *[""] * 3 * bool(timed)])
         if name in timed:
             first, second = row[0]["seconds"], row[1]["seconds"]
             ratios.append(second / first)
             rows[-1][-3:] = figure(first), figure(second), f"{second / first:.1f}x"
     means = np.mean([[each["accuracy"] for each in row] for row in found], 0)
-    rows.append(["mean", *(f"{a:.2f}" for a in means), "", "", f"{geometric_mean(ratios):.1f}x"])
-    header = [*(f"{each} %" for each in labels), *(f"{each} s" for each in labels[:2])]
-    return table(["set", *header, "time ratio"], rows)
+    header, last = (
+        ["set", *(f"{each} %" for each in labels)],
+        ["mean", *(f"{a:.2f}" for a in means)],
+    )
+    if timed:
+        header += [f"{labels[0]} s", f"{labels[1]} s", "time ratio"]
+        last += ["", "", f"{geometric_mean(ratios):.1f}x"]
+    return table(header, [*rows, last])
 
 
 if __name__ == "__main__":
@@ -88,5 +93,5 @@ if __name__ == "__main__":
     publish(
         PAGE,
         "options",
-        comparison(kept, dense, ["svmtree", "node kernels", "no learned metric"], TIMED),
+        comparison(kept, dense, ["svmtree", "node kernels", "no learned metric"]),
     )

@@ -22,7 +22,7 @@ def read_data(path):
         data = prepared([str(path)], ReadOptions(), ColumnOptions())
         summaries.understood(layout := data.layout, data.labels)
         parsed = layout.parsed(layout.aligned(data.table))
-        X = scaling_of(layout, parsed, np.arange(len(data.table))).applied(layout, parsed)
+        X = scaling_of(layout, parsed, np.ones(len(data.table))).applied(layout, parsed)
         assert X.shape[0] == data.labels.size
 
 

@@ -8,7 +8,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.metrics.pairwise import rbf_kernel
 
-from model_kinds import KINDS
+from model_kinds import KINDS, probabilities
 from samples import as_dense, blobs
 from svmtree import SDTClassifier, export_onnx, load
 from svmtree._onnx import graph
@@ -19,7 +19,7 @@ def assert_same_answers(model, X, path, probe=None):
     assert {node.domain for node in exported.graph.node} == {""}
     labels, p = onnxruntime.InferenceSession(path).run(["label", "probabilities"], {"X": X})
     probe = X if probe is None else probe
-    expected = model.predict_proba(probe)
+    expected = probabilities(model, probe)
     np.testing.assert_allclose(p, expected, atol=1e-4)
     clear = np.diff(np.sort(expected)[:, -2:])[:, 0] > 1e-4
     np.testing.assert_array_equal(labels[clear], model.predict(probe)[clear])

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from svmtree._dask.lazy import gathered
 from svmtree._estimators import parameters as rules
 from svmtree._runtime.arrays import Array
 from svmtree._views.doubts import Picker
@@ -20,8 +21,11 @@ def suggest(model: Any, X: Any, n: int = 50, *, exclude: Any = None) -> Array:
     Near-duplicates of a pick are never picked, so there may be fewer than `n`.
     """
     rules.check("n", n, rules.COUNT)
-    subject = Subject(model)
-    picker = Picker(subject, n, [] if exclude is None else [subject.matrix(exclude)])
+    subject, exclude = Subject(model), gathered(exclude)
+    nothing = exclude is None or not (
+        exclude.shape[0] if hasattr(exclude, "shape") else len(exclude)
+    )
+    picker = Picker(subject, n, [] if nothing else [subject.matrix(exclude)])
     X = subject.matrix(X)
     picker.offer(X, np.arange(X.shape[0]))
     return picker.picks()[0]

@@ -41,11 +41,7 @@ def features(
     rules.check("top", top, rules.COUNT)
     if X is None:
         return importance.ranked(subject, subject.checked_node(node), None, top)
-    X = subject.matrix(X)
-    classes = (
-        subject.answers(X, lambda scores: scores.argmax(1)) if y is None else subject.codes(y, X)
-    )
-    return importance.ranked(subject, subject.checked_node(node), (X, classes), top)
+    return importance.ranked(subject, subject.checked_node(node), subject.labelled(X, y), top)
 
 
 def paths(model: Any, X: Any) -> list[dict[str, Any]]:
@@ -66,9 +62,9 @@ def errors(model: Any, X: Any, y: Any) -> list[dict[str, Any]]:
     Rows whose label the model lacks are left out.
     """
     subject = Subject(model)
-    X = subject.matrix(X)
+    X, truth = subject.labelled(X, y)
     predicted = subject.answers(X, lambda scores: scores.argmax(1))
-    pairs, counts = np.unique([subject.codes(y, X), predicted], axis=1, return_counts=True)
+    pairs, counts = np.unique([truth, predicted], axis=1, return_counts=True)
     return tracing.errors(
         subject.tree, dict(zip(map(tuple, pairs.T.tolist()), counts.tolist(), strict=True))
     )
@@ -83,5 +79,4 @@ def error_bound(model: Any, X: Any, y: Any, *, delta: float = 0.05) -> dict[str,
     """
     subject = Subject(model)
     rules.check("delta", delta, rules.SHARE)
-    X = subject.matrix(X)
-    return bound.theorem(subject, X, subject.codes(y, X), delta)
+    return bound.theorem(subject, *subject.labelled(X, y), delta)

@@ -18,7 +18,11 @@ from sklearn.metrics import balanced_accuracy_score, precision_score, recall_sco
 import svmtree
 from samples import birds, blobs, documents
 from svmtree._cli import _COMMANDS, parser
-from svmtree._datafiles import grid
+from svmtree._columns.dates import ORDERS
+from svmtree._datafiles import READERS, grid
+from svmtree._inputs.metrics import METRICS
+from svmtree._splits import SPLITS
+from svmtree._tuning.candidates import KERNELS
 from svmtree._workflows.training import Prepared
 
 QUICK = "--kernel linear --metric uniform -C 10 --cv 2"
@@ -382,3 +386,22 @@ def test_files_as_they_were_published(shell, public, name, least):
     told = shell(f"train {path} -o model").out
     assert float(re.search(r"accuracy +([\d.]+)%", told)[1]) > 100 * least
     assert json.loads(shell(f"evaluate model {path} --json").out)["accuracy"] > least
+
+
+def test_the_shells_choices_are_pythons():
+    (commands,) = (action.choices for action in parser()._actions if action.choices)
+    choices = {action.dest: set(action.choices or ()) for action in commands["train"]._actions}
+    known = {
+        "kernel": KERNELS,
+        "metric": METRICS,
+        "split": SPLITS,
+        "format": READERS,
+        "dates": ORDERS,
+    }
+    assert {name: choices[name] for name in known} == {name: set(v) for name, v in known.items()}
+
+
+def test_tuning_may_aim_at_another_score(shell, trained):
+    command = f"train birds.csv -o model {QUICK} --n-jobs -1 --scoring"
+    assert re.search(r"Cross-validated f1_macro +(1|0\.9)", shell(f"{command} f1_macro").out)
+    assert "nonsense" in shell(f"{command} nonsense", 1).err

@@ -64,12 +64,15 @@ def test_files_without_names_go_round_too(shell, form):
         dump_svmlight_file(X, y, "data")
         Path("pool").write_text(re.sub(r"(?m)^\d", "?", Path("data").read_text()))
     else:
-        np.savetxt("data", np.column_stack([X, y]), "%g", ",")
+        np.savetxt("data", np.column_stack([y, X]), "%g", ",")
         np.savetxt("pool", X, "%g", ",")
-    shell(f"train data -o model {QUICK}")
+    shell(f"train data --target 1 -o model {QUICK}")
     asked = shell("suggest model pool -n 5").out
     Path("round").write_text(re.sub(r"(?m)^\?|(?<=,)$", "1", asked))
-    assert re.search("Rows +65", shell(f"train data round -o model {QUICK}").out)
+    assert shell("suggest model pool -n 5 --exclude round").out != asked
+    assert re.search(
+        "Rows +65\n.*\nClasses +3,", shell(f"train data round --target 1 -o model {QUICK}").out
+    )
     if form == "libsvm":
         rows = load_svmlight_file("round", zero_based=True)[0].toarray()
         assert np.isclose(rows[:, None], X, 1e-12).all(2).any(1).all()
@@ -98,3 +101,17 @@ def test_cluster_takes_raw_columns_and_groups(shell):
     assert (told.err, found[:6:2].nunique(), found[1:6:2].nunique()) == ("", 1, 1)
     assert adjusted_rand_score(POOL["species"], found) > 0.5
     assert "overwrite" in shell("cluster pool.csv -k 3 -o out --model out", 1).err
+
+
+def test_a_round_trip_changes_no_cell(shell):
+    odd = POOL.replace({"wood": "=wood", "marsh": "- marsh"})[["species", "ring", "site", "wing"]]
+    odd[:15].to_csv("birds.csv", index=False)
+    odd[15:].drop(columns=["species", "ring"]).to_csv("pool.csv", index=False)
+    shell(f"train birds.csv --target species -o model {QUICK}")
+    asked = shell("suggest model pool.csv -n 8").out
+    Path("round").write_text(asked.replace(",\n", ",owl\n"))
+    assert ("'=wood" in asked) or ("'- marsh" in asked)
+    told = shell(f"train birds.csv round --target species -o next {QUICK}")
+    assert re.search("site +category +3 values", told.out)
+    again = shell("suggest model pool.csv -n 8 --exclude round").out
+    assert not set(asked.splitlines()[1:]) & set(again.splitlines())

@@ -187,7 +187,9 @@ def test_a_raw_frame_in_any_container_and_order():
 def test_the_encoding_is_learned_inside_each_fold(monkeypatch):
     sizes, learn = [], table_module.scaling_of
     monkeypatch.setattr(
-        table_module, "scaling_of", lambda *given: sizes.append(given[2].size) or learn(*given)
+        table_module,
+        "scaling_of",
+        lambda *given: sizes.append(np.count_nonzero(given[2])) or learn(*given),
     )
     TableClassifier(SDTClassifierCV(cv=3, kernels="linear")).fit(*split_birds())
     assert sizes == [90, 60, 60, 60]
@@ -196,6 +198,16 @@ def test_the_encoding_is_learned_inside_each_fold(monkeypatch):
 def test_what_only_validation_rows_hold_counts_for_nothing():
     table = table_of({"site": ["a", "b", "c"], "x": [1.0, None, 50.0]})
     layout = TableClassifier(categorical="site")._layout_of(table, None)
-    scaling = table_module.scaling_of(layout, layout.parsed(table), np.arange(2))
+    scaling = table_module.scaling_of(layout, layout.parsed(table), np.array([1, 1, 0]))
     assert scaling.fill.tolist() == [1.0]
     assert scaling.applied(layout, layout.parsed(table))[2, -3:].tolist() == [0, 0, 0]
+
+
+def test_weights_are_repeats_in_a_raw_table():
+    frame, weights = pd.DataFrame(birds()).drop(columns="ring"), np.arange(90) % 4
+    y, rows = frame.pop("species"), np.arange(90).repeat(weights)
+    model = TableClassifier(SDTClassifier(tol=1e-6), text="notes")
+    weighted = model.fit(frame, y, weights)._features(frame)
+    repeated = model.fit(frame.iloc[rows], y[rows])._features(frame)
+    np.testing.assert_allclose(*(np.sum(X * X, 1) for X in (weighted, repeated)))
+    assert model.feature_names_in_.tolist() == list(frame)

@@ -123,3 +123,27 @@ def test_frequent_words_among_measurements_are_reported(read):
 def test_a_time_zone_of_whole_hours(read):
     stamps = "".join(f"2024-01-{day} 10:00:00+00,a\n" for day in np.arange(10, 25))
     assert column_of(read("when,y\n" + stamps), "when", None, None).role == "date"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "typed"),
+    [
+        ("y-M-d H:m:s", "2024-1-2 3:4:0"),
+        ("E, dd MMMM yyyy hh.mm a", "Tue, 02 January 2024 03.04 AM"),
+    ],
+)
+def test_arff_dates_and_escapes(read, pattern, typed):
+    header = f'@relation r\n@attribute d date "{pattern}"\n@attribute s string\n@data\n'
+    table = read(header + f"\"{typed}\",'a\\101\\u001Eb'\n?,no\u00a0break\n")
+    assert table.column("d")[0] == "2024-01-02T03:04:00"
+    assert table.column("s").tolist() == ["aA\x1eb", "no\u00a0break"]
+    with pytest.raises(DataError, match="line 2: the letter 'w'"):
+        read(header.replace(pattern, "ww"))
+
+
+def test_svmlights_extras_and_signs_in_labels(read):
+    table = read("v2#x cost:2.5 sid:1 1:3\nC# qid:1 1:1.#c\n")
+    assert table.column("label").tolist() == ["v2#x", "C#"]
+    assert (table.block.matrix.data.tolist(), table.weights.tolist()) == ([3, 1], [2.5, 1])
+    with pytest.raises(DataError, match="several labels"):
+        read("-1,2 1:3\n")

@@ -4,7 +4,7 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.cluster import KMeans
-from sklearn.datasets import load_digits, make_circles
+from sklearn.datasets import load_digits, make_blobs, make_circles
 from sklearn.metrics import adjusted_rand_score as agreement
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -96,3 +96,13 @@ def test_the_tree_prints_and_plots():
     assert "<pre" in model._repr_html_()
     assert [text.get_text() for text in plot.tree(model).get_yticklabels()] == ["0", "1", "2"]
     assert len(plot.decision_regions(model, X).texts) == 2
+
+
+def test_a_small_distant_cluster_is_found():
+    X, y = make_blobs([500, 500, 8], centers=[[0, 0], [10, 0], [0, 30]], random_state=0)
+    assert agreement(y, MaxMarginClustering(3).fit_predict(X)) == 1
+
+
+def test_too_small_a_cost_draws_a_warning():
+    with pytest.warns(UserWarning, match="Raise C"):
+        MaxMarginClustering(10, C=0.03).fit(load_digits().data)

@@ -82,7 +82,7 @@ def test_noise_scores_as_noise():
     assert SDTClassifierCV().fit(rng.normal(size=(240, 60)), np.arange(240) % 4).best_score_ < 0.36
 
 
-@pytest.mark.parametrize("cv", [None, GroupKFold(3)])
+@pytest.mark.parametrize("cv", [None, GroupKFold(4)])
 def test_groups_keep_near_copies_out_of_validation(cv):
     rng = np.random.default_rng(0)
     groups = np.arange(90).repeat(4)
@@ -196,3 +196,17 @@ def test_classes_of_one_row_do_not_pull_the_search_towards_vagueness():
     model = SDTClassifierCV().fit(X, y)
     assert model.best_score_ < 0.5  # Those rows still count as errors.
     assert model.score(X, y) > 0.9
+
+
+def test_rows_without_a_group_are_not_one_group():
+    X, y = blobs(3, 12)
+    groups, sizes = ["a", "a", "b", "b", *[None] * 16, *[""] * 16], []
+
+    def scoring(model, X, y):
+        sizes.append(y.size)
+        return 0.0
+
+    model = SDTClassifierCV(kernels="linear", metrics="standard", Cs=1, scoring=scoring)
+    with pytest.warns(UserWarning, match="takes no sample_weight"):
+        model.fit(X, y, np.ones(36), groups)
+    assert set(sizes) == {7, 8}

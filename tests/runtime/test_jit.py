@@ -34,3 +34,15 @@ def test_the_cache_is_used_but_never_when_stale_or_damaged(tmp_path):
     for path in (tmp_path / "cache").rglob("*.nb?"):
         path.write_bytes(b"damaged")
     assert run(tmp_path) == ["2", "0"]
+
+
+def test_a_half_written_cache_does_not_bring_old_code_back(tmp_path):
+    (tmp_path / "outer.py").write_text(CALLER)
+    (tmp_path / "inner.py").write_text(HELPER.format(1))
+    run(tmp_path)
+    (code,) = (tmp_path / "cache").rglob("outer*.nbc")
+    old = code.read_bytes()
+    (tmp_path / "outer.py").write_text(CALLER.replace("return inner()", "return inner() + 100"))
+    run(tmp_path)
+    code.write_bytes(old)
+    assert run(tmp_path) == ["101", "0"]

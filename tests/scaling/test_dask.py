@@ -209,3 +209,44 @@ def test_a_worker_may_die_during_the_fit(client, cluster, monkeypatch, in_parts)
     found = model.fit(da.from_array(X, 700) if in_parts else X, Y).predict(X)
     np.testing.assert_array_equal(found, expected)
     assert not set(pids) <= set(client.nthreads())
+
+
+def test_a_lazy_answer_outlives_a_refit():
+    model = SDTClassifier().fit(X[:300], Y[:300])
+    lazy, expected = model.predict(da.from_array(X, 999)), model.predict(X)
+    model.fit(X[:300, :2], 9 - Y[:300])
+    np.testing.assert_array_equal(lazy.compute(), expected)
+
+
+def test_fits_that_are_tasks_do_not_wait_for_their_own_threads(client, cluster):
+    model = SDTClassifier(scheduler=cluster.scheduler_address)
+    fits = [client.submit(model.fit, X, Y, pure=False) for _ in range(2)]
+    for fit in fits:
+        np.testing.assert_array_equal(
+            fit.result(120).predict(X), SDTClassifier().fit(X, Y).predict(X)
+        )
+
+
+def test_an_interrupted_wait_cancels_its_tasks(client):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    cluster = cluster_client.DaskCluster(client)
+    started = cluster.start(time.sleep, [0.2] * 10)
+    with pytest.raises(KeyboardInterrupt):
+        cluster.results(started, interrupt)
+    assert all(future.cancelled() for future in started)
+
+
+@pytest.mark.parametrize("model", [SDTClassifier(n_landmarks=40), TableClassifier(SDTClassifier())])
+def test_rows_keep_their_labels_when_dask_changes_their_order(model):
+    frame = pd.DataFrame(X, columns=list("abc")).assign(y=Y)
+    # Like a shuffle, this gives another order whenever it is computed.
+    lazy = dd.from_pandas(frame, 4).map_partitions(
+        lambda part: part.sample(frac=1).reset_index(drop=True)
+    )
+    shuffled = dd.from_pandas(frame, 4).shuffle("a", ignore_index=True)
+    for rows in (lazy, shuffled):
+        model.fit(rows[list("abc")], rows["y"])
+        assert model.score(frame[list("abc")], Y) > 0.7
+        assert model.score(rows[list("abc")], rows["y"]) == model.score(frame[list("abc")], Y)

@@ -142,10 +142,13 @@ def test_show_folds_a_large_tree(shell):
     folded = shell("show model")
     assert (
         folded.out.count("\n") <= 200,
-        "--depth" in folded.err,
+        "--max-depth" in folded.err,
         "support vectors" in folded.out,
     ) == (True, True, True)
-    assert [shell(f"show model --depth {depth}").out.count("\n") for depth in (0, 99)] == [1, 299]
+    assert [shell(f"show model --max-depth {depth}").out.count("\n") for depth in (0, 99)] == [
+        1,
+        299,
+    ]
     assert len(json.loads(shell("show model --json").out)["nodes"]) == 149
 
 

@@ -10,7 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from svmtree._estimators import parameters
-from svmtree._estimators.data import features, labelled
+from svmtree._estimators.data import features, forget, labelled
+from svmtree._estimators.reporting import unconverged
 from svmtree._inputs.canonical import Canonical, canonical
 from svmtree._inputs.checks import refuse_extreme
 from svmtree._inputs.frame import stored_values
@@ -48,7 +49,7 @@ class Baseline(ClassifierMixin, BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         parameters.check_all(self, kernel=parameters.one_of("rbf", "linear"))
-        self.__dict__.pop("classes_", None)
+        forget(self)
         data, seed = labelled(self, X, y, sample_weight), parameters.seed_of(self.random_state)
         chosen = canonical(data.X, data.codes, data.weights, seed, None)
         recipe = Recipe(
@@ -65,7 +66,7 @@ class Baseline(ClassifierMixin, BaseEstimator, ABC):
         self._frame = space.frame
         self.classes_ = data.classes
         self.optimality_gap_ = float(found.gaps.max())
-        if not self.optimality_gap_ <= max(self.tol, 1e-5):
+        if unconverged(found.gaps, self.tol).size:
             message = f"The solver reached its work limit with a gap of {self.optimality_gap_:.2g}."
             warnings.warn(
                 f"{message} Scale the features, or lower C.", ConvergenceWarning, stacklevel=2

@@ -30,9 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from svmtree import _modelfile
+    from svmtree._datafiles.spreadsheets import CsvOutput
     from svmtree._estimators.clusterer import MaxMarginClustering
     from svmtree._views import summaries
-    from svmtree._views.csv_output import CsvOutput
     from svmtree._workflows.clustering import clusters
 
     clusterer = flags.configured(MaxMarginClustering(), arguments)

@@ -95,7 +95,7 @@ def training_data(arguments: argparse.Namespace) -> Any:
 
 def add_running(add: Callable[..., Any]) -> None:
     add("--random-state", type=whole, metavar="SEED")
-    add("--n-jobs", type=count, metavar="THREADS", help="default: all cores")
+    add("--n-jobs", type=int, metavar="THREADS", help="default: all cores")
 
 
 def configured(estimator: Any, arguments: argparse.Namespace) -> Any:

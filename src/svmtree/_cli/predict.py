@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree._views.csv_output import CsvOutput
+    from svmtree._datafiles.spreadsheets import CsvOutput
     from svmtree._workflows.predicting import Extras, predictions
 
     extras = Extras(*(getattr(arguments, name) for name in Extras._fields))

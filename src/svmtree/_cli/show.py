@@ -3,7 +3,7 @@ import argparse
 from svmtree._cli import console, flags
 
 ABOUT = "print a model's tree"
-EXAMPLES = ["birds.model", "birds.model --depth 2", "birds.model --dot | dot -Tsvg > tree.svg"]
+EXAMPLES = ["birds.model", "birds.model --max-depth 2", "birds.model --dot | dot -Tsvg > tree.svg"]
 
 _USUAL_LINES = 200
 
@@ -11,7 +11,7 @@ _USUAL_LINES = 200
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model(parser)
     parser.add_argument(
-        "--depth",
+        "--max-depth",
         type=flags.whole,
         metavar="D",
         help=f"levels below the root (default for text: what fits {_USUAL_LINES} lines)",
@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
     from svmtree._views import structure
     from svmtree._views.subject import Subject
 
-    subject, depth = Subject(load(arguments.model)), arguments.depth
+    subject, depth = Subject(load(arguments.model)), arguments.max_depth
     if arguments.json:
         nodes = sorted(node for node in subject.tree.preorder(depth) if node < subject.tree.n_inner)
         console.print_json(
@@ -42,4 +42,4 @@ def run(arguments: argparse.Namespace) -> None:
         fitting = subject.tree.depth_within(_USUAL_LINES)
         print(structure.text(subject, fitting if depth is None else depth))
         if depth is None and fitting is not None:
-            console.say(f"note: folded at depth {fitting}; --depth shows more.")
+            console.say(f"note: folded at depth {fitting}; --max-depth shows more.")

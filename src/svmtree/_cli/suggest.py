@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree._views.csv_output import CsvOutput
+    from svmtree._datafiles.spreadsheets import CsvOutput
     from svmtree._workflows.suggesting import suggestions
 
     inputs = [arguments.data, arguments.model, *arguments.exclude]

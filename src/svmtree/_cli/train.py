@@ -48,6 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     size("--exact", action="store_true", help="no landmarks, however long it takes")
     add("--cv", type=flags.several, metavar="FOLDS", help="validation folds (default: up to 5)")
+    add("--scoring", metavar="NAME", help="what tuning aims at, such as f1_macro or roc_auc_ovr")
     add("--time-budget", type=flags.positive, metavar="SECONDS", help="for tuning and fitting")
     flags.add_running(add)
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, such as tcp://head:8786")

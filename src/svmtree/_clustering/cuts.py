@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svmtree._clustering.start import Start, together
+from svmtree._clustering.start import Start
+from svmtree._inputs.groups import together
 from svmtree._learners.base import Learner
 from svmtree._runtime.arrays import Array
 from svmtree._splits.clustering import Clustering, own_balance

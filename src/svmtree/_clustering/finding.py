@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svmtree._clustering.cuts import Cuts
-from svmtree._clustering.start import Start, start_of, together, units_of
+from svmtree._clustering.start import Start, start_of
 from svmtree._inputs.canonical import Canonical, canonical
+from svmtree._inputs.groups import together, units_of
 from svmtree._inputs.metrics import WHITEN_UP_TO_WIDTH, frame_for
 from svmtree._runtime.arrays import Array, stable_order, starts_of
 from svmtree._runtime.csr import as_matrix
@@ -31,6 +32,7 @@ class Found(NamedTuple):
     trained: Trained
     rows: Array  # Those that were clustered, with their `labels`.
     labels: Array
+    started: Array  # The clusters in which they started.
 
     def all_labels(self, data: Unlabelled, n_jobs: int | None) -> Array:
         """What the model predicts, but with groups kept whole and no cluster left empty."""
@@ -53,25 +55,28 @@ def found_clusters(
     groups = data.groups[pool.rows]
     if (n_units := np.unique(units_of(groups)).size) < n_clusters:
         raise ValueError(
-            f"{n_clusters} clusters need as many distinct rows or groups, but n_samples={n_units}."
+            f"{n_clusters} clusters need as many distinct rows or groups, but "
+            f"there are only {n_units} (n_samples={data.weights.size})."
         )
     features = _graph_features(space_of(pool), pool, groups)
     start = start_of(features, pool.weights, groups, n_clusters, recipe.seed)
     order, pool = _by_cluster(pool, start.labels)
     tree = recipe.tree(space := space_of(pool), pool, Progress())
     cuts = Cuts(space.learner, pool.weights, groups[order], recipe.C, recipe.clustering.balance)
-    tree, labels = _left_to_right(tree, cuts.refined(tree, Start(*(each[order] for each in start))))
+    start = Start(*(each[order] for each in start))
+    tree, labels, started = _left_to_right(tree, cuts.refined(tree, start), start.labels)
     # As in the classifier, each node ends as an ordinary SVM on its two sides.
     order, pool = _by_cluster(pool, labels)
     space = space_of(pool)
     trained = recipe.trained(space, pool, tree, Progress(), crew_of(space, pool))
-    return Found(trained._replace(support=pool.rows[trained.support]), pool.rows, labels[order])
+    trained = trained._replace(support=pool.rows[trained.support])
+    return Found(trained, pool.rows, labels[order], started[order])
 
 
-def _left_to_right(tree: Tree, labels: Array) -> tuple[Tree, Array]:
+def _left_to_right(tree: Tree, *labels: Array) -> tuple[Any, ...]:
     places = tree.first[tree.n_inner :]
     numbers = np.append(np.arange(tree.n_inner), tree.n_inner + places)
-    return Tree(numbers[tree.children]), places[labels]
+    return Tree(numbers[tree.children]), *(places[each] for each in labels)
 
 
 def _pool(data: Unlabelled, n_clusters: int, seed: int) -> Canonical:

@@ -13,7 +13,6 @@ from svmtree._columns.table import Table, as_text
 from svmtree._runtime.arrays import starts_of
 
 ROLES = ("number", "date", "category", "text", "ignored")
-SUGGESTIONS = "suggested_labels"  # The column that `svmtree suggest` adds. It is never a feature.
 
 
 @dataclass(frozen=True)

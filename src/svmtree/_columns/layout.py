@@ -56,7 +56,8 @@ class Layout:
             return self._by_index(table)
         if table.indexed:
             table = self._with_named_block(table)
-        if self.named and table.named:
+        same_names = set(table.names) == {column.name for column in self.columns}
+        if table.named and (self.named or same_names):
             return self._by_name(table)
         return table.renamed(dict(zip(table.names, self._names_by_position(table), strict=True)))
 

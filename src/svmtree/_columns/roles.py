@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from svmtree._columns import dates, numbers, words
-from svmtree._columns.column import SUGGESTIONS, Column
+from svmtree._columns.column import Column
 from svmtree._columns.numbers import factorized, is_marker
 from svmtree._columns.table import Table, as_text
 from svmtree._runtime.arrays import Array
@@ -26,8 +26,6 @@ def column_of(table: Table, name: str, role: str | None, date_order: str | None)
     """`role` is the user's word, if any."""
     if role == "ignored":
         return Column(name, role, "as asked")
-    if role is None and name == SUGGESTIONS:
-        return Column(name, "ignored", "a model's suggestions")
     cells, forced = table.column(name), role is not None
     role = role or table.declared.get(name)
     if role == "identifier":

@@ -75,28 +75,40 @@ class Scaling:
         return names
 
 
-def scaling_of(layout: Layout, parsed: Parsed, rows: Array, keep_units: bool = True) -> Scaling:
+def scaling_of(layout: Layout, parsed: Parsed, weights: Array, keep_units: bool = True) -> Scaling:
     """A table of plain numbers may keep its units, so that tuning can choose how to scale it."""
     others = len(layout.used) - len(layout.having("text"))
     unit = _BESIDE_TEXT / np.sqrt(max(1, others)) if layout.having("text") else 1.0
     count_scales = []
     for column, counts in zip(layout.having("category", "text"), parsed.counts, strict=True):
-        using = np.bincount(counts[rows].indices, minlength=counts.shape[1])
-        idf = 1 + np.log((1 + rows.size) / (1 + using))
+        using = weights @ (counts > 0)
+        idf = 1 + np.log((1 + weights.sum()) / (1 + using))
         count_scales.append((idf if column.role == "text" else unit) * (using > 0))
     fill, centre, scale, flagged = np.zeros(1), np.zeros(1), np.array([unit]), np.empty(0, np.int64)
     if not layout.sparse:
-        values = parsed.numbers[rows]
-        missing = np.isnan(values)
-        fill, flagged = np.zeros(layout.n_numbers), missing.any(0).nonzero()[0]
-        for place in (~missing.all(0)).nonzero()[0]:
-            fill[place] = np.median(values[~missing[:, place], place])
+        fill, spread, flagged = _summaries(parsed.numbers, weights)
         if not keep_units or flagged.size or len(layout.having("number")) < len(layout.used):
-            with np.errstate(over="ignore", invalid="ignore"):
-                spread = np.nan_to_num(np.where(missing, 0, values - fill).std(0), nan=np.inf)
             centre = fill
             scale = np.divide(unit, spread, out=np.zeros(spread.size), where=spread > 1e-150)
     kept = None
     if layout.indexed and layout.n_numbers > max(_HASHED_FROM_WIDTH, parsed.numbers.nnz):
         kept = np.union1d(parsed.numbers.indices, [0]).astype(np.int64)
     return Scaling(fill, centre, scale, flagged, float(unit), count_scales, kept)
+
+
+def _summaries(numbers: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Each column's median, its deviation once filled with that, and which columns have gaps."""
+    rows, (medians, spreads) = weights.nonzero()[0], np.zeros((2, numbers.shape[1]))
+    weights, gaps = weights[rows], np.zeros(numbers.shape[1], bool)
+    for place, column in enumerate(numbers.T):
+        known = ~np.isnan(values := column[rows])
+        gaps[place] = not known.all()
+        if known.any():
+            order = values.argsort()[: known.sum()]
+            below = weights[order].cumsum()
+            medians[place] = values[order[below.searchsorted(below[-1] / 2)]]
+        with np.errstate(over="ignore", invalid="ignore"):
+            offsets = np.where(known, values - medians[place], 0)
+            offsets -= weights @ offsets / weights.sum()
+            spreads[place] = np.sqrt(weights @ offsets**2 / weights.sum())
+    return medians, np.nan_to_num(spreads, nan=np.inf), gaps.nonzero()[0]

@@ -59,6 +59,10 @@ class Table:
         return names
 
     @property
+    def sources(self) -> list[str]:
+        return [self.source, *(name for name, _ in self.parts)]
+
+    @property
     def indexed(self) -> bool:
         return self.block is not None and self.block.names is None
 

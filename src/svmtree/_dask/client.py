@@ -25,7 +25,7 @@ _SECONDS_WITHOUT_WORKERS = 60  # Long enough for a restart, or for an adaptive c
 
 class DaskCluster:
     def __init__(self, client: Any) -> None:
-        self._client, self._address = client, client.scheduler.address
+        self.client, self._address = client, client.scheduler.address
         self.slots = max(1, sum(client.nthreads().values()))
         self._sent: dict[int, Any] = {}
 
@@ -34,28 +34,30 @@ class DaskCluster:
         name = f"svmtree-{uuid.uuid4().hex}"
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            shared = (self._client.submit(bytes, content, key=name), list(map(self._held, arrays)))
+            shared = (self.client.submit(bytes, content, key=name), list(map(self._held, arrays)))
             return [
-                self._client.submit(parcels.call, __version__, *shared, *row, key=(name, k))
+                self.client.submit(parcels.call, __version__, *shared, *row, key=(name, k))
                 for k, row in enumerate(zip(*columns, strict=True))
             ]
 
     def results(self, started: list[Any], watch: Callable[[int], None]) -> list[Any]:
         try:
             self._wait(started, watch)
-            found = self._client.gather(started)
+            found = self.client.gather(started)
         except concurrent.futures.CancelledError:
-            raise ConnectionError(f"The Dask scheduler at {self._address} was lost.") from None
+            cause = "cancelled the fit" if self.client.status == "running" else "was lost"
+            raise ConnectionError(f"The Dask scheduler at {self._address} {cause}.") from None
+        except BaseException:
+            with contextlib.suppress(Exception):  # A kept traceback would keep the tasks alive.
+                self.client.cancel(started)
+            raise
         return [each.content if isinstance(each, parcels.Sealed) else each for each in found]
-
-    def computed(self, delayed: list[Any]) -> list[Any]:
-        return self._client.compute(delayed)
 
     def _held(self, array: Array) -> Any:
         """The array on the cluster. It stays there as long as it lives here."""
         if id(array) not in self._sent:
             name = f"svmtree-data-{uuid.uuid4().hex}"
-            self._sent[id(array)] = self._client.submit(writable, array, key=name)
+            self._sent[id(array)] = self.client.submit(writable, array, key=name)
             weakref.finalize(array, self._sent.pop, id(array), None)
         return self._sent[id(array)]
 
@@ -72,9 +74,9 @@ class DaskCluster:
                 raise ConnectionError(f"The Dask cluster at {self._address} has no workers.")
 
     def _has_workers(self) -> bool:
-        if self._client.status != "running":
+        if self.client.status != "running":
             raise concurrent.futures.CancelledError
-        return bool(self._client.nthreads())
+        return bool(self.client.nthreads())
 
     def close(self) -> None:
         self._sent.clear()
@@ -90,7 +92,22 @@ def connected(address: str | None, for_collection: bool) -> Iterator[DaskCluster
     with contextlib.ExitStack() as stack:
         known = current and address in (None, current.scheduler.address)
         client = current if known else stack.enter_context(_client_at(address))
+        stack.enter_context(_leaving_the_thread_pool())
         yield stack.enter_context(contextlib.closing(DaskCluster(client)))
+
+
+@contextlib.contextmanager
+def _leaving_the_thread_pool() -> Iterator[None]:
+    """A fit that is itself a task must not hold the thread for which its own tasks wait."""
+    distributed, seceded = imported("distributed", "dask"), False
+    with contextlib.suppress(ValueError, AttributeError, KeyError):  # It is no task, or has left.
+        distributed.secede()
+        seceded = True
+    try:
+        yield
+    finally:
+        if seceded:
+            distributed.rejoin()
 
 
 def _current_client() -> Any:

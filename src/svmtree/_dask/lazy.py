@@ -12,13 +12,50 @@ def is_lazy(X: Any) -> bool:
     return hasattr(type(X), "__dask_graph__")
 
 
-def gathered(values: Any) -> Any:
-    return values.compute() if is_lazy(values) else values
+def gathered(values: Any, scheduler: Any = None) -> Any:
+    return values.compute(scheduler=scheduler) if is_lazy(values) else values
+
+
+def all_gathered(X: Any, *others: Any) -> list[Any]:
+    return list(map(gathered, in_step(X, *others)))
+
+
+def in_step(X: Any, *others: Any, scheduler: Any = None) -> tuple[Any, ...]:
+    """X and its labels or weights, computed once and together.
+
+    After a merge, a sort or a shuffle, Dask gives the rows in another order each time it is asked.
+    """
+    if not is_lazy(X) or not any(map(is_lazy, others)):
+        return X, *others
+    dask = imported("dask", "dask")
+    # Apart, even columns of one frame may be shuffled apart.
+    series = {
+        f"svmtree {k}": k for k, each in enumerate(others) if _is_frame(X) and _is_frame(each)
+    }
+    joint = (
+        X.assign(
+            **{
+                name: others[k] if others[k].ndim == 1 else others[k].squeeze(axis=1)
+                for name, k in series.items()
+            }
+        )
+        if series
+        else X
+    )
+    rest = [None if k in series.values() else each for k, each in enumerate(others)]
+    joint, *found = dask.persist(joint, *rest, scheduler=scheduler, traverse=False)
+    for name, k in series.items():
+        found[k] = joint[name]
+    return joint[list(X.columns)] if series else joint, *found
+
+
+def _is_frame(X: Any) -> bool:
+    return is_lazy(X) and hasattr(type(X), "map_partitions")
 
 
 def partitions(X: Any) -> list[Any]:
-    if X.ndim != 2:
-        raise ValueError(f"X must have rows and columns, but has {X.ndim} dimensions.")
+    if not isinstance(X.ndim, int) or X.ndim != 2:
+        raise ValueError("X must be a Dask array of rows and columns, or a Dask data frame.")
     if hasattr(X, "columns"):
         return X.to_delayed()
     return (X if X.numblocks[1] == 1 else X.rechunk({1: -1})).to_delayed()[:, 0].tolist()

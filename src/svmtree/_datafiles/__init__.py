@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from svmtree._columns import numbers
-from svmtree._columns.column import SUGGESTIONS
 from svmtree._columns.table import DataError, Table, joined, loose
 from svmtree._datafiles import arff, delimited, folder, jsonlines, libsvm, parquet, workbook
 from svmtree._datafiles.options import Expectation, ReadOptions
 from svmtree._datafiles.source import Source, opened
+from svmtree._datafiles.spreadsheets import SUGGESTIONS, handed_back
 from svmtree._text import listing
 
 READERS: dict[str, Callable[[Source], Iterator[Table]]] = {
@@ -35,7 +35,7 @@ def pieces(path: str, options: ReadOptions) -> Iterator[Table]:
     found = False
     for table in folder.read(path, options) if os.path.isdir(path) else _from_file(path, options):
         found = True
-        yield table
+        yield handed_back(table) if SUGGESTIONS in table.columns else table
     if not found:
         raise DataError("standard input" if path == "-" else path, "there are no rows of data.")
 
@@ -58,15 +58,17 @@ def whole(paths: Sequence[str], options: ReadOptions) -> Table:
 def _like(first: Table, table: Table, options: ReadOptions) -> Table:
     if (first.block and (first.block.names,)) != (table.block and (table.block.names,)):
         raise table.fault(f"its format or its sparse columns differ from those of {first.source}.")
-    if not (first.named and table.named) and len(first.names) == len(table.names):
+    by_position = not (first.named and table.named) and set(first.names) != set(table.names)
+    if by_position and len(first.names) == len(table.names):
         return table.renamed(dict(zip(table.names, first.names, strict=True)))
     own = {loose(name): name for name in table.columns} | {name: name for name in table.columns}
-    found = {
-        name: own.get(name, own.get(loose(name))) for name in first.columns if name != SUGGESTIONS
-    }
+    found = {name: own.get(name, own.get(loose(name))) for name in first.columns}
     if lacking := [name for name, match in found.items() if match is None]:
-        raise table.fault(f"it lacks columns that {first.source} has: {listing(lacking)}.")
-    if extra := [name for name in table.columns if name not in {*found.values(), SUGGESTIONS}]:
+        cause = f"it lacks columns that {first.source} has: {listing(lacking)}"
+        if not table.keyed or 2 * len(lacking) >= len(found):
+            raise table.fault(f"{cause}.")
+        options.note(f"{table.source}: {cause}. They are taken as empty.")
+    if extra := sorted(table.columns.keys() - set(found.values())):
         options.note(
             f"{table.source}: left out columns that {first.source} lacks: {listing(extra)}."
         )

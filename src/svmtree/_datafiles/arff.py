@@ -18,14 +18,15 @@ from svmtree._runtime.arrays import starts_of
 
 # Commas and white space both merely part tokens. A quoted token is marked by a leading quote.
 _TOKEN = re.compile(
-    r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|([{}]|[^\s,{}%'"][^\s,{}%]*+)|(%.*)|(['"])"""
+    r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|([{}]|[^\s,{}%'"][^\s,{}%]*+)|(%.*)|(['"])""",
+    re.ASCII,
 )
 _SPECIAL = re.compile(r"""['"%{}]""")
+_ESCAPE = re.compile(r"\\(?:u(00[0-9A-Fa-f]{2})|([0-3][0-7]{2})|(.))")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
-_JAVA_DATE = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m"}
-_JAVA_DATE |= {"dd": "%d", "d": "%d", "EEEE": "%A", "EEE": "%a"}
-_JAVA_DATE |= {"HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "ss": "%S", "SSS": "%f"}
-_JAVA_DATE |= {"a": "%p", "Z": "%z", "XXX": "%z", "X": "%z", "z": "%Z"}
+# A run of one letter in Java's patterns. Its length matters only for years and names.
+_JAVA_DATE = dict(zip("yMdDEHhmsSaZXz", "YmdjaHIMSfpzzZ", strict=True))
+_JAVA_RUNS = {"yy": "y", "MMM": "b", "MMMM": "B", "EEEE": "A"}
 _ROLES = {
     "numeric": "number",
     "real": "number",
@@ -92,20 +93,23 @@ def read(source: Source) -> Iterator[Table]:
 
 def _tokenised(source: Source) -> Iterator[tuple[int, list[str]]]:
     for line, text in enumerate(source.lines(), 1):
-        tokens = [] if _SPECIAL.search(text) else text.replace(",", " ").split()
+        tokens = (
+            [] if _SPECIAL.search(text) or not text.isascii() else text.replace(",", " ").split()
+        )
         for found in () if tokens else _TOKEN.finditer(text):
             if found[5]:
                 raise source.fault("a quote is not closed.", line)
             if found[4] is None:
-                tokens.append(
-                    found[3] or "'" + re.sub(r"\\(.)", _unescaped, found[1] or found[2] or "")
-                )
+                tokens.append(found[3] or "'" + _ESCAPE.sub(_unescaped, found[1] or found[2] or ""))
         if tokens:
             yield line, tokens
 
 
 def _unescaped(escape: re.Match[str]) -> str:
-    return _ESCAPES.get(escape[1], escape[1])
+    code, octal, letter = escape.groups()
+    if letter:
+        return _ESCAPES.get(letter, letter)
+    return chr(int(code, 16) if code else int(octal, 8))
 
 
 def _unquoted(token: str) -> str:
@@ -121,7 +125,10 @@ def _attributes(lines: Iterator[tuple[int, list[str]]], source: Source) -> list[
             continue
         if keyword.lower() != "@attribute" or len(rest) < 2:
             raise source.fault("expected @attribute with a name and a type.", line)
-        attribute = _attribute(_unquoted(rest[0]).strip(), rest[1], rest[2:])
+        try:
+            attribute = _attribute(_unquoted(rest[0]).strip(), rest[1], rest[2:])
+        except ValueError as error:
+            raise source.fault(f"{error}.", line) from None
         if attribute is None:
             raise source.fault(
                 f"attributes of type {' '.join(rest[1:])[:60]!r} cannot be read.", line
@@ -141,8 +148,15 @@ def _attribute(name: str, kind: str, rest: list[str]) -> _Attribute | None:
     if (role := _ROLES.get(kind.lower())) is None:
         return None
     java = _unquoted(rest[0]).replace("%", "%%") if role == "date" and rest else ""
-    pattern = re.sub(r"'([^']*)'|([A-Za-z])\2*", lambda m: m[1] or _JAVA_DATE.get(m[0], m[0]), java)
-    return _Attribute(name, role, {}, pattern)
+    return _Attribute(name, role, {}, re.sub(r"'([^']*)'|([A-Za-z])\2*", _directive, java))
+
+
+def _directive(found: re.Match[str]) -> str:
+    if found[2] is None:
+        return found[1] or "'"
+    if found[2] not in _JAVA_DATE:
+        raise ValueError(f"the letter {found[2]!r} in a date's pattern is not supported")
+    return "%" + _JAVA_RUNS.get(found[0][:4] if found[2] != "y" else found[0], _JAVA_DATE[found[2]])
 
 
 def _row(line: int, tokens: list[str], attributes: list[_Attribute]) -> _Row:

@@ -10,6 +10,7 @@ from svmtree._columns.labels import LABEL_NAMES
 from svmtree._columns.numbers import is_marker, is_number, number
 from svmtree._columns.table import loose
 from svmtree._datafiles.options import Expectation
+from svmtree._datafiles.spreadsheets import SUGGESTIONS
 
 Cells = list[str]
 Below = list[tuple[str, tuple[str, ...]]]  # Each cell of the first row, with those under it.
@@ -50,7 +51,12 @@ def has_header(rows: list[Cells], expected: Expectation) -> bool | None:
     first, names = rows[0], {loose(cell) for cell in rows[0]}
     shared, wanted = names & expected.names, expected.names
     known = sum(not name.isdecimal() for name in shared)
-    if known > 1 or (known and shared == wanted) or len(shared) >= max(2, len(wanted) - 1):
+    if (
+        SUGGESTIONS in first
+        or known > 1
+        or (known and shared == wanted)
+        or len(shared) >= max(2, len(wanted) - 1)
+    ):
         return True
     words, typed = _words_over_numbers(below := _below(rows))
     if words > typed / 2:

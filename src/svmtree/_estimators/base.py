@@ -1,5 +1,6 @@
 """What every fitted tree can answer."""
 
+import copy
 import html
 from collections.abc import Callable
 from typing import Any
@@ -80,16 +81,23 @@ class TreeEstimator(BaseEstimator):
             check_is_fitted(self)
         return self._model
 
+    @property
+    def _labels(self) -> Array:
+        if not hasattr(self, "classes_"):
+            check_is_fitted(self)
+        return self.classes_
+
     def _answers(self, X: Any, answer: Callable[[Array], Array]) -> Array:
         model = self._fitted
         if not lazy.is_lazy(X):
             return model.answers(self._features(X), answer, self._threads)
-        nothing = answer(np.zeros((0, self.classes_.size)))
-        return lazy.mapped(X, lambda part: model.answers(self._features(part), answer, 1), nothing)
+        # The answer is computed later, perhaps after another fit.
+        then, nothing = copy.copy(self), answer(np.zeros((0, self.classes_.size)))
+        return lazy.mapped(X, lambda part: model.answers(then._features(part), answer, 1), nothing)
 
     def _features(self, X: Any) -> Any:
         """The matrix that the model takes."""
-        return features(self, X, reset=False)
+        return features(self, lazy.gathered(X), reset=False)
 
     def _feature_names(self) -> list[str]:
         names = getattr(self, "feature_names_in_", None)
@@ -98,11 +106,6 @@ class TreeEstimator(BaseEstimator):
     @property
     def _threads(self) -> int | None:
         return self.n_jobs
-
-    def _forget(self) -> None:
-        """A fit that fails must not leave the old model beside the new data's width and names."""
-        for name in [name for name in vars(self) if name.endswith("_") or name == "_model"]:
-            delattr(self, name)
 
 
 class TreeClassifier(CallbackSupportMixin, ClassifierMixin, TreeEstimator):
@@ -113,7 +116,8 @@ class TreeClassifier(CallbackSupportMixin, ClassifierMixin, TreeEstimator):
 
     def predict(self, X: Any) -> Array:
         """The class with the highest score, for each row."""
-        return self._answers(X, lambda scores: self.classes_[scores.argmax(1)])
+        labels = self._labels
+        return self._answers(X, lambda scores: labels[scores.argmax(1)])
 
     def decision_function(self, X: Any) -> Array:
         """Scores of shape (n_rows, n_classes); the highest is the prediction.
@@ -134,7 +138,8 @@ class TreeClassifier(CallbackSupportMixin, ClassifierMixin, TreeEstimator):
     def predict_top_k(self, X: Any, k: int = 3) -> Array:
         """The `k` most probable classes of each row, best first; all of them if there are fewer."""
         parameters.check("k", k, parameters.COUNT)
-        return self._answers(X, lambda s: self.classes_[(-s).argsort(1, kind="stable")[:, :k]])
+        labels = self._labels
+        return self._answers(X, lambda s: labels[(-s).argsort(1, kind="stable")[:, :k]])
 
     def predict_group(self, X: Any, confidence: float = 0.9) -> list[Array]:
         """For each row, the deepest group in the tree whose probability reaches `confidence`.
@@ -142,10 +147,12 @@ class TreeClassifier(CallbackSupportMixin, ClassifierMixin, TreeEstimator):
         A group is an array of labels, the most probable first. A sure row gets a single label.
         """
         parameters.check("confidence", confidence, parameters.SHARE)
-        groups: Any = self._answers(X, lambda s: self._model.groups(s, confidence, self.classes_))
+        model, labels = self._fitted, self._labels
+        groups: Any = self._answers(X, lambda scores: model.groups(scores, confidence, labels))
         return groups if lazy.is_lazy(groups) else list(groups)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are predicted rightly."""
+        X, y, sample_weight = lazy.in_step(X, y, sample_weight)
         truth, predicted, weights = map(lazy.gathered, (y, self.predict(X), sample_weight))
         return accuracy_score(truth, predicted, sample_weight=weights)

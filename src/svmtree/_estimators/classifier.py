@@ -10,7 +10,7 @@ import numpy as np
 from svmtree._estimators import parameters
 from svmtree._estimators.base import TreeClassifier
 from svmtree._estimators.computing import computing
-from svmtree._estimators.data import labelled
+from svmtree._estimators.data import forget, labelled
 from svmtree._estimators.reporting import reporting, warn_if_unconverged, with_callbacks
 from svmtree._inputs.canonical import Canonical, canonical
 from svmtree._inputs.embeddings import Called, Precomputed
@@ -156,7 +156,7 @@ class SDTClassifier(TreeClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the tree. A weight of k counts as k copies of the row, and 0 as none."""
         self._check_parameters()
-        self._forget()
+        forget(self)
         with computing(self, X) as hire, reporting(self, X, y) as progress, hire() as workers:
             data = labelled(self, X, y, sample_weight, None if self._given_kernel else workers)
             in_parts = isinstance(data.X, Partitioned) or self._landmarks

@@ -1,19 +1,22 @@
 """The tree without labels."""
 
+import warnings
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClusterMixin
+from sklearn.exceptions import NotFittedError
 
 from svmtree._clustering.finding import Unlabelled, found_clusters
-from svmtree._dask.lazy import gathered
+from svmtree._dask.lazy import all_gathered
 from svmtree._estimators import parameters as rules
 from svmtree._estimators.base import TreeEstimator
-from svmtree._estimators.data import features, group_codes
+from svmtree._estimators.data import features, forget
 from svmtree._estimators.reporting import warn_if_unconverged
 from svmtree._inputs.canonical import canonical
 from svmtree._inputs.checks import checked_weights
+from svmtree._inputs.groups import group_codes
 from svmtree._inputs.hierarchy import grouping
 from svmtree._prediction.model import Model
 from svmtree._runtime.arrays import Array
@@ -23,6 +26,7 @@ from svmtree._splits.node import ClusteringSettings
 from svmtree._training.recipe import Recipe
 from svmtree._training.space import KernelSettings, space_of
 
+_LEAST_KEPT = 0.8
 _RULES = {"n_clusters": rules.COUNT, "kernel": rules.one_of("rbf", "laplacian", "linear")}
 
 
@@ -88,13 +92,15 @@ class MaxMarginClustering(ClusterMixin, TreeEstimator):
         still share a cluster.
         """
         rules.check_all(self, **_RULES)
-        self._forget()
-        X = features(self, gathered(X), reset=True)
+        forget(self)
+        X, sample_weight, groups = all_gathered(X, sample_weight, groups)
+        X = features(self, X, reset=True)
         weights = checked_weights(sample_weight, X.shape[0])
         data = Unlabelled(X, weights, group_codes(groups, weights))
         if self.n_clusters == 1:
             canonical(X, data.groups + 1, weights, 0, None)  # Refuses what a real fit would.
             self.classes_, self.labels_ = np.arange(1), np.zeros(X.shape[0], np.int64)
+            self.support_, self.optimality_gap_ = np.empty(0, np.int64), 0.0
             return self
         recipe, kernel = self._recipe(), KernelSettings(self.kernel, self.gamma, loss="hinge")
         with single_threaded_blas(), Workers(thread_count(self.n_jobs)) as workers:
@@ -106,12 +112,17 @@ class MaxMarginClustering(ClusterMixin, TreeEstimator):
         self.classes_, self.support_ = np.arange(self.n_clusters), support
         self._model, self.optimality_gap_ = model, float(gaps.max())
         warn_if_unconverged(model, gaps, recipe.tol, self.classes_)
+        if (kept := np.mean(self.labels_[found.rows] == found.started)) < _LEAST_KEPT:
+            message = (
+                f"The cuts keep only {kept:.0%} of the rows with the neighbours they started with."
+            )
+            warnings.warn(f"{message} Raise C, or use another kernel or gamma.", stacklevel=2)
         return self
 
     def predict(self, X: Any) -> Array:
         """The cluster at whose leaf each row arrives."""
         if self._is_single:
-            return np.zeros(self._features(gathered(X)).shape[0], np.int64)
+            return np.zeros(self._features(X).shape[0], np.int64)
         return self._answers(X, lambda scores: scores.argmax(1))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -124,7 +135,7 @@ class MaxMarginClustering(ClusterMixin, TreeEstimator):
     @property
     def _fitted(self) -> Model:
         if self._is_single:
-            raise ValueError("A single cluster has no tree. Fit with n_clusters of 2 or more.")
+            raise NotFittedError("A single cluster has no tree. Fit with n_clusters of 2 or more.")
         return super()._fitted
 
     def _recipe(self) -> Recipe:

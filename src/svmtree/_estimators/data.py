@@ -17,6 +17,12 @@ from svmtree._runtime.workers import Workers
 _CHECKS = {"accept_sparse": "csr", "ensure_all_finite": False, "dtype": "numeric"}
 
 
+def forget(estimator: Any) -> None:
+    """A fit that fails must not leave the old model beside the new data's width and names."""
+    for name in [name for name in vars(estimator) if name.endswith("_") or name == "_model"]:
+        delattr(estimator, name)
+
+
 def features(estimator: Any, X: Any, reset: bool) -> Any:
     """A real-valued array or canonical CSR matrix. Values are checked where they are read."""
     plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.char in "fd" and X.size
@@ -44,7 +50,7 @@ def _partitioned(estimator: Any, X: Any, workers: Workers) -> Partitioned:
     """A Dask collection's partitions, computed once and left where they are."""
     delayed, cluster = lazy.partitions(X), workers.cluster
     validate_data(estimator, X._meta, skip_check_array=True)
-    parts = workers.placed(_part, cluster.computed(delayed) if cluster else delayed)
+    parts = workers.placed(_part, cluster.client.compute(delayed) if cluster else delayed)
     sizes, widths = np.array(workers.spread(np.shape, parts)).T
     estimator.n_features_in_ = int(widths[0])
     filled = [part for part, size in zip(parts, sizes, strict=True) if size]
@@ -62,15 +68,15 @@ def labelled(
     if y is None:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-    in_parts = workers is not None and lazy.is_lazy(X)
-    X = (
-        _partitioned(estimator, X, workers)
-        if workers and in_parts
-        else features(estimator, lazy.gathered(X), reset=True)
-    )
-    classes, codes = encoded_labels(lazy.gathered(y))
+    client = workers.cluster.client if workers and workers.cluster else None
+    X, y, sample_weight = lazy.in_step(X, y, sample_weight, scheduler=client)
+    if workers and lazy.is_lazy(X):
+        X = _partitioned(estimator, X, workers)
+    else:
+        X = features(estimator, lazy.gathered(X, client), reset=True)
+    classes, codes = encoded_labels(lazy.gathered(y, client))
     check_consistent_length(range(X.shape[0]), codes)
-    weights = checked_weights(lazy.gathered(sample_weight), codes.size)
+    weights = checked_weights(lazy.gathered(sample_weight, client), codes.size)
     totals = np.bincount(codes, weights)
     factors = _class_factors(estimator.class_weight, classes, totals)
     present = totals * factors > 0
@@ -97,17 +103,3 @@ def _class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     if unknown and not class_weight.keys() >= set(labels):
         raise ValueError(f"class_weight names the label {unknown.pop()!r}, which is not in y.")
     return np.array([class_weight.get(label, 1.0) for label in labels], float)
-
-
-def group_codes(groups: Any, weights: Array) -> Array:
-    """Groups numbered from 0, in sorted order. A row without a group or weight gets -1."""
-    if groups is None:
-        return np.full(weights.size, -1)
-    values = np.asarray(lazy.gathered(groups), object)
-    if values.shape != weights.shape:
-        raise ValueError(f"groups has shape {values.shape}, but X has {weights.size} rows.")
-    names = np.array(list(map(str, values)))
-    used = ~np.isin(names, ["None", "nan", "<NA>", "", "-1", "-1.0"]) & (weights > 0)
-    codes = np.full(weights.size, -1)
-    codes[used] = np.unique(names[used], return_inverse=True)[1]
-    return codes

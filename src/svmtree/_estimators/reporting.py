@@ -26,7 +26,13 @@ except ImportError:  # Before scikit-learn 1.9.
         return method
 
 
-__all__ = ["CallbackSupportMixin", "reporting", "warn_if_unconverged", "with_callbacks"]
+__all__ = [
+    "CallbackSupportMixin",
+    "reporting",
+    "unconverged",
+    "warn_if_unconverged",
+    "with_callbacks",
+]
 
 _BAR = "{desc:<8} {percentage:3.0f}%|{bar}| {elapsed} elapsed, {remaining} left"
 
@@ -81,9 +87,13 @@ def _bar() -> Any:
     return Bar(total=1.0, bar_format=_BAR, smoothing=0, miniters=0)
 
 
+def unconverged(gaps: Array, tol: float) -> Array:
+    """A gap a little above a tight `tol` is float32 rounding, and changes no prediction."""
+    return (~(gaps <= max(tol, 1e-5))).nonzero()[0]
+
+
 def warn_if_unconverged(model: Model, gaps: Array, tol: float, classes: Array) -> None:
-    # A gap a little above a tight `tol` is float32 rounding, and changes no prediction.
-    short = (~(gaps <= max(tol, 1e-5))).nonzero()[0]
+    short = unconverged(gaps, tol)
     if not short.size:
         return
     worst = int(short[np.nan_to_num(gaps[short], nan=np.inf).argmax()])

@@ -1,5 +1,7 @@
 """Let scikit-learn's scorers judge probabilities that have already been computed."""
 
+import inspect
+import warnings
 from typing import Any
 
 import numpy as np
@@ -35,6 +37,14 @@ def scorer_of(estimator: Any, scoring: Any, weighted: bool) -> Scorer | None:
     if scoring is None:
         return None
     scorer = check_scoring(estimator, scoring)
+    takes = inspect.signature(scorer).parameters
+    passed = weighted and any(
+        p.name == "sample_weight" or p.kind == p.VAR_KEYWORD for p in takes.values()
+    )
+    if weighted and not passed:
+        warnings.warn(
+            "The scorer takes no sample_weight, so it counts each row once.", stacklevel=5
+        )
 
     def score(probabilities: Array, fold: Fold) -> float:
         data, (rows, weights) = fold.study.data, fold.validation
@@ -42,6 +52,6 @@ def scorer_of(estimator: Any, scoring: Any, weighted: bool) -> Scorer | None:
         answered = _Answered()
         answered.classes_, answered.probabilities_ = data.classes, probabilities[places]
         X, y = fold.X[rows[places]], data.classes[data.codes[rows[places]]]
-        return scorer(answered, X, y, **({"sample_weight": weights} if weighted else {}))
+        return scorer(answered, X, y, **({"sample_weight": weights} if passed else {}))
 
     return score

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import clone
 
 from svmtree._columns.dates import ORDERS
@@ -10,10 +11,11 @@ from svmtree._columns.frames import table_of
 from svmtree._columns.layout import Layout, layout_of
 from svmtree._columns.scaling import Scaling, scaling_of
 from svmtree._columns.table import Table
-from svmtree._dask.lazy import gathered
+from svmtree._dask.lazy import all_gathered, gathered
 from svmtree._estimators import parameters as rules
 from svmtree._estimators.base import TreeClassifier
 from svmtree._estimators.classifier import SDTClassifier
+from svmtree._estimators.data import forget
 from svmtree._estimators.tuned import SDTClassifierCV
 from svmtree._inputs.checks import checked_weights
 from svmtree._runtime.arrays import Array
@@ -49,7 +51,7 @@ class TableClassifier(TreeClassifier):
     estimator_ : SDTClassifierCV or SDTClassifier
     roles_ : dict
         Each column's role: "number", "date", "category", "text" or "ignored".
-    classes_, children_, hierarchy_
+    classes_, children_, hierarchy_, n_features_in_, feature_names_in_
         As in `SDTClassifier`.
     """
 
@@ -75,7 +77,8 @@ class TableClassifier(TreeClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn the columns' encoding and the tree. Rows of one of `groups` share a fold."""
-        table = table_of(gathered(X))
+        X, y, sample_weight, groups = all_gathered(X, y, sample_weight, groups)
+        table = table_of(X)
         return self._fit(table, self._layout_of(table, None), y, sample_weight, groups)
 
     @property
@@ -106,20 +109,22 @@ class TableClassifier(TreeClassifier):
         return layout_of(table, roles, self.dates)
 
     def _fit(self, table: Table, layout: Layout, y: Any, sample_weight: Any, groups: Any) -> Self:
-        self._forget()
+        forget(self)
         parsed = layout.parsed(layout.aligned(table))
-        scaling = scaling_of(
-            layout, parsed, checked_weights(sample_weight, len(table)).nonzero()[0]
-        )
+        scaling = scaling_of(layout, parsed, checked_weights(sample_weight, len(table)))
         X = scaling.applied(layout, parsed)
 
-        def encode(rows: Array) -> Any:
-            return scaling_of(layout, parsed, rows).applied(layout, parsed)
+        def encode(weights: Array) -> Any:
+            return scaling_of(layout, parsed, weights).applied(layout, parsed)
 
         estimator = SDTClassifierCV() if self.estimator is None else clone(self.estimator)
         if isinstance(estimator, SDTClassifierCV):
             learns = bool(parsed.counts) or scaling.centre.any() or scaling.flagged.size
             estimator._fit(X, y, sample_weight, groups, encode if learns else None)
+        elif groups is not None or estimator.kernel == "precomputed":
+            raise ValueError(
+                "With an SDTClassifier, a table takes no groups and no precomputed kernel."
+            )
         else:
             estimator.fit(X, y, sample_weight)
         return self._assembled(estimator, layout, scaling)
@@ -127,11 +132,15 @@ class TableClassifier(TreeClassifier):
     def _assembled(self, estimator: Any, layout: Layout, scaling: Scaling) -> Self:
         self.estimator_, self.classes_ = estimator, estimator.classes_
         self._layout, self._scaling, self._model = layout, scaling, estimator._model
+        own = [column.name for column in layout.columns if column.name != layout.target]
+        self.n_features_in_ = layout.indexed.width if layout.indexed else len(own)
+        if layout.named:
+            self.feature_names_in_ = np.array(own, object)
         return self
 
     def _features(self, X: Any) -> Any:
         return self._scaling.applied(
-            self._layout, self._layout.parsed(self._layout.aligned(table_of(X)))
+            self._layout, self._layout.parsed(self._layout.aligned(table_of(gathered(X))))
         )
 
     def _feature_names(self) -> list[str]:

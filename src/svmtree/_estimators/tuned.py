@@ -15,11 +15,12 @@ from sklearn.model_selection import GroupKFold, check_cv
 from svmtree._estimators import parameters as rules
 from svmtree._estimators.base import TreeClassifier
 from svmtree._estimators.computing import computing
-from svmtree._estimators.data import labelled
+from svmtree._estimators.data import forget, labelled
 from svmtree._estimators.reporting import reporting, warn_if_unconverged, with_callbacks
 from svmtree._estimators.scoring import scorer_of
 from svmtree._inputs.canonical import canonical
 from svmtree._inputs.frame import is_sparse
+from svmtree._inputs.groups import group_codes, units_of
 from svmtree._inputs.hierarchy import Grouping, grouping
 from svmtree._inputs.labelled import Labelled
 from svmtree._inputs.metrics import METRICS, usual_metrics
@@ -79,10 +80,11 @@ class SDTClassifierCV(TreeClassifier):
         As in `SDTClassifier`. "auto" takes 1,000, with a warning, where the exact fit would take
         many minutes or `X` is a large Dask collection. None is always exact.
     cv : int, splitter or iterable of splits, default=None
-        As in scikit-learn; a number means stratified, shuffled folds. None is 5, of which large
-        data uses only as many as give 6,000 validation rows.
+        As in scikit-learn; a number means stratified, shuffled folds, or with groups
+        `GroupKFold`. None is 5, of which large data uses only as many as give 6,000 rows.
     scoring : str or callable, default=None
-        As in scikit-learn. None reports accuracy, and chooses by the steadier Brier score.
+        As in scikit-learn, but a callable gets its rows as a matrix. None reports accuracy, and
+        chooses by the steadier Brier score.
     time_budget : float, default=None
         Seconds for the whole fit. The search ends early, and if even the winner cannot be fitted
         on all rows in time, it is fitted on a sample, with a warning.
@@ -92,7 +94,8 @@ class SDTClassifierCV(TreeClassifier):
     Attributes
     ----------
     best_params_ : dict
-        The chosen `metric`, `kernel`, `gamma`, `C`, `node_kernels` and `n_landmarks`.
+        The chosen `metric`, `kernel`, `gamma`, `C`, `node_kernels` and `n_landmarks`. Gamma and C
+        refer to the scaled features, so they do not carry over to an `SDTClassifier` on raw ones.
     best_score_ : float
         Their mean validation score; NaN if nothing could be validated.
     cv_results_ : dict of arrays
@@ -143,7 +146,10 @@ class SDTClassifierCV(TreeClassifier):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Search, then fit the winner on all rows. Rows of one of `groups` share a fold."""
+        """Search, then fit the winner on all rows. Rows of one of `groups` share a fold.
+
+        None, NaN, an empty string and -1 mark a row that is in no group.
+        """
         return self._fit(X, y, sample_weight, groups, None)
 
     @with_callbacks
@@ -151,7 +157,7 @@ class SDTClassifierCV(TreeClassifier):
         self, X: Any, y: Any, sample_weight: Any, groups: Any, encode: Callable[[Array], Any] | None
     ) -> Self:
         started, budget = time.monotonic(), self._checked_budget()
-        self._forget()
+        forget(self)
         judge = Judge(scorer_of(self, self.scoring, sample_weight is not None))
         with computing(self, X) as hire, reporting(self, X, y) as progress:
             with hire() as workers:
@@ -253,8 +259,10 @@ class SDTClassifierCV(TreeClassifier):
         if groups is None and (cv is None or isinstance(cv, Integral)):
             return dealt_folds(whole.study, whole.training, int(cv or _USUAL_FOLDS))
         if cv is None or isinstance(cv, Integral):
+            groups = units_of(group_codes(groups, np.ones(data.codes.size)))
             cv = GroupKFold(int(cv or min(_USUAL_FOLDS, np.unique(groups).size)))
-        return given_folds(whole.study, check_cv(cv).split(data.X, data.codes, groups))
+        splits = check_cv(cv).split(data.X, data.classes[data.codes], groups)
+        return given_folds(whole.study, splits)
 
 
 def _sizing(wish: Any, whole: Fold, sample: Sample | None) -> Sizing:

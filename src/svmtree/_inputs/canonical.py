@@ -70,7 +70,7 @@ def _sorted(codes: Array, keys: Array, hashes: Array) -> Array:
 def fingerprints(X: Any, direction: Array) -> tuple[Array, Array]:
     """Each row's projection and 64-bit hash: the same for dense and sparse, float32 and float64."""
     keys, hashes = np.empty(X.shape[0]), np.empty(X.shape[0], np.uint64)
-    row_length = X.nnz / X.shape[0] + 1 if sp.issparse(X) else X.shape[1]
+    row_length = X.nnz / max(1, X.shape[0]) + 1 if sp.issparse(X) else X.shape[1]
     for part in slices(X.shape[0], (1 << 18) / row_length):
         if sp.issparse(X):
             starts = X.indptr[part.start : part.stop + 1].astype(np.int64)

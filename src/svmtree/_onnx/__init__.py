@@ -8,7 +8,6 @@ import json
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from svmtree._estimators.base import TreeEstimator
 from svmtree._estimators.table import TableClassifier
@@ -34,19 +33,17 @@ def serialised(model: Any, dtype: Any) -> bytes:
         raise TypeError(f"Only svmtree's trees can be exported, not a {type(model).__name__}.")
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {dtype!r}.")
-    check_is_fitted(model)
-    names, graph = _input_names(model), Graph()
+    fitted, names, graph = model._fitted, _input_names(model), Graph()
     X = graph.input("X", dtype, len(names)).cast(np.float64)
     X = _filled(model, X) if isinstance(model, TableClassifier) else X
-    scores = decisions.scores(model._model, margins.of_all_functions(model._model, X))
-    classes = (
-        model.classes_
-        if model.classes_.dtype.kind in "biuf"
-        else model.classes_.astype(str).astype(object)
-    )
+    scores = decisions.scores(fitted, margins.of_all_functions(fitted, X))
+    kind = model.classes_.dtype
+    numeric = kind.kind in "biuf"
+    classes = model.classes_.astype(kind.newbyteorder("=") if numeric else str)
+    classes = classes if numeric else classes.astype(object)
     label = graph.op("Gather", classes, scores.op("ArgMax", axis=1, keepdims=0))
     graph.output("label", label, classes.dtype, [])
-    probabilities = decisions.probabilities(model._model, scores).cast(np.float32)
+    probabilities = decisions.probabilities(fitted, scores).cast(np.float32)
     graph.output("probabilities", probabilities, np.float32, [classes.size])
     return graph.serialised(
         {"features": json.dumps(names), "classes": json.dumps(classes.tolist())}

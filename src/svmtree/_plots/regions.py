@@ -24,8 +24,8 @@ def decision_regions(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> An
         raise ValueError(
             f"Decision regions need a model on two features, not {len(subject.feature_names)}."
         )
-    points = dense(subject.matrix(X)).astype(float)
-    classes = subject.answers(points, _winners) if y is None else subject.codes(y, points)
+    X, classes = subject.labelled(X, y)
+    points = dense(X).astype(float)
     named = subject.tree.n_classes <= _MOST_NAMED
     names = [shortened(label, 28) for label in subject.labels] if named else []
     ax = axes(ax, 6 + 0.07 * max(map(width, names), default=0), 5.4)

@@ -17,9 +17,9 @@ def _tally(subject: Subject, X: Any, y: Any) -> Tally:
     def best(scores: Array) -> Array:
         return np.column_stack([scores.argmax(1), subject.model.probabilities(scores).max(1)])
 
-    X, tally = subject.matrix(X), Tally()
+    (X, truth), tally = subject.labelled(X, y), Tally()
     predicted, confidence = subject.answers(X, best).T
-    tally.add(subject.codes(y, X), predicted.astype(int), confidence)
+    tally.add(truth, predicted.astype(int), confidence)
     return tally
 
 

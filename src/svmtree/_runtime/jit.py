@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
 from svmtree._runtime import simd
@@ -38,11 +38,26 @@ def _source_files(function: Any) -> set[str]:
     return {function.__code__.co_filename}.union(*inner)
 
 
+class _SignedFiles(IndexDataCacheFile):
+    """Numba writes the index before the code, so after a crash it may point to older code."""
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, (key, data))
+
+    def load(self, key: Any) -> Any:
+        signed, data = super().load(key) or (None, None)
+        return data if signed == key else None
+
+
 class _ForgivingCache(FunctionCache):
     """A cache that costs a recompile, never an error, when it is damaged or the disk is full.
 
     Unlike Numba's own, it notices an edit to a helper in another file.
     """
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._cache_file.__class__ = _SignedFiles
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         files = {__file__, simd.__file__, *_source_files(self._py_func)}

@@ -31,8 +31,9 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 class Cluster(Protocol):
-    """Other machines. What `start` and `computed` return may stand in for a later argument."""
+    """Other machines. What `start` returns may stand in for a later argument."""
 
+    client: Any
     slots: int  # How many tasks run at once.
 
     def start(self, function: Callable[..., Any], *columns: Iterable[Any]) -> list[Any]: ...
@@ -40,8 +41,6 @@ class Cluster(Protocol):
     def results(self, started: list[Any], watch: Callable[[int], None]) -> list[Any]:
         """`watch` is told again and again how many are done, and may raise."""
         ...
-
-    def computed(self, delayed: list[Any]) -> list[Any]: ...
 
 
 class OutOfTime(Exception):

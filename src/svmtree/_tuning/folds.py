@@ -17,7 +17,7 @@ from svmtree._training.space import framed
 
 
 class Study(NamedTuple):
-    """What all folds share. `encode` gives all rows, in an encoding learned from the given ones."""
+    """What all folds share. `encode` gives all rows, in an encoding learned under given weights."""
 
     data: Labelled
     sparse: bool
@@ -71,7 +71,7 @@ def fold_of(study: Study, training_weights: Array, validation: Validation) -> Fo
     present = np.bincount(data.codes, training_weights, data.classes.size) > 0
     if present.sum() < 2 or not present[data.codes[validation.rows]].any():
         return None
-    X = data.X if study.encode is None else study.encode(training_weights.nonzero()[0])
+    X = data.X if study.encode is None else study.encode(training_weights)
     codes = np.maximum(present.cumsum() - 1, 0)[data.codes]
     return Fold(
         study, X, canonical(X, codes, training_weights, study.seed, None), present, validation

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from svmtree._dask.lazy import all_gathered
 from svmtree._estimators.base import TreeEstimator
 from svmtree._prediction.functions import Expansion, Functions
 from svmtree._runtime.arrays import Array
@@ -28,10 +29,18 @@ class Subject:
     def matrix(self, X: Any) -> Any:
         return self.estimator._features(X)
 
+    def labelled(self, X: Any, y: Any) -> tuple[Any, Array]:
+        """The matrix and each row's class; without `y`, the predicted one."""
+        X, y = all_gathered(X, y)
+        X = self.matrix(X)
+        return X, self.answers(X, lambda scores: scores.argmax(1)) if y is None else self._codes(
+            y, X
+        )
+
     def answers(self, X: Any, answer: Callable[[Array], Array]) -> Array:
         return self.model.answers(X, answer, self.estimator._threads)
 
-    def codes(self, y: Any, X: Any) -> Array:
+    def _codes(self, y: Any, X: Any) -> Array:
         """Each label's class; `n_classes` for those that the model lacks."""
         known = {key: code for code, label in enumerate(self.labels) for key in (str(label), label)}
         labels = np.asarray(y, object).ravel().tolist()

@@ -94,22 +94,18 @@ def settings(chosen: dict[str, Any]) -> str:
 
 def chosen(estimator: Any) -> str:
     results, best = estimator.cv_results_, estimator.best_index_
-    if best < 0:
-        return aligned(
-            [
-                ["Chosen", settings(estimator.best_params_)],
-                ["Cross-validated accuracy", "unknown: no fold was finished"],
-            ]
+    score = "unknown: no fold was finished"
+    if best >= 0:
+        folds = [column[best] for name, column in results.items() if name.startswith("split")]
+        folds = [each for each in folds if not math.isnan(each)] or [math.nan]
+        figure = "{:.4g}".format if estimator.scoring else "{:.2%}".format
+        spread = f"{counted(len(folds), 'fold')}, from {figure(min(folds))} to {figure(max(folds))}"
+        score = f"{figure(estimator.best_score_)} ({spread})"
+        score += ", before the run-off, as time ran out" * bool(
+            results["stage"][best] == "screening"
         )
-    scores = [column[best] for name, column in results.items() if name.startswith("split")]
-    scores = [score for score in scores if not math.isnan(score)]
-    spread = f"{counted(len(scores), 'fold')}, from {min(scores):.1%} to {max(scores):.1%}"
-    accuracy = f"{estimator.best_score_:.2%} ({spread})"
-    if results["stage"][best] == "screening":
-        accuracy += ", before the run-off, as time ran out"
-    return aligned(
-        [["Chosen", settings(estimator.best_params_)], ["Cross-validated accuracy", accuracy]]
-    )
+    name = f"Cross-validated {estimator.scoring or 'accuracy'}"
+    return aligned([["Chosen", settings(estimator.best_params_)], [name, score]])
 
 
 def percent(share: float | None) -> str:

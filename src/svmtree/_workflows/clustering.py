@@ -7,15 +7,22 @@ import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
 from svmtree._columns.labels import absent_labels, named_target
-from svmtree._columns.numbers import factorized, is_marker
+from svmtree._columns.numbers import factorized
 from svmtree._columns.scaling import scaling_of
 from svmtree._columns.table import Table, as_text
 from svmtree._datafiles.options import ReadOptions
 from svmtree._estimators.clusterer import MaxMarginClustering
 from svmtree._estimators.table import TableClassifier
+from svmtree._inputs.checks import checked_weights
 from svmtree._runtime.arrays import Array
 from svmtree._workflows.predicting import Columns, kept_columns
-from svmtree._workflows.training import ColumnOptions, placed, read_with_roles, row_weights
+from svmtree._workflows.training import (
+    ColumnOptions,
+    placed,
+    read_with_roles,
+    row_groups,
+    row_weights,
+)
 
 
 class Clusters(NamedTuple):
@@ -49,12 +56,8 @@ def clusters(
     target = table.find(columns.target) if columns.target else named_target(table, taken)
     layout, weights = model._layout_of(table, target), row_weights(table, columns, reading)
     parsed = layout.parsed(layout.aligned(table))
-    rows = np.arange(len(table)) if weights is None else weights.nonzero()[0]
-    scaling = scaling_of(layout, parsed, rows, keep_units=False)
-    groups = None
-    if columns.groups:
-        cells = as_text(table.column(table.find(columns.groups))).tolist()
-        groups = ["" if is_marker(cell) else cell for cell in cells]
+    scaling = scaling_of(layout, parsed, checked_weights(weights, len(table)), keep_units=False)
+    groups = row_groups(table, columns)
     with placed(table, None):
         clusterer.fit(scaling.applied(layout, parsed), sample_weight=weights, groups=groups)
     return Clusters(model._assembled(clusterer, layout, scaling), table, clusterer.labels_)

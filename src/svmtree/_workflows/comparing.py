@@ -16,6 +16,7 @@ from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 from svmtree import baselines
 from svmtree._columns.scaling import scaling_of
 from svmtree._estimators.classifier import SDTClassifier
+from svmtree._inputs.groups import units_of
 from svmtree._runtime.arrays import Array
 from svmtree._workflows.training import Prepared, placed
 
@@ -60,7 +61,7 @@ class Comparison:
         return [{"method": name} | _summary(each) for name, each in runs.items()]
 
     def _split(self, rows: Array, count: int) -> list[tuple[Array, Array]]:
-        groups = None if self._data.groups is None else self._data.groups[rows]
+        groups = None if self._data.groups is None else units_of(self._data.groups)[rows]
         possible = (
             np.bincount(self._codes[rows]).max() if groups is None else np.unique(groups).size
         )
@@ -75,7 +76,8 @@ class Comparison:
 
     def _parts(self, training: Array, test: Array) -> list[_Part]:
         layout = self._data.layout
-        X = scaling_of(layout, self._parsed, training).applied(layout, self._parsed)
+        weights = self._weights * (np.bincount(training, minlength=self._weights.size) > 0)
+        X = scaling_of(layout, self._parsed, weights).applied(layout, self._parsed)
         if not layout.having("text"):
             X = (
                 (MaxAbsScaler() if sp.issparse(X) else StandardScaler())

@@ -6,8 +6,8 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from svmtree._columns.column import SUGGESTIONS
 from svmtree._columns.table import Block, DataError, Table, as_text, joined
+from svmtree._datafiles.spreadsheets import SUGGESTIONS
 from svmtree._runtime.arrays import Array
 from svmtree._text import counted, printable
 from svmtree._views.doubts import Picker
@@ -26,7 +26,7 @@ class Suggestions(NamedTuple):
 
     def columns(self) -> Columns:
         """The label comes last, and is empty."""
-        names = [name for name in self.table.names if name not in (self.target, SUGGESTIONS)]
+        names = [name for name in self.table.names if name != self.target]
         kept = [(name, as_text(self.table.column(name)).tolist()) for name in names]
         return [*kept, (SUGGESTIONS, self.candidates), (self.target, [""] * len(self.table))]
 

@@ -52,12 +52,10 @@ def prepared(paths: Sequence[str], reading: ReadOptions, columns: ColumnOptions)
     table, model, taken = read_with_roles(paths, reading, columns)
     target = table.find(columns.target) if columns.target else usual_target(table, taken)
     rows, labels = training_labels(
-        table, target, lambda text: reading.note(f"{table.source}: {text}")
+        table, target, lambda text: reading.note(f"{', '.join(table.sources)}: {text}")
     )
     table = table.rows(rows) if rows.size < len(table) else table
-    groups = None
-    if columns.groups:
-        groups = numbers.factorized(as_text(table.column(table.find(columns.groups))))[1]
+    groups = row_groups(table, columns)
     weights = row_weights(table, columns, reading)
     return Prepared(model, table, model._layout_of(table, target), labels, weights, groups)
 
@@ -77,10 +75,20 @@ def read_with_roles(
     return table, model, set(itertools.chain(*roles.values()))
 
 
+def row_groups(table: Table, columns: ColumnOptions) -> Array | None:
+    """Numbers for the groups, and -1 where the cell is missing."""
+    if not columns.groups:
+        return None
+    distinct, places = numbers.factorized(as_text(table.column(table.find(columns.groups))))
+    return np.where(np.array(list(map(numbers.is_marker, distinct)))[places], -1, places)
+
+
 def row_weights(table: Table, columns: ColumnOptions, reading: ReadOptions) -> Array | None:
     weights = _weights(table, table.find(columns.weight)) if columns.weight else table.weights
     if weights is not None and (absent := np.count_nonzero(weights == 0)):
-        reading.note(f"{table.source}: left out {counted(int(absent), 'row')} of weight 0.")
+        reading.note(
+            f"{', '.join(table.sources)}: left out {counted(int(absent), 'row')} of weight 0."
+        )
     return weights
 
 

@@ -1,10 +1,15 @@
-"""Write CSV in which users' text stays text."""
+"""Write CSV in which users' text stays text, and take back what `svmtree suggest` wrote."""
 
 import csv
 import re
+from dataclasses import replace
 from typing import IO
 
+from svmtree._columns.frames import text_cells
+from svmtree._columns.table import Table, as_text
 from svmtree._text import printable
+
+SUGGESTIONS = "suggested_labels"
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d].", re.DOTALL)
 _NUMBER = re.compile(r"[-+][\d.,]+([eE][-+]?\d+)?")
@@ -15,6 +20,20 @@ def defused(cell: str) -> str:
     """A leading apostrophe stops a spreadsheet from running the cell; numbers need none."""
     cell = _CONTROL.sub(lambda found: printable(found[0]), cell)
     return "'" + cell if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def handed_back(table: Table) -> Table:
+    """Without the suggestions and the apostrophes."""
+
+    def typed(cell: str) -> str:
+        return cell[1:] if cell[:1] == "'" and defused(cell[1:]) == cell else cell
+
+    columns = {
+        typed(name): text_cells(map(typed, as_text(cells).tolist()))
+        for name, cells in table.columns.items()
+        if name != SUGGESTIONS
+    }
+    return replace(table, columns=columns, keyed=True)
 
 
 class CsvOutput:
