@@ -11,14 +11,13 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, eigsh
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.neighbors import NearestNeighbors
+from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import normalize
 
 from svmtree._inputs.groups import together, units_of
 from svmtree._runtime.arrays import Array
 
 _NEIGHBOURS = 8
-_GAP = 3.0  # A link counts for little once it is this many times as long as its rows' others.
 # Both are relative to the links that a row has to its neighbours. The background ties it faintly to
 # all other rows, so that a few stray ones do not pass for a cluster.
 _BACKGROUND, _GROUP_LINKS = 0.1, 8.0
@@ -48,21 +47,12 @@ def start_of(X: Any, weights: Array, groups: Array, n_clusters: int, seed: int) 
 def _graph(X: Any, groups: Array) -> tuple[Any, Any]:
     """The links between neighbours, and a factor of those within groups."""
     n = groups.size
-    near = _neighbours(X, min(_NEIGHBOURS, max(1, n // 4)))
+    near = sp.csr_array(kneighbors_graph(X, min(_NEIGHBOURS, max(1, n // 4))))
     links = near + near.T
     rows = (groups >= 0).nonzero()[0]
     members = sp.csr_array((np.ones(rows.size), (rows, groups[rows])), (n, groups.max() + 2))
     strength = _GROUP_LINKS * links.sum() / n / np.maximum(members.sum(0), 1)
     return links, members * np.sqrt(strength)
-
-
-def _neighbours(X: Any, count: int) -> Any:
-    """A link fades with its length against the reach of both its rows, so none bridges a gap."""
-    lengths, others = NearestNeighbors(n_neighbors=count).fit(X).kneighbors()
-    reach = np.maximum(lengths[:, -1], 1e-30).astype(float)
-    strengths = np.exp(-(lengths / reach[:, None]) * (lengths / reach[others]) / _GAP**2)
-    starts = np.arange(reach.size + 1) * count
-    return sp.csr_array((strengths.ravel(), others.ravel(), starts), (reach.size, reach.size))
 
 
 def _spectrum(graph: tuple[Any, Any], count: int, seed: int) -> Array:
