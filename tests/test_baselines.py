@@ -55,6 +55,7 @@ def joint_losses(scores, y):
 
 
 @pytest.mark.parametrize("data", [lambda: blobs(5, 40, spread=2.0), documents])
+@pytest.mark.filterwarnings("ignore:Liblinear failed")  # Older releases say so wrongly.
 def test_linear_crammer_singer_reaches_linearsvcs_objective(data):
     X, y = data()
     X = as_dense(X)

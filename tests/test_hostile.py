@@ -1,4 +1,4 @@
-"""Inputs on which fuzzing once found a fault. Those for the loader start with "model"."""
+"""Inputs from fuzzing, each of which reaches another refusal. Those for the loader are "model-…"."""
 
 from pathlib import Path
 
