@@ -100,10 +100,10 @@ def test_verbose_draws_a_bar_and_quiet_draws_nothing(capsys):
 
 
 def test_callbacks_hear_of_every_phase():
-    pytest.importorskip("sklearn.callback")
+    callback = pytest.importorskip("sklearn.callback")
     events = []
 
-    class Listener:
+    class Listener(callback.FitCallback):
         def setup(self, estimator, context):
             events.append("setup")
 
