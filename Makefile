@@ -2,7 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
-QUICK_WITHOUT_JIT := a_class_weight_is or a_loaded_model or values_match or margins_in_any_order
+QUICK_WITHOUT_JIT := (a_class_weight_is or a_loaded_model or values_match or margins_in_any_order)
+QUICK_WITHOUT_JIT += and not cccp and not node-kernels
 
 .PHONY: demo test lint bounds coverage bench
 
@@ -17,7 +18,7 @@ bounds: $(VENV)/.test
 
 coverage: $(VENV)/.test
 	$(PYTEST) --cov --cov-report= --cov-fail-under=0
-	NUMBA_DISABLE_JIT=1 $(PYTEST) --cov --cov-append -k "$(QUICK_WITHOUT_JIT)"
+	NUMBA_DISABLE_JIT=1 $(PYTEST) --cov --cov-append -W ignore::RuntimeWarning -k "$(QUICK_WITHOUT_JIT)"
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

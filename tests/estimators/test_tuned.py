@@ -1,4 +1,5 @@
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,9 @@ from samples import blobs, documents
 from svmtree import SDTClassifier, SDTClassifierCV
 from svmtree._runtime import workers
 from svmtree._tuning import budget, screening
+from svmtree._tuning.candidates import Candidate
+from svmtree._tuning.judging import Verdict
+from svmtree._tuning.rounds import Round
 
 QUICK = {"kernels": "rbf", "metrics": "standard"}
 
@@ -210,3 +214,22 @@ def test_rows_without_a_group_are_not_one_group():
     with pytest.warns(UserWarning, match="takes no sample_weight"):
         model.fit(X, y, np.ones(36), groups)
     assert set(sizes) == {7, 8}
+
+
+def test_a_rounds_winner_always_goes_on():
+    """Else the next round would pass for one that was cut short, and be ignored."""
+    noise = np.random.default_rng(0).normal(size=(4, 400))
+    noise -= noise.mean(1, keepdims=True)
+    merits = {
+        ("standard", "rbf"): -1,
+        ("uniform", "rbf"): 0,
+        ("within", "rbf"): 0.02,
+        ("whiten", "rbf"): 0.03,
+    }
+    verdicts = {
+        Candidate(*family, 1.0, 1.0): [Verdict(0.0, merit + own, np.ones(400))]
+        for (family, merit), own in zip(merits.items(), noise, strict=True)
+    }
+    current = Round("screening", [SimpleNamespace(study=SimpleNamespace(sparse=False))], verdicts)
+    assert current.winner().metric == "uniform"
+    assert current.survivors()[0] == current.winner()

@@ -7,25 +7,29 @@ from svmtree import SDTClassifier, active
 from svmtree._views.doubts import _parting_nodes
 
 X, Y = patchwork(4000, 6)
-MODEL = SDTClassifier(C=10).fit(X[:200], Y[:200])
 
 
-def test_picks_are_doubtful_distinct_and_spread_over_the_nodes():
-    picks = active.suggest(MODEL, X, 40)
+@pytest.fixture(scope="module")
+def model():
+    return SDTClassifier(C=10).fit(X[:200], Y[:200])
+
+
+def test_picks_are_doubtful_distinct_and_spread_over_the_nodes(model):
+    picks = active.suggest(model, X, 40)
     assert np.unique(picks).size == 40
-    assert MODEL.predict_proba(X[picks]).max(1).mean() < 0.55 < MODEL.predict_proba(X).max(1).mean()
-    paths = MODEL._model.tree.paths.toarray()
-    pairs = MODEL.predict_top_k(X[picks], 2)
+    assert model.predict_proba(X[picks]).max(1).mean() < 0.55 < model.predict_proba(X).max(1).mean()
+    paths = model._model.tree.paths.toarray()
+    pairs = model.predict_top_k(X[picks], 2)
     deepest_shared = [(paths[a] & paths[b]).nonzero()[0].max() for a, b in pairs]
-    assert _parting_nodes(MODEL._model.tree, pairs).tolist() == deepest_shared
+    assert _parting_nodes(model._model.tree, pairs).tolist() == deepest_shared
     assert len(set(deepest_shared)) >= 4
 
 
 @pytest.mark.parametrize("noise", [0, 1e-3])
-def test_a_flood_of_copies_gets_one_pick(noise):
-    hardest = X[active.suggest(MODEL, X, 1)]
+def test_a_flood_of_copies_gets_one_pick(model, noise):
+    hardest = X[active.suggest(model, X, 1)]
     copies = hardest + noise * np.random.default_rng(0).normal(size=(5000, 3))
-    picks = active.suggest(MODEL, np.vstack([copies, X]), 30)
+    picks = active.suggest(model, np.vstack([copies, X]), 30)
     assert picks.size == 30
     assert np.count_nonzero(picks < 5000) <= 1
 

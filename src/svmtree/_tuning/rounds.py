@@ -23,10 +23,12 @@ class Round:
         return max(sorted(plain, key=lambda each: (each.C, each.gamma)), key=self._merit)
 
     def survivors(self) -> list[Candidate]:
-        """The leading families' best, and the plainest of all for the others to beat."""
+        """The winner, the leading families' best, and the plainest for the others to beat."""
         leaders = self._leaders()
-        kept = list(dict.fromkeys([min(leaders, key=self._richness), *leaders]))[:_SURVIVORS]
-        return [each for each in kept if not self._lead(leaders[0], each) > _HOPELESS]
+        needed = list(dict.fromkeys([winner := self.winner(), leaders[0]]))
+        plainest = min(leaders, key=self._richness)
+        kept = list(dict.fromkeys([*needed, plainest, *leaders]))[:_SURVIVORS]
+        return [c for c in kept if c == winner or not self._lead(leaders[0], c) > _HOPELESS]
 
     def winner(self) -> Candidate:
         """A richer candidate has to win by more than the noise."""
