@@ -20,7 +20,6 @@ PAGE = "scaling.md"
 LANDMARKS, TEST_ROWS = 1000, 20_000
 MODELS = {
     "landmarks": lambda: SDTClassifier(n_landmarks=LANDMARKS),
-    "landmarks, C=10": lambda: SDTClassifier(n_landmarks=LANDMARKS, C=10),
     "exact": SDTClassifier,
     "Nystroem + LinearSVC": lambda: make_pipeline(
         Nystroem(n_components=LANDMARKS, random_state=0), LinearSVC(dual=True)
@@ -28,7 +27,7 @@ MODELS = {
 }
 RUNS = {
     100_000: ["landmarks", "exact", "Nystroem + LinearSVC"],
-    1_000_000: ["landmarks", "landmarks, C=10"],
+    1_000_000: ["landmarks"],
 }
 WORKER_BYTES, PARTS, PART_ROWS, PART_WIDTH = 1_200_000_000, 40, 50_000, 100
 

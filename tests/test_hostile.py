@@ -1,4 +1,4 @@
-"""Inputs from fuzzing, each of which reaches another refusal. Those for the loader are "model-…"."""
+"""Inputs from fuzzing, each of which reaches another refusal of a reader or the loader."""
 
 from pathlib import Path
 

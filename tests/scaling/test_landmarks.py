@@ -167,3 +167,14 @@ def test_a_thousand_landmarks_come_close_to_the_exact_model(public, name, monkey
     models = (SDTClassifier(C=10, n_landmarks=n).fit(data.X, data.y) for n in (1000, None))
     near, exact = (model.score(data.X_test, data.y_test) for model in models)
     assert near > exact - 0.01
+
+
+@pytest.mark.parametrize("n_rows", [1000, 5000], ids=["held", "in passes"])
+def test_scorers_take_over_where_all_classes_are_confused_alike(n_rows):
+    X, y = blobs(50, 200, 12, spread=2.5)
+    order = np.random.default_rng(0).permutation(y.size)
+    train, test = order[:n_rows], order[5000:]
+    model = SDTClassifier(n_landmarks=40).fit(X[train], y[train])
+    path = SDTClassifier(n_landmarks=40, decision="path").fit(X[train], y[train])
+    assert model._model.runoff.rivals.pairs is None
+    assert model.score(X[test], y[test]) > path.score(X[test], y[test]) + 0.02

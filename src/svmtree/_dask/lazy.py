@@ -27,26 +27,18 @@ def in_step(X: Any, *others: Any, scheduler: Any = None) -> tuple[Any, ...]:
     """
     if not is_lazy(X) or not any(map(is_lazy, others)):
         return X, *others
-    dask = imported("dask", "dask")
-    # Apart, even columns of one frame may be shuffled apart.
-    series = {
-        f"svmtree {k}": k for k, each in enumerate(others) if _is_frame(X) and _is_frame(each)
-    }
-    joint = (
-        X.assign(
-            **{
-                name: others[k] if others[k].ndim == 1 else others[k].squeeze(axis=1)
-                for name, k in series.items()
-            }
-        )
-        if series
-        else X
+    joint, rest = X, list(others)
+    # Even columns of one frame may be shuffled apart, unless they are asked for as one frame.
+    columns = [k for k, each in enumerate(others) if _is_frame(X) and _is_frame(each)]
+    for k in columns:
+        series = others[k] if others[k].ndim == 1 else others[k].squeeze(axis=1)
+        joint, rest[k] = joint.assign(**{f"svmtree {k}": series}), None
+    joint, *rest = imported("dask", "dask").persist(
+        joint, *rest, scheduler=scheduler, traverse=False
     )
-    rest = [None if k in series.values() else each for k, each in enumerate(others)]
-    joint, *found = dask.persist(joint, *rest, scheduler=scheduler, traverse=False)
-    for name, k in series.items():
-        found[k] = joint[name]
-    return joint[list(X.columns)] if series else joint, *found
+    for k in columns:
+        rest[k] = joint[f"svmtree {k}"]
+    return joint[list(X.columns)] if columns else joint, *rest
 
 
 def _is_frame(X: Any) -> bool:

@@ -19,6 +19,7 @@ from svmtree._training.recipe import Recipe, crew_of
 from svmtree._training.space import Space
 from svmtree._training.trainer import Crew, Trained
 
+_LEAST_COVERAGE = 0.7
 TOO_LARGE_TO_GATHER = (
     "An exact kernel fit needs all rows in one place. Pass n_landmarks, such as 1000, to fit "
     "partition by partition, or gather the rows with X.compute()."
@@ -27,9 +28,10 @@ TOO_LARGE_TO_GATHER = (
 
 def landmark_crew(space: Space, chosen: Canonical, count: int | None) -> Crew:
     """For rows that the space holds in full. Without a count, the fit is exact."""
-    exact = count is None or space.learner.linear
-    train = None if exact else Landmarks(space, chosen.class_starts, count or 0).train
-    return crew_of(space, chosen, train)
+    if count is None or space.learner.linear:
+        return crew_of(space, chosen)
+    crew = crew_of(space, chosen, Landmarks(space, chosen.class_starts, count).train)
+    return crew._replace(least_coverage=_LEAST_COVERAGE)
 
 
 def streamed(
@@ -64,4 +66,5 @@ def _polishing_crew(sample: Sample, landmarks: Landmarks, C: float) -> Crew:
         probe = prepare(X.gathered(spare, workers), own, sample.spare_weights * stand_for)
     starter = Starter(landmarks, probe, sample.inflation[owners(landmarks.class_starts)])
     polisher = Polisher(starter, blocks)
-    return Crew(polisher.train, polisher.for_rivals.train, sample.class_sizes)
+    pairs, scorers = polisher.for_rivals(scorers=False), polisher.for_rivals(scorers=True)
+    return Crew(polisher.train, pairs.train, scorers.train, sample.class_sizes, _LEAST_COVERAGE)

@@ -36,6 +36,10 @@ class Question(NamedTuple):
     coefs: Array
     bias: float
 
+    def side(self, sign: int) -> "Question":
+        own = self.signs == sign
+        return self._replace(classes=self.classes[own], signs=self.signs[own])
+
 
 def block_of(X: Any, codes: Array, costs: Array, frame: Frame, n_classes: int) -> Block:
     rows = costs.nonzero()[0]

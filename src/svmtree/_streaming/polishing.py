@@ -11,13 +11,12 @@ import numpy as np
 from svmtree._learners.base import Problems, Report, Separators, Stage, ignore, reunited
 from svmtree._runtime.arrays import Array, slices
 from svmtree._streaming import passes
-from svmtree._streaming.passes import Block
+from svmtree._streaming.passes import Block, Question
 from svmtree._streaming.starts import Job, Starter
 from svmtree._training.space import Space
 
 _WAVE_BYTES = 1 << 29
-_MOST_RIVAL_CLASSES = 24  # That one scorer is trained against.
-_RIVAL_SHARE, _LEAST_RIVAL_LANDMARKS = 4, 250
+_PAIR_SHARE, _SCORER_SHARE, _LEAST_RIVAL_LANDMARKS = 4, 2, 250
 
 
 @dataclass(frozen=True)
@@ -25,14 +24,12 @@ class Polisher:
     starter: Starter
     blocks: list[Any]  # Of the rows outside the sample, wherever they lie.
 
-    @property
-    def for_rivals(self) -> "Polisher":
-        """Rivals are ten times as many as nodes, and each has an easier task."""
-        count = self.starter.landmarks.count
-        fewer = max(count // _RIVAL_SHARE, min(count, _LEAST_RIVAL_LANDMARKS))
+    def for_rivals(self, scorers: bool) -> "Polisher":
+        """Rivals see several times as many rows as nodes do, and each has an easier task."""
+        count, share = self.starter.landmarks.count, _SCORER_SHARE if scorers else _PAIR_SHARE
+        fewer = max(count // share, min(count, _LEAST_RIVAL_LANDMARKS))
         landmarks = replace(self.starter.landmarks, count=fewer)
-        starter = replace(self.starter, landmarks=landmarks, most_classes=_MOST_RIVAL_CLASSES)
-        return replace(self, starter=starter)
+        return replace(self, starter=replace(self.starter, landmarks=landmarks, scorers=scorers))
 
     def train(
         self, problems: Problems, stages: Sequence[Stage], report: Report
@@ -54,7 +51,7 @@ class Polisher:
         space, starts = self.starter.landmarks.space, self.starter.landmarks.class_starts
         workers, by_stage = space.learner.workers, []
         jobs = workers.map(lambda problem: self.starter.job(problem, stages[0].costs), problems)
-        wave = _Wave(jobs, space, self.blocks)
+        wave = _Wave(jobs, self.starter, self.blocks)
         for costs, tol in stages:
             wave.descend(Block(space.X, starts, costs / self.starter.inflation), tol)
             by_stage.append(workers.map(functools.partial(_separators, space), jobs))
@@ -62,7 +59,8 @@ class Polisher:
 
 
 class _Wave:
-    def __init__(self, jobs: list[Job], space: Space, blocks: list[Any]) -> None:
+    def __init__(self, jobs: list[Job], starter: Starter, blocks: list[Any]) -> None:
+        space, self._starter = starter.landmarks.space, starter
         self._jobs, self._blocks, self._workers = jobs, blocks, space.learner.workers
         self._ask = functools.partial(passes.totals, space.X, space.kernels, self._workers)
         # A new stage changes only the sample's costs, so the blocks' last answers still hold.
@@ -87,12 +85,21 @@ class _Wave:
         asked = self._workers.map(lambda k: self._jobs[k].question(points[k]), points)
         questions = dict(zip(points, asked, strict=True))
         if new := [k for k in points if k not in self._last or self._last[k][0] is not points[k]]:
-            ask = functools.partial(self._ask, [questions[k] for k in new])
-            by_job = zip(*self._workers.spread(ask, self._blocks), strict=True)
-            for k, parts in zip(new, by_job, strict=True):
-                self._last[k] = points[k], np.sum(parts, 0)
+            for k, total in zip(
+                new, self._beyond_the_sample([questions[k] for k in new]), strict=True
+            ):
+                self._last[k] = points[k], total
         here = zip(points, self._ask(asked, sample), strict=True)
         return [total + self._last[k][1] for k, total in here]
+
+    def _beyond_the_sample(self, questions: list[Question]) -> list[Array]:
+        """A scorer's many rivals are represented by the probe; all of them would take N passes."""
+        found = []
+        if self._starter.scorers:
+            found.append(self._ask([each.side(-1) for each in questions], self._starter.probe))
+            questions = [each.side(1) for each in questions]
+        found += self._workers.spread(functools.partial(self._ask, questions), self._blocks)
+        return [np.sum(parts, 0) for parts in zip(*found, strict=True)]
 
 
 def _separators(space: Space, job: Job) -> Separators:

@@ -46,7 +46,7 @@ class Starter:
     landmarks: Landmarks
     probe: Block  # Its costs are those of all rows outside the sample.
     inflation: Array  # Of each row of the sample.
-    most_classes: int | None = None  # On a problem's negative side.
+    scorers: bool = False  # Whether each problem is one class against all the others.
 
     @property
     def width(self) -> int:
@@ -86,18 +86,17 @@ class Starter:
         return Problems.on_same_rows(problem.rows[::step], problem.signs[None, ::step])
 
     def _sides(self, problem: Problems) -> tuple[Array, Array]:
-        found = self.landmarks.class_starts.searchsorted(problem.rows, "right") - 1
-        classes, firsts, counts = np.unique(found, return_index=True, return_counts=True)
-        signs = problem.signs[firsts]
-        most = self.most_classes and self.most_classes + np.count_nonzero(signs > 0)
-        kept = np.sort(np.lexsort((-counts, -signs))[:most])
-        return classes[kept], signs[kept]
+        starts = self.landmarks.class_starts
+        signs = np.full(starts.size - 1, -1.0 * self.scorers)
+        signs[starts.searchsorted(problem.rows, "right") - 1] = problem.signs
+        return signs.nonzero()[0], signs[signs != 0]
 
     def _probe_rows(self, classes: Array, signs: Array) -> tuple[Array, Array]:
-        """Enough of them, with signed costs that make up for the others."""
-        starts = self.probe.class_starts
+        """Enough of them, half from each side, with signed costs that make up for the others."""
+        starts, side = self.probe.class_starts, (signs > 0).astype(int)
         sizes = starts[classes + 1] - starts[classes]
-        taken = np.minimum(sizes, -(-sizes * self._enough_rows // max(1, sizes.sum())))
+        shares = sizes / np.maximum(1, np.bincount(side, sizes))[side]
+        taken = np.minimum(sizes, np.ceil(shares * self._enough_rows / 2).astype(int))
         rows, factors = ranges(starts[classes], taken), signs * sizes / np.maximum(taken, 1)
         return rows, self.probe.costs[rows] * factors.repeat(taken)
 

@@ -57,4 +57,4 @@ class Recipe(NamedTuple):
 def crew_of(space: Space, chosen: Canonical, train: Train | None = None) -> Crew:
     """For rows that the space holds in full. By default its own learner trains everything."""
     train = spread(train or space.learner.train, space.learner.workers)
-    return Crew(train, train, np.diff(chosen.class_starts))
+    return Crew(train, train, train, np.diff(chosen.class_starts))

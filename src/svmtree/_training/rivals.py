@@ -16,10 +16,11 @@ def suits_scorers(rows_per_class: float, dimensions: int) -> bool:
     return rows_per_class <= dimensions
 
 
-def pairs(lists: Array, rows: Array, classes: Array) -> tuple[Rivals, Problems]:
-    """The pairs most often listed together, each to be trained on its own classes among `rows`.
+def pairs(lists: Array, rows: Array, classes: Array) -> tuple[Rivals, Problems, float]:
+    """The pairs most often listed together, their problems, and their share of all meetings.
 
-    `classes` has the class of every training row; `rows` is sorted and holds every class.
+    Each is to be trained on its own classes among `rows`, which is sorted and holds every class.
+    `classes` has the class of every training row.
     """
     n_classes = int(classes[-1]) + 1
     i, j = np.triu_indices(lists.shape[1], 1)
@@ -28,10 +29,11 @@ def pairs(lists: Array, rows: Array, classes: Array) -> tuple[Rivals, Problems]:
     keys, places = np.unique(keys[both], return_inverse=True)
     # Meeting near the top of a list counts for more.
     votes = np.bincount(places, np.broadcast_to(1 / (i + j), both.shape)[both])
-    keys = np.sort(keys[(-votes).argsort(kind="stable")[: _PAIRS_PER_CLASS * n_classes]])
+    kept = (-votes).argsort(kind="stable")[: _PAIRS_PER_CLASS * n_classes]
+    keys, coverage = np.sort(keys[kept]), votes[kept].sum() / votes.sum() if votes.size else 1.0
     members = np.column_stack(np.divmod(keys, n_classes))
     starts = starts_of(np.bincount(classes[rows]))
-    return Rivals(n_classes, keys), pair_problems(members, rows, starts)
+    return Rivals(n_classes, keys), pair_problems(members, rows, starts), float(coverage)
 
 
 def pair_problems(pairs: Array, rows: Array, class_starts: Array) -> Problems:

@@ -43,8 +43,12 @@ class Crew(NamedTuple):
     """What trains the functions, and on how many rows: the space may hold only a sample."""
 
     train_nodes: Train
-    train_rivals: Train
+    train_pairs: Train
+    train_scorers: Train
     class_sizes: Array
+    # Where any class may be confused with any other, pairs settle few of a list's duels and scorers
+    # do better. Only on landmarks are those worth their many rows.
+    least_coverage: float = 0.0
 
 
 class _Solved(NamedTuple):
@@ -81,7 +85,8 @@ class Trainer:
             rivals, problems = self._rivals(nodes, slopes, contest)
         if decision == "path" or not len(problems):
             return self._frozen([nodes], slopes, None, self._blend(contest, None)[0])
-        duels = self._solved(self.crew.train_rivals, problems, "run-off", 0.4)
+        train = self.crew.train_scorers if rivals.pairs is None else self.crew.train_pairs
+        duels = self._solved(train, problems, "run-off", 0.4)
         evidence = self._evidence(rivals, duels.trial, contest)
         temperature, blend = self._blend(contest, evidence, scorers=rivals.pairs is None)
         return self._frozen([nodes, duels], slopes, Runoff(rivals, blend), temperature)
@@ -143,14 +148,16 @@ class Trainer:
 
     def _rivals(self, nodes: _Solved, slopes: Array, contest: Contest) -> tuple[Rivals, Problems]:
         rows = self._contenders(nodes)
-        if choose.suits_scorers(self.crew.class_sizes.mean(), self.space.dimensions):
-            length = max(12, 2 * self.tree.n_classes.bit_length())
-            lists = self._lists(nodes.final, slopes, rows, length)
-            return choose.scorers(lists, rows, self._classes)
-        wanted = max(_LEAST_LISTS, _LISTS_PER_CLASS * self.tree.n_classes)
-        sample = rows[:: max(1, rows.size // wanted)]
-        lists = self._lists(nodes.final, slopes, sample, contest.listed.shape[1])
-        return choose.pairs(np.vstack([lists, contest.listed]), rows, self._classes)
+        if not choose.suits_scorers(self.crew.class_sizes.mean(), self.space.dimensions):
+            wanted = max(_LEAST_LISTS, _LISTS_PER_CLASS * self.tree.n_classes)
+            sample = rows[:: max(1, rows.size // wanted)]
+            lists = self._lists(nodes.final, slopes, sample, contest.listed.shape[1])
+            lists = np.vstack([lists, contest.listed])
+            rivals, problems, coverage = choose.pairs(lists, rows, self._classes)
+            if coverage >= self.crew.least_coverage:
+                return rivals, problems
+        length = max(12, 2 * self.tree.n_classes.bit_length())
+        return choose.scorers(self._lists(nodes.final, slopes, rows, length), rows, self._classes)
 
     def _contenders(self, nodes: _Solved) -> Array:
         """The rows that rivals train on. With a kernel, the tree's support vectors are enough."""
