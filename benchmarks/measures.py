@@ -39,7 +39,7 @@ def speed(name):
         predictions[label] = models[label].predict(probe)
 
     fits = {k: functools.partial(m.fit, data.X, data.y) for k, m in models.items()}
-    fit = taking_turns(fits, 1 if large else 3)
+    fit = taking_turns(fits, 3)
     one = taking_turns(
         {k: functools.partial(predict, k, X[:1]) for k in models}, 5 if large else 101
     )

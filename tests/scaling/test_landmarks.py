@@ -14,6 +14,7 @@ import svmtree
 from samples import blobs, documents, patchwork
 from svmtree import SDTClassifier, SDTClassifierCV, explain
 from svmtree._inputs import partitioned
+from svmtree._streaming import sampling
 from svmtree._tuning import sizing
 
 pytestmark = pytest.mark.usefixtures("small_sample")
@@ -169,11 +170,11 @@ def test_a_thousand_landmarks_come_close_to_the_exact_model(public, name, monkey
     assert near > exact - 0.01
 
 
-@pytest.mark.parametrize("n_rows", [1000, 5000], ids=["held", "in passes"])
-def test_scorers_take_over_where_all_classes_are_confused_alike(n_rows):
-    X, y = blobs(50, 200, 12, spread=2.5)
-    order = np.random.default_rng(0).permutation(y.size)
-    train, test = order[:n_rows], order[5000:]
+@pytest.mark.parametrize("sample_rows", [10_000, 3000], ids=["held", "in passes"])
+def test_scorers_take_over_where_all_classes_are_confused_alike(monkeypatch, sample_rows):
+    monkeypatch.setattr(sampling, "SAMPLE_ROWS", sample_rows)
+    X, y = blobs(100, 80, 30, spread=4.5)
+    test, train = np.split(np.random.default_rng(0).permutation(y.size), [2000])
     model = SDTClassifier(n_landmarks=40).fit(X[train], y[train])
     path = SDTClassifier(n_landmarks=40, decision="path").fit(X[train], y[train])
     assert model._model.runoff.rivals.pairs is None
