@@ -69,7 +69,6 @@ def found_clusters(
     order, pool = _by_cluster(pool, labels)
     space = space_of(pool)
     trained = recipe.trained(space, pool, tree, Progress(), crew_of(space, pool))
-    trained = trained._replace(support=pool.rows[trained.support])
     return Found(trained, pool.rows, labels[order], started[order])
 
 

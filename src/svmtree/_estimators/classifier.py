@@ -201,8 +201,7 @@ class SDTClassifier(TreeClassifier):
         chosen = canonical(data.X, data.codes, data.weights, recipe.seed, self._direction(data))
         space = self._space(workers, data.X, chosen)
         tree = recipe.tree(space, chosen, progress)
-        trained = recipe.trained(space, chosen, tree, progress, crew_of(space, chosen))
-        return trained._replace(support=chosen.rows[trained.support])
+        return recipe.trained(space, chosen, tree, progress, crew_of(space, chosen))
 
     def _streamed(self, data: Labelled, workers: Workers, progress: Progress) -> Trained:
         recipe = self._recipe(data)

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from svmtree._inputs.checks import placed_among
 from svmtree._runtime.arrays import Array, slices, starts_of
+from svmtree._runtime.csr import stacked
 from svmtree._runtime.workers import Workers
 
 _PART_VALUES, _MOST_PART_ROWS = 1 << 23, 1 << 17
@@ -51,5 +52,4 @@ class Partitioned:
         groups = np.split(rows[order], rows[order].searchsorted(self.starts[1:-1]))
         own = [group - first for group, first in zip(groups, self.starts, strict=False)]
         found = workers.spread(lambda X, chosen: X[chosen], self.parts, own)
-        whole = sp.vstack(found, "csr") if sp.issparse(found[0]) else np.vstack(found)
-        return whole[order.argsort()]
+        return stacked(found)[order.argsort()]

@@ -95,3 +95,8 @@ Rows: TypeAlias = Array | Csr
 def as_matrix(X: Rows) -> Any:
     """Rows as NumPy or SciPy holds them."""
     return X.to_scipy() if isinstance(X, Csr) else X
+
+
+def stacked(matrices: Sequence[Any]) -> Any:
+    """NumPy or SciPy matrices, one under another."""
+    return sp.vstack(matrices, "csr") if sp.issparse(matrices[0]) else np.vstack(matrices)

@@ -52,7 +52,7 @@ def streamed(
         landmarks = Landmarks(space, chosen.class_starts, n_landmarks or 0)
         crew = _polishing_crew(sample, landmarks, recipe.C)
     trained = recipe.trained(space, chosen, recipe.tree(space, chosen, progress), progress, crew)
-    return trained._replace(support=sample.rows[chosen.rows[trained.support]])
+    return trained._replace(support=sample.rows[trained.support])
 
 
 def _polishing_crew(sample: Sample, landmarks: Landmarks, C: float) -> Crew:

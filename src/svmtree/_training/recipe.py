@@ -48,10 +48,12 @@ class Recipe(NamedTuple):
     def trained(
         self, space: Space, chosen: Canonical, tree: Tree, progress: Progress, crew: Crew
     ) -> Trained:
+        """`support` numbers the rows of the data from which `chosen` was drawn."""
         starts, weights = chosen.class_starts, self.weights(chosen)
         held = holdout(chosen.copies, starts)
         trainer = Trainer(space, tree, starts, weights, held, self.C, self.tol, progress, crew)
-        return trainer.trained(self.decision)
+        trained = trainer.trained(self.decision)
+        return trained._replace(support=chosen.rows[trained.support])
 
 
 def crew_of(space: Space, chosen: Canonical, train: Train | None = None) -> Crew:

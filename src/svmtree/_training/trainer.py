@@ -35,7 +35,7 @@ _LISTS_PER_CLASS, _LEAST_LISTS = 12, 200
 
 class Trained(NamedTuple):
     model: Model
-    support: Array  # Rows of the space.
+    support: Array  # The rows that are support vectors; from a `Trainer`, rows of its space.
     gaps: Array  # Of each function.
 
 
@@ -47,7 +47,7 @@ class Crew(NamedTuple):
     train_scorers: Train
     class_sizes: Array
     # Where any class may be confused with any other, pairs settle few of a list's duels and scorers
-    # do better. Only on landmarks are those worth their many rows.
+    # do better. In an exact fit they are not worth their many rows.
     least_coverage: float = 0.0
 
 

@@ -58,8 +58,7 @@ def fitted(fold: Fold, candidate: Candidate, workers: Workers, progress: Progres
         costs = candidate.C * recipe.weights(fold.training)
         space, train_nodes = nodewise.chosen(space, tree, fold.training.class_starts, costs)
         crew = crew._replace(train_nodes=train_nodes)
-    trained = recipe.trained(space, fold.training, tree, progress, crew)
-    return trained._replace(support=fold.training.rows[trained.support])
+    return recipe.trained(space, fold.training, tree, progress, crew)
 
 
 def fitted_on_everything(

@@ -8,12 +8,11 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.metrics.pairwise import euclidean_distances
 
 from svmtree._inputs.canonical import fingerprints
 from svmtree._runtime.arrays import Array, slices
-from svmtree._runtime.csr import as_matrix
+from svmtree._runtime.csr import as_matrix, stacked
 from svmtree._tree import Tree
 from svmtree._views.subject import Subject
 
@@ -32,11 +31,7 @@ class _Pool(NamedTuple):
     rivals: Array  # Those two classes.
 
     def joined(self, other: "_Pool") -> "_Pool":
-        X = (
-            sp.vstack([self.X, other.X], "csr")
-            if sp.issparse(self.X)
-            else np.vstack([self.X, other.X])
-        )
+        X = stacked([self.X, other.X])
         return _Pool(X, *map(np.concatenate, zip(self[1:], other[1:], strict=True)))
 
     def best(self, among: Array, size: int) -> "_Pool":

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from svmtree._columns.table import DataError
 from svmtree._runtime.arrays import Array
+from svmtree._runtime.csr import stacked
 from svmtree._text import counted, listing
 from svmtree._views.tally import Tally
 from svmtree._workflows.applying import UNLABELLED, Application
@@ -44,5 +44,5 @@ def evaluated(application: Application, keep_rows: bool = False) -> Evaluation:
     if not keep_rows:
         return Evaluation(tally, [*application.labels, *strangers], None, np.empty(0))
     parts, truths = zip(*kept, strict=True)
-    X = sp.vstack(parts, "csr") if sp.issparse(parts[0]) else np.vstack(parts)
+    X = stacked(parts)
     return Evaluation(tally, [*application.labels, *strangers], X, np.concatenate(truths))
