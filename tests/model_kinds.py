@@ -1,13 +1,15 @@
 """One small model of each kind. Run this file to add the current format to modelfile/released."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
+from sklearn.metrics.pairwise import laplacian_kernel
 
 import svmtree
 from samples import as_dense, birds, blobs, documents
-from svmtree import MaxMarginClustering, SDTClassifier, SDTClassifierCV, TableClassifier
+from svmtree import MaxMarginClustering, SDTClassifier, SDTClassifierCV, TableClassifier, baselines
 from svmtree._modelfile.archive import VERSION
 
 RELEASED = Path(__file__).parent / "modelfile" / "released"
@@ -16,6 +18,14 @@ RELEASED = Path(__file__).parent / "modelfile" / "released"
 def table():
     columns = birds(6)
     return columns, columns.pop("species")
+
+
+def columns(*names):
+    def data():
+        X, y = table()
+        return {name: X[name] for name in names}, y
+
+    return data
 
 
 def gram():
@@ -72,21 +82,44 @@ KINDS = {
     "clusters": (MaxMarginClustering(3), dense),
     "table": (TableClassifier(SDTClassifierCV(kernels="rbf", Cs=1, gammas=0.1)), table),
     "indexed": (TableClassifier(SDTClassifier(kernel="linear")), text),
+    "rbf-greedy": (SDTClassifier(decision="greedy"), dense),
+    "laplacian-pairs": (SDTClassifier(kernel="laplacian"), lambda: blobs(10, 8, 2)),
+    "linear-pairs": (SDTClassifier(kernel="linear"), dense),
+    "two-classes": (SDTClassifier(), lambda: blobs(2, 8)),
+    "fixed-landmarks": (SDTClassifier(n_landmarks=6), dense),
+    "tuned": (SDTClassifierCV(cv=2), dense),
+    "table-of-text": (TableClassifier(SDTClassifier(kernel="linear")), columns("notes")),
+    "table-with-gaps": (TableClassifier(SDTClassifier()), columns("wing", "mass")),
+    "table-without-text": (TableClassifier(SDTClassifier()), columns("mass", "site", "seen")),
 }
+# These have no model file, and are kept only as pickles.
+PICKLED_KINDS = {
+    "callable": (SDTClassifier(kernel=laplacian_kernel), dense),
+    **{name: (getattr(baselines, name)(), dense) for name in baselines.__all__},
+}
+
+
+def record(folder, name, model, data):
+    """Write the model as a file and as a pickle, with some rows and its answers to them."""
+    X, y = data()
+    model.fit(X, y)
+    if name in KINDS:
+        svmtree.save(model, folder / f"{name}.model")
+    if isinstance(X, dict):
+        rows = {column: cells[:6] for column, cells in X.items()}
+    else:
+        rows = as_dense(X)[::-1][:: len(y) // 4].tolist()
+    answers = {"X": rows, "labels": model.predict(rows).tolist()}
+    if name in baselines.__all__:
+        answers["scores"] = model.decision_function(rows).tolist()
+    else:
+        answers["p"] = probabilities(model, rows).tolist()
+    (folder / f"{name}.json").write_text(json.dumps(answers) + "\n")
+    (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
+
 
 if __name__ == "__main__":
     (folder := RELEASED / f"format-{VERSION}").mkdir(parents=True)
-    for name, (model, data) in KINDS.items():
-        X, y = data()
-        svmtree.save(model.fit(X, y), folder / f"{name}.model")
-        rows = (
-            {k: v[:6] for k, v in X.items()}
-            if isinstance(X, dict)
-            else as_dense(X)[::-1][:: len(y) // 4].tolist()
-        )
-        answers = {
-            "X": rows,
-            "labels": model.predict(rows).tolist(),
-            "p": probabilities(model, rows).tolist(),
-        }
-        (folder / f"{name}.json").write_text(json.dumps(answers) + "\n")
+    for name, kind in (KINDS | PICKLED_KINDS).items():
+        record(folder, name, *kind)
+

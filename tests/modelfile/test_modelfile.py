@@ -67,6 +67,17 @@ def test_models_of_every_release_open_and_answer_as_they_did(file):
     np.testing.assert_allclose(probabilities(model, then["X"]), then["p"], atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "file", sorted(RELEASED.glob("*/*.pickle")), ids=lambda file: f"{file.parent.name}/{file.stem}"
+)
+def test_pickles_of_every_release_open_and_answer_as_they_did(file):
+    then = json.loads(file.with_suffix(".json").read_text())
+    model = pickle.loads(pickle.dumps(pickle.loads(file.read_bytes())))
+    assert model.predict(then["X"]).tolist() == then["labels"]
+    found = probabilities(model, then["X"]) if "p" in then else model.decision_function(then["X"])
+    np.testing.assert_allclose(found, then.get("p", then.get("scores")), atol=1e-4)
+
+
 def test_the_current_format_has_a_fixture_of_every_kind():
     assert {file.stem for file in RELEASED.glob(f"format-{archive.VERSION}/*.model")} == set(KINDS)
 
