@@ -7,22 +7,23 @@ import zipfile
 import numpy as np
 
 from svmtree import TableClassifier, explain, load
-from svmtree._columns.scaling import scaling_of
-from svmtree._columns.table import DataError
-from svmtree._datafiles.options import ReadOptions
-from svmtree._inputs.checks import ExtremeValue
-from svmtree._views import structure, summaries
-from svmtree._views.subject import Subject
-from svmtree._workflows.training import ColumnOptions, prepared
+from svmtree._cli.training_data import ColumnOptions, prepare_data
+from svmtree._estimators.base import get_predictor
+from svmtree._inspection import structure, summaries
+from svmtree._inspection.view import ModelView
+from svmtree._io.options import ReadOptions
+from svmtree._preprocessing.checks import ExtremeValue
+from svmtree._preprocessing.table import DataError
+from svmtree._preprocessing.table_encoder import TableEncoder
 
 
 def read_data(path):
     """A file becomes finite features, or is refused with our own error."""
     with contextlib.suppress(DataError):
-        data = prepared([str(path)], ReadOptions(), ColumnOptions())
-        summaries.understood(layout := data.layout, data.labels)
-        parsed = layout.parsed(layout.aligned(data.table))
-        X = scaling_of(layout, parsed, np.ones(len(data.table))).applied(layout, parsed)
+        data = prepare_data([str(path)], ReadOptions(), ColumnOptions())
+        summaries.format_understood(schema := data.schema, data.labels)
+        parsed = schema.parse(schema.align(data.table))
+        X = TableEncoder.fit(schema, parsed, np.ones(len(data.table))).encode(parsed)
         assert X.shape[0] == data.labels.size
 
 
@@ -34,7 +35,7 @@ def open_model(path):
         if not str(error).startswith(f"{path}: "):
             raise
         return
-    structure.text(Subject(model), None)
+    structure.format_annotated_tree(ModelView(get_predictor(model)), None)
     explain.nodes(model)
     if (X := _rows_for(model)) is not None:
         with contextlib.suppress(ExtremeValue, DataError), np.errstate(all="ignore"):
@@ -43,11 +44,21 @@ def open_model(path):
 
 def _rows_for(model):
     if not isinstance(model, TableClassifier):
-        return np.ones((2, model.n_features_in_)) if model.n_features_in_ < 1e5 else None
-    if model._layout.indexed:
-        return np.ones((2, model._layout.n_numbers)) if model._layout.n_numbers < 1e5 else None
+        return (
+            np.ones((2, get_predictor(model).encoder.width))
+            if get_predictor(model).encoder.width < 1e5
+            else None
+        )
+    if model.predictor_.encoder.schema.indexed:
+        return (
+            np.ones((2, model.predictor_.encoder.schema.n_numbers))
+            if model.predictor_.encoder.schema.n_numbers < 1e5
+            else None
+        )
     cells = {"date": "2024-01-13", "number": "1"}
-    return {c.name: [cells.get(c.role, "a call"), ""] for c in model._layout.columns}
+    return {
+        c.name: [cells.get(c.role, "a call"), ""] for c in model.predictor_.encoder.schema.columns
+    }
 
 
 SEPARATOR = b"\n--member--\n"

@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import laplacian_kernel
 import svmtree
 from samples import as_dense, birds, blobs, documents
 from svmtree import MaxMarginClustering, SDTClassifier, SDTClassifierCV, TableClassifier, baselines
-from svmtree._modelfile.archive import VERSION
+from svmtree._utils.archive import VERSION
 
 RELEASED = Path(__file__).parent / "modelfile" / "released"
 
@@ -53,8 +53,8 @@ def text():
 
 
 def probabilities(model, X):
-    """Also of a clusterer, for which only `svmtree predict` offers them."""
-    return model._answers(X, model._model.probabilities)
+    """Also of a clusterer, for which only its predictor offers them."""
+    return model.predictor_.predict_proba(X)
 
 
 KINDS = {
@@ -122,4 +122,3 @@ if __name__ == "__main__":
     (folder := RELEASED / f"format-{VERSION}").mkdir(parents=True)
     for name, kind in (KINDS | PICKLED_KINDS).items():
         record(folder, name, *kind)
-

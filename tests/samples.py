@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from svmtree._runtime.csr import Csr
+from svmtree._utils.csr import Csr
 
 
 def blobs(n_classes=5, per_class=40, width=4, spread=1.0, seed=0):

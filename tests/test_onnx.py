@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from model_kinds import KINDS, probabilities
 from samples import as_dense, blobs
 from svmtree import SDTClassifier, export_onnx, load
-from svmtree._onnx import graph
+from svmtree._utils import onnx_graph
 
 
 def assert_same_answers(model, X, path, probe=None):
@@ -60,7 +60,7 @@ def test_a_model_from_the_shell_fills_its_gaps(shell):
 def test_refusals(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="callable kernel"):
         export_onnx(SDTClassifier(kernel=rbf_kernel).fit(*blobs()), tmp_path / "m")
-    monkeypatch.setattr(graph, "_MOST_BYTES", 100)
+    monkeypatch.setattr(onnx_graph, "_MOST_BYTES", 100)
     with pytest.raises(ValueError, match="too large"):
         export_onnx(SDTClassifier().fit(*blobs()), tmp_path / "m")
 

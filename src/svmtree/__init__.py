@@ -1,20 +1,22 @@
 """Multiclass SVMs that learn the order in which classes are best told apart."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from svmtree import active, baselines, datasets, explain, plot
     from svmtree._estimators.classifier import SDTClassifier
     from svmtree._estimators.clusterer import MaxMarginClustering
+    from svmtree._estimators.persistence import export_onnx, load, save
     from svmtree._estimators.table import TableClassifier
     from svmtree._estimators.tuned import SDTClassifierCV
-    from svmtree._modelfile import load, save
-    from svmtree._onnx import export_onnx
+    from svmtree._model.predictor import Predictor
+
 
 __version__ = "0.1.0"
 __all__ = [
     "MaxMarginClustering",
+    "Predictor",
     "SDTClassifier",
     "SDTClassifierCV",
     "TableClassifier",
@@ -31,16 +33,17 @@ __all__ = [
 # Imported on first use: scikit-learn and Numba take a second, which `svmtree --help` must not.
 _HOMES = {
     "MaxMarginClustering": "_estimators.clusterer",
+    "Predictor": "_model.predictor",
     "SDTClassifier": "_estimators.classifier",
     "SDTClassifierCV": "_estimators.tuned",
     "TableClassifier": "_estimators.table",
-    "export_onnx": "_onnx",
-    "load": "_modelfile",
-    "save": "_modelfile",
+    "export_onnx": "_estimators.persistence",
+    "load": "_estimators.persistence",
+    "save": "_estimators.persistence",
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name in _HOMES:
         return getattr(importlib.import_module(f"svmtree.{_HOMES[name]}"), name)
     if name in __all__:

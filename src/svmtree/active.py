@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from svmtree._dask.lazy import gathered
-from svmtree._estimators import parameters as rules
-from svmtree._runtime.arrays import Array
-from svmtree._views.doubts import Picker
-from svmtree._views.subject import Subject
+from svmtree._estimators.base import Model, get_predictor
+from svmtree._inspection.uncertainty import Picker
+from svmtree._inspection.view import ModelView
+from svmtree._utils import rules
+from svmtree._utils.arrays import Array
+from svmtree._utils.dask_collections import materialize
 
 __all__ = ["suggest"]
 
 
-def suggest(model: Any, X: Any, n: int = 50, *, exclude: Any = None) -> Array:
+def suggest(model: Model, X: Any, n: int = 50, *, exclude: Any = None) -> Array:
     """The positions in `X` of the `n` rows to label next, the most useful first.
 
     They are rows on which the fitted `model` is in doubt, spread over the tree's nodes and unlike
@@ -21,11 +22,11 @@ def suggest(model: Any, X: Any, n: int = 50, *, exclude: Any = None) -> Array:
     Near-duplicates of a pick are never picked, so there may be fewer than `n`.
     """
     rules.check("n", n, rules.COUNT)
-    subject, exclude = Subject(model), gathered(exclude)
+    view, exclude = ModelView(get_predictor(model)), materialize(exclude)
     nothing = exclude is None or not (
         exclude.shape[0] if hasattr(exclude, "shape") else len(exclude)
     )
-    picker = Picker(subject, n, [] if nothing else [subject.matrix(exclude)])
-    X = subject.matrix(X)
+    picker = Picker(view, n, [] if nothing else [view.encode(exclude)])
+    X = view.encode(X)
     picker.offer(X, np.arange(X.shape[0]))
     return picker.picks()[0]

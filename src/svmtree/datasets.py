@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from svmtree._runtime.arrays import Array
+from svmtree._utils.arrays import Array
 
 __all__ = ["make_planted", "make_toy"]
 

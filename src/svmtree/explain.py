@@ -9,25 +9,27 @@ from typing import Any
 
 import numpy as np
 
-from svmtree._estimators import parameters as rules
-from svmtree._views import bound, importance, structure, tracing
-from svmtree._views.subject import Subject
+from svmtree._estimators.base import Model, get_predictor
+from svmtree._inspection import bound, importance, structure, tracing
+from svmtree._inspection.view import ModelView
+from svmtree._model.ensemble import top_class
+from svmtree._utils import rules
 
 __all__ = ["error_bound", "errors", "features", "nodes", "paths"]
 
 
-def nodes(model: Any) -> list[dict[str, Any]]:
+def nodes(model: Model) -> list[dict[str, Any]]:
     """Each inner node: its `left` and `right` classes, its `children`, `depth` and `kernel`, its
     numbers of distinct training `rows` and of `support_vectors`, and its `margin`.
 
     The margin is 1 / |w|, in the kernel's feature space; None if the function is constant.
     """
-    subject = Subject(model)
-    return [structure.described(subject, node) for node in range(subject.tree.n_inner)]
+    view = ModelView(get_predictor(model))
+    return [structure.describe_node(view, node) for node in range(view.tree.n_inner)]
 
 
 def features(
-    model: Any, node: int, X: Any = None, y: Any = None, *, top: int = 10
+    model: Model, node: int, X: Any = None, y: Any = None, *, top: int = 10
 ) -> list[dict[str, Any]]:
     """The features or words that best tell a node's two sides apart, the strongest first.
 
@@ -37,46 +39,46 @@ def features(
     rows of `X` whose label, or without `y` whose prediction, lies under the node; without `X`,
     the node's own support vectors.
     """
-    subject = Subject(model)
+    view = ModelView(get_predictor(model))
     rules.check("top", top, rules.COUNT)
     if X is None:
-        return importance.ranked(subject, subject.checked_node(node), None, top)
-    return importance.ranked(subject, subject.checked_node(node), subject.labelled(X, y), top)
+        return importance.rank_features(view, view.checked_node(node), None, top)
+    return importance.rank_features(view, view.checked_node(node), view.labelled(X, y), top)
 
 
-def paths(model: Any, X: Any) -> list[dict[str, Any]]:
+def paths(model: Model, X: Any) -> list[dict[str, Any]]:
     """For each row its `prediction` and `probability`, the `steps` to it, and the `short_list`.
 
     A step has the `node`, the `side` taken, and the row's `margin` towards that side; a negative
     one means that the rest of the evidence overruled the node. Each class on the short list has its
     `path_score`, its `runoff_margin` against the others, and its final `probability`.
     """
-    subject = Subject(model)
-    return tracing.paths(subject, subject.matrix(X))
+    view = ModelView(get_predictor(model))
+    return tracing.trace_paths(view, view.encode(X))
 
 
-def errors(model: Any, X: Any, y: Any) -> list[dict[str, Any]]:
+def errors(model: Model, X: Any, y: Any) -> list[dict[str, Any]]:
     """Where the errors happen: for each inner `node`, the `rows` that should pass it and get as
     far, and how many of them take the wrong side, as `errors`, `to_left` and `to_right`.
 
     Rows whose label the model lacks are left out.
     """
-    subject = Subject(model)
-    X, truth = subject.labelled(X, y)
-    predicted = subject.answers(X, lambda scores: scores.argmax(1))
+    view = ModelView(get_predictor(model))
+    X, truth = view.labelled(X, y)
+    predicted = view.predict_in_batches(X, top_class)
     pairs, counts = np.unique([truth, predicted], axis=1, return_counts=True)
-    return tracing.errors(
-        subject.tree, dict(zip(map(tuple, pairs.T.tolist()), counts.tolist(), strict=True))
+    return tracing.count_node_errors(
+        view.tree, dict(zip(map(tuple, pairs.T.tolist()), counts.tolist(), strict=True))
     )
 
 
-def error_bound(model: Any, X: Any, y: Any, *, delta: float = 0.05) -> dict[str, Any]:
+def error_bound(model: Model, X: Any, y: Any, *, delta: float = 0.05) -> dict[str, Any]:
     """The paper's Theorem 3 for greedy descent, given the training rows.
 
     The result has the nodes' `margins`, the `radius` of the data, the `bound` on the error rate
     that holds with probability 1 - `delta`, the number of `training_errors`, and a `verdict` in
     words. The theorem assumes no training error, and a bound above 1 says nothing.
     """
-    subject = Subject(model)
+    view = ModelView(get_predictor(model))
     rules.check("delta", delta, rules.SHARE)
-    return bound.theorem(subject, *subject.labelled(X, y), delta)
+    return bound.compute_bound(view, *view.labelled(X, y), delta)

@@ -18,12 +18,13 @@ from sklearn.metrics import balanced_accuracy_score, precision_score, recall_sco
 import svmtree
 from samples import birds, blobs, documents
 from svmtree._cli import _COMMANDS, parser
-from svmtree._columns.dates import ORDERS
-from svmtree._datafiles import READERS, grid
-from svmtree._inputs.metrics import METRICS
-from svmtree._splits import SPLITS
+from svmtree._cli.training_data import PreparedData
+from svmtree._io import grid
+from svmtree._io.readers import READERS
+from svmtree._preprocessing.dates import ORDERS
+from svmtree._preprocessing.metrics import METRICS
+from svmtree._training.splits import SPLITS
 from svmtree._tuning.candidates import KERNELS
-from svmtree._workflows.training import Prepared
 
 QUICK = "--kernel linear --metric uniform -C 10 --cv 2"
 BIRDS, NEW = pd.DataFrame(birds()), pd.DataFrame(birds(seed=1))
@@ -281,7 +282,7 @@ def test_a_folder_of_texts(shell):
 def test_a_fault_is_one_line_before_any_training(shell, trained, monkeypatch, command, message):
     NEW.drop(columns="wing").to_csv("part.csv", index=False)
     NEW.drop(columns="species").to_csv("bare.csv", index=False)
-    monkeypatch.delattr(Prepared, "fitted")
+    monkeypatch.delattr(PreparedData, "fit")
     before, result = sorted(os.listdir()), shell(command, 1)
     assert (result.out, result.err.count("\n"), sorted(os.listdir())) == ("", 0, before)
     assert message in result.err
@@ -307,7 +308,7 @@ def test_ctrl_c_leaves_the_earlier_model(shell, trained, monkeypatch):
         raise KeyboardInterrupt
 
     earlier = Path("model").read_bytes()
-    monkeypatch.setattr(Prepared, "fitted", interrupt)
+    monkeypatch.setattr(PreparedData, "fit", interrupt)
     assert shell("train birds.csv -o model", 130).err == "svmtree: interrupted"
     assert (Path("model").read_bytes(), len(os.listdir())) == (earlier, 3)
 

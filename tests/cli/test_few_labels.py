@@ -10,8 +10,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import svmtree
 from samples import birds, blobs
-from svmtree._datafiles import grid
-from svmtree._views import doubts
+from svmtree._inspection import uncertainty
+from svmtree._io import grid
 
 QUICK = "--kernel linear --metric uniform -C 10 --cv 2"
 POOL = pd.DataFrame(birds(100, seed=1))
@@ -44,7 +44,7 @@ def test_suggestions_are_filled_in_and_handed_back(shell, trained):
 
 def test_a_streamed_file_gets_pythons_picks(shell, trained, monkeypatch):
     monkeypatch.setattr(grid, "PIECE_CELLS", 8 * 260)
-    monkeypatch.setattr(doubts, "_LEAST_POOL", 50)
+    monkeypatch.setattr(uncertainty, "_LEAST_POOL", 50)
     expected = POOL["ring"][svmtree.active.suggest(svmtree.load("model"), POOL, 10)]
     assert frame_of(shell("suggest model pool.csv -n 10").out)["ring"].tolist() == list(expected)
 

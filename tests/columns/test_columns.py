@@ -10,12 +10,13 @@ from sklearn.model_selection import cross_val_score
 
 from samples import birds
 from svmtree import SDTClassifier, SDTClassifierCV, TableClassifier
-from svmtree._columns import dates, numbers, words
-from svmtree._columns.frames import table_of
-from svmtree._columns.labels import training_labels
-from svmtree._columns.roles import column_of
-from svmtree._columns.table import DataError
-from svmtree._estimators import table as table_module
+from svmtree._estimators.table import infer_table_schema
+from svmtree._preprocessing import dates, numbers, words
+from svmtree._preprocessing.frames import as_table
+from svmtree._preprocessing.labels import training_labels
+from svmtree._preprocessing.roles import infer_column
+from svmtree._preprocessing.table import DataError
+from svmtree._preprocessing.table_encoder import TableEncoder
 
 NAN = np.nan
 
@@ -32,7 +33,7 @@ NAN = np.nan
     ],
 )
 def test_numbers_as_people_type_them(typed, meant):
-    np.testing.assert_array_equal(numbers.checked(table_of({"x": typed}), "x"), meant)
+    np.testing.assert_array_equal(numbers.read_checked(as_table({"x": typed}), "x"), meant)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +47,7 @@ def test_numbers_as_people_type_them(typed, meant):
 )
 def test_doubtful_numbers_are_refused(typed, message):
     with pytest.raises(DataError, match=message):
-        numbers.checked(table_of({"x": typed}), "x")
+        numbers.read_checked(as_table({"x": typed}), "x")
 
 
 @pytest.mark.parametrize(
@@ -62,16 +63,19 @@ def test_doubtful_numbers_are_refused(typed, message):
     ],
 )
 def test_dates_in_any_spelling(typed):
-    assert dates.features(table_of({"x": [typed]}), "x", None)[0, 0] == np.datetime64(
+    assert dates.date_features(as_table({"x": [typed]}), "x", None)[0, 0] == np.datetime64(
         "2024-02-13"
     ).astype(int)
 
 
 def test_a_doubtful_date_is_asked_about():
-    table = table_of({"x": ["01/01/2024", "01/02/2024"]})
+    table = as_table({"x": ["01/01/2024", "01/02/2024"]})
     with pytest.raises(DataError, match=r"row 1.*--dates"):
-        dates.features(table, "x", None)
-    assert [np.ptp(dates.features(table, "x", order)[:, 0]) for order in dates.ORDERS] == [31, 1]
+        dates.date_features(table, "x", None)
+    assert [np.ptp(dates.date_features(table, "x", order)[:, 0]) for order in dates.ORDERS] == [
+        31,
+        1,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -93,15 +97,15 @@ def test_a_doubtful_date_is_asked_about():
     ],
 )
 def test_roles(name, cells, role):
-    assert column_of(table_of({name: cells}), name, None, None).role == role
+    assert infer_column(as_table({name: cells}), name, None, None).role == role
 
 
 @pytest.mark.parametrize("n_strays", [1, 20])
 def test_stray_words_among_numbers_are_reported_unless_overruled(n_strays):
-    table = table_of({"x": [*(str(k / 4) for k in range(40)), *["unknown"] * n_strays]})
+    table = as_table({"x": [*(str(k / 4) for k in range(40)), *["unknown"] * n_strays]})
     with pytest.raises(DataError, match=r"row 40, column 'x': 'unknown'.*--categorical"):
-        column_of(table, "x", None, None)
-    assert column_of(table, "x", "category", None).role == "category"
+        infer_column(table, "x", None, None)
+    assert infer_column(table, "x", "category", None).role == "category"
 
 
 @pytest.mark.parametrize(
@@ -114,7 +118,7 @@ def test_stray_words_among_numbers_are_reported_unless_overruled(n_strays):
     ],
 )
 def test_labels_stay_as_typed(typed, kept, noted):
-    _, labels = training_labels(table_of({"y": typed}), "y", (notes := []).append)
+    _, labels = training_labels(as_table({"y": typed}), "y", (notes := []).append)
     assert labels.tolist() == kept
     assert noted in notes[0]
 
@@ -129,7 +133,7 @@ def test_labels_stay_as_typed(typed, kept, noted):
 )
 def test_a_column_that_holds_no_classes(typed, message):
     with pytest.raises(DataError, match=message):
-        training_labels(table_of({"y": typed}), "y", print)
+        training_labels(as_table({"y": typed}), "y", print)
 
 
 def test_words_of_any_script():
@@ -149,7 +153,7 @@ def test_text_becomes_scikit_learns_tfidf():
     )
     new = split_birds(seed=1)[0]
     np.testing.assert_allclose(
-        model._features(new).toarray(), peer.transform(new["notes"]).toarray()
+        model.predictor_.encoder.transform(new).toarray(), peer.transform(new["notes"]).toarray()
     )
 
 
@@ -185,10 +189,10 @@ def test_a_raw_frame_in_any_container_and_order():
 
 
 def test_the_encoding_is_learned_inside_each_fold(monkeypatch):
-    sizes, learn = [], table_module.scaling_of
+    sizes, learn = [], TableEncoder.fit
     monkeypatch.setattr(
-        table_module,
-        "scaling_of",
+        TableEncoder,
+        "fit",
         lambda *given: sizes.append(np.count_nonzero(given[2])) or learn(*given),
     )
     TableClassifier(SDTClassifierCV(cv=3, kernels="linear")).fit(*split_birds())
@@ -196,18 +200,18 @@ def test_the_encoding_is_learned_inside_each_fold(monkeypatch):
 
 
 def test_what_only_validation_rows_hold_counts_for_nothing():
-    table = table_of({"site": ["a", "b", "c"], "x": [1.0, None, 50.0]})
-    layout = TableClassifier(categorical="site")._layout_of(table, None)
-    scaling = table_module.scaling_of(layout, layout.parsed(table), np.array([1, 1, 0]))
+    table = as_table({"site": ["a", "b", "c"], "x": [1.0, None, 50.0]})
+    schema = infer_table_schema(TableClassifier(categorical="site"), table, None)
+    scaling = TableEncoder.fit(schema, schema.parse(table), np.array([1, 1, 0]))
     assert scaling.fill.tolist() == [1.0]
-    assert scaling.applied(layout, layout.parsed(table))[2, -3:].tolist() == [0, 0, 0]
+    assert scaling.encode(schema.parse(table))[2, -3:].tolist() == [0, 0, 0]
 
 
 def test_weights_are_repeats_in_a_raw_table():
     frame, weights = pd.DataFrame(birds()).drop(columns="ring"), np.arange(90) % 4
     y, rows = frame.pop("species"), np.arange(90).repeat(weights)
     model = TableClassifier(SDTClassifier(tol=1e-6), text="notes")
-    weighted = model.fit(frame, y, weights)._features(frame)
-    repeated = model.fit(frame.iloc[rows], y[rows])._features(frame)
+    weighted = model.fit(frame, y, weights).predictor_.encoder.transform(frame)
+    repeated = model.fit(frame.iloc[rows], y[rows]).predictor_.encoder.transform(frame)
     np.testing.assert_allclose(*(np.sum(X * X, 1) for X in (weighted, repeated)))
     assert model.feature_names_in_.tolist() == list(frame)

@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 from sklearn.datasets import dump_svmlight_file
 
 from samples import birds, documents
-from svmtree import _datafiles, _limits
-from svmtree._columns import numbers
-from svmtree._columns.table import DataError, as_text
-from svmtree._datafiles import grid, source
-from svmtree._datafiles.options import ReadOptions
+from svmtree._io import grid, readers, source
+from svmtree._io.options import ReadOptions
+from svmtree._preprocessing import numbers
+from svmtree._preprocessing.table import DataError, as_text
+from svmtree._utils import limits
 
 FRAME = pd.DataFrame(birds(8))
 CSV = FRAME.to_csv(index=False)
@@ -30,7 +30,7 @@ def read(tmp_path):
     def read(content, name="data", **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         read.notes = []
-        return _datafiles.whole(
+        return readers.read_files(
             [str(tmp_path / name)], ReadOptions(note=read.notes.append, **options)
         )
 
@@ -84,13 +84,13 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("piece_cells", [40, 1 << 19])
 def test_every_form_gives_the_same_table(read, form, piece_cells, monkeypatch):
-    for module in (grid, _datafiles.jsonlines, _datafiles.parquet):
+    for module in (grid, readers.jsonlines, readers.parquet):
         monkeypatch.setattr(module, "PIECE_CELLS", piece_cells)
     table = read(FORMS[form]())
     assert table.names == list(FRAME)
     for name in FRAME:
         if name in ("wing", "mass"):
-            np.testing.assert_array_equal(numbers.checked(table, name), FRAME[name])
+            np.testing.assert_array_equal(numbers.read_checked(table, name), FRAME[name])
         else:
             assert cells(table)[name] == FRAME[name].tolist()
 
@@ -103,7 +103,7 @@ def test_standard_input(monkeypatch):
     monkeypatch.setattr(
         sys, "stdin", types.SimpleNamespace(buffer=Pipe(gzip.compress(CSV.encode())))
     )
-    assert len(_datafiles.whole(["-"], ReadOptions())) == len(FRAME)
+    assert len(readers.read_files(["-"], ReadOptions())) == len(FRAME)
 
 
 @pytest.mark.parametrize(
@@ -206,7 +206,7 @@ def test_a_folder_of_classes(tmp_path):
     for name, content in (files | {"dogs/.hidden": b"x", "dogs/photo": b"\xff\0\0\1"}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes(content)
-    table = _datafiles.whole([str(tmp_path)], ReadOptions(note=(notes := []).append))
+    table = readers.read_files([str(tmp_path)], ReadOptions(note=(notes := []).append))
     assert cells(table) == {
         "file": list(files),
         "text": ["purr", "né", "woof"],
@@ -218,10 +218,10 @@ def test_a_folder_of_classes(tmp_path):
 def test_several_files_join_by_name_and_keep_their_lines(tmp_path):
     (a := tmp_path / "a").write_text("x,kind\n1,a\n2,b\n")
     (b := tmp_path / "b").write_text("Kind,extra,x\na,0,3\nb,0,oops\n")
-    table = _datafiles.whole([str(a), str(b)], ReadOptions())
+    table = readers.read_files([str(a), str(b)], ReadOptions())
     assert cells(table) == {"x": ["1", "2", "3", "oops"], "kind": list("abab")}
     with pytest.raises(DataError, match="/b, line 3, column 'x'"):
-        numbers.checked(table, "x")
+        numbers.read_checked(table, "x")
 
 
 def zip_of(name, content):
@@ -274,7 +274,7 @@ def test_a_broken_file_is_named_with_its_line(read, content, message):
     "pack", [gzip.compress, lambda content: zip_of("xl/workbook.xml", content)]
 )
 def test_a_file_made_to_exhaust_memory_is_refused(read, pack, monkeypatch):
-    monkeypatch.setattr(_limits, "PACKING_FREE_UP_TO", 1 << 20)
+    monkeypatch.setattr(limits, "PACKING_FREE_UP_TO", 1 << 20)
     with pytest.raises(DataError, match="limit of 400 times"):
         read(pack(b"0" * (8 << 20)))
 
@@ -311,7 +311,7 @@ def test_damage_gives_a_table_or_our_own_error(tmp_path_factory, seed, edits):
         content[int(where * len(content)) : int(where * len(content)) + length] = [byte]
     (path := tmp_path_factory.getbasetemp() / "damaged").write_bytes(content)
     try:
-        table = _datafiles.whole([str(path)], ReadOptions())
+        table = readers.read_files([str(path)], ReadOptions())
     except DataError as error:
         message = str(error)
     else:

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from svmtree import _datafiles
-from svmtree._columns import numbers
-from svmtree._columns.labels import usual_target
-from svmtree._columns.roles import column_of
-from svmtree._columns.table import DataError, as_text
-from svmtree._datafiles.options import Expectation, ReadOptions
+from svmtree._io import readers
+from svmtree._io.options import Expectation, ReadOptions
+from svmtree._preprocessing import numbers
+from svmtree._preprocessing.labels import default_target
+from svmtree._preprocessing.roles import infer_column
+from svmtree._preprocessing.table import DataError, as_text
 
 BODY = "".join(f"{k}.5,{k % 3},{'ab'[k % 2]}\n" for k in range(12))
 
@@ -22,7 +22,7 @@ def read(tmp_path):
         paths, read.notes = [tmp_path / str(k) for k in range(len(contents))], []
         for path, content in zip(paths, contents, strict=True):
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return _datafiles.whole(
+        return readers.read_files(
             list(map(str, paths)), ReadOptions(note=read.notes.append, **options)
         )
 
@@ -67,7 +67,7 @@ def test_row_names_draw_a_note(read):
 def test_a_workbooks_numbers_have_no_thousands(read, decimal):
     frame = pd.DataFrame({"typed": [1.234, 2.345], "text": ["1,5", "2,25"]})
     table = read(written(frame, "to_excel", index=False), decimal=decimal)
-    assert [numbers.checked(table, name).tolist() for name in frame] == [
+    assert [numbers.read_checked(table, name).tolist() for name in frame] == [
         [1.234, 2.345],
         [1.5, 2.25],
     ]
@@ -75,23 +75,23 @@ def test_a_workbooks_numbers_have_no_thousands(read, decimal):
 
 def test_joined_files_keep_their_own_marks_and_name_what_is_left_out(read):
     table = read("x;label\n1.200;a\n2,5;b\n", "x,label,more\n1.200,a,0\n2.5,b,1\n")
-    assert numbers.checked(table, "x").tolist() == [1200, 2.5, 1.2, 2.5]
+    assert numbers.read_checked(table, "x").tolist() == [1200, 2.5, 1.2, 2.5]
     assert "lacks: more" in read.notes[0]
 
 
 def test_the_usual_label(read):
-    assert usual_target(read("label,x,y\na,1,2\nb,3,4\n")) == "label"
+    assert default_target(read("label,x,y\na,1,2\nb,3,4\n")) == "label"
     frame = pd.DataFrame({"x": [1, 2], "kind": ["a", "b"], "name": ["p", "q"]}).set_index("name")
-    assert usual_target(read(written(frame, "to_parquet"))) == "kind"
+    assert default_target(read(written(frame, "to_parquet"))) == "kind"
     with pytest.raises(DataError, match="mostly empty"):
-        usual_target(read("x,kind,remark\n1,a,\n2,b,odd\n3,a,\n"))
+        default_target(read("x,kind,remark\n1,a,\n2,b,odd\n3,a,\n"))
 
 
 def test_sparse_arff_keeps_its_order(read):
     kinds = {"@@class@@": "{a,b}", "u": "numeric", "c": "{x,y}", "v": "numeric", "w": "numeric"}
     header = "".join(f"@attribute {name} {kind}\n" for name, kind in kinds.items())
     table = read(f"@relation r\n{header}@data\n{{0 b,1 2}}\n")
-    assert (table.names, usual_target(table)) == (list(kinds), "@@class@@")
+    assert (table.names, default_target(table)) == (list(kinds), "@@class@@")
 
 
 def test_parquet_keeps_long_integers_and_takes_any_list(read):
@@ -117,12 +117,12 @@ def test_records_inside_a_wrapper(read):
 def test_frequent_words_among_measurements_are_reported(read):
     cells = [*(f"{k}.5" for k in range(30)), "low", "high", "<0.5", "lost", "redo", "low"]
     with pytest.raises(DataError, match="line 32, column 'x': 'low'"):
-        column_of(read("x,y\n" + "".join(f"{c},a\n" for c in cells)), "x", None, None)
+        infer_column(read("x,y\n" + "".join(f"{c},a\n" for c in cells)), "x", None, None)
 
 
 def test_a_time_zone_of_whole_hours(read):
     stamps = "".join(f"2024-01-{day} 10:00:00+00,a\n" for day in np.arange(10, 25))
-    assert column_of(read("when,y\n" + stamps), "when", None, None).role == "date"
+    assert infer_column(read("when,y\n" + stamps), "when", None, None).role == "date"
 
 
 @pytest.mark.parametrize(

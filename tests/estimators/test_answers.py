@@ -141,13 +141,15 @@ def test_the_printed_tree_shows_labels_as_text():
 
 @pytest.mark.parametrize(("per_class", "most_each"), [(12, 10), (3, 1)])
 def test_the_rivals_grow_linearly_with_the_classes(per_class, most_each):
-    functions = SDTClassifier().fit(*blobs(150, per_class))._model.functions
+    functions = (
+        SDTClassifier().fit(*blobs(150, per_class)).predictor_.ensemble.leader.model.functions
+    )
     assert 150 <= functions.bias.size - 149 <= most_each * 150
 
 
 def test_sparse_nodes_hold_weights_only_for_their_own_rows_features():
     X, y = documents(12, 10, 5000)
-    model = SDTClassifier(kernel="linear").fit(X, y)._model
+    model = SDTClassifier(kernel="linear").fit(X, y).predictor_.ensemble.leader.model
     weights = model.functions.linear.to_scipy()
     for node in range(11):
         assert set(weights[[node]].indices) <= set(X[np.isin(y, model.tree.classes(node))].indices)

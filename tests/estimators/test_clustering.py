@@ -10,12 +10,12 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from samples import blobs, documents
 from svmtree import MaxMarginClustering, explain, plot, save
-from svmtree._clustering import finding
-from svmtree._clustering.cuts import Cuts
-from svmtree._clustering.start import Start
-from svmtree._learners.linear import LinearLearner
-from svmtree._runtime.workers import Workers
-from svmtree._tree import Tree
+from svmtree._model.tree import Tree
+from svmtree._solvers.linear_learner import LinearLearner
+from svmtree._training import clustering
+from svmtree._training.cluster_cuts import Cuts
+from svmtree._training.cluster_start import Start
+from svmtree._utils.workers import Workers
 
 
 @parametrize_with_checks([MaxMarginClustering(3), MaxMarginClustering(2, kernel="linear")])
@@ -75,7 +75,7 @@ def test_row_order_and_threads_change_nothing():
 
 
 def test_rows_beyond_the_sample_are_sent_down_the_tree(monkeypatch):
-    monkeypatch.setattr(finding, "_MOST_ROWS", 200)
+    monkeypatch.setattr(clustering, "_MOST_ROWS", 200)
     X, y = blobs(4, 300, spread=0.3)
     groups = np.where(np.arange(y.size) % 2, y, -1)
     assert agreement(y, MaxMarginClustering(4).fit_predict(X, groups=groups)) > 0.99

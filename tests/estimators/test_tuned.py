@@ -12,11 +12,11 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from samples import blobs, documents
 from svmtree import SDTClassifier, SDTClassifierCV
-from svmtree._runtime import workers
 from svmtree._tuning import budget, screening
 from svmtree._tuning.candidates import Candidate
-from svmtree._tuning.judging import Verdict
+from svmtree._tuning.evaluation import FoldResult
 from svmtree._tuning.rounds import Round
+from svmtree._utils import workers
 
 QUICK = {"kernels": "rbf", "metrics": "standard"}
 
@@ -125,7 +125,7 @@ def test_sparse_counts_stay_sparse_and_get_weighted():
     counts = sp.csr_array(X.multiply(lengths)).ceil()
     model = SDTClassifierCV().fit(counts, y)
     assert (model.best_params_["metric"], model.best_params_["kernel"]) == ("tfidf", "linear")
-    assert model._model.frame.sparse
+    assert model.predictor_.ensemble.leader.pipeline.sparse
     with pytest.raises(ValueError, match="only for dense"):
         SDTClassifierCV(metrics="whiten").fit(counts, y)
 
@@ -155,7 +155,7 @@ def test_nodes_take_the_kernels_that_suit_them():
     plain, rich = SDTClassifierCV(**fixed), SDTClassifierCV(node_kernels=True, **fixed)
     assert held_out_accuracy(rich, X, y) > held_out_accuracy(plain, X, y) + 0.03
     assert rich.best_params_["node_kernels"]
-    functions = rich._model.functions
+    functions = rich.predictor_.ensemble.leader.model.functions
     assert np.diff(functions.linear.starts).tolist() == [2, 0, 0]  # Only the root is linear.
     assert all(coefs.starts[1] == 0 for _, coefs in functions.expansions)
 
@@ -220,16 +220,16 @@ def test_a_rounds_winner_always_goes_on():
     """Else the next round would pass for one that was cut short, and be ignored."""
     noise = np.random.default_rng(0).normal(size=(4, 400))
     noise -= noise.mean(1, keepdims=True)
-    merits = {
+    row_scores = {
         ("standard", "rbf"): -1,
         ("uniform", "rbf"): 0,
         ("within", "rbf"): 0.02,
         ("whiten", "rbf"): 0.03,
     }
-    verdicts = {
-        Candidate(*family, 1.0, 1.0): [Verdict(0.0, merit + own, np.ones(400))]
-        for (family, merit), own in zip(merits.items(), noise, strict=True)
+    results = {
+        Candidate(*family, 1.0, 1.0): [FoldResult(0.0, merit + own, np.ones(400))]
+        for (family, merit), own in zip(row_scores.items(), noise, strict=True)
     }
-    current = Round("screening", [SimpleNamespace(study=SimpleNamespace(sparse=False))], verdicts)
+    current = Round("screening", [SimpleNamespace(study=SimpleNamespace(sparse=False))], results)
     assert current.winner().metric == "uniform"
     assert current.survivors()[0] == current.winner()

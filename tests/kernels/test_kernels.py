@@ -12,8 +12,8 @@ from svmtree._kernels.base import KINDS, RBF, Kernel
 from svmtree._kernels.cache import KernelMatrix
 from svmtree._kernels.dense import DenseGram
 from svmtree._kernels.sparse import SparseGram
-from svmtree._runtime.simd import padded
-from svmtree._runtime.workers import Workers
+from svmtree._utils.simd import pad_to_lanes
+from svmtree._utils.workers import Workers
 
 
 @given(
@@ -45,7 +45,7 @@ def test_the_cache_and_the_threads_change_no_bit():
             matrix, sums = KernelMatrix(gram, np.arange(700), cache_bytes, workers), np.zeros(704)
             for places, coefs in requests:
                 matrix.add_rows(places, coefs, sums)
-            block = matrix.block(np.arange(0, 700, 7)).reshape(100, padded(100))[:, :100]
+            block = matrix.block(np.arange(0, 700, 7)).reshape(100, pad_to_lanes(100))[:, :100]
         results.append(np.append(sums[:700], block))
     assert all(np.array_equal(results[0], other) for other in results[1:])
 
@@ -56,7 +56,9 @@ def test_the_inner_loop_is_packed_multiply_adds():
         pytest.skip("the instruction names below are those of x86 with FMA")
     X, rows = np.ones((4, 3), np.float32), np.arange(4)
     fresh = numba.njit(dense.fill_values.py_func)  # Cached code cannot be inspected.
-    fresh(tuple(Kernel(RBF)), X, rows, dense.packed(X, rows), 0, 4, np.empty(256, "f4"), rows, 32)
+    fresh(
+        tuple(Kernel(RBF)), X, rows, dense.pack_panels(X, rows), 0, 4, np.empty(256, "f4"), rows, 32
+    )
     lines = fresh.inspect_asm(fresh.signatures[0]).splitlines()
     multiply_adds = [line.split()[0] for line in lines if "vfmadd" in line]
     assert len(multiply_adds) >= 8

@@ -21,7 +21,9 @@ from sklearn.svm import SVC
 from model_kinds import KINDS, RELEASED, probabilities
 from samples import blobs
 from svmtree import SDTClassifier, load, save
-from svmtree._modelfile import archive, estimators
+from svmtree._estimators import persistence
+from svmtree._model.migration import migrate
+from svmtree._utils import archive
 
 
 @functools.cache
@@ -146,7 +148,7 @@ def pickled_array(_):
         (lambda p: p.write_bytes(p.read_bytes()[:-40]), "damaged"),
         (
             lambda p: rewritten(
-                p, "model.json", lambda t: t.replace(b'"version": 1', b'"version": 99')
+                p, "model.json", lambda t: t.replace(b'"version": 2', b'"version": 99')
             ),
             "newer release",
         ),
@@ -190,7 +192,7 @@ def spoilt(value):
 @pytest.mark.filterwarnings("ignore")
 def test_any_spoilt_field_is_refused_or_harmless(kind):
     model, X, _ = fitted(kind)
-    archive.write(estimators.described(model), file := io.BytesIO())
+    archive.write(persistence.serialize(model), file := io.BytesIO())
     file.seek(0)
     content, refused = archive.read(file), 0
     few = {name: cells[:2] for name, cells in X.items()} if isinstance(X, dict) else X[:2]
@@ -198,7 +200,7 @@ def test_any_spoilt_field_is_refused_or_harmless(kind):
         kept = holder[key]
         for holder[key] in spoilt(kept):
             try:
-                loaded = estimators.restored(copy.copy(content))
+                loaded = persistence.deserialize(migrate(copy.copy(content)))
             except archive.Refusal:
                 refused += 1
                 continue
@@ -221,3 +223,9 @@ def test_flipped_bytes_are_refused_or_change_nothing(tmp_path_factory, flips):
     except ValueError:
         return
     np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+
+
+def test_unknown_keys_do_not_make_a_file_damaged(path):
+    save((model := fitted("tuned")[0]), path)
+    rewritten(path, "model.json", lambda text: text.replace(b'"gamma":', b'"new": 1, "gamma":'))
+    assert load(path).best_params_ == model.best_params_

@@ -7,8 +7,8 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from samples import as_dense, blobs, documents
 from svmtree import SDTClassifier
 from svmtree._kernels.base import KINDS
-from svmtree._prediction.descent import USUAL_BEAM, Beam, descend
-from svmtree._runtime.csr import as_matrix
+from svmtree._model.descent import Beam, descend_tree
+from svmtree._utils.csr import as_matrix
 
 
 def all_margins(functions, rows):
@@ -27,21 +27,21 @@ def all_margins(functions, rows):
 @pytest.mark.parametrize("data", [blobs, documents])
 def test_margins_in_any_order_of_asking(data, kernel):
     X, y = data()
-    model = SDTClassifier(kernel=kernel).fit(X, y)._model
-    rows = model.frame.apply(X)
+    pipeline, model, _ = SDTClassifier(kernel=kernel).fit(X, y).predictor_.ensemble.leader
+    rows = pipeline.transform(X)
     expected = all_margins(model.functions, rows)
     asked_rows, asked = np.divmod(
         np.random.default_rng(0).permutation(expected.size), expected.shape[1]
     )
-    found = model.functions.on(rows)(asked, asked_rows)
+    found = model.functions.bind(rows)(asked, asked_rows)
     np.testing.assert_allclose(found, expected[asked_rows, asked], atol=1e-4)
 
 
 @pytest.fixture(scope="module")
 def walk():
     X, y = blobs(30, 15, spread=0.4)
-    model = SDTClassifier(decision="path").fit(X, y)._model
-    margins, asked = all_margins(model.functions, model.frame.apply(X)), []
+    pipeline, model, _ = SDTClassifier(decision="path").fit(X, y).predictor_.ensemble.leader
+    margins, asked = all_margins(model.functions, pipeline.transform(X)), []
 
     def lookup(nodes, rows):
         asked.append(nodes.size)
@@ -49,14 +49,14 @@ def walk():
 
     def run(slopes, beam):
         asked.clear()
-        return descend(model.tree, lookup, len(X), slopes, beam), sum(asked)
+        return descend_tree(model.tree, lookup, len(X), slopes, beam), sum(asked)
 
     return model, margins, run
 
 
 def test_greedy_follows_the_signs_and_asks_for_nothing_else(walk):
     model, margins, run = walk
-    (scores, _), asked = run(None, USUAL_BEAM)
+    (scores, _), asked = run(None, model.constants.beam)
     steps = 0
     for row, own in enumerate(margins):
         node, least = 0, np.inf
@@ -78,6 +78,6 @@ def test_path_scores_add_up_along_the_way_and_pruning_keeps_the_winner(walk):
     (scores, listed), everything = run(model.slopes, Beam(np.inf, 4))
     np.testing.assert_allclose(scores, expected, atol=1e-9)
     np.testing.assert_array_equal(listed, (-expected).argsort(1)[:, :4])
-    (pruned, _), asked = run(model.slopes, USUAL_BEAM)
+    (pruned, _), asked = run(model.slopes, model.constants.beam)
     np.testing.assert_array_equal(pruned.argmax(1), expected.argmax(1))
     assert asked < 0.7 * everything

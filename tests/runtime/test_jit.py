@@ -7,9 +7,9 @@ import pytest
 
 pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
 
-HELPER = "from svmtree._runtime.jit import helper\n@helper\ndef inner():\n    return {}\n"
+HELPER = "from svmtree._utils.jit import helper\n@helper\ndef inner():\n    return {}\n"
 CALLER = """
-from svmtree._runtime.jit import compiled
+from svmtree._utils.jit import compiled
 from inner import inner
 @compiled
 def outer():

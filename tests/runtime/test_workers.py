@@ -4,8 +4,8 @@ import joblib
 import pytest
 from threadpoolctl import threadpool_info
 
-from svmtree._runtime.blas import single_threaded_blas
-from svmtree._runtime.workers import Workers, thread_count
+from svmtree._utils.blas import single_threaded_blas
+from svmtree._utils.workers import Workers, thread_count
 
 
 def test_nested_loops_keep_their_order():

@@ -1,6 +1,6 @@
 import pytest
 
-from svmtree._streaming import sampling
+from svmtree._training import sampling
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from sklearn.svm import LinearSVC
 import svmtree
 from samples import birds, documents, patchwork
 from svmtree import MaxMarginClustering, SDTClassifier, SDTClassifierCV, TableClassifier
-from svmtree._dask import client as cluster_client
+from svmtree._utils import dask_cluster as cluster_client
 
 pytestmark = [pytest.mark.usefixtures("small_sample"), pytest.mark.xdist_group("cluster")]
 X, Y = patchwork(3000)

@@ -13,8 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import svmtree
 from samples import blobs, documents, patchwork
 from svmtree import SDTClassifier, SDTClassifierCV, explain
-from svmtree._inputs import partitioned
-from svmtree._streaming import sampling
+from svmtree._training import partitioned, sampling
 from svmtree._tuning import sizing
 
 pytestmark = pytest.mark.usefixtures("small_sample")
@@ -59,7 +58,7 @@ def test_every_row_teaches_and_the_probabilities_hold():
 def test_a_node_takes_landmarks_from_its_own_classes():
     X, y = patchwork(3000)
     model = SDTClassifier(n_landmarks=30).fit(X, y)
-    coefs = model._model.functions.expansions[0].coefs
+    coefs = model.predictor_.ensemble.leader.model.functions.expansions[0].coefs
     for node in explain.nodes(model):
         own = model.support_[coefs[node["node"] : node["node"] + 1].indices]
         assert own.size == 30
@@ -177,5 +176,5 @@ def test_scorers_take_over_where_all_classes_are_confused_alike(monkeypatch, sam
     test, train = np.split(np.random.default_rng(0).permutation(y.size), [2000])
     model = SDTClassifier(n_landmarks=40).fit(X[train], y[train])
     path = SDTClassifier(n_landmarks=40, decision="path").fit(X[train], y[train])
-    assert model._model.runoff.rivals.pairs is None
+    assert model.predictor_.ensemble.leader.model.runoff.rerankers.pairs is None
     assert model.score(X[test], y[test]) > path.score(X[test], y[test]) + 0.02

@@ -6,11 +6,11 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 from samples import as_dense, blobs, documents, working_rows
-from svmtree._learners.base import bounds
-from svmtree._runtime.workers import Workers
 from svmtree._solvers.coordinate import CoordinateSolver
 from svmtree._solvers.design import Design
+from svmtree._solvers.learner import dual_bounds
 from svmtree._solvers.newton import NewtonSolver
+from svmtree._utils.workers import Workers
 
 DATA = {
     "tall": lambda: blobs(2, 300, 5, 3.0),
@@ -22,7 +22,7 @@ DATA = {
 
 def solved(solver, X, signs, costs, squared):
     problem = solver(Design(working_rows(X)), np.arange(signs.size), signs, squared, Workers())
-    return problem.solve(*bounds(signs, costs), 1e-3)
+    return problem.solve(*dual_bounds(signs, costs), 1e-3)
 
 
 def objective(X, signs, costs, squared, w, bias):

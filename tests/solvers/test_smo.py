@@ -12,11 +12,11 @@ from samples import blobs, documents, working_rows
 from svmtree._kernels.base import KINDS, Kernel
 from svmtree._kernels.dense import DenseGram
 from svmtree._kernels.sparse import SparseGram
-from svmtree._learners.base import Problems, Stage, bounds
-from svmtree._learners.kernel import KernelLearner
-from svmtree._runtime.workers import Workers
 from svmtree._solvers import smo
+from svmtree._solvers.kernel_learner import KernelLearner
+from svmtree._solvers.learner import Problems, Stage, dual_bounds
 from svmtree._solvers.smo import KernelSolver
+from svmtree._utils.workers import Workers
 
 
 def gram_and_matrix(X, kind, gamma):
@@ -67,7 +67,7 @@ def test_real_problems_with_any_cache(name, cache_bytes):
     signs, costs = 2.0 * (y % 2) - 1, np.full(y.size, 10.0)
     gram, K = gram_and_matrix(X, "rbf", gamma)
     solver = KernelSolver(gram, np.arange(y.size), signs, cache_bytes, Workers())
-    found = solver.solve(*bounds(signs, costs), 1e-3)
+    found = solver.solve(*dual_bounds(signs, costs), 1e-3)
     assert_optimal(K, signs, costs, found.weights, found.bias)
     np.testing.assert_allclose(found.margins, K @ found.weights + found.bias, atol=1e-3)
 
@@ -78,10 +78,10 @@ def test_warm_starts_reach_the_optimum_and_save_steps(monkeypatch):
     steps, improve = [], smo.block.improve
     monkeypatch.setattr(smo.block, "improve", lambda *a: steps.append(improve(*a)) or steps[-1])
     solver = KernelSolver(gram, np.arange(y.size), signs, 0, Workers())
-    solver.solve(*bounds(signs, costs * (np.arange(y.size) % 100 > 0)), 1e-3)
+    solver.solve(*dual_bounds(signs, costs * (np.arange(y.size) % 100 > 0)), 1e-3)
     cold = sum(steps)
-    found = solver.solve(*bounds(signs, costs), 1e-3)
+    found = solver.solve(*dual_bounds(signs, costs), 1e-3)
     assert sum(steps) - cold < 0.8 * cold
     assert_optimal(K, signs, costs, found.weights, found.bias)
-    found = solver.solve(*bounds(signs, costs / 10), 1e-3)
+    found = solver.solve(*dual_bounds(signs, costs / 10), 1e-3)
     assert_optimal(K, signs, costs / 10, found.weights, found.bias)

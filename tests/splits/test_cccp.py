@@ -10,10 +10,10 @@ from sklearn.metrics.pairwise import rbf_kernel
 from samples import blobs, working_rows
 from svmtree._kernels.base import RBF, Kernel
 from svmtree._kernels.dense import DenseGram
-from svmtree._learners.kernel import KernelLearner
-from svmtree._learners.linear import LinearLearner
-from svmtree._runtime.workers import Workers
-from svmtree._splits.clustering import Clustering
+from svmtree._solvers.kernel_learner import KernelLearner
+from svmtree._solvers.linear_learner import LinearLearner
+from svmtree._training.cccp import Clustering
+from svmtree._utils.workers import Workers
 
 
 def problem_and_features(kernel, seed=0, balance=0.2, lambda2=5.0):

@@ -5,9 +5,10 @@ from sklearn.svm import SVC
 
 from samples import blobs, documents
 from svmtree import SDTClassifier
-from svmtree._learners.base import Sketch
-from svmtree._splits import SPLITS, ridge
-from svmtree._splits.node import Sample
+from svmtree._solvers.learner import Sketch
+from svmtree._training import split_ridge
+from svmtree._training.split_node import NodeSample
+from svmtree._training.splits import SPLITS
 from svmtree.datasets import make_planted, make_toy
 
 
@@ -45,8 +46,12 @@ def test_the_toy_needs_the_right_order():
 def test_the_quadratic_form_is_the_ridge_objective():
     X, y = blobs(4, 20)
     costs = np.random.default_rng(0).uniform(0.1, 1, y.size)
-    form = ridge.form_of(Sample(np.arange(y.size), y, costs), Sketch(X, np.eye(4), lean=0))
-    for split, value in zip(ridge.all_splits(4), form.of(ridge.all_splits(4)), strict=True):
+    form = split_ridge.fit_quadratic_form(
+        NodeSample(np.arange(y.size), y, costs), Sketch(X, np.eye(4), lean=0)
+    )
+    for split, value in zip(
+        split_ridge.all_splits(4), form.of(split_ridge.all_splits(4)), strict=True
+    ):
         signs = split[y]
         fit = Ridge(alpha=0.5).fit(X, signs, costs)
         least = fit.coef_ @ fit.coef_ / 2 + costs @ (signs - fit.predict(X)) ** 2
@@ -57,8 +62,13 @@ def test_the_quadratic_form_is_the_ridge_objective():
 def test_the_search_over_many_classes_comes_close_to_enumeration():
     for seed in range(5):
         X, y = blobs(15, 10, 6, seed=seed)
-        form = ridge.form_of(Sample(np.arange(y.size), y, np.ones(y.size)), Sketch(X, np.eye(6), 0))
-        assert form.of(ridge.best_splits(form, 1))[0] <= 1.1 * form.of(ridge.all_splits(15)).min()
+        form = split_ridge.fit_quadratic_form(
+            NodeSample(np.arange(y.size), y, np.ones(y.size)), Sketch(X, np.eye(6), 0)
+        )
+        assert (
+            form.of(split_ridge.best_splits(form, 1))[0]
+            <= 1.1 * form.of(split_ridge.all_splits(15)).min()
+        )
 
 
 def test_exhaustive_takes_the_split_with_libsvms_lowest_objective():
@@ -69,7 +79,7 @@ def test_exhaustive_takes_the_split_with_libsvms_lowest_objective():
         losses = np.maximum(0, 1 - signs * svm.decision_function(X)).sum()
         return (np.square(svm.coef_).sum() / 2 + losses) / (1 - signs.mean() ** 2)
 
-    best = min(ridge.all_splits(4), key=lambda split: value(split[y]))
+    best = min(split_ridge.all_splits(4), key=lambda split: value(split[y]))
     left, _ = SDTClassifier(kernel="linear", split="exhaustive").fit(X, y).hierarchy_
     assert leaves(left) == list(np.flatnonzero(best > 0))
 

@@ -4,7 +4,7 @@ import scipy.sparse as sp
 
 from samples import blobs, documents, patchwork
 from svmtree import SDTClassifier, active
-from svmtree._views.doubts import _parting_nodes
+from svmtree._inspection.uncertainty import _parting_nodes
 
 X, Y = patchwork(4000, 6)
 
@@ -18,10 +18,13 @@ def test_picks_are_doubtful_distinct_and_spread_over_the_nodes(model):
     picks = active.suggest(model, X, 40)
     assert np.unique(picks).size == 40
     assert model.predict_proba(X[picks]).max(1).mean() < 0.55 < model.predict_proba(X).max(1).mean()
-    paths = model._model.tree.paths.toarray()
+    paths = model.predictor_.ensemble.leader.model.tree.paths.toarray()
     pairs = model.predict_top_k(X[picks], 2)
     deepest_shared = [(paths[a] & paths[b]).nonzero()[0].max() for a, b in pairs]
-    assert _parting_nodes(model._model.tree, pairs).tolist() == deepest_shared
+    assert (
+        _parting_nodes(model.predictor_.ensemble.leader.model.tree, pairs).tolist()
+        == deepest_shared
+    )
     assert len(set(deepest_shared)) >= 4
 
 

@@ -23,7 +23,7 @@ from svmtree._cli import (
     train,
 )
 from svmtree._cli.console import say, saying_when_compiling
-from svmtree._extras import MissingExtra
+from svmtree._utils.extras import MissingExtra
 
 _COMMANDS = (
     demo,

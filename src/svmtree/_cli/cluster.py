@@ -29,24 +29,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree import _modelfile
-    from svmtree._datafiles.spreadsheets import CsvOutput
+    from svmtree._cli.clustering import cluster_files
     from svmtree._estimators.clusterer import MaxMarginClustering
-    from svmtree._views import summaries
-    from svmtree._workflows.clustering import clusters
+    from svmtree._estimators.persistence import serialize
+    from svmtree._inspection import summaries
+    from svmtree._io.spreadsheets import CsvOutput
+    from svmtree._utils import archive
 
-    clusterer = flags.configured(MaxMarginClustering(), arguments)
+    clusterer = flags.configure_estimator(MaxMarginClustering(), arguments)
     with contextlib.ExitStack() as files:
         out = files.enter_context(console.output(arguments.output, arguments.data, text=True))
         others = [*arguments.data, arguments.output or "-"]
         saved = arguments.model and files.enter_context(
             console.output(arguments.model, others, False)
         )
-        found = clusters(
-            arguments.data, flags.reading(arguments), flags.columns(arguments), clusterer
+        found = cluster_files(
+            arguments.data,
+            flags.read_options(arguments),
+            flags.column_options(arguments),
+            clusterer,
         )
         CsvOutput(out, arguments.verbatim).write(found.columns(arguments.keep))
         if saved:
-            _modelfile.write(found.model, saved)
+            archive.write(serialize(found.model), saved)
     if not arguments.quiet:
-        print(summaries.clusters(found.model, found.labels, found.agreement()), file=sys.stderr)
+        tree = found.model.predictor_.ensemble.tree
+        print(
+            summaries.format_clusters(found.schema, tree, found.labels, found.agreement()),
+            file=sys.stderr,
+        )

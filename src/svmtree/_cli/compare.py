@@ -17,8 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree._views import summaries
-    from svmtree._workflows.comparing import Comparison
+    from svmtree._cli.comparing import Comparison
+    from svmtree._inspection import summaries
 
     comparison = Comparison(
         flags.training_data(arguments), arguments.kernel, arguments.cv, arguments.random_state
@@ -28,4 +28,4 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         console.print_json({"kernel": comparison.kernel, "methods": results})
     else:
-        print(summaries.comparison(comparison.kernel, results))
+        print(summaries.format_comparison(comparison.kernel, results))

@@ -10,14 +10,14 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from svmtree._files import replacing
-from svmtree._text import printable
+from svmtree._utils.files import atomic_write
+from svmtree._utils.text import escape_controls
 
 
 def say(message: str) -> None:
     """One line on standard error."""
     clear = "\r\x1b[K" if sys.stderr.isatty() else ""  # A progress bar may stand on the line.
-    print(f"{clear}svmtree: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
+    print(f"{clear}svmtree: {escape_controls(' '.join(message.splitlines()))}", file=sys.stderr)
 
 
 def print_json(content: Any) -> None:
@@ -70,7 +70,7 @@ def output(path: str | None, inputs: Iterable[str], text: bool) -> Iterator[IO[A
         return
     if any(_same_file(path, each) for each in inputs):
         raise ValueError(f"{path}: the output would overwrite another file of this command.")
-    with replacing(path, text) as file:
+    with atomic_write(path, text) as file:
         yield file
 
 

@@ -9,7 +9,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree._workflows.demo import demonstration
+    from svmtree._cli.demo_tour import run_demo
 
-    for paragraph in demonstration():
+    for paragraph in run_demo():
         print(paragraph, end="\n\n", flush=True)

@@ -12,12 +12,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree._views import summaries
-    from svmtree._workflows.evaluating import evaluated
+    from svmtree._cli.evaluating import evaluate_file
+    from svmtree._inspection import summaries
 
-    found = evaluated(flags.application(arguments))
+    found = evaluate_file(flags.open_model_input(arguments))
     figures = found.tally.figures(found.labels)
     if arguments.json:
         console.print_json(figures)
     else:
-        print(summaries.evaluation(figures))
+        print(summaries.format_evaluation(figures))

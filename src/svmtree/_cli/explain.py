@@ -40,17 +40,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.data is None and arguments.node is None:
         arguments.refuse("DATA is needed for everything but --node")
-    from svmtree._workflows import explaining
+    from svmtree._cli import explaining
 
-    application = flags.application(arguments)
+    model_input = flags.open_model_input(arguments)
     if arguments.node is not None:
-        content, text = explaining.of_node(application, arguments.node, arguments.top)
+        content, text = explaining.explain_node(model_input, arguments.node, arguments.top)
     elif arguments.row:
-        content, text = explaining.of_row(application, arguments.row)
+        content, text = explaining.explain_row(model_input, arguments.row)
     elif arguments.bound:
-        content, text = explaining.of_bound(application, arguments.bound)
+        content, text = explaining.explain_bound(model_input, arguments.bound)
     else:
-        content, text = explaining.of_errors(application, arguments.top)
+        content, text = explaining.explain_errors(model_input, arguments.top)
     if arguments.json:
         console.print_json(content)
     else:

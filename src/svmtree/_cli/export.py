@@ -18,7 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree import _modelfile, _onnx
+    from svmtree._io.onnx_export import serialize_onnx
+    from svmtree._model.predictor import Predictor
 
     with console.output(arguments.output, [arguments.model], text=False) as file:
-        file.write(_onnx.serialised(_modelfile.load(arguments.model), arguments.dtype))
+        file.write(serialize_onnx(Predictor.load(arguments.model), arguments.dtype))

@@ -44,8 +44,8 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     add("--sheet", metavar="NAME", help="a workbook's sheet, by name or number")
 
 
-def reading(arguments: argparse.Namespace) -> Any:
-    from svmtree._datafiles.options import ReadOptions
+def read_options(arguments: argparse.Namespace) -> Any:
+    from svmtree._io.options import ReadOptions
 
     given = {
         name: getattr(arguments, name)
@@ -81,16 +81,16 @@ def add_training_data(
     add_reading(parser)
 
 
-def columns(arguments: argparse.Namespace) -> Any:
-    from svmtree._workflows.training import ColumnOptions
+def column_options(arguments: argparse.Namespace) -> Any:
+    from svmtree._cli.training_data import ColumnOptions
 
     return ColumnOptions(**{name: getattr(arguments, name) for name in ColumnOptions._fields})
 
 
 def training_data(arguments: argparse.Namespace) -> Any:
-    from svmtree._workflows.training import prepared
+    from svmtree._cli.training_data import prepare_data
 
-    return prepared(arguments.data, reading(arguments), columns(arguments))
+    return prepare_data(arguments.data, read_options(arguments), column_options(arguments))
 
 
 def add_running(add: Callable[..., Any]) -> None:
@@ -98,7 +98,7 @@ def add_running(add: Callable[..., Any]) -> None:
     add("--n-jobs", type=int, metavar="THREADS", help="default: all cores")
 
 
-def configured(estimator: Any, arguments: argparse.Namespace) -> Any:
+def configure_estimator(estimator: Any, arguments: argparse.Namespace) -> Any:
     """The estimator with each parameter set that was given by the flag of the same name."""
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     return estimator.set_params(
@@ -136,9 +136,11 @@ def add_model_and_data(parser: argparse.ArgumentParser, data_count: Any = None) 
     add_reading(parser)
 
 
-def application(arguments: argparse.Namespace) -> Any:
-    from svmtree._modelfile import load
-    from svmtree._workflows.applying import Application
+def open_model_input(arguments: argparse.Namespace) -> Any:
+    from svmtree._cli.model_input import ModelInput
+    from svmtree._model.predictor import Predictor
 
     hints = arguments.target, arguments.index_base, arguments.dates
-    return Application(load(arguments.model), arguments.data, reading(arguments), *hints)
+    return ModelInput(
+        Predictor.load(arguments.model), arguments.data, read_options(arguments), *hints
+    )

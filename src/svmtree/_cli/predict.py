@@ -25,8 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree._datafiles.spreadsheets import CsvOutput
-    from svmtree._workflows.predicting import Extras, predictions
+    from svmtree._cli.predicting import Extras, predict_columns
+    from svmtree._io.spreadsheets import CsvOutput
 
     extras = Extras(*(getattr(arguments, name) for name in Extras._fields))
     with (
@@ -35,5 +35,5 @@ def run(arguments: argparse.Namespace) -> None:
     ):
         out = CsvOutput(file, arguments.verbatim)
         bar.disable |= file.isatty()
-        for columns in predictions(flags.application(arguments), extras):
+        for columns in predict_columns(flags.open_model_input(arguments), extras):
             bar.update(out.write(columns))

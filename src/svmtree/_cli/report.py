@@ -13,12 +13,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree._report import page
-    from svmtree._workflows.evaluating import evaluated
+    from svmtree._cli.evaluating import evaluate_file
+    from svmtree._estimators.persistence import load
+    from svmtree._inspection.report import render_report
 
     with console.output(arguments.output, [arguments.data, arguments.model], text=True) as file:
-        application = flags.application(arguments)
-        found = evaluated(application, keep_rows=True)
+        model_input = flags.open_model_input(arguments)
+        found = evaluate_file(model_input, keep_rows=True)
         title = f"{Path(arguments.model).name} on {Path(arguments.data).name}"
-        with console.progress_bar(arguments, "nodes", application.model.classes_.size - 1) as bar:
-            file.write(page(title, application.model, found, bar.update))
+        with console.progress_bar(
+            arguments, "nodes", model_input.predictor.classes_.size - 1
+        ) as bar:
+            file.write(render_report(title, load(arguments.model), found, bar.update))

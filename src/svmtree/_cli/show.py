@@ -22,24 +22,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree._modelfile import load
-    from svmtree._views import structure
-    from svmtree._views.subject import Subject
+    from svmtree._inspection import structure
+    from svmtree._inspection.view import ModelView
+    from svmtree._model.predictor import Predictor
 
-    subject, depth = Subject(load(arguments.model)), arguments.max_depth
+    view, depth = ModelView(Predictor.load(arguments.model)), arguments.max_depth
     if arguments.json:
-        nodes = sorted(node for node in subject.tree.preorder(depth) if node < subject.tree.n_inner)
+        nodes = sorted(node for node in view.tree.preorder(depth) if node < view.tree.n_inner)
         console.print_json(
             {
-                "classes": subject.labels,
-                "nodes": [structure.described(subject, node) for node in nodes],
+                "classes": view.labels,
+                "nodes": [structure.describe_node(view, node) for node in nodes],
             }
         )
     elif arguments.dot:
         with console.output(None, [], text=True) as out:
-            print(structure.dot(subject, depth), file=out)
+            print(structure.format_dot(view, depth), file=out)
     else:
-        fitting = subject.tree.depth_within(_USUAL_LINES)
-        print(structure.text(subject, fitting if depth is None else depth))
+        fitting = view.tree.depth_within(_USUAL_LINES)
+        print(structure.format_annotated_tree(view, fitting if depth is None else depth))
         if depth is None and fitting is not None:
             console.say(f"note: folded at depth {fitting}; --max-depth shows more.")

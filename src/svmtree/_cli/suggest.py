@@ -23,12 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree._datafiles.spreadsheets import CsvOutput
-    from svmtree._workflows.suggesting import suggestions
+    from svmtree._cli.suggesting import suggest_rows
+    from svmtree._io.spreadsheets import CsvOutput
 
     inputs = [arguments.data, arguments.model, *arguments.exclude]
     with console.output(arguments.output, inputs, text=True) as file:
-        found = suggestions(flags.application(arguments), arguments.n, arguments.exclude)
+        found = suggest_rows(flags.open_model_input(arguments), arguments.n, arguments.exclude)
         if found.table.indexed:
             file.writelines(found.libsvm_lines())
         else:

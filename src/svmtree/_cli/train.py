@@ -55,9 +55,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree import _modelfile
+    from svmtree._estimators.persistence import serialize
     from svmtree._estimators.tuned import SDTClassifierCV
-    from svmtree._views import summaries
+    from svmtree._inspection import summaries
+    from svmtree._utils import archive
 
     tuned = {
         "kernels": arguments.kernel,
@@ -68,18 +69,18 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.gamma and not arguments.kernel:
         tuned["kernels"] = ["rbf", "laplacian"]
     estimator = SDTClassifierCV(**tuned, n_landmarks=None if arguments.exact else "auto")
-    flags.configured(estimator, arguments)
+    flags.configure_estimator(estimator, arguments)
     estimator.verbose = console.shows_progress(arguments)
     told = sys.stderr if arguments.output == "-" else sys.stdout
     with console.output(arguments.output, arguments.data, text=False) as file:
         data = flags.training_data(arguments)
-        understood = summaries.understood(data.layout, data.labels)
+        understood = summaries.format_understood(data.schema, data.labels)
         if told.isatty():  # In a pipe, a reader that leaves early must not cost the model.
             print(understood, end="\n\n", file=told, flush=True)
-        _modelfile.write(model := data.fitted(estimator), file)
+        archive.write(serialize(model := data.fit(estimator)), file)
     print(
         *[understood, ""] * (not told.isatty()),
-        summaries.chosen(model.estimator_),
+        summaries.format_chosen(model.estimator_),
         sep="\n",
         file=told,
     )

@@ -1,31 +1,26 @@
 """The Sequential Discriminating Tree with fixed settings."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from svmtree._estimators import parameters
 from svmtree._estimators.base import TreeClassifier
-from svmtree._estimators.computing import computing
-from svmtree._estimators.data import forget, labelled
-from svmtree._estimators.reporting import reporting, warn_if_unconverged, with_callbacks
-from svmtree._inputs.canonical import Canonical, canonical
-from svmtree._inputs.embeddings import Called, Precomputed
-from svmtree._inputs.hierarchy import grouping
-from svmtree._inputs.labelled import Labelled
-from svmtree._inputs.partitioned import Partitioned
-from svmtree._prediction.model import Model
-from svmtree._runtime.workers import Workers
-from svmtree._splits.node import ClusteringSettings
-from svmtree._streaming.fitting import TOO_LARGE_TO_GATHER, streamed
-from svmtree._streaming.sampling import sample_of
-from svmtree._training.progress import Progress
-from svmtree._training.recipe import Recipe, crew_of
-from svmtree._training.space import KernelSettings, Space, space_of
-from svmtree._training.trainer import Trained
+from svmtree._estimators.computing import open_workers
+from svmtree._estimators.reporting import report_progress, warn_if_unconverged, with_callbacks
+from svmtree._estimators.validation import check_training_data, clear_fit
+from svmtree._preprocessing.training_set import TrainingSet, make_training_set
+from svmtree._training.config import FitConfig
+from svmtree._training.fitting import TOO_LARGE_TO_GATHER, fit_tree_model
+from svmtree._training.hierarchy import parse_hierarchy
+from svmtree._training.kernel_data import KernelSettings
+from svmtree._training.labelled import LabelledData
+from svmtree._training.partitioned import Partitioned
+from svmtree._training.sampling import Sample, draw_sample
+from svmtree._training.split_node import ClusteringSettings
+from svmtree._utils.arrays import InputData
+from svmtree._utils.workers import Workers
 
 
 class SDTClassifier(TreeClassifier):
@@ -94,6 +89,8 @@ class SDTClassifier(TreeClassifier):
         The training rows that are support vectors; empty for the linear kernel.
     children_, hierarchy_
         The tree as an array and as nested lists.
+    predictor_ : Predictor
+        The fitted model alone, which needs no scikit-learn.
     optimality_gap_ : float
         The largest gap with which any solver stopped.
     n_features_in_, feature_names_in_
@@ -153,20 +150,24 @@ class SDTClassifier(TreeClassifier):
         self.verbose = verbose
 
     @with_callbacks
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: InputData, y: InputData, sample_weight: InputData = None) -> Self:
         """Learn the tree. A weight of k counts as k copies of the row, and 0 as none."""
         self._check_parameters()
-        forget(self)
-        with computing(self, X) as hire, reporting(self, X, y) as progress, hire() as workers:
-            data = labelled(self, X, y, sample_weight, None if self._given_kernel else workers)
-            in_parts = isinstance(data.X, Partitioned) or self._landmarks
-            model, support, gaps = (self._streamed if in_parts else self._exact)(
-                data, workers, progress
+        clear_fit(self)
+        with (
+            open_workers(self, X) as make_workers,
+            report_progress(self, X, y) as progress,
+            make_workers() as workers,
+        ):
+            data = check_training_data(
+                self, X, y, sample_weight, None if self._kernel.is_given else workers
             )
-            self.classes_, self.support_ = data.classes, support
-            self.optimality_gap_ = float(gaps.max())
-            self._model = self._embedded(model, data.X)
-        warn_if_unconverged(model, gaps, self.tol, self.classes_)
+            config = self._fit_config(data)
+            training_set, sample = self._choose_rows(data, config, workers)
+            fitted = fit_tree_model(training_set, config, workers, progress, sample=sample)
+            self.support_, self.optimality_gap_ = fitted.support, float(fitted.gaps.max())
+            self._set_predictor(data.classes, fitted.member)
+        warn_if_unconverged(fitted, self.tol, self.classes_)
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -176,7 +177,7 @@ class SDTClassifier(TreeClassifier):
 
     def _check_parameters(self) -> None:
         parameters.check_all(self)
-        if self.n_landmarks and self._given_kernel:
+        if self.n_landmarks and self._kernel.is_given:
             raise ValueError(
                 "n_landmarks needs a built-in kernel, not a precomputed or callable one."
             )
@@ -189,47 +190,41 @@ class SDTClassifier(TreeClassifier):
             )
 
     @property
-    def _given_kernel(self) -> bool:
-        return callable(self.kernel) or self.kernel == "precomputed"
+    def _kernel(self) -> KernelSettings:
+        cache_bytes = int(self.cache_size * 2**20)
+        return KernelSettings(
+            self.kernel, self.gamma, self.coef0, self.degree, self.loss, cache_bytes
+        )
 
-    @property
-    def _landmarks(self) -> int | None:
-        return None if self.kernel == "linear" else self.n_landmarks
-
-    def _exact(self, data: Labelled, workers: Workers, progress: Progress) -> Trained:
-        recipe = self._recipe(data)
-        chosen = canonical(data.X, data.codes, data.weights, recipe.seed, self._direction(data))
-        space = self._space(workers, data.X, chosen)
-        tree = recipe.tree(space, chosen, progress)
-        return recipe.trained(space, chosen, tree, progress, crew_of(space, chosen))
-
-    def _streamed(self, data: Labelled, workers: Workers, progress: Progress) -> Trained:
-        recipe = self._recipe(data)
-        sample = sample_of(data, recipe.seed, workers)
-        if not sample.is_everything and not self._landmarks and self.kernel != "linear":
-            raise ValueError(TOO_LARGE_TO_GATHER)
-        if not sample.is_everything and self.loss == "hinge":
-            raise ValueError("A fit on partitions takes the squared hinge. Pass loss='auto'.")
-        return streamed(sample, recipe, partial(self._space, workers), self._landmarks, progress)
-
-    def _space(self, workers: Workers, X: Any, chosen: Canonical) -> Space:
-        kernel = self.kernel, self.gamma, self.coef0, self.degree
-        settings = KernelSettings(*kernel, self.loss, int(self.cache_size * 2**20))
-        return space_of(X, chosen, settings, workers)
-
-    def _recipe(self, data: Labelled) -> Recipe:
-        return Recipe(
+    def _fit_config(self, data: LabelledData) -> FitConfig:
+        return FitConfig(
             float(self.C),
-            grouping(self.hierarchy, data.classes.tolist(), data.absent.tolist()),
+            parse_hierarchy(self.hierarchy, data.classes.tolist(), data.absent.tolist()),
             data.class_factors,
+            self._kernel,
             self.split,
             self.decision,
             ClusteringSettings(self.lambda1, self.lambda2, self.balance),
             float(self.tol),
-            parameters.seed_of(self.random_state),
+            parameters.make_seed(self.random_state),
+            None if self.kernel == "linear" else self.n_landmarks,
         )
 
-    def _direction(self, data: Labelled) -> Any:
+    def _choose_rows(
+        self, data: LabelledData, config: FitConfig, workers: Workers
+    ) -> tuple[TrainingSet, Sample | None]:
+        """Return the rows to hold in memory: all of them, or a sample from which passes go on."""
+        if not isinstance(data.X, Partitioned) and not config.n_landmarks:
+            direction = self._direction(data)
+            return make_training_set(data.X, data.codes, data.weights, config.seed, direction), None
+        sample = draw_sample(data, config.seed, workers)
+        if not sample.is_everything and not config.n_landmarks and self.kernel != "linear":
+            raise ValueError(TOO_LARGE_TO_GATHER)
+        if not sample.is_everything and self.loss == "hinge":
+            raise ValueError("A fit on partitions takes the squared hinge. Pass loss='auto'.")
+        return sample.training_set(config.seed), sample
+
+    def _direction(self, data: LabelledData) -> Any:
         """A kernel matrix's columns move with its rows, so only their sum can rank the rows."""
         if self.kernel != "precomputed":
             return None
@@ -238,14 +233,3 @@ class SDTClassifier(TreeClassifier):
                 f"A precomputed kernel must be square, but X has shape {data.X.shape}."
             )
         return np.array(data.weights)
-
-    def _embedded(self, model: Model, X: Any) -> Model:
-        embedding: Called | Precomputed
-        if callable(self.kernel):
-            embedding = Called(self.kernel, X[self.support_])
-        elif self.kernel == "precomputed":
-            embedding = Precomputed(self.support_)
-        else:
-            return model
-        frame = replace(model.frame, width=self.support_.size)
-        return replace(model, frame=frame, embedding=embedding)

@@ -1,30 +1,29 @@
 """The tree without labels."""
 
-import warnings
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClusterMixin
-from sklearn.exceptions import NotFittedError
 
-from svmtree._clustering.finding import Unlabelled, found_clusters
-from svmtree._dask.lazy import all_gathered
-from svmtree._estimators import parameters as rules
+from svmtree._estimators import parameters
 from svmtree._estimators.base import TreeEstimator
-from svmtree._estimators.data import features, forget
 from svmtree._estimators.reporting import warn_if_unconverged
-from svmtree._inputs.canonical import canonical
-from svmtree._inputs.checks import checked_weights
-from svmtree._inputs.groups import group_codes
-from svmtree._inputs.hierarchy import grouping
-from svmtree._prediction.model import Model
-from svmtree._runtime.arrays import Array
-from svmtree._runtime.blas import single_threaded_blas
-from svmtree._runtime.workers import Workers, thread_count
-from svmtree._splits.node import ClusteringSettings
-from svmtree._training.recipe import Recipe
-from svmtree._training.space import KernelSettings, space_of
+from svmtree._estimators.targets import check_weights
+from svmtree._estimators.validation import check_features, clear_fit
+from svmtree._model.ensemble import top_class
+from svmtree._preprocessing.training_set import make_training_set
+from svmtree._training.clustering import UnlabelledData, find_clusters
+from svmtree._training.config import FitConfig
+from svmtree._training.groups import group_codes
+from svmtree._training.hierarchy import parse_hierarchy
+from svmtree._training.kernel_data import KernelSettings
+from svmtree._training.split_node import ClusteringSettings
+from svmtree._utils import rules
+from svmtree._utils.arrays import Array
+from svmtree._utils.blas import single_threaded_blas
+from svmtree._utils.dask_collections import materialize, materialize_all
+from svmtree._utils.warn import warn_caller
+from svmtree._utils.workers import Workers, thread_count
 
 _LEAST_KEPT = 0.8
 _RULES = {"n_clusters": rules.COUNT, "kernel": rules.one_of("rbf", "laplacian", "linear")}
@@ -91,39 +90,38 @@ class MaxMarginClustering(ClusterMixin, TreeEstimator):
         None, NaN, an empty string and -1 mark a row that is in no group. Different groups may
         still share a cluster.
         """
-        rules.check_all(self, **_RULES)
-        forget(self)
-        X, sample_weight, groups = all_gathered(X, sample_weight, groups)
-        X = features(self, X, reset=True)
-        weights = checked_weights(sample_weight, X.shape[0])
-        data = Unlabelled(X, weights, group_codes(groups, weights))
+        parameters.check_all(self, **_RULES)
+        clear_fit(self)
+        X, sample_weight, groups = materialize_all(X, sample_weight, groups)
+        X = check_features(self, X, reset=True)
+        weights = check_weights(sample_weight, X.shape[0])
+        data = UnlabelledData(X, weights, group_codes(groups, weights))
         if self.n_clusters == 1:
-            canonical(X, data.groups + 1, weights, 0, None)  # Refuses what a real fit would.
+            make_training_set(
+                X, data.groups + 1, weights, 0, None
+            )  # Refuses what a real fit would.
             self.classes_, self.labels_ = np.arange(1), np.zeros(X.shape[0], np.int64)
             self.support_, self.optimality_gap_ = np.empty(0, np.int64), 0.0
             return self
-        recipe, kernel = self._recipe(), KernelSettings(self.kernel, self.gamma, loss="hinge")
+        config = self._fit_config()
         with single_threaded_blas(), Workers(thread_count(self.n_jobs)) as workers:
-            found = found_clusters(
-                data, recipe, partial(space_of, X, settings=kernel, workers=workers)
-            )
-        model, support, gaps = found.trained
+            found = find_clusters(data, config, workers)
         self.labels_ = found.all_labels(data, self.n_jobs)
-        self.classes_, self.support_ = np.arange(self.n_clusters), support
-        self._model, self.optimality_gap_ = model, float(gaps.max())
-        warn_if_unconverged(model, gaps, recipe.tol, self.classes_)
+        self.support_, self.optimality_gap_ = found.fitted.support, float(found.fitted.gaps.max())
+        self._set_predictor(np.arange(self.n_clusters), found.fitted.member)
+        warn_if_unconverged(found.fitted, config.tol, self.classes_)
         if (kept := np.mean(self.labels_[found.rows] == found.started)) < _LEAST_KEPT:
             message = (
                 f"The cuts keep only {kept:.0%} of the rows with the neighbours they started with."
             )
-            warnings.warn(f"{message} Raise C, or use another kernel or gamma.", stacklevel=2)
+            warn_caller(f"{message} Raise C, or use another kernel or gamma.")
         return self
 
     def predict(self, X: Any) -> Array:
         """The cluster at whose leaf each row arrives."""
         if self._is_single:
-            return np.zeros(self._features(X).shape[0], np.int64)
-        return self._answers(X, lambda scores: scores.argmax(1))
+            return np.zeros(check_features(self, materialize(X), reset=False).shape[0], np.int64)
+        return self._answer(X, top_class)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
@@ -132,15 +130,14 @@ class MaxMarginClustering(ClusterMixin, TreeEstimator):
     def _is_single(self) -> bool:
         return self.__sklearn_is_fitted__() and self.classes_.size == 1
 
-    @property
-    def _fitted(self) -> Model:
-        if self._is_single:
-            raise NotFittedError("A single cluster has no tree. Fit with n_clusters of 2 or more.")
-        return super()._fitted
-
-    def _recipe(self) -> Recipe:
-        classes, seed = range(self.n_clusters), rules.seed_of(self.random_state)
-        settings = "margin", "greedy", ClusteringSettings(balance=self.balance)
-        return Recipe(
-            float(self.C), grouping(None, classes), np.ones(len(classes)), *settings, seed=seed
+    def _fit_config(self) -> FitConfig:
+        classes, seed = range(self.n_clusters), parameters.make_seed(self.random_state)
+        kernel = KernelSettings(self.kernel, self.gamma, loss="hinge")
+        settings = kernel, "margin", "greedy", ClusteringSettings(balance=self.balance)
+        return FitConfig(
+            float(self.C),
+            parse_hierarchy(None, classes),
+            np.ones(len(classes)),
+            *settings,
+            seed=seed,
         )

@@ -2,18 +2,19 @@
 
 import contextlib
 import threading
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from svmtree._learners.base import Report
-from svmtree._prediction.model import Model
-from svmtree._runtime.arrays import Array
-from svmtree._text import listing
+from svmtree._model.tree_model import TreeModel
+from svmtree._solvers.learner import Report
+from svmtree._training.fitting import FittedTree
 from svmtree._training.progress import Progress
+from svmtree._utils.arrays import Array, Labels
+from svmtree._utils.text import format_list
+from svmtree._utils.warn import warn_caller
 
 try:
     from sklearn.callback import CallbackSupportMixin, with_callbacks
@@ -28,8 +29,8 @@ except ImportError:  # Before scikit-learn 1.9.
 
 __all__ = [
     "CallbackSupportMixin",
-    "reporting",
-    "unconverged",
+    "report_progress",
+    "find_unconverged",
     "warn_if_unconverged",
     "with_callbacks",
 ]
@@ -63,11 +64,11 @@ class _Reporter(Progress):
 
 
 @contextlib.contextmanager
-def reporting(estimator: Any, X: Any, y: Any) -> Iterator[Progress]:
+def report_progress(estimator: Any, X: Any, y: Any) -> Iterator[Progress]:
     """The progress of one call to `fit`, which must be decorated `with_callbacks`."""
     context = None
     if hasattr(estimator, "_skl_callbacks") or hasattr(estimator, "_parent_callback_ctx"):
-        context = estimator._init_callback_context(max_subtasks=None)
+        context = estimator._init_callback_context(max_subtasks=None)  # noqa: SLF001  (scikit-learn's hook)
         context.call_on_fit_task_begin(estimator=estimator, X=X, y=y)
     with _bar() if estimator.verbose else contextlib.nullcontext() as bar:
         yield _Reporter(estimator, context, bar)
@@ -87,34 +88,34 @@ def _bar() -> Any:
     return Bar(total=1.0, bar_format=_BAR, smoothing=0, miniters=0)
 
 
-def unconverged(gaps: Array, tol: float) -> Array:
+def find_unconverged(gaps: Array, tol: float) -> Array:
     """A gap a little above a tight `tol` is float32 rounding, and changes no prediction."""
     return (~(gaps <= max(tol, 1e-5))).nonzero()[0]
 
 
-def warn_if_unconverged(model: Model, gaps: Array, tol: float, classes: Array) -> None:
-    short = unconverged(gaps, tol)
+def warn_if_unconverged(fitted: FittedTree, tol: float, classes: Labels) -> None:
+    model, gaps = fitted.member.model, fitted.gaps
+    short = find_unconverged(gaps, tol)
     if not short.size:
         return
     worst = int(short[np.nan_to_num(gaps[short], nan=np.inf).argmax()])
     others = f", as did {short.size - 1} more of the {gaps.size} classifiers" * (short.size > 1)
-    warnings.warn(
+    warn_caller(
         f"The solver reached its work limit at {_named(model, worst, classes)} with an optimality "
         f"gap of {gaps[worst]:.2g} against tol={tol:g}{others}. The likely cause is features on "
         "very different scales, or a very large C, gamma or degree. Standardise the features, or "
         "use SDTClassifierCV.",
         ConvergenceWarning,
-        stacklevel=4,
     )
 
 
-def _named(model: Model, function: int, classes: Array) -> str:
+def _named(model: TreeModel, function: int, classes: Array) -> str:
     tree = model.tree
     if function < tree.n_inner or model.runoff is None:
         left, right = (
-            listing(classes[tree.classes(v)].tolist(), 3) for v in tree.children[function]
+            format_list(classes[tree.classes(v)].tolist(), 3) for v in tree.children[function]
         )
         return f"node {function} ({left} against {right})"
-    rival, pairs = function - tree.n_inner, model.runoff.rivals.pairs
+    rival, pairs = function - tree.n_inner, model.runoff.rerankers.pairs
     members = [rival] if pairs is None else list(divmod(pairs[rival], tree.n_classes))
-    return f"the run-off classifier for {listing(classes[members].tolist())}"
+    return f"the run-off classifier for {format_list(classes[members].tolist())}"

@@ -1,16 +1,16 @@
 """Let scikit-learn's scorers judge probabilities that have already been computed."""
 
 import inspect
-import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import check_scoring
 
-from svmtree._runtime.arrays import Array
+from svmtree._tuning.evaluation import Scorer
 from svmtree._tuning.folds import Fold
-from svmtree._tuning.judging import Scorer
+from svmtree._utils.arrays import Array
+from svmtree._utils.warn import warn_caller
 
 
 class _Answered(ClassifierMixin, BaseEstimator):
@@ -32,7 +32,7 @@ class _Answered(ClassifierMixin, BaseEstimator):
         return logs[:, 1] - logs[:, 0] if self.classes_.size == 2 else logs
 
 
-def scorer_of(estimator: Any, scoring: Any, weighted: bool) -> Scorer | None:
+def make_scorer(estimator: Any, scoring: Any, weighted: bool) -> Scorer | None:
     """A scorer sees weights only if the caller gave some; otherwise merged rows are repeated."""
     if scoring is None:
         return None
@@ -42,9 +42,7 @@ def scorer_of(estimator: Any, scoring: Any, weighted: bool) -> Scorer | None:
         p.name == "sample_weight" or p.kind == p.VAR_KEYWORD for p in takes.values()
     )
     if weighted and not passed:
-        warnings.warn(
-            "The scorer takes no sample_weight, so it counts each row once.", stacklevel=5
-        )
+        warn_caller("The scorer takes no sample_weight, so it counts each row once.")
 
     def score(probabilities: Array, fold: Fold) -> float:
         data, (rows, weights) = fold.study.data, fold.validation

@@ -1,24 +1,29 @@
 """A classifier for tables of raw columns."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from dataclasses import replace
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils import Tags
 
-from svmtree._columns.dates import ORDERS
-from svmtree._columns.frames import table_of
-from svmtree._columns.layout import Layout, layout_of
-from svmtree._columns.scaling import Scaling, scaling_of
-from svmtree._columns.table import Table
-from svmtree._dask.lazy import all_gathered, gathered
-from svmtree._estimators import parameters as rules
-from svmtree._estimators.base import TreeClassifier
+from svmtree._estimators import parameters
+from svmtree._estimators.base import TreeClassifier, TreeEstimator, get_predictor
 from svmtree._estimators.classifier import SDTClassifier
-from svmtree._estimators.data import forget
-from svmtree._estimators.tuned import SDTClassifierCV
-from svmtree._inputs.checks import checked_weights
-from svmtree._runtime.arrays import Array
+from svmtree._estimators.targets import check_weights
+from svmtree._estimators.tuned import EncodedTable, SDTClassifierCV
+from svmtree._estimators.validation import clear_fit
+from svmtree._model.answers import answer_rows
+from svmtree._model.ensemble import Answer
+from svmtree._preprocessing.dates import ORDERS
+from svmtree._preprocessing.frames import as_table
+from svmtree._preprocessing.schema import TableSchema, infer_schema
+from svmtree._preprocessing.table import Table
+from svmtree._preprocessing.table_encoder import TableEncoder
+from svmtree._utils import rules
+from svmtree._utils.arrays import Array, InputData, Matrix
+from svmtree._utils.dask_collections import materialize_all
 
 _NAMES = rules.Rule(lambda v: isinstance(v, str | list | tuple), "column names") | rules.NONE
 _TREES = rules.Rule(
@@ -28,6 +33,13 @@ _RULES = dict.fromkeys(["numeric", "categorical", "text", "ignore"], _NAMES) | {
     "estimator": _TREES | rules.NONE,
     "dates": rules.one_of(*ORDERS) | rules.NONE,
 }
+
+
+class TableWithSchema(NamedTuple):
+    """A table whose columns' roles have been settled already, as `svmtree train` does first."""
+
+    table: Table
+    schema: TableSchema
 
 
 class TableClassifier(TreeClassifier):
@@ -51,12 +63,12 @@ class TableClassifier(TreeClassifier):
     estimator_ : SDTClassifierCV or SDTClassifier
     roles_ : dict
         Each column's role: "number", "date", "category", "text" or "ignored".
-    classes_, children_, hierarchy_, n_features_in_, feature_names_in_
+    classes_, children_, hierarchy_, predictor_, n_features_in_, feature_names_in_
         As in `SDTClassifier`.
     """
 
-    _layout: Layout
-    _scaling: Scaling
+    estimator_: TreeEstimator
+    feature_names_in_: Array
 
     def __init__(
         self,
@@ -75,77 +87,76 @@ class TableClassifier(TreeClassifier):
         self.ignore = ignore
         self.dates = dates
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: InputData, y: InputData, sample_weight: InputData = None, groups: InputData = None
+    ) -> Self:
         """Learn the columns' encoding and the tree. Rows of one of `groups` share a fold."""
-        X, y, sample_weight, groups = all_gathered(X, y, sample_weight, groups)
-        table = table_of(X)
-        return self._fit(table, self._layout_of(table, None), y, sample_weight, groups)
+        parameters.check_all(self, **_RULES)
+        clear_fit(self)
+        X, y, sample_weight, groups = materialize_all(X, y, sample_weight, groups)
+        if not isinstance(X, TableWithSchema):
+            X = TableWithSchema(table := as_table(X), infer_table_schema(self, table, None))
+        parsed = X.schema.parse(X.schema.align(X.table))
+        encoder = TableEncoder.fit(X.schema, parsed, check_weights(sample_weight, len(X.table)))
+        features = encoder.encode(parsed)
 
-    @property
-    def roles_(self) -> dict[str, str]:
-        self._fitted  # noqa: B018  (raises if there has been no fit)
-        return {c.name: c.role for c in self._layout.columns if c.name != self._layout.target}
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
-        return tags
-
-    def _layout_of(self, table: Table, target: str | None) -> Layout:
-        rules.check_all(self, **_RULES)
-        roles = {} if target is None else {target: "label"}
-        asked = {
-            "number": self.numeric,
-            "category": self.categorical,
-            "text": self.text,
-            "ignored": self.ignore,
-        }
-        for role, names in asked.items():
-            for name in map(
-                table.find, [names] if isinstance(names, str) else map(str, names or ())
-            ):
-                if roles.setdefault(name, role) != role:
-                    raise table.fault(f"column {name!r} cannot be both {roles[name]} and {role}.")
-        return layout_of(table, roles, self.dates)
-
-    def _fit(self, table: Table, layout: Layout, y: Any, sample_weight: Any, groups: Any) -> Self:
-        forget(self)
-        parsed = layout.parsed(layout.aligned(table))
-        scaling = scaling_of(layout, parsed, checked_weights(sample_weight, len(table)))
-        X = scaling.applied(layout, parsed)
-
-        def encode(weights: Array) -> Any:
-            return scaling_of(layout, parsed, weights).applied(layout, parsed)
+        def encode(weights: Array) -> Matrix:
+            return TableEncoder.fit(encoder.schema, parsed, weights).encode(parsed)
 
         estimator = SDTClassifierCV() if self.estimator is None else clone(self.estimator)
         if isinstance(estimator, SDTClassifierCV):
-            learns = bool(parsed.counts) or scaling.centre.any() or scaling.flagged.size
-            estimator._fit(X, y, sample_weight, groups, encode if learns else None)
+            learns = bool(parsed.counts) or encoder.scaler.offset.any() or encoder.flagged.size
+            estimator.fit(
+                EncodedTable(features, encode if learns else None), y, sample_weight, groups
+            )
         elif groups is not None or estimator.kernel == "precomputed":
             raise ValueError(
                 "With an SDTClassifier, a table takes no groups and no precomputed kernel."
             )
         else:
-            estimator.fit(X, y, sample_weight)
-        return self._assembled(estimator, layout, scaling)
-
-    def _assembled(self, estimator: Any, layout: Layout, scaling: Scaling) -> Self:
-        self.estimator_, self.classes_ = estimator, estimator.classes_
-        self._layout, self._scaling, self._model = layout, scaling, estimator._model
-        own = [column.name for column in layout.columns if column.name != layout.target]
-        self.n_features_in_ = layout.indexed.width if layout.indexed else len(own)
-        if layout.named:
-            self.feature_names_in_ = np.array(own, object)
+            estimator.fit(features, y, sample_weight)
+        attach_estimator(self, estimator, encoder)
         return self
 
-    def _features(self, X: Any) -> Any:
-        return self._scaling.applied(
-            self._layout, self._layout.parsed(self._layout.aligned(table_of(gathered(X))))
-        )
-
-    def _feature_names(self) -> list[str]:
-        return self._scaling.feature_names(self._layout)
-
     @property
-    def _threads(self) -> int | None:
-        return self.estimator_.n_jobs
+    def roles_(self) -> dict[str, str]:
+        schema = cast(TableEncoder, get_predictor(self).encoder).schema
+        return {c.name: c.role for c in schema.columns if c.name != schema.target}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+    def _answer(self, X: InputData, answer: Answer) -> Array:
+        predictor = get_predictor(self)
+        encode, n_jobs = predictor.encoder.transform, self.estimator_.n_jobs
+        return answer_rows(predictor.ensemble, encode, X, answer, n_jobs)
+
+
+def infer_table_schema(model: TableClassifier, table: Table, target: str | None) -> TableSchema:
+    """Return the table's schema, with the roles that the model's parameters ask for."""
+    roles = {} if target is None else {target: "label"}
+    asked = {
+        "number": model.numeric,
+        "category": model.categorical,
+        "text": model.text,
+        "ignored": model.ignore,
+    }
+    for role, names in asked.items():
+        for name in map(table.find, [names] if isinstance(names, str) else map(str, names or ())):
+            if roles.setdefault(name, role) != role:
+                raise table.fault(f"column {name!r} cannot be both {roles[name]} and {role}.")
+    return infer_schema(table, roles, model.dates)
+
+
+def attach_estimator(
+    model: TableClassifier, estimator: TreeEstimator, encoder: TableEncoder
+) -> None:
+    """Make `model` fitted, given an estimator that was fitted on `encoder`'s features."""
+    model.estimator_, model.classes_ = estimator, estimator.classes_
+    model.predictor_ = replace(estimator.predictor_, encoder=encoder)
+    schema, names = encoder.schema, list(model.roles_)
+    model.n_features_in_ = schema.indexed.width if schema.indexed else len(names)
+    if schema.named:
+        model.feature_names_in_ = np.array(names, object)

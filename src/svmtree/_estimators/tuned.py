@@ -3,57 +3,64 @@
 import contextlib
 import math
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.model_selection import GroupKFold, check_cv
 
-from svmtree._estimators import parameters as rules
+from svmtree._estimators import parameters
 from svmtree._estimators.base import TreeClassifier
-from svmtree._estimators.computing import computing
-from svmtree._estimators.data import forget, labelled
-from svmtree._estimators.reporting import reporting, warn_if_unconverged, with_callbacks
-from svmtree._estimators.scoring import scorer_of
-from svmtree._inputs.canonical import canonical
-from svmtree._inputs.frame import is_sparse
-from svmtree._inputs.groups import group_codes, units_of
-from svmtree._inputs.hierarchy import Grouping, grouping
-from svmtree._inputs.labelled import Labelled
-from svmtree._inputs.metrics import METRICS, usual_metrics
-from svmtree._inputs.partitioned import Partitioned
+from svmtree._estimators.computing import open_workers
+from svmtree._estimators.reporting import report_progress, warn_if_unconverged, with_callbacks
+from svmtree._estimators.scoring import make_scorer
+from svmtree._estimators.validation import check_training_data, clear_fit
 from svmtree._kernels.base import KINDS
-from svmtree._runtime.arrays import Array
-from svmtree._runtime.workers import Hire, OutOfTime
-from svmtree._streaming.fitting import TOO_LARGE_TO_GATHER
-from svmtree._streaming.sampling import Sample, sample_of
-from svmtree._training.recipe import Recipe
+from svmtree._preprocessing.metrics import METRICS, default_metrics
+from svmtree._preprocessing.scaler import is_sparse
+from svmtree._preprocessing.training_set import make_training_set
+from svmtree._training.config import FitConfig
+from svmtree._training.fitting import TOO_LARGE_TO_GATHER
+from svmtree._training.gamma import guess_gamma
+from svmtree._training.groups import group_codes, group_units
+from svmtree._training.hierarchy import Grouping, parse_hierarchy
+from svmtree._training.labelled import LabelledData
+from svmtree._training.partitioned import Partitioned
+from svmtree._training.sampling import Sample, draw_sample
 from svmtree._tuning.budget import FinalFit, Fit
 from svmtree._tuning.candidates import KERNELS, Candidate, Family
-from svmtree._tuning.folds import Fold, Study, Validation, dealt_folds, given_folds
-from svmtree._tuning.judging import Judge
+from svmtree._tuning.evaluation import Evaluator
+from svmtree._tuning.folds import Fold, Study, Validation, given_folds, stratified_folds
 from svmtree._tuning.results import results_table
 from svmtree._tuning.search import Grid, Search
 from svmtree._tuning.sizing import Sizing
-from svmtree._tuning.widths import usual_gamma
+from svmtree._utils import rules
+from svmtree._utils.arrays import Array, InputData, Matrix, mean_row_length
+from svmtree._utils.warn import warn_caller
+from svmtree._utils.workers import OutOfTime, WorkersFactory
 
 _USUAL_FOLDS = 5
 _SEARCH_SHARE = 0.6  # Of a time budget. The rest is for fitting the winner.
 _LINEAR_FROM_WIDTH = 2000  # On sparse data this wide, kernels cost much and add little.
 _RULES = {
-    "Cs": rules.some(rules.POSITIVE),
-    "gammas": rules.some(rules.POSITIVE),
-    "kernels": rules.some(rules.one_of(*KERNELS)),
-    "metrics": rules.some(rules.one_of(*METRICS)),
+    "Cs": parameters.one_or_many(rules.POSITIVE),
+    "gammas": parameters.one_or_many(rules.POSITIVE),
+    "kernels": parameters.one_or_many(rules.one_of(*KERNELS)),
+    "metrics": parameters.one_or_many(rules.one_of(*METRICS)),
     "node_kernels": rules.FLAG,
-    "n_landmarks": rules.one_of("auto") | rules.RULES["n_landmarks"],
+    "n_landmarks": rules.one_of("auto") | parameters.RULES["n_landmarks"],
     "time_budget": rules.POSITIVE | rules.NONE,
     "scoring": rules.Rule(lambda v: isinstance(v, str) or callable(v), "a name, a callable")
     | rules.NONE,
 }
+
+
+class EncodedTable(NamedTuple):
+    """A table's features, and a function that encodes it afresh under a fold's row weights."""
+
+    X: Matrix
+    encode: Callable[[Array], Matrix] | None
 
 
 class SDTClassifierCV(TreeClassifier):
@@ -145,47 +152,46 @@ class SDTClassifierCV(TreeClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    @with_callbacks
+    def fit(
+        self, X: InputData, y: InputData, sample_weight: InputData = None, groups: InputData = None
+    ) -> Self:
         """Search, then fit the winner on all rows. Rows of one of `groups` share a fold.
 
         None, NaN, an empty string and -1 mark a row that is in no group.
         """
-        return self._fit(X, y, sample_weight, groups, None)
-
-    @with_callbacks
-    def _fit(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, encode: Callable[[Array], Any] | None
-    ) -> Self:
+        X, encode = X if isinstance(X, EncodedTable) else (X, None)
         started, budget = time.monotonic(), self._checked_budget()
-        forget(self)
-        judge = Judge(scorer_of(self, self.scoring, sample_weight is not None))
-        with computing(self, X) as hire, reporting(self, X, y) as progress:
-            with hire() as workers:
-                data = labelled(self, X, y, sample_weight, workers)
-            whole, sample = self._held(data, groups, encode, hire)
+        clear_fit(self)
+        judge = Evaluator(make_scorer(self, self.scoring, sample_weight is not None))
+        with open_workers(self, X) as make_workers, report_progress(self, X, y) as progress:
+            with make_workers() as workers:
+                data = check_training_data(self, X, y, sample_weight, workers)
+            whole, sample = self._held(data, groups, encode, make_workers)
             sizing = _sizing(self.n_landmarks, whole, sample)
             search = Search(self._grid(whole), judge, sizing, all_folds=self.cv is not None)
             with (
                 progress.phase("tuning", 0.85) as report,
                 contextlib.suppress(OutOfTime),
-                hire(started + _SEARCH_SHARE * budget) as workers,
+                make_workers(started + _SEARCH_SHARE * budget) as workers,
             ):
                 search.run(filter(None, self._folds(whole, groups)), workers, report)
             winner = self._winner(search, whole)
-            final = FinalFit(winner, hire, started + budget, progress.part(0.15))
-            (self._model, self.support_, gaps), n_used = self._final(final, whole, sample)
-            self.classes_, self.optimality_gap_ = data.classes, float(gaps.max())
-        warn_if_unconverged(self._model, gaps, whole.recipe(1.0).tol, self.classes_)
+            final = FinalFit(winner, make_workers, started + budget, progress.part(0.15))
+            fitted, n_used = self._final(final, whole, sample)
+            self.support_, self.optimality_gap_ = fitted.support, float(fitted.gaps.max())
+            self._set_predictor(data.classes, fitted.member)
+        warn_if_unconverged(fitted, whole.config(1.0).tol, self.classes_)
         if n_used < sizing.n_rows:
             message = f"The time budget allowed only {n_used:,} of {sizing.n_rows:,} distinct rows."
-            warnings.warn(message, stacklevel=4)
+            warn_caller(message)
         return self
 
     def _held(
-        self, data: Labelled, groups: Any, encode: Any, hire: Hire
+        self, data: LabelledData, groups: Any, encode: Any, make_workers: WorkersFactory
     ) -> tuple[Fold, Sample | None]:
         """The rows to search on: all of them, or of a Dask collection a sample."""
-        seed = rules.seed_of(self.random_state)
+        seed = parameters.make_seed(self.random_state)
         if not isinstance(data.X, Partitioned):
             return self._whole(data, seed, encode), None
         if groups is not None or not isinstance(self.cv, Integral | None):
@@ -193,8 +199,8 @@ class SDTClassifierCV(TreeClassifier):
                 "A Dask collection is tuned on a sample, "
                 "so it takes no groups and only a number as cv."
             )
-        with hire() as workers:
-            sample = sample_of(data, seed, workers)
+        with make_workers() as workers:
+            sample = draw_sample(data, seed, workers)
         whole = self._whole(sample.alone, seed, None)
         kernels = any(family.kernel != "linear" for family in self._grid(whole).families)
         if kernels and self.n_landmarks is None and not sample.is_everything:
@@ -214,52 +220,56 @@ class SDTClassifierCV(TreeClassifier):
                 f"{winner.n_landmarks:,} landmarks. More are slower and closer to it; set their "
                 "number to choose, and to silence this."
             )
-            warnings.warn(message, stacklevel=5)
+            warn_caller(message)
         return winner
 
     def _final(self, final: FinalFit, whole: Fold, sample: Sample | None) -> Fit:
         if sample is None and final.candidate.n_landmarks:
-            with final.hire() as workers:
-                sample = sample_of(whole.study.data, whole.study.seed, workers)
+            with final.make_workers() as workers:
+                sample = draw_sample(whole.study.data, whole.study.seed, workers)
         return final.on_held_rows(whole) if sample is None else final.on_everything(whole, sample)
 
     def _checked_budget(self) -> float:
-        rules.check_all(self, **_RULES)
+        parameters.check_all(self, **_RULES)
         if isinstance(self.cv, Integral):
             rules.check("cv", self.cv, rules.Rule(lambda v: v >= 2, "at least 2 folds"))
         return math.inf if self.time_budget is None else self.time_budget
 
-    def _whole(self, data: Labelled, seed: int, encode: Callable[[Array], Any] | None) -> Fold:
+    def _whole(self, data: LabelledData, seed: int, encode: Callable[[Array], Any] | None) -> Fold:
         hierarchy, (*_, classes, factors, absent) = self.hierarchy, data
-        usual = Recipe(1.0, Grouping([]), factors, self.split, self.decision, seed=seed)
+        usual = FitConfig(
+            1.0, Grouping([]), factors, split=self.split, decision=self.decision, seed=seed
+        )
 
-        def recipe_for(present: Array) -> Recipe:
+        def config_for(present: Array) -> FitConfig:
             lacking = [*absent.tolist(), *classes[~present].tolist()]
-            groups = grouping(hierarchy, classes[present].tolist(), lacking)
+            groups = parse_hierarchy(hierarchy, classes[present].tolist(), lacking)
             return usual._replace(grouping=groups, class_factors=factors[present])
 
-        chosen = canonical(data.X, data.codes, data.weights, seed, None)
-        study = Study(data, is_sparse(data.X, chosen.rows), seed, recipe_for, encode)
+        training_set = make_training_set(data.X, data.codes, data.weights, seed, None)
+        study = Study(data, is_sparse(data.X, training_set.rows), seed, config_for, encode)
         nothing = Validation(np.empty(0, np.int64), np.empty(0))
-        return Fold(study, data.X, chosen, np.ones(data.classes.size, bool), nothing)
+        return Fold(study, training_set, np.ones(data.classes.size, bool), nothing)
 
     def _grid(self, whole: Fold) -> Grid:
         sparse = whole.study.sparse
         wide = sparse and whole.X.shape[1] >= _LINEAR_FROM_WIDTH and self.gammas is None
-        kernels = rules.listed(self.kernels) or (["linear"] if wide else KERNELS)
-        metrics = rules.listed(self.metrics) or usual_metrics(whole.X, whole.training.rows, sparse)
+        kernels = parameters.as_list(self.kernels) or (["linear"] if wide else KERNELS)
+        metrics = parameters.as_list(self.metrics) or default_metrics(
+            whole.X, whole.training.rows, sparse
+        )
         families = [Family(metric, kernel) for metric in metrics for kernel in kernels]
         if self.metrics is None and not sparse:  # A linear function undoes any metric anyway.
             families = [f for f in families if f.kernel != "linear" or f.metric in metrics[:2]]
-        gammas, Cs = (rules.listed(each, float) for each in (self.gammas, self.Cs))
+        gammas, Cs = (parameters.as_list(each, float) for each in (self.gammas, self.Cs))
         return Grid(families, gammas, Cs, bool(self.node_kernels))
 
     def _folds(self, whole: Fold, groups: Any) -> Any:
         data, cv = whole.study.data, self.cv
         if groups is None and (cv is None or isinstance(cv, Integral)):
-            return dealt_folds(whole.study, whole.training, int(cv or _USUAL_FOLDS))
+            return stratified_folds(whole.study, whole.training, int(cv or _USUAL_FOLDS))
         if cv is None or isinstance(cv, Integral):
-            groups = units_of(group_codes(groups, np.ones(data.codes.size)))
+            groups = group_units(group_codes(groups, np.ones(data.codes.size)))
             cv = GroupKFold(int(cv or min(_USUAL_FOLDS, np.unique(groups).size)))
         splits = check_cv(cv).split(data.X, data.classes[data.codes], groups)
         return given_folds(whole.study, splits)
@@ -268,12 +278,12 @@ class SDTClassifierCV(TreeClassifier):
 def _sizing(wish: Any, whole: Fold, sample: Sample | None) -> Sizing:
     X, in_parts = whole.X, sample is not None and not sample.is_everything
     n_rows = whole.training.rows.size if sample is None else int(sample.class_sizes.sum())
-    return Sizing(wish, n_rows, X.nnz / X.shape[0] if sp.issparse(X) else X.shape[1], in_parts)
+    return Sizing(wish, n_rows, mean_row_length(X), in_parts)
 
 
 def _untested_guess(whole: Fold, grid: Grid) -> Candidate:
     (metric, kernel), C = grid.families[0], float(np.median(grid.Cs or [4.0]))
     if kernel == "linear":
         return Candidate(metric, kernel, None, C)
-    gammas = grid.gammas or [usual_gamma(KINDS.index(kernel), whole.thinned(1000).rows(metric))]
+    gammas = grid.gammas or [guess_gamma(KINDS.index(kernel), whole.subsample(1000).rows(metric))]
     return Candidate(metric, kernel, float(np.median(gammas)), C)

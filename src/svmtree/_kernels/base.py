@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._runtime.arrays import Array, slices, starts_of
-from svmtree._runtime.jit import compiled
-from svmtree._runtime.simd import LANES, aligned_empty, fma, load, padded, splat, store, widen
+from svmtree._utils.arrays import Array, batch_slices, offsets_from_sizes
+from svmtree._utils.jit import compiled
+from svmtree._utils.simd import LANES, aligned_empty, fma, load, pad_to_lanes, splat, store, widen
 
 # Compiled code knows these by number; saved models hold the names.
 RBF, LAPLACIAN, POLY = range(3)
@@ -33,7 +33,7 @@ class Columns(ABC):
     """
 
     def __init__(self, size: int, cost: float) -> None:
-        self.size, self.stride, self.cost = size, padded(size), cost
+        self.size, self.stride, self.cost = size, pad_to_lanes(size), cost
 
     @abstractmethod
     def fill(self, rows: Array, out: Array, slots: Array) -> None:
@@ -44,7 +44,7 @@ class Columns(ABC):
 
         Only columns that say they are `divisible` take a `part`, of whole vectors.
         """
-        for chunk in slices(rows.size, max(LANES, (1 << 20) // self.stride)):
+        for chunk in batch_slices(rows.size, max(LANES, (1 << 20) // self.stride)):
             slots = np.arange(chunk.stop - chunk.start)
             add_stored_rows(self.rows(rows[chunk]), self.stride, slots, coefs[chunk], out)
 
@@ -71,14 +71,14 @@ class Gram(ABC):
     @abstractmethod
     def columns(self, rows: Array) -> Columns: ...
 
-    def blocks(self, rows: Array, starts: Array) -> Array:
+    def blocks(self, rows: Array, offsets: Array) -> Array:
         """The square matrix of each list of rows, with padded rows, one after another."""
-        sizes = np.diff(starts)
-        offsets = starts_of(sizes * padded(sizes))
-        out = aligned_empty(offsets[-1])
+        sizes = np.diff(offsets)
+        block_offsets = offsets_from_sizes(sizes * pad_to_lanes(sizes))
+        out = aligned_empty(block_offsets[-1])
         for k, size in enumerate(sizes):
-            members = rows[starts[k] : starts[k + 1]]
-            self.columns(members).fill(members, out[offsets[k] :], np.arange(size))
+            members = rows[offsets[k] : offsets[k + 1]]
+            self.columns(members).fill(members, out[block_offsets[k] :], np.arange(size))
         return out
 
 

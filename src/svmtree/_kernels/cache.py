@@ -8,10 +8,10 @@ import functools
 import numpy as np
 
 from svmtree._kernels.base import SLICE_WORK, Columns, Gram, add_stored_rows
-from svmtree._kernels.stored import gather
-from svmtree._runtime.arrays import Array, slices
-from svmtree._runtime.simd import aligned_empty, padded
-from svmtree._runtime.workers import Workers
+from svmtree._kernels.stored import gather_values
+from svmtree._utils.arrays import Array, batch_slices
+from svmtree._utils.simd import aligned_empty, pad_to_lanes
+from svmtree._utils.workers import Workers
 
 # Below this cost a value is quicker to compute again than to keep.
 CACHE_FROM_COST = 48
@@ -34,12 +34,12 @@ class KernelMatrix:
     def block(self, places: Array) -> Array:
         """K[places][:, places] as a flat buffer with padded rows."""
         rows = self._members[places]
-        out = aligned_empty(places.size * padded(places.size))
+        out = aligned_empty(places.size * pad_to_lanes(places.size))
         missing = np.arange(places.size)
         if cache := self._cache:
             slots = cache.slots[places]
             held, missing = missing[slots >= 0], missing[slots < 0]
-            gather(cache.matrix, slots[held], places, out, held, padded(places.size))
+            gather_values(cache.matrix, slots[held], places, out, held, pad_to_lanes(places.size))
         if missing.size:
             fill_rows(self._gram.columns(rows), rows[missing], out, missing, self._workers)
         return out
@@ -50,7 +50,7 @@ class KernelMatrix:
         if cache is None:
             add_rows(self._columns, self._members[places], coefs, out, self._workers)
             return
-        for chunk in slices(places.size, min(cache.capacity, SLICE_WORK / 16 / self._stride)):
+        for chunk in batch_slices(places.size, min(cache.capacity, SLICE_WORK / 16 / self._stride)):
             new = cache.admit(places[chunk])
             rows = self._members[new]
             fill_rows(self._columns, rows, cache.values, cache.slots[new], self._workers)
@@ -95,23 +95,23 @@ def fill_rows(columns: Columns, rows: Array, out: Array, slots: Array, workers: 
     """`columns.fill`, in interruptible slices and on the idle threads."""
     row_work = max(1.0, columns.stride * columns.cost)
     size = min(SLICE_WORK / row_work, rows.size / _shares(rows.size * row_work, workers))
-    parts = slices(rows.size, padded(int(size) + 1))
+    parts = batch_slices(rows.size, pad_to_lanes(int(size) + 1))
     workers.map(lambda part: columns.fill(rows[part], out, slots[part]), parts)
 
 
 def add_rows(columns: Columns, rows: Array, coefs: Array, out: Array, workers: Workers) -> None:
     """`columns.add_rows`, in interruptible slices and on the idle threads."""
     row_work = max(1.0, columns.stride * columns.cost)
-    for chunk in slices(rows.size, padded(int(SLICE_WORK / row_work) + 1)):
+    for chunk in batch_slices(rows.size, pad_to_lanes(int(SLICE_WORK / row_work) + 1)):
         work = (chunk.stop - chunk.start) * row_work
         shares = _shares(work, workers) if columns.divisible else 1
         add = functools.partial(columns.add_rows, rows[chunk], coefs[chunk], out)
-        workers.map(add, slices(columns.stride, padded(-(-columns.stride // shares))))
+        workers.map(add, batch_slices(columns.stride, pad_to_lanes(-(-columns.stride // shares))))
 
 
 def whole_matrix(gram: Gram, workers: Workers) -> Array:
     """Every value, with padded rows."""
     rows = np.arange(gram.size)
-    out = aligned_empty(gram.size * padded(gram.size))
+    out = aligned_empty(gram.size * pad_to_lanes(gram.size))
     fill_rows(gram.columns(rows), rows, out, rows, workers)
     return out.reshape(gram.size, -1)

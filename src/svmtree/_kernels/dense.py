@@ -10,9 +10,9 @@ import math
 import numpy as np
 
 from svmtree._kernels.base import LAPLACIAN, POLY, RBF, Columns, Gram, Kernel
-from svmtree._runtime.arrays import Array
-from svmtree._runtime.jit import compiled, helper
-from svmtree._runtime.simd import (
+from svmtree._utils.arrays import Array
+from svmtree._utils.jit import compiled, helper
+from svmtree._utils.simd import (
     LANES,
     Vector,
     absolute,
@@ -23,7 +23,7 @@ from svmtree._runtime.simd import (
     load,
     load_splat,
     mul,
-    padded,
+    pad_to_lanes,
     splat,
     store,
     sub,
@@ -33,7 +33,7 @@ from svmtree._runtime.simd import (
 _PANEL_GROUP_VALUES = 1 << 15  # Panels worked on together fit the second-level cache.
 
 
-def cost_of(X: Array) -> float:
+def kernel_cost(X: Array) -> float:
     return X.shape[1] + 16.0
 
 
@@ -41,9 +41,9 @@ class DenseColumns(Columns):
     """K(X[i], Z[j]) for the chosen j."""
 
     def __init__(self, kernel: Kernel, X: Array, Z: Array, chosen: Array) -> None:
-        super().__init__(chosen.size, cost_of(X))
+        super().__init__(chosen.size, kernel_cost(X))
         self._kernel, self._X = tuple(kernel), X
-        self._panels = packed(Z, chosen)
+        self._panels = pack_panels(Z, chosen)
 
     @property
     def divisible(self) -> bool:
@@ -61,23 +61,23 @@ class DenseColumns(Columns):
 class DenseGram(Gram):
     def __init__(self, kernel: Kernel, X: Array) -> None:
         self._kernel, self._X = kernel, X
-        self.size, self.cost = len(X), cost_of(X)
+        self.size, self.cost = len(X), kernel_cost(X)
 
     def columns(self, rows: Array) -> Columns:
         return DenseColumns(self._kernel, self._X, self._X, rows)
 
-    def blocks(self, rows: Array, starts: Array) -> Array:
-        sizes = starts[1:] - starts[:-1]
-        strides = padded(sizes)
+    def blocks(self, rows: Array, offsets: Array) -> Array:
+        sizes = offsets[1:] - offsets[:-1]
+        strides = pad_to_lanes(sizes)
         largest = int(strides.max())
         out = aligned_empty(int(sizes @ strides))
         panels = aligned_empty(largest * self._X.shape[1])
-        _fill_blocks(tuple(self._kernel), self._X, rows, starts, panels, np.arange(largest), out)
+        _fill_blocks(tuple(self._kernel), self._X, rows, offsets, panels, np.arange(largest), out)
         return out
 
 
-def packed(Z: Array, chosen: Array) -> Array:
-    panels = aligned_empty(padded(chosen.size) * Z.shape[1])
+def pack_panels(Z: Array, chosen: Array) -> Array:
+    panels = aligned_empty(pad_to_lanes(chosen.size) * Z.shape[1])
     _pack(Z, chosen, panels)
     return panels
 
@@ -109,7 +109,7 @@ def _finish(kernel: tuple, total: Vector) -> Vector:
 
 
 @helper
-def tile(kernel: tuple, X: Array, rows: Array, k: int, panels: Array, column: int) -> tuple:
+def compute_tile(kernel: tuple, X: Array, rows: Array, k: int, panels: Array, column: int) -> tuple:
     """Kernel values of rows k to k + 3 against one panel. The last row stands in past the end."""
     width, last = X.shape[1], rows.size - 1
     a, b = rows[k] * width, rows[min(k + 1, last)] * width
@@ -155,7 +155,7 @@ def fill_values(
     for group_start in range(first, last, group):
         for k in range(0, rows.size, 4):
             for column in range(group_start, min(group_start + group, last), LANES):
-                a, b, c, d = tile(kernel, X, rows, k, panels, column)
+                a, b, c, d = compute_tile(kernel, X, rows, k, panels, column)
                 store(out, slots[k] * stride + column, a)
                 store(out, slots[min(k + 1, end)] * stride + column, b)
                 store(out, slots[min(k + 2, end)] * stride + column, c)
@@ -176,7 +176,7 @@ def _add_values(
     for column in range(first, last, LANES):
         total = load(out, column)
         for k in range(0, rows.size, 4):
-            a, b, c, d = tile(kernel, X, rows, k, panels, column)
+            a, b, c, d = compute_tile(kernel, X, rows, k, panels, column)
             total = fma(widen(a), load_splat(coefs, k), total)
             if k + 1 < rows.size:
                 total = fma(widen(b), load_splat(coefs, k + 1), total)
@@ -189,11 +189,11 @@ def _add_values(
 
 @compiled
 def _fill_blocks(
-    kernel: tuple, X: Array, rows: Array, starts: Array, panels: Array, slots: Array, out: Array
+    kernel: tuple, X: Array, rows: Array, offsets: Array, panels: Array, slots: Array, out: Array
 ) -> None:
     offset = np.int64(0)
-    for k in range(starts.size - 1):
-        members = rows[starts[k] : starts[k + 1]]
+    for k in range(offsets.size - 1):
+        members = rows[offsets[k] : offsets[k + 1]]
         stride = -(-members.size // LANES) * LANES
         _pack(X, members, panels)
         # A literal 0 would make Numba compile the function a second time.

@@ -4,9 +4,9 @@ import numpy as np
 
 from svmtree._kernels.base import Columns, Gram
 from svmtree._kernels.cache import add_rows
-from svmtree._runtime.arrays import Array
-from svmtree._runtime.simd import padded
-from svmtree._runtime.workers import Workers
+from svmtree._utils.arrays import Array
+from svmtree._utils.simd import pad_to_lanes
+from svmtree._utils.workers import Workers
 
 
 class GramWithMean(Gram):
@@ -15,7 +15,7 @@ class GramWithMean(Gram):
     def __init__(self, gram: Gram, members: Array, shares: Array, workers: Workers) -> None:
         self.size, self.cost, self.gram = members.size + 1, gram.cost, gram
         self.stand_ins = np.append(members, members[0])
-        sums = np.zeros(padded(members.size))
+        sums = np.zeros(pad_to_lanes(members.size))
         add_rows(gram.columns(members), members, shares, sums, workers)
         self.with_mean = np.append(sums[: members.size], shares @ sums[: members.size])
 

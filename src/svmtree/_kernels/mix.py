@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from svmtree._kernels.base import Columns, Gram
-from svmtree._runtime.arrays import Array
+from svmtree._utils.arrays import Array
 
 
 class MixedGram(Gram):

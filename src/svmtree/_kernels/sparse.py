@@ -10,10 +10,10 @@ import math
 import numpy as np
 
 from svmtree._kernels.base import LAPLACIAN, POLY, RBF, Columns, Gram, Kernel
-from svmtree._runtime.arrays import Array
-from svmtree._runtime.csr import Csr
-from svmtree._runtime.jit import compiled, helper
-from svmtree._runtime.simd import (
+from svmtree._utils.arrays import Array
+from svmtree._utils.csr import Csr
+from svmtree._utils.jit import compiled, helper
+from svmtree._utils.simd import (
     LANES,
     Vector,
     absolute,
@@ -32,13 +32,13 @@ from svmtree._runtime.simd import (
 )
 
 
-def cost_of(X: Csr) -> float:
+def kernel_cost(X: Csr) -> float:
     return 4.0 * X.values.size / max(1, len(X)) + 64.0
 
 
 def norms(kernel: Kernel, X: Csr) -> Array:
     out = np.empty(len(X))
-    _norms(kernel.kind, X.values, X.starts, out)
+    _norms(kernel.kind, X.values, X.offsets, out)
     return out
 
 
@@ -46,13 +46,13 @@ class SparseColumns(Columns):
     """K(X[i], Z[j]) for the chosen j. `Z_norms` comes from `norms`."""
 
     def __init__(self, kernel: Kernel, X: Csr, Z: Csr, Z_norms: Array, chosen: Array) -> None:
-        super().__init__(chosen.size, cost_of(Z))
+        super().__init__(chosen.size, kernel_cost(Z))
         self._kernel, self._X = tuple(kernel), X
         self._columns = (*Z.arrays, Z_norms, chosen)
 
     def fill(self, rows: Array, out: Array, slots: Array) -> None:
         X = self._X
-        longest = int((X.starts[rows + 1] - X.starts[rows]).max(initial=0))
+        longest = int((X.offsets[rows + 1] - X.offsets[rows]).max(initial=0))
         panel = aligned_empty((min(longest * LANES, X.width) + 1) * LANES)
         scratch = (np.zeros(X.width, np.uint32), panel, np.zeros(LANES), np.empty(LANES, "f4"))
         _fill(self._kernel, X.arrays, rows, self._columns, scratch, out, slots, self.stride)
@@ -61,7 +61,7 @@ class SparseColumns(Columns):
 class SparseGram(Gram):
     def __init__(self, kernel: Kernel, X: Csr) -> None:
         self._kernel, self._X, self._norms = kernel, X, norms(kernel, X)
-        self.size, self.cost = len(X), cost_of(X)
+        self.size, self.cost = len(X), kernel_cost(X)
 
     def columns(self, rows: Array) -> Columns:
         return SparseColumns(self._kernel, self._X, self._X, self._norms, rows)
@@ -76,20 +76,20 @@ def _norm(kind: int, values: Array) -> float:
 
 
 @compiled
-def _norms(kind: int, values: Array, starts: Array, out: Array) -> None:
+def _norms(kind: int, values: Array, offsets: Array, out: Array) -> None:
     for i in range(out.size):
-        out[i] = _norm(kind, values[starts[i] : starts[i + 1]])
+        out[i] = _norm(kind, values[offsets[i] : offsets[i + 1]])
 
 
 @helper
 def _spread(X: tuple, rows: Array, place: Array, panel: Array) -> None:
     """Fill the panel, and `place` with each feature's vector in it. Vector 0 is all zeros."""
-    values, indices, starts = X
+    values, indices, offsets = X
     zeros = splat(np.float32(0))
     store(panel, 0, zeros)
     used = 0
     for lane in range(rows.size):
-        for at in range(starts[rows[lane]], starts[rows[lane] + 1]):
+        for at in range(offsets[rows[lane]], offsets[rows[lane] + 1]):
             feature = indices[at]
             if place[feature] == 0:
                 used += 1

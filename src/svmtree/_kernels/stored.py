@@ -3,34 +3,34 @@
 import numpy as np
 
 from svmtree._kernels.base import Columns, Gram
-from svmtree._runtime.arrays import Array
-from svmtree._runtime.jit import compiled
+from svmtree._utils.arrays import Array
+from svmtree._utils.jit import compiled
 
 
-def cost_of(matrix: Array) -> float:
+def kernel_cost(matrix: Array) -> float:
     """Picking values out of a matrix that exceeds the processor's caches is worth caching."""
     return 32.0 if matrix.nbytes < 1 << 23 else 64.0
 
 
 class StoredColumns(Columns):
     def __init__(self, matrix: Array, chosen: Array) -> None:
-        super().__init__(chosen.size, cost_of(matrix))
+        super().__init__(chosen.size, kernel_cost(matrix))
         self._matrix, self._chosen = matrix, chosen
 
     def fill(self, rows: Array, out: Array, slots: Array) -> None:
-        gather(self._matrix, rows, self._chosen, out, slots, self.stride)
+        gather_values(self._matrix, rows, self._chosen, out, slots, self.stride)
 
 
 class StoredGram(Gram):
     def __init__(self, matrix: Array) -> None:
-        self._matrix, self.size, self.cost = matrix, len(matrix), cost_of(matrix)
+        self._matrix, self.size, self.cost = matrix, len(matrix), kernel_cost(matrix)
 
     def columns(self, rows: Array) -> Columns:
         return StoredColumns(self._matrix, rows)
 
 
 @compiled
-def gather(
+def gather_values(
     matrix: Array, rows: Array, columns: Array, out: Array, slots: Array, stride: int
 ) -> None:
     last = rows.size - 1

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-from svmtree._runtime.arrays import Array
+from svmtree._utils.arrays import Array
 
 
 class Solution(NamedTuple):

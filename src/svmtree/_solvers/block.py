@@ -8,9 +8,9 @@ such excess, which is also what LIBSVM compares with `tol`.
 
 import numpy as np
 
-from svmtree._runtime.arrays import Array
-from svmtree._runtime.jit import compiled, helper
-from svmtree._runtime.simd import (
+from svmtree._utils.arrays import Array
+from svmtree._utils.jit import compiled, helper
+from svmtree._utils.simd import (
     LANES,
     add,
     aligned_empty,
@@ -19,7 +19,7 @@ from svmtree._runtime.simd import (
     larger,
     largest,
     load,
-    padded,
+    pad_to_lanes,
     smaller,
     splat,
     store,
@@ -37,7 +37,7 @@ _LEAST_CURVATURE, _LARGEST_GAIN = np.float32(1e-12), np.float32(1e36)
 
 def scratch_for(size: int) -> Array:
     """Working memory for blocks of up to `size` rows, which may not exceed `TAG_LIMIT`."""
-    return aligned_empty(4 * padded(size)).reshape(4, -1)
+    return aligned_empty(4 * pad_to_lanes(size)).reshape(4, -1)
 
 
 @compiled
@@ -150,7 +150,7 @@ def _refresh(K: Array, targets: Array, coef: Array, residual: Array) -> None:
 @compiled
 def solve_blocks(
     blocks: Array,
-    starts: Array,
+    offsets: Array,
     targets: Array,
     lower: Array,
     upper: Array,
@@ -167,8 +167,8 @@ def solve_blocks(
     `report` gets each problem's gap and bias.
     """
     offset = np.int64(0)
-    for k in range(starts.size - 1):
-        span = slice(starts[k], starts[k + 1])
+    for k in range(offsets.size - 1):
+        span = slice(offsets[k], offsets[k + 1])
         K, b, low, high = blocks[offset:], coef[span], lower[span], upper[span]
         steps_left = steps_per_row * b.size
         while True:
@@ -181,5 +181,5 @@ def solve_blocks(
             steps_left -= max(steps, steps_per_row * b.size // 8)
         report[k, 0], report[k, 1] = gap, bias
         for i in range(b.size):
-            margins[starts[k] + i] = targets[starts[k] + i] - residual[i] + bias
+            margins[offsets[k] + i] = targets[offsets[k] + i] - residual[i] + bias
         offset += b.size * (-(-b.size // LANES) * LANES)

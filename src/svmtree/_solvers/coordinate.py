@@ -7,13 +7,13 @@ still lacks, so that it ends unpenalised. Data on which the passes stall go on t
 
 import numpy as np
 
-from svmtree._runtime.arrays import Array
-from svmtree._runtime.jit import compiled, helper
-from svmtree._runtime.workers import Workers
 from svmtree._solvers.base import Solution
 from svmtree._solvers.design import Design, add_row, row_dot
 from svmtree._solvers.duality import relative_gaps
 from svmtree._solvers.newton import NewtonSolver
+from svmtree._utils.arrays import Array
+from svmtree._utils.jit import compiled, helper
+from svmtree._utils.workers import Workers
 
 _MAX_PASSES = 300
 _BIAS_FEATURE_SHARE = 0.05  # The constant feature's square, relative to a row's squared norm.

@@ -5,10 +5,10 @@ Rows stay float32 and are never copied for a problem; sums are float64.
 
 import numpy as np
 
-from svmtree._runtime.arrays import Array, slices
-from svmtree._runtime.csr import Csr, Rows
-from svmtree._runtime.jit import compiled, helper, summing_helper
-from svmtree._runtime.workers import Workers
+from svmtree._utils.arrays import Array, batch_slices
+from svmtree._utils.csr import Csr, Rows
+from svmtree._utils.jit import compiled, helper, summing_helper
+from svmtree._utils.workers import Workers
 
 _SLICE_VALUES = 3e7  # Stored values that one compiled call may read, so that Ctrl-C is prompt.
 
@@ -31,14 +31,14 @@ class Design:
     def times(self, rows: Array, w: Array, workers: Workers) -> Array:
         """X[rows] @ w."""
         out = np.empty(rows.size)
-        parts = slices(rows.size, self.rows_per_slice)
+        parts = batch_slices(rows.size, self.rows_per_slice)
         workers.map(lambda part: _times(self.arrays, rows[part], w, out[part]), parts)
         return out
 
     def combine(self, rows: Array, coefs: Array, workers: Workers) -> Array:
         """coefs @ X[rows]."""
         out = np.zeros(self.width)
-        for part in slices(rows.size, self.rows_per_slice):
+        for part in batch_slices(rows.size, self.rows_per_slice):
             workers.checkpoint()
             _combine(self.arrays, rows[part], coefs[part], out)
         return out
@@ -46,7 +46,7 @@ class Design:
     def scatter(self, rows: Array, weights: Array, workers: Workers) -> Array:
         """Z' diag(weights) Z, where Z is X[rows] with a last column of ones."""
         out = np.zeros((self.width + 1, self.width + 1))
-        for part in slices(rows.size, max(256, (1 << 18) // self.width)):
+        for part in batch_slices(rows.size, max(256, (1 << 18) // self.width)):
             workers.checkpoint()
             Z = np.zeros((part.stop - part.start, self.width + 1))
             _scaled_rows(self.arrays, rows[part], np.sqrt(weights[part]), Z)
@@ -85,10 +85,10 @@ def add_row(X: tuple, row: int, factor: float, w: Array) -> None:
 
 @compiled
 def _squared_norms(X: tuple, out: Array) -> None:
-    values, _, starts = X
+    values, _, offsets = X
     for row in range(out.size):
         total = 0.0
-        for value in values[starts[row] : starts[row + 1]]:
+        for value in values[offsets[row] : offsets[row + 1]]:
             total += np.float64(value) * value
         out[row] = total
 
@@ -115,10 +115,10 @@ def _scaled_rows(X: tuple, rows: Array, factors: Array, out: Array) -> None:
 
 @compiled
 def _scatter_diagonal(X: tuple, rows: Array, weights: Array, out: Array) -> None:
-    values, indices, starts = X
+    values, indices, offsets = X
     for k in range(rows.size):
-        first = starts[rows[k]]
-        for at in range(first, starts[rows[k] + 1]):
+        first = offsets[rows[k]]
+        for at in range(first, offsets[rows[k] + 1]):
             feature = np.int64(indices[at]) if indices.size else at - first
             out[feature] += weights[k] * values[at] * values[at]
         out[-1] += weights[k]

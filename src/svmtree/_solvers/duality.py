@@ -1,7 +1,7 @@
 """The gap that the linear solvers report: primal less dual objective, relative to the primal."""
 
-from svmtree._runtime.arrays import Array
-from svmtree._runtime.jit import compiled
+from svmtree._utils.arrays import Array
+from svmtree._utils.jit import compiled
 
 
 @compiled

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._runtime.arrays import Array
-from svmtree._runtime.jit import compiled, helper
-from svmtree._runtime.workers import Workers
 from svmtree._solvers.design import Design, add_row, row_dot
+from svmtree._utils.arrays import Array
+from svmtree._utils.jit import compiled, helper
+from svmtree._utils.workers import Workers
 
 _MAX_ROUNDS, _PASSES_PER_ROUND = 300, 20
 _SLICE_WORK = 5e7

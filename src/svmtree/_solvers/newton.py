@@ -12,12 +12,12 @@ import numpy as np
 from scipy.linalg.lapack import dposv
 from scipy.sparse.linalg import LinearOperator, cg
 
-from svmtree._runtime.arrays import Array
-from svmtree._runtime.jit import compiled, summing_helper
-from svmtree._runtime.workers import Workers
 from svmtree._solvers.base import Solution
 from svmtree._solvers.design import Design
 from svmtree._solvers.duality import relative_gaps
+from svmtree._utils.arrays import Array
+from svmtree._utils.jit import compiled, summing_helper
+from svmtree._utils.workers import Workers
 
 FACTOR_UP_TO_WIDTH = 600  # Wider Hessians are left to conjugate gradients.
 _MAX_STEPS, _MAX_CG_STEPS = 400, 200

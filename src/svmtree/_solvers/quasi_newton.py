@@ -9,9 +9,9 @@ from collections.abc import Callable, Generator
 
 import numpy as np
 
-from svmtree._runtime.arrays import Array
-from svmtree._runtime.jit import compiled
 from svmtree._solvers.design import add_row, row_dot
+from svmtree._utils.arrays import Array
+from svmtree._utils.jit import compiled
 
 HISTORY = 12
 _MOST_PASSES = 200

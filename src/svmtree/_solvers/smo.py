@@ -11,12 +11,12 @@ import numpy as np
 
 from svmtree._kernels.base import Gram
 from svmtree._kernels.cache import CACHE_FROM_COST, KernelMatrix, add_rows
-from svmtree._runtime.arrays import Array
-from svmtree._runtime.simd import aligned_empty, padded
-from svmtree._runtime.workers import Workers
 from svmtree._solvers import block
 from svmtree._solvers.base import Solution
 from svmtree._solvers.working_set import WorkingSet
+from svmtree._utils.arrays import Array
+from svmtree._utils.simd import aligned_empty, pad_to_lanes
+from svmtree._utils.workers import Workers
 
 BLOCK_SIZE = 512
 _CACHED_ROWS = 7500
@@ -32,7 +32,7 @@ class _State:
     def __init__(self, members: Array, residual: Array, coef: Array, bounds: Array) -> None:
         self.members, self.coef = members, coef
         self.lower, self.upper = bounds
-        self.padded_residual = aligned_empty(padded(members.size), np.float64)
+        self.padded_residual = aligned_empty(pad_to_lanes(members.size), np.float64)
         self.residual = self.padded_residual[: members.size]
         self.residual[:], self.padded_residual[members.size :] = residual, 0
         self.matrix: KernelMatrix | None = None

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from svmtree._runtime.arrays import Array
-from svmtree._runtime.jit import compiled, helper
+from svmtree._utils.arrays import Array
+from svmtree._utils.jit import compiled, helper
 
 _CARRIED_SHARE = 0.625
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._runtime.arrays import Array, owners
+from svmtree._utils.arrays import Array, segment_ids
 
 _SHARE, _ENOUGH_ROWS, _ENOUGH_PER_CLASS = 0.2, 2000, 2
 
@@ -18,13 +18,13 @@ class Holdout(NamedTuple):
     observations: int
 
 
-def holdout(copies: Array, class_starts: Array) -> Holdout:
+def choose_holdout(copies: Array, class_offsets: Array) -> Holdout:
     """About a fifth of each class, and never the whole of one. Copies are drawn one by one."""
-    totals = np.add.reduceat(copies, class_starts[:-1])
+    totals = np.add.reduceat(copies, class_offsets[:-1])
     share = min(_SHARE, max(_ENOUGH_ROWS, _ENOUGH_PER_CLASS * totals.size) / copies.size)
     # Rounding the running total lets classes too small for a row of their own take turns.
     wanted = np.diff(np.round(share * totals.cumsum()), prepend=0).astype(np.int64)
-    classes = owners(class_starts)
+    classes = segment_ids(class_offsets)
     held, size = np.minimum(wanted, totals - 1)[classes], totals[classes]
     upto = copies.cumsum() - (totals.cumsum() - totals)[classes]
     drawn = upto * held // size - (upto - copies) * held // size

@@ -2,17 +2,28 @@
 
 import numpy as np
 
-from svmtree._inputs.hierarchy import Grouping
-from svmtree._learners.base import Report
-from svmtree._runtime.arrays import Array
-from svmtree._splits import Split
-from svmtree._splits.node import Context, Node
-from svmtree._tree import Tree
+from svmtree._model.tree import Tree
+from svmtree._solvers.learner import Report
+from svmtree._training.config import FitConfig
+from svmtree._training.hierarchy import Grouping
+from svmtree._training.kernel_data import KernelData
+from svmtree._training.progress import SILENT, Progress
+from svmtree._training.split_node import Node, SplitContext
+from svmtree._training.splits import SPLITS, Split
+from svmtree._utils.arrays import Array
 
 _HEAVY_FROM_ROWS = 2000
 
 
-def grow(context: Context, split: Split, grouping: Grouping, report: Report) -> Tree:
+def grow_tree(data: KernelData, config: FitConfig, progress: Progress = SILENT) -> Tree:
+    """Return the tree that `config.split` finds within the caller's hierarchy."""
+    offsets, weights = data.training_set.class_offsets, config.weights(data.training_set)
+    context = SplitContext(data.learner, offsets, weights, config.C, config.seed, config.clustering)
+    with progress.phase("splits", 0.1) as report:
+        return _split_levels(context, SPLITS[config.split], config.grouping, report)
+
+
+def _split_levels(context: SplitContext, split: Split, grouping: Grouping, report: Report) -> Tree:
     """Units are written as in `Grouping`. Nodes are numbered breadth first."""
     under = grouping.classes()
     n_inner, class_size = under[0].size - 1, context.weights.size / under[0].size

@@ -6,7 +6,7 @@ There is no intercept, so the more probable side is always the side that the SVM
 import numpy as np
 from scipy.special import expit
 
-from svmtree._runtime.arrays import Array
+from svmtree._utils.arrays import Array
 
 _USUAL_SLOPE = 3.0
 _WORST_ODDS = 12.0  # One wild outlier must not flatten every probability.
@@ -15,7 +15,9 @@ _WORST_ODDS = 12.0  # One wild outlier must not flatten every probability.
 _SPREAD_OF_ALL, _SPREAD_OF_ONE = 0.7, 0.2
 
 
-def node_slopes(signed: Array, weights: Array, nodes: Array, n_nodes: int, unit: float) -> Array:
+def fit_node_slopes(
+    signed: Array, weights: Array, nodes: Array, n_nodes: int, unit: float
+) -> Array:
     """Each held-out row brings its signed margin and its weight to every node on its path.
 
     `unit` is the size of a training row's margin: 1, unless a small C keeps all margins short.

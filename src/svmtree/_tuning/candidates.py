@@ -1,19 +1,17 @@
 """What is being chosen, and how a choice is fitted."""
 
+import contextlib
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from svmtree._inputs.canonical import Canonical
-from svmtree._inputs.metrics import LEARNED
-from svmtree._kernels.base import KINDS, Kernel
-from svmtree._runtime.workers import Workers
-from svmtree._streaming.fitting import landmark_crew, streamed
-from svmtree._streaming.sampling import Sample
-from svmtree._training.progress import Progress
-from svmtree._training.space import USUAL_CACHE_BYTES, Space, kernel_space, linear_space
-from svmtree._training.trainer import Trained
-from svmtree._tuning import nodewise
+from svmtree._preprocessing.checks import remap_row_numbers
+from svmtree._preprocessing.metrics import LEARNED
+from svmtree._training.fitting import FittedTree, fit_tree_model
+from svmtree._training.kernel_data import KernelSettings
+from svmtree._training.progress import SILENT, Progress
+from svmtree._training.sampling import Sample
 from svmtree._tuning.folds import Fold
+from svmtree._utils.workers import Workers
 
 KERNELS = ("rbf", "laplacian", "linear")
 
@@ -41,31 +39,23 @@ class Candidate(NamedTuple):
         return unusual + 2 * (self.metric in LEARNED) + 4 * self.node_kernels
 
 
-def space_for(fold: Fold, family: Family, gamma: float | None, workers: Workers) -> Space:
-    frame, rows = fold.frame(family.metric), fold.rows(family.metric)
-    if gamma is None:
-        return linear_space(frame, rows, "auto", workers)
-    kernel = Kernel(KINDS.index(family.kernel), float(gamma))
-    return kernel_space(frame, rows, kernel, fold.training, USUAL_CACHE_BYTES, workers)
+def kernel_settings(fold: Fold, family: Family, gamma: float | None) -> KernelSettings:
+    return KernelSettings(family.kernel, gamma or 1.0, pipeline=fold.pipeline(family.metric))
 
 
-def fitted(fold: Fold, candidate: Candidate, workers: Workers, progress: Progress) -> Trained:
-    space = space_for(fold, candidate.family, candidate.gamma, workers)
-    recipe = fold.recipe(candidate.C)
-    tree = recipe.tree(space, fold.training, progress)
-    crew = landmark_crew(space, fold.training, candidate.n_landmarks)
-    if candidate.node_kernels:
-        costs = candidate.C * recipe.weights(fold.training)
-        space, train_nodes = nodewise.chosen(space, tree, fold.training.class_starts, costs)
-        crew = crew._replace(train_nodes=train_nodes)
-    return recipe.trained(space, fold.training, tree, progress, crew)
-
-
-def fitted_on_everything(
-    sample: Sample, whole: Fold, candidate: Candidate, workers: Workers, progress: Progress
-) -> Trained:
-    def space_of(X: Any, chosen: Canonical) -> Space:
-        fold = replace(whole, X=X, training=chosen)
-        return space_for(fold, candidate.family, candidate.gamma, workers)
-
-    return streamed(sample, whole.recipe(candidate.C), space_of, candidate.n_landmarks, progress)
+def fit_candidate(
+    fold: Fold,
+    candidate: Candidate,
+    workers: Workers,
+    progress: Progress = SILENT,
+    sample: Sample | None = None,
+) -> FittedTree:
+    """Fit on the fold's training rows or, given a `sample`, on it and all the rows beyond it."""
+    if sample:
+        fold = replace(fold, training=sample.training_set(fold.study.seed))
+    with remap_row_numbers(sample.rows) if sample else contextlib.nullcontext():
+        kernel = kernel_settings(fold, candidate.family, candidate.gamma)
+    config = fold.config(candidate.C)._replace(
+        kernel=kernel, n_landmarks=candidate.n_landmarks, node_kernels=candidate.node_kernels
+    )
+    return fit_tree_model(fold.training, config, workers, progress, sample=sample)

@@ -6,23 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmtree._inputs.canonical import Canonical, canonical
-from svmtree._inputs.frame import Frame
-from svmtree._inputs.labelled import Labelled
-from svmtree._inputs.metrics import frame_for
-from svmtree._runtime.arrays import Array, ranges, starts_of
-from svmtree._runtime.csr import Rows
-from svmtree._training.recipe import Recipe
-from svmtree._training.space import framed
+from svmtree._preprocessing.metrics import fit_metric
+from svmtree._preprocessing.pipeline import FeaturePipeline
+from svmtree._preprocessing.training_set import TrainingSet, make_training_set
+from svmtree._training.config import FitConfig
+from svmtree._training.labelled import LabelledData
+from svmtree._utils.arrays import Array, Matrix, concatenate_ranges, offsets_from_sizes, stride_for
+from svmtree._utils.csr import Rows
 
 
 class Study(NamedTuple):
     """What all folds share. `encode` gives all rows, in an encoding learned under given weights."""
 
-    data: Labelled
+    data: LabelledData
     sparse: bool
     seed: int
-    recipe_for: Callable[[Array], Recipe]  # Given which classes are present.
+    config_for: Callable[[Array], FitConfig]  # Given which classes are present.
     encode: Callable[[Array], Any] | None = None
 
 
@@ -34,38 +33,42 @@ class Validation(NamedTuple):
 @dataclass(frozen=True)
 class Fold:
     study: Study
-    X: Any
-    training: Canonical
+    training: TrainingSet
     present: Array  # Marks the classes that have training rows.
     validation: Validation
-    _frames: dict[str, Frame] = field(default_factory=dict, init=False)
+    _pipelines: dict[str, FeaturePipeline] = field(default_factory=dict, init=False)
 
-    def recipe(self, C: float) -> Recipe:
-        return self.study.recipe_for(self.present)._replace(C=C)
+    @property
+    def X(self) -> Matrix:
+        """All rows, encoded as the training rows suggest."""
+        return self.training.X
 
-    def frame(self, metric: str) -> Frame:
-        if metric not in self._frames:
-            self._frames[metric] = frame_for(metric, self.X, self.training, self.study.sparse)
-        return self._frames[metric]
+    def config(self, C: float) -> FitConfig:
+        return self.study.config_for(self.present)._replace(C=C)
+
+    def pipeline(self, metric: str) -> FeaturePipeline:
+        if metric not in self._pipelines:
+            self._pipelines[metric] = fit_metric(metric, self.training, self.study.sparse)
+        return self._pipelines[metric]
 
     def rows(self, metric: str) -> Rows:
-        return framed(self.frame(metric), self.X, self.training.rows)
+        return self.pipeline(metric).transform_checked(self.X, self.training.rows)
 
-    def thinned(self, n_training: int, n_validation: int | None = None) -> "Fold":
+    def subsample(self, n_training: int, n_validation: int | None = None) -> "Fold":
         """About that many rows, in the classes' proportions but with a few of each."""
-        rows, weights, starts, copies = self.training
-        sizes = np.diff(starts)
+        rows, offsets = self.training.rows, self.training.class_offsets
+        sizes = np.diff(offsets)
         taken = np.minimum(sizes, np.maximum(8, np.ceil(sizes * n_training / rows.size))).astype(
             int
         )
-        kept = ranges(starts[:-1], taken)
-        training = Canonical(rows[kept], weights[kept], starts_of(taken), copies[kept])
-        step = max(1, self.validation.rows.size // n_validation) if n_validation else 1
+        kept = concatenate_ranges(offsets[:-1], taken)
+        training = self.training.subset(kept, offsets_from_sizes(taken))
+        step = stride_for(self.validation.rows.size, n_validation) if n_validation else 1
         validation = Validation(self.validation.rows[::step], self.validation.weights[::step])
         return replace(self, training=training, validation=validation)
 
 
-def fold_of(study: Study, training_weights: Array, validation: Validation) -> Fold | None:
+def make_fold(study: Study, training_weights: Array, validation: Validation) -> Fold | None:
     """None where fewer than two classes are left to train on, or none of them is validated."""
     data = study.data
     present = np.bincount(data.codes, training_weights, data.classes.size) > 0
@@ -74,11 +77,11 @@ def fold_of(study: Study, training_weights: Array, validation: Validation) -> Fo
     X = data.X if study.encode is None else study.encode(training_weights)
     codes = np.maximum(present.cumsum() - 1, 0)[data.codes]
     return Fold(
-        study, X, canonical(X, codes, training_weights, study.seed, None), present, validation
+        study, make_training_set(X, codes, training_weights, study.seed), present, validation
     )
 
 
-def dealt_folds(study: Study, whole: Canonical, count: int) -> Iterator[Fold | None]:
+def stratified_folds(study: Study, whole: TrainingSet, count: int) -> Iterator[Fold | None]:
     """Stratified, shuffled folds that are the same for rows in any order, repeated or weighted."""
     upto = whole.copies.cumsum()
     count = min(count, upto[-1])
@@ -87,7 +90,7 @@ def dealt_folds(study: Study, whole: Canonical, count: int) -> Iterator[Fold | N
         weights = np.zeros(study.data.codes.size)
         weights[whole.rows] = whole.weights * (1 - held)
         used = held.nonzero()[0]
-        yield fold_of(study, weights, Validation(whole.rows[used], (whole.weights * held)[used]))
+        yield make_fold(study, weights, Validation(whole.rows[used], (whole.weights * held)[used]))
 
 
 def given_folds(study: Study, splits: Any) -> Iterator[Fold | None]:
@@ -97,5 +100,5 @@ def given_folds(study: Study, splits: Any) -> Iterator[Fold | None]:
         for weights, rows in zip(on_each, (training, validation), strict=True):
             np.add.at(weights, rows, data.weights[rows])
         if on_each[1].any():
-            held = canonical(data.X, data.codes, on_each[1], study.seed, None)
-            yield fold_of(study, on_each[0], Validation(held.rows, held.weights))
+            held = make_training_set(data.X, data.codes, on_each[1], study.seed, None)
+            yield make_fold(study, on_each[0], Validation(held.rows, held.weights))

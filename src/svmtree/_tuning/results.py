@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 
 from svmtree._tuning.candidates import Candidate
-from svmtree._tuning.judging import merit
+from svmtree._tuning.evaluation import selection_score
 from svmtree._tuning.rounds import Round
 
 
 def results_table(rounds: list[Round], winner: Candidate | None) -> tuple[dict[str, Any], int]:
     """The table, and the last row in which the winner appears."""
     entries = [
-        (number, each, candidate, each.verdicts[candidate])
+        (number, each, candidate, each.results[candidate])
         for number, each in enumerate(rounds)
-        for candidate in sorted(each.verdicts, key=lambda c: (c.family, c.gamma, c.C))
+        for candidate in sorted(each.results, key=lambda c: (c.family, c.gamma, c.C))
     ]
-    scores = [[verdict.score for verdict in verdicts] for *_, verdicts in entries]
+    scores = [[verdict.score for verdict in results] for *_, results in entries]
     table: dict[str, Any] = {
         "round": np.array([number for number, *_ in entries], int),
         "stage": np.array([each.name for _, each, *_ in entries], str),
@@ -29,6 +29,6 @@ def results_table(rounds: list[Round], winner: Candidate | None) -> tuple[dict[s
         table[f"split{k}_test_score"] = np.array([s[k] if k < len(s) else np.nan for s in scores])
     table["mean_test_score"] = np.array([np.mean(each) for each in scores])
     table["std_test_score"] = np.array([np.std(each) for each in scores])
-    table["merit"] = np.array([merit(verdicts) for *_, verdicts in entries])
+    table["merit"] = np.array([selection_score(results) for *_, results in entries])
     rows = [row for row, entry in enumerate(entries) if entry[2] == winner]
     return table, rows[-1] if rows else -1

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from svmtree._tuning.candidates import Candidate, Family
+from svmtree._tuning.evaluation import FoldResult, compare_results, selection_score
 from svmtree._tuning.folds import Fold
-from svmtree._tuning.judging import Verdict, compared, merit
 
 _SURVIVORS = 3
 _BEYOND_NOISE, _HOPELESS = 1.0, 6.0  # Standard errors.
@@ -14,13 +14,13 @@ _BEYOND_NOISE, _HOPELESS = 1.0, 6.0  # Standard errors.
 class Round:
     name: str
     folds: list[Fold]
-    verdicts: dict[Candidate, list[Verdict]] = field(default_factory=dict)
+    results: dict[Candidate, list[FoldResult]] = field(default_factory=dict)
 
     def best(self, family: Family) -> Candidate:
         """Ties go to the smoother candidate."""
-        own = [each for each in list(self.verdicts) if each.family == family]
+        own = [each for each in list(self.results) if each.family == family]
         plain = (each for each in own if not each.node_kernels)
-        return max(sorted(plain, key=lambda each: (each.C, each.gamma)), key=self._merit)
+        return max(sorted(plain, key=lambda each: (each.C, each.gamma)), key=self._selection_score)
 
     def survivors(self) -> list[Candidate]:
         """The winner, the leading families' best, and the plainest for the others to beat."""
@@ -32,7 +32,7 @@ class Round:
 
     def winner(self) -> Candidate:
         """A richer candidate has to win by more than the noise."""
-        by_node = (each for each in self.verdicts if each.node_kernels)
+        by_node = (each for each in self.results if each.node_kernels)
         winner, *others = sorted([*self._leaders(), *by_node], key=self._richness)
         for other in others:
             if self._lead(other, winner) > _BEYOND_NOISE:
@@ -41,16 +41,16 @@ class Round:
 
     def _leaders(self) -> list[Candidate]:
         """Each family's best, the best first."""
-        families = sorted({each.family for each in self.verdicts})
-        return sorted(map(self.best, families), key=self._merit, reverse=True)
+        families = sorted({each.family for each in self.results})
+        return sorted(map(self.best, families), key=self._selection_score, reverse=True)
 
-    def _merit(self, candidate: Candidate) -> float:
-        return merit(self.verdicts[candidate])
+    def _selection_score(self, candidate: Candidate) -> float:
+        return selection_score(self.results[candidate])
 
     def _richness(self, candidate: Candidate) -> int:
         return candidate.richness(self.folds[0].study.sparse)
 
     def _lead(self, a: Candidate, b: Candidate) -> float:
         """How many standard errors `a` is ahead of `b`."""
-        gain, noise = compared(self.verdicts[a], self.verdicts[b])
+        gain, noise = compare_results(self.results[a], self.results[b])
         return gain / max(noise, 1e-12)

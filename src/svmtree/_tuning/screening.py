@@ -6,26 +6,30 @@ matrix of distances serves every gamma.
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from svmtree._kernels.base import KINDS, Kernel
 from svmtree._kernels.stored import StoredGram
-from svmtree._learners.base import Separators, Stage
-from svmtree._learners.kernel import KernelLearner
-from svmtree._prediction.descent import Beam, descend
-from svmtree._prediction.functions import Margins
-from svmtree._runtime.arrays import Array, slices
-from svmtree._runtime.csr import Csr, Rows
-from svmtree._runtime.workers import Workers
-from svmtree._training.progress import Progress
-from svmtree._training.space import USUAL_CACHE_BYTES, Space, framed, gram_of
+from svmtree._model.descent import Beam, descend_tree
+from svmtree._model.functions import Margins
+from svmtree._model.tree import Tree
+from svmtree._solvers.kernel_learner import KernelLearner
+from svmtree._solvers.learner import BinarySolutions, Stage
+from svmtree._training.gamma import guess_gamma
+from svmtree._training.induction import grow_tree
+from svmtree._training.kernel_data import (
+    DEFAULT_CACHE_BYTES,
+    KernelData,
+    make_gram,
+    make_kernel_data,
+)
 from svmtree._training.trainer import node_problems
-from svmtree._tree import Tree
-from svmtree._tuning.candidates import Family, space_for
+from svmtree._tuning.candidates import Family, kernel_settings
 from svmtree._tuning.folds import Fold
-from svmtree._tuning.widths import usual_gamma
+from svmtree._utils.arrays import Array, batch_slices
+from svmtree._utils.csr import Csr, Rows
+from svmtree._utils.workers import Workers
 
 _TOL = 0.03
 _SLOPE, _BEAM = 4.0, Beam(8.0, 1)
@@ -41,52 +45,53 @@ class Screen:
 
     def scores(self, gamma: float | None, Cs: Sequence[float]) -> Iterator[Array]:
         """The validation rows' scores for each of the rising `Cs`, a batch of rows at a time."""
-        fold, (space, probe) = self._fold, self._space(gamma)
-        recipe = fold.recipe(Cs[len(Cs) // 2])
+        fold, (data, probe) = self._fold, self._kernel_data(gamma)
+        config = fold.config(Cs[len(Cs) // 2])
         if self._tree is None:
-            split = "margin" if recipe.split in ("cccp", "exhaustive") else recipe.split
-            self._tree = recipe._replace(split=split).tree(space, fold.training, Progress())
-        weights = recipe.weights(fold.training)
-        problems = node_problems(self._tree, fold.training.class_starts)
-        found = space.learner.train(problems, [Stage(C * weights, _TOL) for C in Cs])
-        return _path_scores(space, self._tree, found, probe, recipe.decision == "greedy")
+            split = "margin" if config.split in ("cccp", "exhaustive") else config.split
+            self._tree = grow_tree(data, config._replace(split=split))
+        weights = config.weights(fold.training)
+        problems = node_problems(self._tree, fold.training.class_offsets)
+        found = data.learner.train(problems, [Stage(C * weights, _TOL) for C in Cs])
+        return _path_scores(data, self._tree, found, probe, config.decision == "greedy")
 
-    def _space(self, gamma: float | None) -> tuple[Space, Rows]:
+    def _kernel_data(self, gamma: float | None) -> tuple[KernelData, Rows]:
         """The training rows and the validation rows."""
-        fold, frame = self._fold, self._fold.frame(self._family.metric)
+        fold, pipeline = self._fold, self._fold.pipeline(self._family.metric)
         n, n_probe = fold.training.rows.size, fold.validation.rows.size
         few = n + n_probe <= _DISTANCES_UP_TO_ROWS
-        if gamma is None or frame.width < _DISTANCES_FROM_WIDTH or not few:
-            probe = framed(frame, fold.X, fold.validation.rows)
-            return space_for(fold, self._family, gamma, self._workers), probe
+        if gamma is None or pipeline.width < _DISTANCES_FROM_WIDTH or not few:
+            probe = pipeline.transform_checked(fold.X, fold.validation.rows)
+            settings = kernel_settings(fold, self._family, gamma)
+            return make_kernel_data(fold.training, settings, self._workers), probe
         if self._distances is None:
             self._distances = self._all_distances()
         values = np.multiply(self._distances, np.float32(-gamma))
         np.exp(np.maximum(values, _LEAST_EXPONENT, out=values), out=values)
-        learner = KernelLearner(StoredGram(values[:n]), USUAL_CACHE_BYTES, self._workers)
-        return Space(replace(frame, sparse=False), values[:n], learner), values[n:]
+        learner = KernelLearner(StoredGram(values[:n]), DEFAULT_CACHE_BYTES, self._workers)
+        return KernelData(fold.training, pipeline, values[:n], learner), values[n:]
 
     def _all_distances(self) -> Array:
         """From the training rows and then the validation rows, to the training rows."""
         fold, kind = self._fold, KINDS.index(self._family.kernel)
         both = np.append(fold.training.rows, fold.validation.rows)
-        rows = framed(fold.frame(self._family.metric), fold.X, both)
-        gamma = usual_gamma(kind, rows)
-        columns = gram_of(Kernel(kind, gamma), rows).columns(np.arange(fold.training.rows.size))
+        rows = fold.pipeline(self._family.metric).transform_checked(fold.X, both)
+        gamma = guess_gamma(kind, rows)
+        columns = make_gram(Kernel(kind, gamma), rows).columns(np.arange(fold.training.rows.size))
         return np.log(columns.matrix(np.arange(both.size))) * np.float32(-1 / gamma)
 
 
 def _path_scores(
-    space: Space, tree: Tree, found: list[Separators], probe: Rows, greedy: bool
+    data: KernelData, tree: Tree, found: list[BinarySolutions], probe: Rows, greedy: bool
 ) -> Iterator[Array]:
     """All the solutions descend together, as if on copies of the rows, to share kernel values."""
     bias = np.concatenate([each.bias for each in found])
-    functions = space.functions(Csr.stacked([each.weights for each in found]), bias)
+    functions = data.make_functions(Csr.stacked([each.weights for each in found]), bias)
     slopes = None if greedy else np.full(tree.n_inner, _SLOPE)
-    for part in slices(len(probe), min(functions.batch_size, 2e5 / tree.n_classes)):
+    for part in batch_slices(len(probe), min(functions.batch_size, 2e5 / tree.n_classes)):
         size = part.stop - part.start
-        margins = functools.partial(_on_copies, functions.on(probe[part]), size, tree.n_inner)
-        scores = descend(tree, margins, size * len(found), slopes, _BEAM).scores
+        margins = functools.partial(_on_copies, functions.bind(probe[part]), size, tree.n_inner)
+        scores = descend_tree(tree, margins, size * len(found), slopes, _BEAM).scores
         yield scores.reshape(len(found), size, -1)
 
 

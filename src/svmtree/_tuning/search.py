@@ -11,16 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtree._kernels.base import KINDS
-from svmtree._learners.base import Report
-from svmtree._runtime.workers import Workers
-from svmtree._training.progress import Progress
-from svmtree._tuning.candidates import Candidate, Family, fitted
+from svmtree._model.ensemble import Ensemble
+from svmtree._solvers.learner import Report
+from svmtree._training.gamma import guess_gamma
+from svmtree._tuning.candidates import Candidate, Family, fit_candidate
+from svmtree._tuning.evaluation import Evaluator, FoldResult
 from svmtree._tuning.folds import Fold
-from svmtree._tuning.judging import Judge, Verdict
 from svmtree._tuning.rounds import Round
 from svmtree._tuning.screening import Screen
 from svmtree._tuning.sizing import Sizing
-from svmtree._tuning.widths import usual_gamma
+from svmtree._utils.workers import Workers
 
 _KERNEL_CS, _LINEAR_CS = 4.0 ** np.arange(-1, 5), 4.0 ** np.arange(-3, 4)
 _FIRST_ROWS, _MOST_ROWS, _MOST_LINEAR_ROWS = 1200, 16_000, 100_000
@@ -41,7 +41,7 @@ class Grid(NamedTuple):
 class Search:
     """`rounds` grows as the search goes, so what it has found survives a deadline."""
 
-    def __init__(self, grid: Grid, judge: Judge, sizing: Sizing, all_folds: bool) -> None:
+    def __init__(self, grid: Grid, judge: Evaluator, sizing: Sizing, all_folds: bool) -> None:
         self._grid, self._judge, self._sizing = grid, judge, sizing
         self._all_folds = all_folds or judge.scorer is not None
         self._folds: list[Fold] = []
@@ -76,7 +76,7 @@ class Search:
         """A round that was cut short counts only if it got as far as the leader before it."""
         found: Candidate | None = None
         for each in self.rounds:
-            if any(found is None or c.family == found.family for c in each.verdicts):
+            if any(found is None or c.family == found.family for c in each.results):
                 found = each.winner()
         return found
 
@@ -95,10 +95,10 @@ class Search:
             folds = self._enough(size, _SCREENING_VALIDATION, all_folds=False)
             self.rounds.append(current := Round("screening", folds))
             climb = functools.partial(self._climb, workers)
-            for verdicts in workers.spread(
+            for results in workers.spread(
                 climb, starts, starts.values(), report=lambda share: report(share / len(sizes))
             ):
-                current.verdicts.update(verdicts)
+                current.results.update(results)
             starts = {each.family: each for each in current.survivors()}
         return list(filter(None, starts.values()))
 
@@ -125,24 +125,24 @@ class Search:
         every = all_folds or self._judge.scorer
         count = len(counts) if every else counts.searchsorted(n_validation) + 1
         most = None if all_folds else max(n_validation, size // 2)
-        return [fold.thinned(size, most) for fold in self._folds[:count]]
+        return [fold.subsample(size, most) for fold in self._folds[:count]]
 
     def _climb(
         self, workers: Workers, family: Family, start: Candidate | None
-    ) -> dict[Candidate, list[Verdict]]:
+    ) -> dict[Candidate, list[FoldResult]]:
         """Verdicts join the round at once, and are returned too: on a cluster it is a copy."""
         current = self.rounds[-1]
         screens = [Screen(fold, family, workers) for fold in current.folds]
         Cs = self._Cs(family, start)
         for gamma in self._gammas(family, start):
 
-            def judged(k: int, gamma: float | None = gamma) -> list[Verdict]:
-                return self._judge.verdicts(current.folds[k], screens[k].scores(gamma, Cs), False)
+            def judged(k: int, gamma: float | None = gamma) -> list[FoldResult]:
+                return self._judge.results(current.folds[k], screens[k].scores(gamma, Cs), False)
 
             by_C = zip(*workers.map(judged, range(len(screens))), strict=True)
             found = {Candidate(*family, gamma, C): list(v) for C, v in zip(Cs, by_C, strict=True)}
-            current.verdicts.update(found)
-        return {c: v for c, v in list(current.verdicts.items()) if c.family == family}
+            current.results.update(found)
+        return {c: v for c, v in list(current.results.items()) if c.family == family}
 
     def _Cs(self, family: Family, start: Candidate | None) -> list[float]:
         if self._grid.Cs is not None:
@@ -161,7 +161,7 @@ class Search:
             yield from [None] if family.kernel == "linear" else self._grid.gammas or ()
             return
         kind = KINDS.index(family.kernel)
-        first = (start and start.gamma) or usual_gamma(kind, current.folds[0].rows(family.metric))
+        first = (start and start.gamma) or guess_gamma(kind, current.folds[0].rows(family.metric))
         tried = {first}
         yield first
         for stride in (2.0,) if start else (4.0, 2.0):
@@ -175,17 +175,18 @@ class Search:
     def _fit_in_full(self, candidates: list[Candidate], workers: Workers) -> None:
         folds, judge = self.rounds[-1].folds, self._judge
 
-        def judged(candidate: Candidate, k: int) -> tuple[Verdict, float]:
+        def judged(candidate: Candidate, k: int) -> tuple[FoldResult, float]:
             fold = folds[k]
-            model, support, _ = fitted(fold, candidate, workers, Progress())
-            odds = model.answers(fold.X[fold.validation.rows], model.log_odds, 1)
-            return judge.verdicts(fold, [odds[None]], True)[
+            member, support, _ = fit_candidate(fold, candidate, workers)
+            model = Ensemble((member,), fold.X.shape[1])
+            odds = model.predict_in_batches(fold.X[fold.validation.rows], model.log_odds, 1)
+            return judge.results(fold, [odds[None]], True)[
                 0
             ], support.size / fold.training.rows.size
 
         tasks = itertools.product(candidates, range(len(folds)))
         found = iter(workers.spread(judged, *zip(*tasks, strict=True)))
         for candidate in candidates:
-            verdicts, shares = zip(*itertools.islice(found, len(folds)), strict=True)
-            self.rounds[-1].verdicts[candidate] = list(verdicts)
+            results, shares = zip(*itertools.islice(found, len(folds)), strict=True)
+            self.rounds[-1].results[candidate] = list(results)
             self._support_shares[candidate] = float(np.mean(shares))

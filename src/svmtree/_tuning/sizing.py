@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from svmtree._streaming import sampling
+from svmtree._training import sampling
 from svmtree._tuning.candidates import Candidate
 
 USUAL_LANDMARKS = 1000

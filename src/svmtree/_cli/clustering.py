@@ -1,0 +1,60 @@
+"""Cluster the rows of files."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.metrics import adjusted_rand_score
+
+from svmtree._cli.predicting import Columns, kept_columns
+from svmtree._cli.training_data import ColumnOptions, read_with_roles, row_groups, row_weights
+from svmtree._estimators.clusterer import MaxMarginClustering
+from svmtree._estimators.table import TableClassifier, attach_estimator, infer_table_schema
+from svmtree._estimators.targets import check_weights
+from svmtree._io.options import ReadOptions
+from svmtree._preprocessing.labels import absent_labels, named_target
+from svmtree._preprocessing.numbers import factorize
+from svmtree._preprocessing.schema import TableSchema
+from svmtree._preprocessing.table import Table, as_text, locate_errors
+from svmtree._preprocessing.table_encoder import TableEncoder
+from svmtree._utils.arrays import Array
+
+
+class Clusters(NamedTuple):
+    model: TableClassifier  # Sends new rows to the clusters.
+    table: Table
+    schema: TableSchema
+    labels: Array
+
+    def columns(self, keep: Sequence[str]) -> Columns:
+        return [
+            *kept_columns(self.table, keep, "cluster"),
+            ("cluster", list(map(str, self.labels))),
+        ]
+
+    def agreement(self) -> float | None:
+        """The adjusted Rand index with the label column, if there is one."""
+        if (target := self.schema.target) is None:
+            return None
+        distinct, places = factorize(as_text(self.table.column(target)))
+        known = ~np.isin(distinct, list(absent_labels(distinct)))[places]
+        return adjusted_rand_score(places[known], self.labels[known]) if known.any() else None
+
+
+def cluster_files(
+    paths: Sequence[str],
+    reading: ReadOptions,
+    columns: ColumnOptions,
+    clusterer: MaxMarginClustering,
+) -> Clusters:
+    """A label column is left out of the features."""
+    table, model, taken = read_with_roles(paths, reading, columns)
+    target = table.find(columns.target) if columns.target else named_target(table, taken)
+    schema, weights = infer_table_schema(model, table, target), row_weights(table, columns, reading)
+    parsed = schema.parse(schema.align(table))
+    encoder = TableEncoder.fit(schema, parsed, check_weights(weights, len(table)), keep_units=False)
+    groups = row_groups(table, columns)
+    with locate_errors(table, None):
+        clusterer.fit(encoder.encode(parsed), sample_weight=weights, groups=groups)
+    attach_estimator(model, clusterer, encoder)
+    return Clusters(model, table, schema, clusterer.labels_)

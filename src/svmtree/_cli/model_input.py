@@ -1,0 +1,183 @@
+"""Read a file as a fitted model needs it, a piece at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svmtree._io import readers
+from svmtree._io.options import Expectation, ReadOptions
+from svmtree._model.predictor import Predictor
+from svmtree._preprocessing.checks import canonical_sparse
+from svmtree._preprocessing.column import Column
+from svmtree._preprocessing.labels import absent_labels, default_target
+from svmtree._preprocessing.matrix_encoder import MatrixEncoder
+from svmtree._preprocessing.numbers import factorize, spelling_free
+from svmtree._preprocessing.schema import IndexRange, TableSchema
+from svmtree._preprocessing.table import Table, as_text, locate_errors, loose_name
+from svmtree._preprocessing.table_encoder import TableEncoder
+from svmtree._utils.arrays import Array, batch_slices, issparse
+from svmtree._utils.text import format_count
+
+UNLABELLED = -1
+_MOST_SCORES = 1 << 21  # In one piece.
+
+
+class Piece(NamedTuple):
+    table: Table  # Under the training table's names.
+    X: Any
+    target: str | None
+
+
+@dataclass(frozen=True)
+class ModelInput:
+    predictor: Predictor
+    path: str
+    reading: ReadOptions
+    target: str | None = None
+    index_base: int = 1  # Of LIBSVM files, for a model that was not trained on one.
+    dates: str | None = None
+    _told: set[str] = field(default_factory=set, init=False)
+
+    @property
+    def labels(self) -> list[str]:
+        return as_text(np.array(self.predictor.classes_.tolist())).tolist()
+
+    def pieces(self) -> Iterator[Piece]:
+        schema = self._trained_schema
+        empty: list[int] = []
+        for table in readers.read_pieces(self.path, self._reading()):
+            schema = schema or self._plain_schema(table)
+            aligned = schema.align(table)
+            if text := self._doubt(schema, table):
+                self._note_once(f"{table.source}: {text}")
+            target = aligned.find(self.target) if self.target else schema.target
+            X = self._features(schema, aligned)
+            empty += aligned.lines[schema.empty_rows(aligned)].tolist()
+            for part in batch_slices(len(table), _MOST_SCORES / self.predictor.classes_.size):
+                yield Piece(aligned.rows(np.arange(part.start, part.stop)), X[part], target)
+        if empty:
+            first = f"{table.unit} {empty[0]}"
+            found = f"{format_count(len(empty), 'row')} without any feature, the first at {first}"
+            self.reading.note(f"{table.source}: {found}; a prediction there is a guess.")
+
+    def predict_piece(self, piece: Piece, answer: Callable[[Array], Array]) -> Array:
+        with locate_errors(piece.table, self.predictor.encoder.feature_names):
+            return self.predictor.ensemble.predict_in_batches(
+                piece.X, answer, self.predictor.n_jobs
+            )
+
+    def truth(self, piece: Piece, strangers: dict[str, int]) -> Array:
+        """Each row's class. Labels that the model lacks get further numbers, in `strangers`."""
+        distinct, places = factorize(as_text(piece.table.column(self._label_column(piece))))
+        codes = {label: code for code, label in enumerate(self.labels)}
+        absent = absent_labels([*self.labels, *distinct]) - set(self.labels)
+        respelled = self._respelled(piece.table, distinct)
+
+        def code(label: str) -> int:
+            known = codes.get(respelled.get(label, label))
+            if known is None and label not in absent:
+                return strangers.setdefault(label, len(codes) + len(strangers))
+            return UNLABELLED if known is None else known
+
+        return np.array(list(map(code, distinct)))[places]
+
+    def _label_column(self, piece: Piece) -> str:
+        if piece.target is None:
+            raise piece.table.fault("no label column was found. Name it with --target.")
+        if piece.target not in piece.table.names:
+            cause = f"the label column {piece.target!r} is missing."
+            raise piece.table.fault(f"{cause} Name it with --target.")
+        return piece.target
+
+    def _respelled(self, table: Table, found: list[str]) -> dict[str, str]:
+        """Another tool may have written true as True, or 1 as 1.0, throughout the file."""
+        known = set(self.labels)
+        by_value = table.indexed or self.predictor.classes_.dtype.kind in "biuf"
+        unmet = {spelling_free(label): label for label in known - set(() if by_value else found)}
+        matches = {
+            label: unmet[key]
+            for label in found
+            if label not in known and (key := spelling_free(label)) in unmet
+        }
+        for label, meant in list(matches.items())[: not by_value]:
+            self._note_once(f"{table.source}: labels such as {label!r} are taken for {meant!r}.")
+        return matches
+
+    def _note_once(self, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            self.reading.note(text)
+
+    @property
+    def _trained_schema(self) -> TableSchema | None:
+        if not isinstance(encoder := self.predictor.encoder, TableEncoder):
+            return None
+        columns = [replace(c, order=self.dates or c.order) for c in encoder.schema.columns]
+        return replace(encoder.schema, columns=columns)
+
+    @property
+    def _matrix_names(self) -> list[str] | None:
+        encoder = self.predictor.encoder
+        return encoder.names if isinstance(encoder, MatrixEncoder) else None
+
+    def _reading(self) -> ReadOptions:
+        schema, target = self._trained_schema, [self.target] if self.target else []
+        if schema is None:
+            names = [*(self._matrix_names or ()), *target]
+            return self.reading._replace(expected=Expectation(frozenset(map(loose_name, names))))
+        names = [*(column.name for column in schema.columns if schema.named), *target]
+        lone = schema.used[0].role if len(schema.used) == 1 else None
+        expected = Expectation(
+            frozenset(map(loose_name, names)), not schema.named, schema.decimal, lone
+        )
+        return self.reading._replace(expected=expected)
+
+    def _features(self, schema: TableSchema, table: Table) -> Any:
+        parsed = schema.parse(table)
+        if isinstance(self.predictor.encoder, TableEncoder):
+            return self.predictor.encoder.encode(parsed)
+        return canonical_sparse(parsed.numbers) if issparse(parsed.numbers) else parsed.numbers
+
+    def _doubt(self, schema: TableSchema, table: Table) -> str | None:
+        if schema.named and not table.named:
+            return "there is no header, so the columns are taken in the order of training."
+        if not (schema.indexed and table.block):
+            return None
+        (base, width), indices = schema.indexed, table.block.matrix.indices
+        if (indices < base).any() and not isinstance(self.predictor.encoder, TableEncoder):
+            raise table.fault(
+                "index 0 occurs, so the indices do not count from 1. Pass --index-base 0."
+            )
+        if (indices < base).any() or (indices >= base + width).any():
+            return f"the model knows indices {base} to {base + width - 1}; the others are ignored."
+        return None
+
+    def _plain_schema(self, table: Table) -> TableSchema:
+        """For a model that was fitted on a matrix in Python."""
+        width, names = self.predictor.encoder.width, self._matrix_names
+        if table.indexed:
+            return TableSchema(
+                [Column("label", "ignored")],
+                False,
+                "label",
+                IndexRange(self.index_base, width),
+                True,
+            )
+        by_name = names is not None and table.named
+        features = set(names or ()) if by_name else set()
+        spare = len(table.names) > width and set(table.columns) - features
+        target = table.find(self.target) if self.target else None
+        target = target or (default_target(table, features) if spare else None)
+        used = (names or []) if by_name else [n for n in table.names if n != target]
+        if len(used) != width:
+            raise table.fault(
+                f"there are {len(table.names)} columns, but the model takes {width} and a label."
+            )
+        columns = [Column(name, "number") for name in used]
+        if target is not None:
+            columns.insert(
+                len(used) if by_name else table.names.index(target), Column(target, "ignored")
+            )
+        return TableSchema(columns, table.named, target, None, table.block is not None)

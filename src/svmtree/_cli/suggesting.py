@@ -1,0 +1,88 @@
+"""The rows of a file that are most worth labelling, in a form that `train` takes back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from svmtree._cli.model_input import UNLABELLED, ModelInput, Piece
+from svmtree._cli.predicting import Columns
+from svmtree._inspection.uncertainty import Picker
+from svmtree._inspection.view import ModelView
+from svmtree._io.spreadsheets import SUGGESTIONS
+from svmtree._preprocessing.table import (
+    Block,
+    DataError,
+    Table,
+    as_text,
+    locate_errors,
+    stack_tables,
+)
+from svmtree._utils.arrays import Array
+from svmtree._utils.text import escape_controls, format_count
+
+_CANDIDATES = 3
+
+
+class Suggestions(NamedTuple):
+    table: Table
+    target: str
+    candidates: list[str]
+
+    def columns(self) -> Columns:
+        """The label comes last, and is empty."""
+        names = [name for name in self.table.names if name != self.target]
+        kept = [(name, as_text(self.table.column(name)).tolist()) for name in names]
+        return [*kept, (SUGGESTIONS, self.candidates), (self.target, [""] * len(self.table))]
+
+    def libsvm_lines(self) -> Iterator[str]:
+        matrix = cast(Block, self.table.block).matrix
+        for row, candidates in enumerate(self.candidates):
+            own = matrix[[row]]
+            pairs = (f"{i}:{v!r}" for i, v in zip(own.indices, own.data.tolist(), strict=True))
+            yield f"? {' '.join(pairs)} # {escape_controls(candidates)}\n"
+
+
+def suggest_rows(model_input: ModelInput, count: int, labelled: Sequence[str]) -> Suggestions:
+    """Rows that have a label, here or in the files `labelled`, are passed over."""
+    known = (
+        piece.X[_has_label(other, piece)]
+        for other in (replace(model_input, path=path) for path in labelled)
+        for piece in other.pieces()
+    )
+    picker = Picker(view := ModelView(model_input.predictor), count, known)
+    table, numbers, target = _kept_rows(model_input, picker)
+    picks, X = picker.picks()
+    if not picks.size:
+        raise DataError(table.source, "every row has a label already. Empty or drop the labels.")
+    if picks.size < count:
+        model_input.reading.note(
+            f"{table.source}: only {format_count(picks.size, 'distinct row')} had no label."
+        )
+    chosen = table.rows(numbers.searchsorted(picks))
+    best = view.predict_in_batches(
+        X, lambda scores: (-scores).argsort(1, kind="stable")[:, :_CANDIDATES]
+    )
+    labels = np.array(model_input.labels, object)[best]
+    return Suggestions(chosen, target or "label", list(map(" | ".join, labels)))
+
+
+def _kept_rows(model_input: ModelInput, picker: Picker) -> tuple[Table, Array, str | None]:
+    """The rows that the picker may still choose, with their numbers."""
+    held: list[Table] = []
+    numbers, passed = np.empty(0, np.int64), 0
+    for piece in model_input.pieces():
+        free = (~_has_label(model_input, piece)).nonzero()[0]
+        table, numbers = piece.table.rows(free), np.append(numbers, passed + free)
+        with locate_errors(table, model_input.predictor.encoder.feature_names):
+            running = picker.offer(piece.X[free], passed + free) if free.size else numbers
+        held, numbers = [stack_tables([*held, table]).rows(numbers.searchsorted(running))], running
+        passed += len(piece.table)
+    return held[0], numbers, piece.target
+
+
+def _has_label(model_input: ModelInput, piece: Piece) -> Array:
+    if piece.target not in piece.table.names:
+        return np.zeros(len(piece.table), bool)
+    return model_input.truth(piece, {}) != UNLABELLED

@@ -1,0 +1,106 @@
+"""From training files to a fitted `TableClassifier`."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtree._estimators.table import TableClassifier, TableWithSchema, infer_table_schema
+from svmtree._estimators.tuned import SDTClassifierCV
+from svmtree._io import readers
+from svmtree._io.options import Expectation, ReadOptions
+from svmtree._preprocessing import numbers
+from svmtree._preprocessing.labels import default_target, training_labels
+from svmtree._preprocessing.schema import TableSchema
+from svmtree._preprocessing.table import Table, as_text, locate_errors, loose_name, named_columns
+from svmtree._utils.arrays import Array
+from svmtree._utils.text import format_count
+
+
+class ColumnOptions(NamedTuple):
+    """Each of the lists may hold several names in one entry, parted by commas."""
+
+    target: str | None = None
+    weight: str | None = None
+    groups: str | None = None
+    ignore: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    text: Sequence[str] = ()
+    dates: str | None = None
+
+
+class PreparedData(NamedTuple):
+    """A table's labelled rows, understood but not yet trained on."""
+
+    model: TableClassifier
+    table: Table
+    schema: TableSchema
+    labels: Array
+    weights: Array | None
+    groups: Array | None
+
+    def fit(self, estimator: SDTClassifierCV) -> TableClassifier:
+        self.model.estimator = estimator
+        with locate_errors(self.table, None):
+            return self.model.fit(
+                TableWithSchema(self.table, self.schema), self.labels, self.weights, self.groups
+            )
+
+
+def prepare_data(
+    paths: Sequence[str], reading: ReadOptions, columns: ColumnOptions
+) -> PreparedData:
+    table, model, taken = read_with_roles(paths, reading, columns)
+    target = table.find(columns.target) if columns.target else default_target(table, taken)
+    rows, labels = training_labels(
+        table, target, lambda text: reading.note(f"{', '.join(table.sources)}: {text}")
+    )
+    table = table.rows(rows) if rows.size < len(table) else table
+    groups = row_groups(table, columns)
+    weights = row_weights(table, columns, reading)
+    return PreparedData(
+        model, table, infer_table_schema(model, table, target), labels, weights, groups
+    )
+
+
+def read_with_roles(
+    paths: Sequence[str], reading: ReadOptions, columns: ColumnOptions
+) -> tuple[Table, TableClassifier, set[str]]:
+    """The table, a model that knows the roles asked for, and the columns that have one."""
+    special = [name for name in (columns.weight, columns.groups) if name]
+    asked = {role: getattr(columns, role) for role in ("numeric", "categorical", "text", "ignore")}
+    names = filter(None, [columns.target, *special, *itertools.chain(*asked.values())])
+    expected = Expectation(frozenset(map(loose_name, names)))
+    table = readers.read_files(paths, reading._replace(expected=expected))
+    roles = {role: named_columns(table, entries) for role, entries in asked.items()}
+    roles["ignore"] += map(table.find, special)
+    model = TableClassifier(None, **roles, dates=columns.dates)
+    return table, model, set(itertools.chain(*roles.values()))
+
+
+def row_groups(table: Table, columns: ColumnOptions) -> Array | None:
+    """Numbers for the groups, and -1 where the cell is missing."""
+    if not columns.groups:
+        return None
+    distinct, places = numbers.factorize(as_text(table.column(table.find(columns.groups))))
+    return np.where(np.array(list(map(numbers.is_marker, distinct)))[places], -1, places)
+
+
+def row_weights(table: Table, columns: ColumnOptions, reading: ReadOptions) -> Array | None:
+    weights = _weights(table, table.find(columns.weight)) if columns.weight else table.weights
+    if weights is not None and (absent := np.count_nonzero(weights == 0)):
+        reading.note(
+            f"{', '.join(table.sources)}: left out {format_count(int(absent), 'row')} of weight 0."
+        )
+    return weights
+
+
+def _weights(table: Table, name: str) -> Array:
+    weights = numbers.read_checked(table, name)
+    if not (weights >= 0).all():
+        raise table.fault(
+            "a weight must be a number from 0 up.", int(np.argmin(weights >= 0)), name
+        )
+    return weights

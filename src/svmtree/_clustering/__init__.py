@@ -1,1 +1,0 @@
-"""Find clusters in rows without labels: a start from the whole, then the paper's cuts top-down."""

@@ -1,1 +1,0 @@
-"""Tables of raw columns, what each column is taken for, and how it becomes features."""

@@ -1,0 +1,60 @@
+"""The multiclass SVM that is one joint problem."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmtree._estimators.baseline import Baseline
+from svmtree._kernels.cache import whole_matrix
+from svmtree._model.functions import Margins
+from svmtree._preprocessing.pipeline import FeaturePipeline
+from svmtree._preprocessing.scaler import Scaler, is_sparse
+from svmtree._preprocessing.training_set import TrainingSet
+from svmtree._solvers import joint
+from svmtree._solvers.design import Design
+from svmtree._solvers.learner import BinarySolutions
+from svmtree._training.config import FitConfig
+from svmtree._training.kernel_data import KernelData, KernelSettings, make_gram
+from svmtree._utils.arrays import Array, segment_ids
+from svmtree._utils.csr import Csr
+
+_MOST_KERNEL_ROWS = 25_000
+
+
+class CrammerSingerSVM(Baseline):
+    """One function for each class, trained together so that the true class leads by a margin.
+
+    As in `LinearSVC`, the intercepts are the weights of a constant feature, and so are penalised.
+    The RBF form holds its whole kernel matrix, and takes at most 25,000 distinct rows.
+    """
+
+    def _kernel_settings(self, training_set: TrainingSet) -> KernelSettings:
+        settings = super()._kernel_settings(training_set)
+        if self.kernel != "linear":
+            return settings
+        # With a penalised intercept, centring would change the problem.
+        scaler = Scaler(training_set.X.shape[1], is_sparse(training_set.X, training_set.rows))
+        return settings._replace(pipeline=FeaturePipeline(scaler))
+
+    def _train(self, data: KernelData, config: FitConfig) -> BinarySolutions:
+        workers, training_set = data.learner.workers, data.training_set
+        problem = (
+            segment_ids(training_set.class_offsets),
+            config.C * config.weights(training_set),
+            config.tol,
+            workers,
+        )
+        if not data.kernels:
+            found = joint.solve_linear(Design(data.X), *problem)
+        elif training_set.rows.size <= _MOST_KERNEL_ROWS:
+            found = joint.solve_kernel(
+                whole_matrix(make_gram(data.kernels[0], data.X), workers), *problem
+            )
+        else:
+            raise ValueError(
+                f"The RBF form takes at most {_MOST_KERNEL_ROWS:,} rows, not {training_set.rows.size:,}."
+            )
+        weights = Csr.from_scipy(sp.csr_array(found.weights), np.float64)
+        return BinarySolutions(weights, found.bias, np.empty(0), np.array([found.gap]), np.empty(0))
+
+    def _scores(self, margins: Margins, n_rows: int) -> Array:
+        return self._every_margin(margins, n_rows)

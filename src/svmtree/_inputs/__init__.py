@@ -1,1 +1,0 @@
-"""From a caller's arrays to the rows that training and prediction work on."""

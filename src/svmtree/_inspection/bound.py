@@ -1,0 +1,68 @@
+"""Theorem 3 of the paper: with probability 1 - delta, a tree without training error errs at most
+
+    130 R^2 / n * (D log(4en) log(4n) + log(2 (2n)^(N - 1) / delta)),   D = sum_v 1 / margin_v^2.
+
+The paper does not give the logarithms' base. Base 2 gives the larger, and so the safer, bound.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from svmtree._inspection.view import ModelView
+from svmtree._kernels.base import POLY
+from svmtree._utils.arrays import Array
+from svmtree._utils.csr import Rows, as_matrix
+from svmtree._utils.text import format_count
+
+
+def compute_bound(view: ModelView, X: Any, classes: Array, delta: float) -> dict[str, Any]:
+    if view.pipeline.has_given_kernel:
+        raise ValueError("The bound needs the data's radius, which a given kernel does not tell.")
+    tree, rows, n = view.tree, view.transform(X), X.shape[0]
+    classes, margins = np.minimum(classes, tree.n_classes), []
+    wrong = classes == tree.n_classes
+    for node, squared_norm in enumerate(view.model.statistics.squared_norms):
+        signs = view.sides(node)[classes]
+        own = signs.nonzero()[0]
+        signed = signs[own] * view.function(node).evaluate_first(rows[own])
+        wrong[own] |= signed <= 0
+        # The nearest row's distance; where rows are on the wrong side, the SVM's own margin.
+        least = signed.min() if own.size and signed.min() > 0 else 1.0
+        margins.append(float(least / math.sqrt(max(squared_norm, 1e-200))))
+    radius, inverse_squares = _radius(view, rows), sum(1 / max(m, 1e-100) ** 2 for m in margins)
+    confidence = 1 + tree.n_inner * math.log2(2 * n) - math.log2(delta)
+    bound = (
+        130
+        * radius**2
+        / n
+        * (inverse_squares * math.log2(4 * math.e * n) * math.log2(4 * n) + confidence)
+    )
+    found = {"margins": margins, "radius": radius, "rows": n, "delta": delta, "bound": bound}
+    return found | {
+        "training_errors": int(wrong.sum()),
+        "verdict": _verdict(bound, int(wrong.sum()), delta),
+    }
+
+
+def _radius(view: ModelView, rows: Rows) -> float:
+    """Of a ball around the frame's origin that holds the rows, in every node's feature space."""
+    functions, X = view.model.functions, as_matrix(rows).astype(float)
+    longest = float((X * X).sum(1).max())
+    squares = [
+        (k.gamma * longest + abs(k.coef0)) ** k.degree if k.kind == POLY else 1.0
+        for k, _ in functions.expansions
+    ]
+    return math.sqrt(max(squares + [longest] * (functions.linear is not None)))
+
+
+def _verdict(bound: float, errors: int, delta: float) -> str:
+    if bound > 1:
+        size = f"The bound is {bound:.3g}. It exceeds 1, and so says nothing about the error rate."
+    else:
+        size = f"With probability {1 - delta:g}, greedy descent errs at most {bound:.3g}."
+    if errors:
+        wrong = f"greedy descent gets {format_count(errors, 'row')} wrong"
+        return f"{size} It assumes no training error, and {wrong}, so it does not apply."
+    return f"{size} It assumes no training error, which holds for these rows."

@@ -1,0 +1,167 @@
+"""What `train`, `evaluate` and `compare` tell the user."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from svmtree._model.printing import format_tree
+from svmtree._model.tree import Tree
+from svmtree._preprocessing.schema import TableSchema
+from svmtree._utils.arrays import Array
+from svmtree._utils.text import format_count, format_list, format_table, shorten
+
+_MOST_LINES = 40
+
+
+def format_understood(schema: TableSchema, labels: Array) -> str:
+    sizes = Counter(labels.tolist()).most_common()
+    (largest, most), (smallest, least) = sizes[0], sizes[-1]
+    spread = (
+        f"{format_count(most, 'row')} each"
+        if most == least
+        else f"from {most:,} rows ({shorten(largest)}) to {least:,} ({shorten(smallest)})"
+    )
+    target = (
+        repr(schema.target)
+        if schema.named
+        else "the first field"
+        if schema.indexed
+        else f"column {schema.target}"
+    )
+    names = [shorten(label, 24) for label, _ in sizes]
+    facts = [
+        ["Rows", f"{labels.size:,}"],
+        ["Label", target + "; the file has no header" * (not schema.named and not schema.indexed)],
+        [
+            "Classes",
+            f"{len(sizes):,}, {spread}: {format_list(names)}",
+        ],
+    ]
+    if schema.indexed:
+        base, width = schema.indexed
+        return format_table([*facts, ["Features", f"{width:,} numbers, indexed from {base}"]])
+    return f"{format_table(facts)}\n\n{_columns(schema)}"
+
+
+def _columns(schema: TableSchema) -> str:
+    columns = [column for column in schema.columns if column.name != schema.target]
+    plain = [column.name for column in columns if column.role == "number" and not column.remark]
+    folded = len(plain) > 12
+    rows = [
+        [shorten(column.name), column.role, column.remark or column.order or ""]
+        for column in columns
+        if not (folded and column.role == "number" and not column.remark)
+    ]
+    if len(rows) > 3 * _MOST_LINES:
+        rest = Counter(role for _, role, _ in rows[_MOST_LINES:])
+        rows[_MOST_LINES:] = [[f"{count:,} more", role, ""] for role, count in rest.items()]
+    rows += [
+        [format_count(len(plain), "column"), "number", format_list(list(map(shorten, plain)), 3)]
+    ] * folded
+    return format_table([["Column", "Taken as", ""], *rows])
+
+
+def format_clusters(schema: TableSchema, tree: Tree, labels: Array, agreement: float | None) -> str:
+    sizes = np.bincount(labels, minlength=tree.n_classes)
+    parts = [] if schema.indexed else [_columns(schema)]
+    parts.append(
+        format_tree(
+            tree,
+            range(sizes.size),
+            tree.depth_within(_MOST_LINES),
+            lambda node: f"  ({format_count(sizes[tree.classes(node)].sum(), 'row')})",
+        )
+    )
+    if agreement is not None:
+        parts.append(
+            f"The column {shorten(schema.target)!r} was left out. Its adjusted Rand index with "
+            f"the clusters is {agreement:.2f}, where 1 is full agreement and 0 is chance."
+        )
+    return "\n\n".join(parts)
+
+
+def format_settings(chosen: dict[str, Any]) -> str:
+    gamma = f", gamma {chosen['gamma']:.12g}" if chosen["gamma"] else ""
+    varied = ", varied by node" * chosen["node_kernels"]
+    varied += f", {chosen['n_landmarks']:,} landmarks" if chosen["n_landmarks"] else ""
+    return (
+        f"kernel {chosen['kernel']}, C {chosen['C']:.12g}{gamma}, metric {chosen['metric']}{varied}"
+    )
+
+
+def format_chosen(estimator: Any) -> str:
+    results, best = estimator.cv_results_, estimator.best_index_
+    score = "unknown: no fold was finished"
+    if best >= 0:
+        folds = [column[best] for name, column in results.items() if name.startswith("split")]
+        folds = [each for each in folds if not math.isnan(each)] or [math.nan]
+        figure = "{:.4g}".format if estimator.scoring else "{:.2%}".format
+        spread = (
+            f"{format_count(len(folds), 'fold')}, from {figure(min(folds))} to {figure(max(folds))}"
+        )
+        score = f"{figure(estimator.best_score_)} ({spread})"
+        score += ", before the run-off, as time ran out" * bool(
+            results["stage"][best] == "screening"
+        )
+    name = f"Cross-validated {estimator.scoring or 'accuracy'}"
+    return format_table([["Chosen", format_settings(estimator.best_params_)], [name, score]])
+
+
+def format_percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def format_evaluation(figures: dict[str, Any]) -> str:
+    overall = [
+        ["Rows", f"{figures['rows']:,}"],
+        ["Accuracy", f"{figures['accuracy']:.2%}"],
+        ["Balanced accuracy", f"{figures['balanced_accuracy']:.2%}"],
+        ["Calibration error", f"{figures['calibration_error']:.2%}"],
+    ]
+    classes = [
+        [
+            shorten(c["label"]),
+            f"{c['rows']:,}",
+            format_percent(c["precision"]),
+            format_percent(c["recall"]),
+        ]
+        for c in figures["classes"]
+    ]
+    parts = [
+        format_table(overall, "<>"),
+        format_table([["Class", "Rows", "Precision", "Recall"], *classes], "<>>>"),
+    ]
+    if misses := [
+        [shorten(c["label"]), shorten(c["prediction"]), f"{c['rows']:,}"]
+        for c in figures["confusions"]
+    ]:
+        parts.append(format_table([["Most confused", "Taken for", "Rows"], *misses], "<<>"))
+    return "\n\n".join(parts)
+
+
+def format_comparison(kernel: str, results: list[dict[str, Any]]) -> str:
+    rows = [
+        [
+            each["method"] + "*" * (not each["converged"]),
+            *(f"{each[name]:.2%}" for name in ("accuracy", "deviation")),
+            *(f"{1e3 * each[name]:,.1f} ms" for name in ("fit_seconds", "predict_seconds")),
+        ]
+        for each in results
+    ]
+    notes = [
+        f"Kernel {kernel}, {len(results[0]['fold_accuracies'])} folds. The deviation is between "
+        "folds; times are for one.",
+        "Every method was tuned over the same grid, on the same quarter of the training rows.",
+    ]
+    notes += ["* The solver reached its work limit in some fold."] * any(
+        not each["converged"] for each in results
+    )
+    return "\n".join(
+        [
+            format_table([["Method", "Accuracy", "Deviation", "Fit", "Predict"], *rows], "<>>>>"),
+            "",
+            *notes,
+        ]
+    )

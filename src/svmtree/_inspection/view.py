@@ -1,0 +1,83 @@
+"""A fitted classifier, as explanations and pictures need it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from svmtree._model.ensemble import top_class
+from svmtree._model.functions import DecisionFunctions, Expansion
+from svmtree._model.predictor import Predictor
+from svmtree._utils.arrays import Array, InputData, Matrix
+from svmtree._utils.csr import Rows
+from svmtree._utils.dask_collections import materialize, materialize_all
+
+
+class ModelView:
+    """A predictor's inner parts. `model` and `tree` are those of its leading member."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor, self.ensemble = predictor, predictor.ensemble
+        self.pipeline, self.model, _ = self.ensemble.leader
+        self.tree, self.labels = self.model.tree, predictor.classes_.tolist()
+
+    @cached_property
+    def feature_names(self) -> list[str]:
+        return self.predictor.encoder.feature_names()
+
+    def encode(self, X: InputData) -> Matrix:
+        return self.predictor.encoder.transform(materialize(X))
+
+    def labelled(self, X: Any, y: Any) -> tuple[Any, Array]:
+        """The matrix and each row's class; without `y`, the predicted one."""
+        X, y = materialize_all(X, y)
+        X = self.encode(X)
+        return X, self.predict_in_batches(X, top_class) if y is None else self._codes(y, X)
+
+    def predict_in_batches(self, X: Any, answer: Callable[[Array], Array]) -> Array:
+        return self.ensemble.predict_in_batches(X, answer, self.predictor.n_jobs)
+
+    def _codes(self, y: Any, X: Any) -> Array:
+        """Each label's class; `n_classes` for those that the model lacks."""
+        known = {key: code for code, label in enumerate(self.labels) for key in (str(label), label)}
+        labels = np.asarray(y, object).ravel().tolist()
+        codes = np.array(
+            [known.get(each, known.get(str(each), len(self.labels))) for each in labels]
+        )
+        if codes.size != X.shape[0]:
+            raise ValueError(f"X has {X.shape[0]} rows, but y has {codes.size} labels.")
+        if (codes == len(self.labels)).all():
+            raise ValueError(f"The model knows none of the labels in y, such as {labels[0]!r}.")
+        return codes
+
+    def checked_node(self, node: Any) -> int:
+        if not isinstance(node, Integral) or not 0 <= int(node) < self.tree.n_inner:
+            raise ValueError(
+                f"There is no node {node!r}; inner nodes go from 0 to {self.tree.n_inner - 1}."
+            )
+        return int(node)
+
+    def sides(self, node: int) -> Array:
+        """+1 for each class on the node's left, -1 on its right, and 0 for any other label."""
+        sides = np.zeros(self.tree.n_classes + 1)
+        for child, side in zip(self.tree.children[node], (1, -1), strict=True):
+            sides[self.tree.classes(child)] = side
+        return sides
+
+    def function(self, node: int) -> DecisionFunctions:
+        """The node's function alone, with only the parts that it uses."""
+        functions, own = self.model.functions, slice(node, node + 1)
+        parts = (Expansion(kernel, coefs[own]) for kernel, coefs in functions.expansions)
+        expansions = tuple(part for part in parts if part.coefs.values.size)
+        linear = None if expansions or functions.linear is None else functions.linear[own]
+        if linear is None and not expansions:  # A constant.
+            expansions = (
+                Expansion(functions.expansions[0].kernel, functions.expansions[0].coefs[own]),
+            )
+        return replace(functions, bias=functions.bias[own], linear=linear, expansions=expansions)
+
+    def transform(self, X: Any) -> Rows:
+        return self.ensemble.leader.transform(X)

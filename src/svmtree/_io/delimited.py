@@ -1,0 +1,131 @@
+"""Delimited text. The separator is the one that gives the most regular table."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from svmtree._io import grid
+from svmtree._io.source import Source
+from svmtree._preprocessing.table import Table, loose_name
+from svmtree._utils.limits import LONGEST_LINE
+
+# In order of preference: a comma may be a decimal mark, and a space part of a cell.
+_DELIMITERS = ("\t", ";", "|", ",", " ")
+_WHOLE_LINE = "\x1f"
+_NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_EXCEL_HINT = re.compile(r'"?sep=([^"\n])"?\s*', re.IGNORECASE)
+_STRICT, _UNQUOTED = {"strict": True}, {"quoting": csv.QUOTE_NONE}
+_QUOTINGS: tuple[dict[str, Any], ...] = (_STRICT, _STRICT | {"escapechar": "\\"}, _UNQUOTED)
+
+
+def read(source: Source) -> Iterator[Table]:
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    sample, given = _sample(source), source.options.delimiter
+    stated = _EXCEL_HINT.fullmatch(sample[0]) if sample else None
+    delimiter = _NAMED.get(given or "", given) or (stated and stated[1])
+    if delimiter and (len(delimiter) != 1 or delimiter in '"\\\r\n'):
+        raise source.fault(
+            f"the delimiter must be one character, 'tab' or 'space', not {delimiter!r}."
+        )
+    skip = int(stated is not None)
+    delimiter, quoting = _dialect(
+        sample[skip:], [delimiter] if delimiter else _candidates(sample, source)
+    )
+    rows = _rows(itertools.islice(source.lines(), skip, None), delimiter, quoting, skip, source)
+    yield from grid.read_tables(rows, source)
+
+
+def _sample(source: Source) -> list[str]:
+    """The first lines and, if they hold no quote, those from the first quote on."""
+    lines = source.lines()
+    sample = _first(lines)
+    if not any('"' in line for line in sample):
+        sample += _first(itertools.dropwhile(lambda line: '"' not in line, lines))
+    return sample
+
+
+def _first(lines: Iterator[str]) -> list[str]:
+    found, size = [], 0
+    for line in itertools.islice(lines, 1000):
+        found.append(line)
+        if (size := size + len(line)) > 1 << 20 and len(found) > 5:
+            break
+    return found
+
+
+def _candidates(sample: list[str], source: Source) -> list[str]:
+    text, expected = "".join(sample), source.options.expected
+    found = [delimiter for delimiter in _DELIMITERS if delimiter in text]
+    if expected.lone_role and found and loose_name(sample[0].strip().strip('"')) in expected.names:
+        found = []
+    if expected.lone_role == "text":  # Its own spaces and commas must not cut it up.
+        found = [
+            d for d in found if d != " " and max(_regularity(sample, d, q) for q in _QUOTINGS) > 0.9
+        ]
+    return found or [_WHOLE_LINE]
+
+
+def _reader(lines: Iterable[str], delimiter: str, quoting: dict[str, Any]) -> Any:
+    if delimiter == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    elif quoting is _STRICT:
+        # Padding after a closing quote is harmless, but the parser refuses it.
+        padded = re.compile(rf'(?<=[^"{re.escape(delimiter)} ]") +(?={re.escape(delimiter)}|$)')
+        lines = (padded.sub("", line) if '" ' in line else line for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, **quoting)
+
+
+def _regularity(sample: list[str], delimiter: str, quoting: dict[str, Any]) -> float:
+    """The share of lines in rows of the most usual width, if that width is more than one."""
+    reader, widths, done = _reader(sample, delimiter, quoting), Counter[int](), 0
+    try:
+        for cells in reader:
+            if any(cells) and not cells[0].startswith("#"):
+                widths[len(cells)] += reader.line_num - done
+            done = reader.line_num
+    except csv.Error:
+        if reader.line_num < len(sample):  # Otherwise the sample merely ends inside quotes.
+            widths[0] += len(sample) - done
+    regular = max((count for width, count in widths.items() if width > 1), default=0)
+    return regular / max(1, widths.total())
+
+
+def _quotings(sample: list[str], delimiter: str) -> tuple[dict[str, Any], ...]:
+    """Only files with tabs are commonly written without quoting."""
+    if delimiter != "\t":
+        return _QUOTINGS[:2]
+    # Where every line is a whole row, two stray quotes must not join the lines between them.
+    unpaired = any(line.count('"') % 2 for line in sample)
+    return (_UNQUOTED, *_QUOTINGS[:2]) if unpaired else _QUOTINGS
+
+
+def _dialect(sample: list[str], delimiters: list[str]) -> tuple[str, dict[str, Any]]:
+    only = delimiters[0] if len(delimiters) == 1 and delimiters != [" "] else _WHOLE_LINE
+    best, chosen = 0.4, (only, _STRICT)
+    for delimiter in delimiters:
+        for quoting in _quotings(sample, delimiter):
+            regularity = _regularity(sample, delimiter, quoting)
+            if regularity == 1:
+                return delimiter, quoting
+            # Spaces are everywhere, so beside a real separator they have to fit far better.
+            regularity -= 0.3 * (delimiter == " " and len(delimiters) > 1)
+            if regularity > best:
+                best, chosen = regularity, (delimiter, quoting)
+    return chosen
+
+
+def _rows(
+    lines: Iterable[str], delimiter: str, quoting: dict[str, Any], skipped: int, source: Source
+) -> Iterator[grid.Row]:
+    reader, line = _reader(lines, delimiter, quoting), skipped + 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise source.fault(
+            f"a quoted cell that starts here is not closed properly ({error}).", line
+        ) from None

@@ -1,0 +1,121 @@
+"""From rows of cells, as in delimited text and workbooks, to tables."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from svmtree._io import heading
+from svmtree._io.options import PIECE_CELLS, PIECE_CHARACTERS
+from svmtree._io.source import Source
+from svmtree._preprocessing.numbers import decimal_mark, is_marker, is_number
+from svmtree._preprocessing.table import TEXT, Table, distinct_names
+from svmtree._utils.limits import MOST_COLUMNS
+from svmtree._utils.text import format_count
+
+Row = tuple[int, list[str]]  # With its line number.
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 200_000
+_TOTAL = re.compile(r"\s*(?:((?:grand )?totals?)|sum|average):?\s*", re.IGNORECASE)
+
+
+def read_tables(rows: Iterable[Row], source: Source, unit: str = "line") -> Iterator[Table]:
+    filled = (row for row in rows if any(row[1]) and any(map(str.strip, row[1])))
+    if not (sample := sample_rows(filled)):
+        return
+    width = Counter(len(cells) for _, cells in reversed(sample)).most_common(1)[0][0]
+    cells = [[cell.strip() for cell in row] for _, row in sample]
+    if title := heading.title_length(cells, width, source.options.expected.names):
+        sample, cells = sample[title:], cells[title:]
+        source.note(
+            f"skipped {format_count(title, 'line')} above the table on line {sample[0][0]}."
+        )
+    named = _is_named(cells, source, sample[0][0])
+    names = distinct_names(heading.header(cells, width) if named else [""] * width)
+    if named and len(names) > len(cells[0]):
+        source.note("the header is one name short, so the first column is taken for row names.")
+    decimal = source.options.decimal
+    if unit == "line":  # A workbook's number cells have no mark, whatever its text cells use.
+        decimal = decimal or _decimal_mark(cells[named:]) or source.options.expected.decimal
+    rest, header = itertools.chain(sample[named:], filled), sample[0][1] if named else None
+    body = _without_total(_checked(rest, len(names), header, source), source)
+    while piece := _piece(body):
+        lines, grid = zip(*piece, strict=True)
+        columns = dict(zip(names, np.strings.strip(np.array(grid, TEXT)).T, strict=True))
+        yield Table(columns, np.array(lines), source.name, unit, named, decimal=decimal)
+
+
+def sample_rows(rows: Iterator[Row]) -> list[Row]:
+    sample, size = [], 0
+    for row in itertools.islice(rows, _SAMPLE_ROWS):
+        sample.append(row)
+        size += len(row[1]) + sum(map(len, row[1])) // 100
+        if size > _SAMPLE_CELLS and len(sample) > 5:
+            break
+    return sample
+
+
+def _is_named(rows: list[list[str]], source: Source, line: int) -> bool:
+    if max(map(len, rows)) > MOST_COLUMNS:
+        raise source.fault(f"there are more than the limit of {MOST_COLUMNS:,} columns.")
+    named = source.options.header
+    if named is None and (named := heading.has_header(rows, source.options.expected)) is None:
+        raise source.fault("this could be names or data. Pass --header or --no-header.", line)
+    return named
+
+
+def _piece(rows: Iterator[Row]) -> list[Row]:
+    piece, cells, characters = [], 0, 0
+    for row in rows:
+        piece.append(row)
+        cells += len(row[1]) + 2
+        if len(piece) % 16 == 0:
+            characters += 16 * sum(map(len, row[1]))
+        if cells > PIECE_CELLS or characters > PIECE_CHARACTERS:
+            break
+    return piece
+
+
+def _decimal_mark(rows: list[list[str]]) -> str | None:
+    """A column votes only if it is all numbers: "1,2" among words is no decimal."""
+    columns = itertools.islice(zip(*rows[:200], strict=False), 300)
+    numeric = (
+        column for column in columns if all(is_marker(c) or is_number(c) for c in column[:20])
+    )
+    votes = Counter(mark for column in numeric if (mark := decimal_mark(column)))
+    return votes.most_common(1)[0][0] if len(votes) == 1 else None
+
+
+def _checked(
+    rows: Iterable[Row], width: int, header: list[str] | None, source: Source
+) -> Iterator[Row]:
+    skipped = 0
+    for line, cells in rows:
+        if (cells == header and width > 1) or (len(cells) != width and cells[0].startswith("#")):
+            skipped += 1
+        elif len(cells) == width:
+            yield line, cells
+        elif len(cells) > width and not any(map(str.strip, cells[width:])):
+            yield line, cells[:width]
+        else:
+            cause = "The file may be cut short" if len(cells) < width else "A cell may need quotes"
+            found = f"found {format_count(len(cells), 'cell')} where the table has {width}."
+            raise source.fault(f"{found} {cause}, or --delimiter may name another separator.", line)
+    if skipped:
+        source.note(f"skipped {format_count(skipped, 'comment or repeated header line')}.")
+
+
+def _without_total(rows: Iterator[Row], source: Source) -> Iterator[Row]:
+    """A spreadsheet's last row may sum the others up. A "Total" anywhere else is a value."""
+    for row in rows:
+        word = _TOTAL.fullmatch(row[1][0])
+        # "Average" may well be a grade, so it has to come with an empty cell.
+        if word and any(map(is_number, row[1][1:])) and (word[1] or not all(row[1])):
+            if (following := next(rows, None)) is None:
+                source.note(f"skipped the closing row of totals on line {row[0]}.")
+                return
+            yield from itertools.chain([row, following], rows)
+            return
+        yield row

@@ -1,0 +1,171 @@
+"""Open a file, a pipe or a compressed file as bytes that can be read twice, and as text."""
+
+import bz2
+import codecs
+import contextlib
+import gzip
+import io
+import lzma
+import re
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from functools import cached_property
+from typing import IO, Any
+
+from svmtree._io.options import ReadOptions
+from svmtree._preprocessing.table import DataError
+from svmtree._utils.limits import LONGEST_LINE, unpacking_fault
+
+_BLOCK = 1 << 20
+_UNPACKERS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh[1-9]1AY&SY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+}
+
+
+class Source:
+    def __init__(self, file: IO[bytes], name: str, options: ReadOptions) -> None:
+        self.file, self.name, self.options = file, name, options
+
+    def fault(self, cause: str, line: int | None = None) -> DataError:
+        return DataError(self.name, cause, None if line is None else f"line {line}")
+
+    def note(self, text: str) -> None:
+        self.options.note(f"{self.name}: {text}")
+
+    def start(self, size: int) -> bytes:
+        self.file.seek(0)
+        return self.file.read(size)
+
+    def lines(self) -> Iterator[str]:
+        """From the top, with every kind of line end turned into a newline."""
+        encoding, number = self._encoding, 0
+        self.file.seek(0)
+        text = io.TextIOWrapper(_Borrowed(self.file), encoding)
+        try:
+            for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE), ""), 1):
+                if len(line) == LONGEST_LINE:
+                    raise self.fault(
+                        f"the line exceeds the limit of {LONGEST_LINE >> 20} MiB.", number
+                    )
+                if "\0" in line:
+                    raise self.fault(
+                        "this is binary data, in no format that svmtree reads.", number
+                    )
+                yield line.lstrip("\ufeff\x1a")  # Left by joining files, and by DOS.
+        except UnicodeError:
+            cause = f"the text from here on is not valid {encoding}. Pass --encoding."
+            raise self.fault(cause, number + 1) from None
+
+    @cached_property
+    def _encoding(self) -> str:
+        if self.options.encoding:
+            try:
+                "".encode(self.options.encoding)
+            except LookupError:
+                raise self.fault(f"there is no text encoding {self.options.encoding!r}.") from None
+            return self.options.encoding
+        start = self.start(4096)
+        return marked_encoding(start) or self._unmarked_encoding()
+
+    def _unmarked_encoding(self) -> str:
+        decoder, line, seen_utf8 = codecs.getincrementaldecoder("utf-8")(), 1, False
+        self.file.seek(0)
+        while True:
+            block = self.file.read(_BLOCK)
+            try:
+                seen_utf8 |= not decoder.decode(block, final=not block).isascii()
+            except UnicodeDecodeError as error:
+                before = error.object[: error.start]
+                return self._legacy_encoding(
+                    error.object, seen_utf8 or not before.isascii(), line + before.count(b"\n")
+                )
+            if not block:
+                return "utf-8"
+            line += block.count(b"\n")
+
+    def _legacy_encoding(self, block: bytes, seen_utf8: bool, line: int) -> str:
+        if b"\0" in block:
+            raise self.fault("this is binary data, in no format that svmtree reads.")
+        # Western languages have accents here and there; other scripts have them in runs.
+        if seen_utf8 or re.search(rb"[\x80-\xff]{4}", block):
+            raise self.fault(
+                "the text is not UTF-8. Pass --encoding, such as cp1252 or gb18030.", line
+            )
+        self.note("the text is not UTF-8, and is read as Windows-1252. --encoding names another.")
+        return "cp1252"
+
+
+class _Borrowed(io.BufferedIOBase):
+    """Keeps the file open when a text wrapper around it is dropped."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int | None = -1) -> bytes:
+        return self._file.read(-1 if size is None else size)
+
+    read1 = read
+    name = ""
+
+
+def marked_encoding(start: bytes) -> str | None:
+    """The encoding that a byte-order mark shows, or the zero bytes of unmarked UTF-16."""
+    for mark, encoding in _MARKS.items():
+        if start.startswith(mark):
+            return encoding
+    even, odd = start[::2].count(0), start[1::2].count(0)
+    if max(even, odd) > 0.3 * len(start) and min(even, odd) < 0.02 * len(start):
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return None
+
+
+@contextlib.contextmanager
+def open_source(path: str, options: ReadOptions) -> Iterator[Source]:
+    """Pipes and compressed files go through a temporary file, not through memory."""
+    name = "standard input" if path == "-" else path
+    with contextlib.ExitStack() as stack:
+        file: IO[bytes] = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+        if not file.seekable() or file.tell():
+            shutil.copyfileobj(file, file := stack.enter_context(tempfile.TemporaryFile()))
+        source = Source(file, name, options)
+        for magic, unpacker in _UNPACKERS.items():
+            if re.match(magic, source.start(10)):
+                source.file = _unpacked(
+                    source, unpacker, stack.enter_context(tempfile.TemporaryFile())
+                )
+                break
+        if not source.start(1):
+            raise source.fault("the file is empty.")
+        yield source
+
+
+def _unpacked(source: Source, unpacker: Any, out: IO[bytes]) -> IO[bytes]:
+    source.file.seek(0)
+    with unpacker(source.file) as packed:
+        while True:
+            try:
+                block = packed.read(_BLOCK)
+            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+                raise source.fault(
+                    f"the compressed file is cut short or damaged ({error})."
+                ) from None
+            if not block:
+                return out
+            out.write(block)
+            if fault := unpacking_fault(source.file.tell(), out.tell()):
+                raise source.fault(f"{fault}. Unpack it yourself if it is real data.")

@@ -1,0 +1,1 @@
+"""Fitted models and the `Predictor` around them. Nothing here knows how a model is trained."""

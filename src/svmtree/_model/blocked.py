@@ -1,0 +1,153 @@
+"""Functions that are dot products with a row of values: kernel values, or dense features.
+
+The values come in blocks of one vector. A function lists the blocks that it touches, with zeros for
+the coefficients that it lacks; support vectors are sorted so that few are lacking. Dense kernel
+values are computed block by block when first needed, and then serve every other function.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from svmtree._kernels.base import Kernel
+from svmtree._kernels.dense import compute_tile, pack_panels
+from svmtree._kernels.sparse import SparseColumns, norms
+from svmtree._utils.arrays import Array, as_writable
+from svmtree._utils.csr import Csr
+from svmtree._utils.jit import compiled
+from svmtree._utils.simd import (
+    LANES,
+    aligned_empty,
+    fma,
+    lane_sum,
+    load,
+    pad_to_lanes,
+    splat,
+    store,
+    widen,
+)
+
+Adder = Callable[[Array, Array, Array], None]
+
+
+class _BlockedTerm:
+    def __init__(self, coefs: Csr) -> None:
+        # Columns that no function uses are left out.
+        used = np.zeros(coefs.width, np.bool_)
+        used[coefs.indices] = True
+        self._used = used.nonzero()[0]
+        self._stride = pad_to_lanes(max(1, self._used.size))
+        self.bytes_per_row = 4 * self._stride
+        self._blocked = _blocked(coefs, (used.cumsum() - 1)[coefs.indices])
+
+    def _adder(self, values: Array) -> Adder:
+        return lambda *request: _add_dots(*self._blocked, values, self._stride, *request)
+
+
+class DenseLinearTerm(_BlockedTerm):
+    def bind(self, X: Array) -> Adder:
+        values = np.zeros((len(X), self._stride), np.float32)
+        values[:, : self._used.size] = X if self._used.size == X.shape[1] else X[:, self._used]
+        return self._adder(values.reshape(-1))
+
+
+class SparseKernelTerm(_BlockedTerm):
+    def __init__(self, kernel: Kernel, coefs: Csr, vectors: Csr) -> None:
+        super().__init__(coefs)
+        self._kernel, self._vectors, self._norms = kernel, vectors, norms(kernel, vectors)
+
+    def bind(self, X: Csr) -> Adder:
+        columns = SparseColumns(self._kernel, X, self._vectors, self._norms, self._used)
+        return self._adder(columns.rows(np.arange(len(X))))
+
+
+class DenseKernelTerm(_BlockedTerm):
+    def __init__(self, kernel: Kernel, coefs: Csr, vectors: Array) -> None:
+        super().__init__(coefs)
+        self._kernel, self._panels = tuple(kernel), pack_panels(as_writable(vectors), self._used)
+
+    def bind(self, X: Array) -> Adder:
+        offsets, blocks, coefs = self._blocked
+        values = aligned_empty(len(X) * self._stride)
+        ready = np.zeros((self._stride // LANES, len(X)), np.bool_)
+        batch = (X, values, ready, np.empty(len(X), np.int64))
+
+        def add(functions: Array, rows: Array, out: Array) -> None:
+            _fill_missing(self._kernel, self._panels, offsets, blocks, batch, functions, rows)
+            _add_dots(offsets, blocks, coefs, values, self._stride, functions, rows, out)
+
+        return add
+
+
+def _blocked(coefs: Csr, columns: Array) -> tuple[Array, Array, Array]:
+    """Where each function's blocks start, the blocks' numbers, and their coefficients."""
+    offsets, places = np.zeros(len(coefs) + 1, np.int64), np.empty(columns.size, np.int64)
+    blocks, slots = np.empty(columns.size, np.int64), np.full(coefs.width // LANES + 1, -1)
+    _assign_blocks(columns, coefs.offsets, slots, offsets, blocks, places)
+    values = aligned_empty(offsets[-1] * LANES)
+    values[:] = 0
+    values[places] = coefs.values
+    return offsets, blocks[: offsets[-1]].copy(), values
+
+
+@compiled
+def _assign_blocks(
+    columns: Array, column_starts: Array, slots: Array, offsets: Array, blocks: Array, places: Array
+) -> None:
+    count = 0
+    for function in range(offsets.size - 1):
+        for at in range(column_starts[function], column_starts[function + 1]):
+            block = columns[at] // LANES
+            if slots[block] < offsets[function]:
+                slots[block], blocks[count] = count, block
+                count += 1
+            places[at] = slots[block] * LANES + columns[at] % LANES
+        offsets[function + 1] = count
+
+
+@compiled
+def _fill_missing(
+    kernel: tuple,
+    panels: Array,
+    offsets: Array,
+    blocks: Array,
+    batch: tuple,
+    functions: Array,
+    rows: Array,
+) -> None:
+    X, values, ready, lacking = batch
+    stride, first = ready.shape[0] * LANES, 0
+    for end in range(1, functions.size + 1):
+        if end < functions.size and functions[end] == functions[first]:
+            continue
+        for block in blocks[offsets[functions[first]] : offsets[functions[first] + 1]]:
+            count, column = 0, block * LANES
+            for row in rows[first:end]:
+                if not ready[block, row]:
+                    ready[block, row], lacking[count] = True, row
+                    count += 1
+            for k in range(0, count, 4):
+                a, b, c, d = compute_tile(kernel, X, lacking[:count], k, panels, column)
+                store(values, lacking[k] * stride + column, a)
+                store(values, lacking[min(k + 1, count - 1)] * stride + column, b)
+                store(values, lacking[min(k + 2, count - 1)] * stride + column, c)
+                store(values, lacking[min(k + 3, count - 1)] * stride + column, d)
+        first = end
+
+
+@compiled
+def _add_dots(
+    offsets: Array,
+    blocks: Array,
+    coefs: Array,
+    values: Array,
+    stride: int,
+    functions: Array,
+    rows: Array,
+    out: Array,
+) -> None:
+    for k in range(out.size):
+        row, total = rows[k] * stride, splat(np.float32(0))
+        for at in range(offsets[functions[k]], offsets[functions[k] + 1]):
+            total = fma(load(coefs, at * LANES), load(values, row + blocks[at] * LANES), total)
+        out[k] += lane_sum(widen(total))

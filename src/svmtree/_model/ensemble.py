@@ -1,0 +1,155 @@
+"""One or more trees, each behind its own feature pipeline, that answer together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from svmtree._model.serialization import deserialize_model, serialize_model
+from svmtree._model.tree import Tree
+from svmtree._model.tree_model import TreeModel
+from svmtree._preprocessing.checks import extreme_value_error, remap_row_numbers
+from svmtree._preprocessing.pipeline import FeaturePipeline
+from svmtree._preprocessing.scaler import LARGEST, stored_values
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import Array, Labels, Matrix, batch_slices
+from svmtree._utils.csr import Rows
+from svmtree._utils.fields import Fields, require
+from svmtree._utils.workers import Workers, thread_count
+
+Answer: TypeAlias = Callable[[Array], Array]  # From a batch's scores to one result for each row.
+
+_SQUARE_OVERFLOWS = 1e150
+_MOST_SCORES = 1 << 19  # In one batch.
+
+
+class Member(NamedTuple):
+    """A tree, the pipeline that feeds it, and its share of the average."""
+
+    pipeline: FeaturePipeline
+    model: TreeModel
+    weight: float = 1.0
+
+    def transform(self, X: Matrix) -> Rows:
+        """Return the rows that the tree takes. Missing and overflowing values are refused."""
+        values = stored_values(rows := self.pipeline.transform(X))
+        if not np.isfinite(values).all():
+            if not (self.model.is_bounded and float(abs(X).max()) < _SQUARE_OVERFLOWS):
+                raise extreme_value_error(X)
+            np.clip(values, -10 * LARGEST, 10 * LARGEST, out=values)
+        return rows
+
+    def scores(self, X: Matrix) -> Array:
+        scores = self.model.scores(self.transform(X))
+        if not np.isfinite(scores).all():
+            raise extreme_value_error(X, np.flatnonzero(~np.isfinite(scores).all(1)))
+        return scores
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """Gives one score for each sample and class, from which every other answer follows.
+
+    A single member's scores pass through. Of several, the score is the logarithm of their weighted
+    mean probability. The first member leads: its tree is the one that is shown and explained.
+    """
+
+    members: tuple[Member, ...]
+    n_features: int
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # A pickle holds the model file's content, so it does not depend on the classes' names.
+        return _unpickle, (self.serialize(), self.tree.n_classes, self.n_features)
+
+    @property
+    def leader(self) -> Member:
+        return self.members[0]
+
+    @property
+    def tree(self) -> Tree:
+        return self.leader.model.tree
+
+    def predict_in_batches(self, X: Matrix, answer: Answer, n_jobs: int | None) -> Array:
+        """Apply `answer` to the scores of one batch of rows after another, and join the results."""
+        size = min(member.model.functions.batch_size for member in self.members)
+        n_batches = -(-X.shape[0] // min(size, max(16, _MOST_SCORES // self.tree.n_classes)))
+        if n_batches == 1:
+            return answer(self.scores(X))
+
+        def answer_batch(part: slice) -> Array:
+            with remap_row_numbers(range(part.start, part.stop)):
+                return answer(self.scores(X[part]))
+
+        parts = batch_slices(X.shape[0], -(-X.shape[0] // n_batches))
+        with Workers(thread_count(n_jobs)) as workers:
+            return np.concatenate(workers.map(answer_batch, parts))
+
+    def scores(self, X: Matrix) -> Array:
+        """Return shape (n_samples, n_classes) for features of shape (n_samples, n_features)."""
+        if len(self.members) == 1:
+            return self.leader.scores(X)
+        shares = (m.weight * _normalize(m.model.log_odds(m.scores(X))) for m in self.members)
+        return np.log(sum(shares))
+
+    def log_odds(self, scores: Array) -> Array:
+        """Return calibrated log odds relative to each sample's top class, shaped like `scores`."""
+        model = self.leader.model
+        if len(self.members) == 1:
+            return model.log_odds(scores)
+        return model.clip_log_odds(scores - scores.max(1, keepdims=True), scores.argmax(1))
+
+    def probabilities(self, scores: Array) -> Array:
+        return _normalize(self.log_odds(scores))
+
+    def log_probabilities(self, scores: Array) -> Array:
+        odds = self.log_odds(scores)
+        return odds - np.log(np.exp(odds).sum(1, keepdims=True))
+
+    def groups(self, scores: Array, confidence: float, labels: Labels) -> Array:
+        """Return the labels under each sample's deepest node that is probable enough, best first."""
+        found = np.empty(len(scores), object)
+        for row, node in enumerate(self._confident_nodes(scores, confidence)):
+            classes = np.sort(self.tree.classes(node))
+            found[row] = labels[classes[(-scores[row, classes]).argsort(kind="stable")]]
+        return found
+
+    def serialize(self) -> Content:
+        members = [
+            {"pipeline": pipeline.serialize(), "model": serialize_model(model), "weight": weight}
+            for pipeline, model, weight in self.members
+        ]
+        return {"members": members}
+
+    @classmethod
+    def deserialize(cls, fields: Fields, n_classes: int, n_features: int) -> Self:
+        members = []
+        for entry in fields.sections("members"):
+            pipeline = FeaturePipeline.deserialize(entry.section("pipeline"), n_features)
+            model = deserialize_model(entry.section("model"), n_classes, pipeline.scaler)
+            members.append(Member(pipeline, model, entry.number("weight", 1e-9, 1.0)))
+        require(members, "members")
+        return cls(tuple(members), n_features)
+
+    def _confident_nodes(self, scores: Array, confidence: float) -> Array:
+        tree = self.tree
+        upto = np.zeros((len(scores), tree.n_classes + 1))
+        self.probabilities(scores)[:, tree.order].cumsum(1, out=upto[:, 1:])
+        mass = upto[:, tree.first + tree.sizes] - upto[:, tree.first]
+        # The root stands in where rounding leaves every node short; no class is ever ruled out.
+        reaches = (mass >= confidence) & (confidence < 1)
+        return np.where(reaches, tree.depths + mass / 2, -1.0).argmax(1)
+
+
+def top_class(scores: Array) -> Array:
+    """The `Answer` that gives the number of each sample's best class."""
+    return scores.argmax(1)
+
+
+def _normalize(log_odds: Array) -> Array:
+    odds = np.exp(log_odds)
+    return odds / odds.sum(1, keepdims=True)
+
+
+def _unpickle(content: Content, n_classes: int, n_features: int) -> Ensemble:
+    return Ensemble.deserialize(Fields(content), n_classes, n_features)

@@ -1,0 +1,121 @@
+"""A fitted model that stands alone: raw rows in, labels and probabilities out."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from svmtree._model.answers import PredictionMethods, answer_rows
+from svmtree._model.ensemble import Answer, Ensemble
+from svmtree._model.migration import migrate
+from svmtree._preprocessing.given_kernels import CallableKernel
+from svmtree._preprocessing.matrix_encoder import MatrixEncoder
+from svmtree._preprocessing.table_encoder import TableEncoder
+from svmtree._utils import archive, rules
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import Array, InputData, Labels
+from svmtree._utils.fields import Fields, require
+from svmtree._utils.files import PathLike
+from svmtree._utils.limits import MOST_CLASSES, MOST_FEATURES
+from svmtree._utils.text import format_count
+
+Encoder: TypeAlias = MatrixEncoder | TableEncoder
+_ENCODERS: dict[str, Callable[[Fields], Encoder]] = {
+    "matrix": MatrixEncoder.deserialize,
+    "table": TableEncoder.deserialize,
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Predictor(PredictionMethods):
+    """A fitted model that only predicts, and needs no scikit-learn to do so.
+
+    `Predictor.load` reads one from any model file, and a fitted estimator holds its own as
+    `predictor_`. It takes rows in the form that the estimator's `predict` takes.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of the probabilities' columns.
+    """
+
+    classes_: Labels
+    encoder: Encoder  # From raw rows to one matrix of features.
+    ensemble: Ensemble  # From that matrix to scores.
+    n_jobs: int | None = None
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Predictor":
+        """Read a model written by `save` or by `svmtree train`.
+
+        No code from the file is run. A damaged, foreign or too new file raises `ValueError`.
+        """
+        with open_model(path) as fields:
+            return deserialize_predictor(fields.section("predictor"))
+
+    def __repr__(self) -> str:
+        trees = format_count(len(self.ensemble.members), "tree")
+        return f"<Predictor of {self.classes_.size:,} classes, with {trees}>"
+
+    def _ensemble_and_labels(self) -> tuple[Ensemble, Labels]:
+        return self.ensemble, self.classes_
+
+    def _answer(self, X: InputData, answer: Answer) -> Array:
+        return answer_rows(self.ensemble, self.encoder.transform, X, answer, self.n_jobs)
+
+
+@contextlib.contextmanager
+def open_model(path: PathLike) -> Iterator[Fields]:
+    """Yield a model file's content in the current format. A refusal gets the file's name."""
+    with open(path, "rb") as file:
+        try:
+            yield migrate(archive.read(file))
+        except archive.Refusal as refusal:
+            raise ValueError(f"{os.fspath(path)}: {refusal}") from None
+
+
+def serialize_predictor(predictor: Predictor) -> Content:
+    """Return the "predictor" entry of a model file, or raise if no file can hold it."""
+    steps = [step for member in predictor.ensemble.members for step in member.pipeline.steps]
+    if any(isinstance(step, CallableKernel) for step in steps):
+        raise ValueError(
+            "A model with a callable kernel cannot be saved, because the file holds no code. "
+            "Use pickle, or kernel='precomputed'."
+        )
+    return predictor.ensemble.serialize() | {
+        "classes": _serialize_labels(predictor.classes_),
+        "encoder": predictor.encoder.serialize(),
+        "n_jobs": predictor.n_jobs,
+    }
+
+
+def deserialize_predictor(fields: Fields) -> Predictor:
+    classes, entry = _deserialize_labels(fields.section("classes")), fields.section("encoder")
+    encoder = _ENCODERS[entry.choice("kind", _ENCODERS)](entry)
+    require(0 < encoder.width <= MOST_FEATURES, "width")
+    require(rules.N_JOBS.allows(n_jobs := fields.value("n_jobs", int | None)), "n_jobs")
+    ensemble = Ensemble.deserialize(fields, classes.size, encoder.width)
+    return Predictor(classes, encoder, ensemble, n_jobs)
+
+
+def _serialize_labels(classes: Labels) -> Content:
+    if classes.dtype.kind in "biuf":
+        return {"numbers": classes}
+    if classes.dtype.kind not in "UOT":
+        raise ValueError(f"Labels of type {classes.dtype} cannot be saved. Use strings or numbers.")
+    return {"strings": classes.tolist(), "as_objects": classes.dtype.kind != "U"}
+
+
+def _deserialize_labels(fields: Fields) -> Labels:
+    if fields.has("numbers"):
+        classes = fields.value("numbers", np.ndarray)
+    else:
+        strings = fields.strings("strings")
+        # NumPy pads every string to the longest.
+        huge = len(strings) * max(map(len, strings), default=0) > 1e8
+        classes = np.array(strings, object if fields.value("as_objects", bool) or huge else str)
+    require(classes.ndim == 1 and 2 <= classes.size <= MOST_CLASSES, "classes")
+    return classes

@@ -1,0 +1,84 @@
+"""The tree's shape, as flat arrays that are walked without recursion."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmtree._utils.arrays import Array, concatenate_ranges, offsets_from_sizes, segment_ids
+
+
+class Tree:
+    """A binary tree over N classes.
+
+    Inner nodes are numbered 0 to N - 2, each before its children, and node N - 1 + c is the leaf
+    of class c. `children[v]` holds the left and right child of inner node v. `order` lists the
+    classes from left to right; those under node v are the `sizes[v]` from `first[v]` on.
+    """
+
+    def __init__(self, children: Array) -> None:
+        self.children = np.array(children, np.int64)
+        self.n_inner, self.n_classes = len(children), len(children) + 1
+        pairs = self.children.tolist()
+        sizes = [1] * (self.n_inner + self.n_classes)
+        first, depths, parents = [0] * len(sizes), [0] * len(sizes), [-1] * len(sizes)
+        for node in reversed(range(self.n_inner)):
+            sizes[node] = sizes[pairs[node][0]] + sizes[pairs[node][1]]
+        for node, (left, right) in enumerate(pairs):
+            first[left], first[right] = first[node], first[node] + sizes[left]
+            depths[left] = depths[right] = depths[node] + 1
+            parents[left] = parents[right] = node
+        self.sizes, self.first = np.array(sizes), np.array(first)
+        self.depths, self.parents = np.array(depths), np.array(parents)
+        self.order = self.first[self.n_inner :].argsort()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tree, (self.children,)
+
+    def classes(self, node: int) -> Array:
+        """The classes under a node, from left to right."""
+        return self.order[self.first[node] : self.first[node] + self.sizes[node]]
+
+    def members(self) -> tuple[Array, Array, Array]:
+        """Every inner node's classes as one flat list, their sides (+1 is left), and `offsets`."""
+        sizes = self.sizes[: self.n_inner]
+        places, offsets = (
+            concatenate_ranges(self.first[: self.n_inner], sizes),
+            offsets_from_sizes(sizes),
+        )
+        boundaries = self.first[self.children[:, 1]][segment_ids(offsets)]
+        return self.order[places], np.where(places < boundaries, 1.0, -1.0), offsets
+
+    @cached_property
+    def paths(self) -> Any:
+        """A sparse matrix whose row c marks the nodes from the root to the leaf of class c."""
+        classes = self.order[concatenate_ranges(self.first, self.sizes)]
+        marks = (np.ones(classes.size, np.int64), classes, offsets_from_sizes(self.sizes))
+        return sp.csc_matrix(marks, shape=(self.n_classes, self.sizes.size)).tocsr()
+
+    def path_to(self, code: int) -> Array:
+        """The nodes from the root to a class's leaf."""
+        way = [self.n_inner + code]
+        while way[-1]:
+            way.append(self.parents[way[-1]])
+        return np.array(way[::-1])
+
+    def depth_within(self, n_nodes: int) -> int | None:
+        """The greatest depth down to which there are at most that many nodes; None if all fit."""
+        fitting = np.count_nonzero(np.bincount(self.depths).cumsum() <= n_nodes)
+        return None if self.sizes.size <= n_nodes else int(fitting) - 1
+
+    def preorder(self, max_depth: int | None = None) -> Iterator[int]:
+        pending = [0]
+        while pending:
+            yield (node := pending.pop())
+            if node < self.n_inner and self.depths[node] != max_depth:
+                pending += self.children[node, ::-1].tolist()
+
+    def to_nested(self, labels: Sequence[Any]) -> list[Any]:
+        built: list[Any] = [None] * self.n_inner + list(labels)
+        for node in reversed(range(self.n_inner)):
+            built[node] = [built[child] for child in self.children[node]]
+        return built[0]

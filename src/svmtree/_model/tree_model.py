@@ -1,0 +1,66 @@
+"""One fitted tree: from feature rows to a score for each class."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtree._kernels.base import POLY
+from svmtree._model.constants import DEFAULT_CONSTANTS, PredictionConstants
+from svmtree._model.descent import Descent, descend_tree
+from svmtree._model.functions import DecisionFunctions, Margins
+from svmtree._model.runoff import Runoff
+from svmtree._model.tree import Tree
+from svmtree._utils.arrays import Array, as_writable
+from svmtree._utils.csr import Rows
+
+
+class NodeStatistics(NamedTuple):
+    """What training found at each inner node, for explanations. Each has shape (n_classes - 1,)."""
+
+    rows: Array  # Distinct training rows.
+    supports: Array  # Rows on or inside the margin.
+    squared_norms: Array  # |w|^2.
+
+
+@dataclass(frozen=True)
+class TreeModel:
+    """A tree with its two-class functions: the inner nodes' in order, and then the run-off's."""
+
+    tree: Tree
+    functions: DecisionFunctions
+    slopes: Array | None  # Turn each node's margin into log odds. None means greedy descent.
+    runoff: Runoff | None
+    temperature: float  # Turns scores into log odds.
+    statistics: NodeStatistics
+    constants: PredictionConstants = DEFAULT_CONSTANTS
+
+    def scores(self, rows: Rows) -> Array:
+        """Return a score for each class, shape (n_samples, n_classes). The highest wins."""
+        margins = self.functions.bind(rows)
+        descent = self.descend(margins, len(rows))
+        if self.runoff is None:
+            return descent.scores
+        return self.runoff.rerank(margins, self.tree.n_inner, descent, self.constants)
+
+    def descend(self, margins: Margins, n_rows: int) -> Descent:
+        """Return the path scores and short lists, before any run-off."""
+        slopes = None if self.slopes is None else as_writable(self.slopes)
+        return descend_tree(self.tree, margins, n_rows, slopes, self.constants.beam)
+
+    def log_odds(self, scores: Array) -> Array:
+        """Return damped log odds relative to each sample's top class, shaped like `scores`."""
+        behind = (scores - scores.max(1, keepdims=True)) * self.temperature
+        return self.clip_log_odds(self.constants.damp(behind), scores.argmax(1))
+
+    def clip_log_odds(self, odds: Array, winners: Array) -> Array:
+        """Keep every class possible and each winner strictly ahead, in place."""
+        np.clip(odds, self.constants.least_log_odds, -self.constants.least_lead, out=odds)
+        odds[np.arange(len(odds)), winners] = 0
+        return odds
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether all rows far from the data get the same margins, as under a distance kernel."""
+        kinds = [expansion.kernel.kind for expansion in self.functions.expansions]
+        return self.functions.linear is None and POLY not in kinds

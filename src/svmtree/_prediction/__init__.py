@@ -1,1 +1,0 @@
-"""Frozen arrays in, class scores out. Nothing here knows how a model was trained."""

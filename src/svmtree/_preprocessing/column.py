@@ -1,0 +1,84 @@
+"""What one column is taken for, and the features that it gives before any scaling."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmtree._preprocessing import words
+from svmtree._preprocessing.dates import ORDERS
+from svmtree._preprocessing.numbers import factorize, is_marker, spelling_free
+from svmtree._preprocessing.table import Table, as_text
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import offsets_from_sizes
+from svmtree._utils.fields import Fields, require
+
+ROLES = ("number", "date", "category", "text", "ignored")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    role: str
+    remark: str = ""  # For the user: why it is ignored, or how much is missing.
+    levels: list[str] = field(default_factory=list)  # The categories, or the vocabulary.
+    pairs: bool = False  # Whether the vocabulary holds word pairs.
+    order: str | None = None  # Of day and month.
+    gaps: bool = False  # Whether some training row left it empty.
+
+    def counts(self, table: Table) -> Any:
+        """How often each level occurs in each row. What training never saw counts for nothing."""
+        distinct, places = factorize(as_text(table.column(self.name)))
+        if self.role == "text":
+            known = self._places
+            hits = [
+                [known[t] for t in words.terms(cell, self.pairs) if t in known] for cell in distinct
+            ]
+        else:
+            hits = [self._category(cell) for cell in distinct]
+        offsets = offsets_from_sizes([len(each) for each in hits])
+        columns = np.fromiter((place for each in hits for place in each), np.int64, offsets[-1])
+        counts = sp.csr_array(
+            (np.ones(columns.size), columns, offsets), (len(hits), len(self.levels))
+        )
+        counts.sum_duplicates()
+        return counts[places]
+
+    def serialize(self) -> Content:
+        return {
+            "name": self.name,
+            "role": self.role,
+            "remark": self.remark,
+            "levels": self.levels,
+            "pairs": self.pairs,
+            "order": self.order,
+            "gaps": self.gaps,
+        }
+
+    @classmethod
+    def deserialize(cls, fields: Fields) -> Self:
+        name, remark = (fields.value(key, str) for key in ("name", "remark"))
+        role, levels = fields.choice("role", ROLES), fields.strings("levels")
+        require(levels or role not in ("category", "text"), "levels")
+        order = fields.choice("order", ORDERS) if fields.has("order") else None
+        pairs, gaps = (fields.value(key, bool) for key in ("pairs", "gaps"))
+        return cls(name, role, remark, levels, pairs, order, gaps)
+
+    def _category(self, cell: str) -> list[int]:
+        """Another tool may have respelled the cell: 007 as 7, true as True, NA as nothing."""
+        place = self._places.get(cell, self._loose_places.get(_loosely(cell)))
+        return [] if place is None else [place]
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {level: place for place, level in enumerate(self.levels)}
+
+    @cached_property
+    def _loose_places(self) -> dict[object, int]:
+        return {_loosely(level): place for level, place in reversed(self._places.items())}
+
+
+def _loosely(cell: str) -> object:
+    return "" if is_marker(cell) else spelling_free(cell)

@@ -1,0 +1,84 @@
+"""Read dates, and turn them into numbers that a kernel can compare."""
+
+import contextlib
+import re
+from datetime import datetime
+
+import numpy as np
+
+from svmtree._preprocessing.numbers import factorize, is_marker
+from svmtree._preprocessing.table import Table, as_text
+from svmtree._utils.arrays import Array
+
+ORDERS = ("day-first", "month-first")
+N_FEATURES = 6
+
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_NAME = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_DATE = re.compile(
+    rf"(?:[a-z]{{3,9}}, )?(\d{{1,4}}|{_NAME})(?:st|nd|rd|th)?"
+    rf"[-/., ]{{1,2}}(\d\d?|{_NAME})(?:st|nd|rd|th)?"
+    r"[-/., ]{1,2}(\d{4}|\d\d?)"
+    r"(?:(?:t|,? )(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?([ap]m)? ?"
+    r"(?:z|utc|[-+]\d\d(?::?\d\d)?)?)?"
+)
+
+
+def parse_date(cell: str, order: str) -> datetime | None:
+    """The local time that a cell shows. `order` settles dates such as 01/02/2024."""
+    if not (found := _DATE.fullmatch(cell[:60].lower())):
+        return None
+    a, b, c, hour, minute, second, half = found.groups("")
+    if len(a) == 4 and a.isdigit():
+        year, month, day = a, b, c
+    elif len(c) == 1 or (len(c) == 2 and "." in cell[:3] and min(len(a), len(b)) == 1):
+        return None  # More likely a version number.
+    else:
+        month_first = a.isalpha() or (b.isdigit() and order == "month-first")
+        year, (month, day) = c, (a, b) if month_first else (b, a)
+    with contextlib.suppress(ValueError):
+        century = 0 if len(year) == 4 else 1900 if int(year) > 68 else 2000
+        month_number = _MONTHS.index(month[:3]) + 1 if month.isalpha() else int(month)
+        hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour or 0)
+        return datetime(
+            century + int(year), month_number, int(day), hours, int(minute or 0), int(second or 0)
+        )
+    return None
+
+
+def is_date(cell: str) -> bool:
+    return any(parse_date(cell, order) for order in ORDERS)
+
+
+def find_order(table: Table, name: str, given: str | None) -> str | None:
+    """The order that the column's own dates prove, or else the given one."""
+    distinct, places = factorize(as_text(table.column(name)))
+    doubtful = None
+    for k, cell in enumerate(distinct):
+        day_first, month_first = (parse_date(cell, order) for order in ORDERS)
+        if (day_first is None) != (month_first is None):
+            return ORDERS[day_first is None]
+        if doubtful is None and day_first != month_first:
+            doubtful = k
+    if doubtful is None or given:
+        return given
+    if re.match(r"\d\d?\.\d", distinct[doubtful]):  # Nobody who writes dots puts the month first.
+        return ORDERS[0]
+    cause = f"{distinct[doubtful]!r} could start with the day or the month."
+    advice = "Pass --dates day-first or --dates month-first."
+    raise table.fault(f"{cause} {advice}", int((places == doubtful).argmax()), name)
+
+
+def date_features(table: Table, name: str, order: str | None) -> Array:
+    """Days since 1970, the season and the time of day as points on circles, and the weekday."""
+    order = find_order(table, name, order) or ORDERS[0]
+    distinct, places = factorize(as_text(table.column(name)))
+    days = np.full(len(distinct), np.nan)
+    for k, cell in enumerate(distinct):
+        if when := parse_date(cell, order):
+            days[k] = (when - datetime(1970, 1, 1)).total_seconds() / 86400
+        elif not is_marker(cell):
+            cause = f"{cell[:60]!r} is not a date. Correct or empty it."
+            raise table.fault(cause, int((places == k).argmax()), name)
+    angles = 2 * np.pi * np.array([days / 365.2425, days % 1])
+    return np.vstack([days, np.sin(angles), np.cos(angles), (days // 1 + 3) % 7]).T[places]

@@ -1,0 +1,57 @@
+"""Check the input of a model that was fitted on a matrix of numbers."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from svmtree._preprocessing.checks import canonical_sparse
+from svmtree._preprocessing.column import Column
+from svmtree._preprocessing.frames import as_table
+from svmtree._preprocessing.schema import TableSchema
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import InputData, Matrix, issparse
+from svmtree._utils.fields import Fields, require
+from svmtree._utils.limits import MOST_FEATURES
+from svmtree._utils.onnx_graph import Tensor
+
+
+@dataclass(frozen=True)
+class MatrixEncoder:
+    """Passes a matrix through, and picks the training columns out of a table by their `names`."""
+
+    width: int
+    names: list[str] | None = None
+
+    def transform(self, X: InputData) -> Matrix:
+        """Return a dense array or a canonical CSR matrix, shape (n_samples, width)."""
+        if issparse(X):
+            X = canonical_sparse(X if X.dtype.kind == "f" else X.astype(float))
+        elif type(X) is not np.ndarray or X.dtype.kind not in "biuf":
+            columns = [Column(name, "number") for name in self.feature_names()]
+            schema = TableSchema(columns, named=self.names is not None)
+            X = schema.parse(schema.align(as_table(X))).numbers
+        if X.ndim != 2 or X.shape[1] != self.width or not X.shape[0]:
+            raise ValueError(
+                f"X has shape {X.shape}, but the model takes rows of {self.width} features."
+            )
+        return X
+
+    def feature_names(self) -> list[str]:
+        return self.names or [f"x{k}" for k in range(self.width)]
+
+    def onnx_inputs(self) -> list[str]:
+        return self.feature_names()
+
+    def to_onnx(self, X: Tensor) -> Tensor:
+        return X
+
+    def serialize(self) -> Content:
+        return {"kind": "matrix", "width": self.width, "names": self.names}
+
+    @classmethod
+    def deserialize(cls, fields: Fields) -> Self:
+        width = fields.whole("width", 1, MOST_FEATURES)
+        names = fields.strings("names") if fields.has("names") else None
+        require(names is None or len(names) == width, "feature names")
+        return cls(width, names)

@@ -1,0 +1,180 @@
+"""Turn a table of raw columns into one matrix of features."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmtree._preprocessing.frames import as_table
+from svmtree._preprocessing.scaler import Scaler, inverse_spread, weighted_moments
+from svmtree._preprocessing.schema import ParsedColumns, TableSchema
+from svmtree._preprocessing.tfidf import TfIdf, document_frequencies
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import Array, InputData, Matrix, issparse, to_dense
+from svmtree._utils.csr import as_matrix
+from svmtree._utils.fields import Fields, require
+from svmtree._utils.onnx_graph import Tensor
+from svmtree._utils.text import format_list
+
+_DENSE_UP_TO_WIDTH, _HASHED_FROM_WIDTH = 100, 100_000
+_BESIDE_TEXT = 0.5  # The length of all other columns together, beside a text's length of 1.
+_DATE_PARTS = ("", " season", " time of day", " season'", " time of day'", " weekday")
+
+
+@dataclass(frozen=True)
+class TableEncoder:
+    """The features are the numbers, then a flag for each that can be missing, then the counts."""
+
+    schema: TableSchema
+    fill: Array  # What a missing number becomes.
+    scaler: Scaler  # Of the numbers.
+    flagged: Array  # The numbers that were missing in some training row.
+    flag_scale: float
+    count_weights: list[TfIdf]  # For each category or text column.
+    kept: Array | None = None  # Of indexed features, where nearly all never occur.
+
+    @classmethod
+    def fit(
+        cls, schema: TableSchema, parsed: ParsedColumns, weights: Array, keep_units: bool = True
+    ) -> Self:
+        """Learn fills, spreads and term weights from the rows that have a weight.
+
+        With `keep_units`, a table of plain numbers stays unscaled, so that tuning can choose how.
+        """
+        others = len(schema.used) - len(schema.having("text"))
+        unit = _BESIDE_TEXT / math.sqrt(max(1, others)) if schema.having("text") else 1.0
+        count_weights = [
+            TfIdf.fit(counts, weights, "1+log")
+            if column.role == "text"
+            else TfIdf(unit * (document_frequencies(counts, weights) > 0), "1+log", False)
+            for column, counts in zip(schema.having("category", "text"), parsed.counts, strict=True)
+        ]
+        fill, flagged, kept = np.zeros(1), np.empty(0, np.int64), _used_indices(schema, parsed)
+        width = schema.n_numbers if kept is None else kept.size
+        scaler = Scaler(width, schema.sparse, scale=np.array([unit]))
+        if not schema.sparse:
+            fill, spreads, flagged = _summarize_numbers(parsed.numbers, weights)
+            if not keep_units or flagged.size or len(schema.having("number")) < len(schema.used):
+                scaler = Scaler(width, False, fill, unit * inverse_spread(spreads))
+        return cls(schema, fill, scaler, flagged, unit, count_weights, kept)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _unpickle, (self.serialize(),)
+
+    @property
+    def width(self) -> int:
+        return self.scaler.width + self.flagged.size + sum(s.width for s in self.count_weights)
+
+    def transform(self, X: InputData) -> Matrix:
+        """Return the features of a table in any container, shape (n_samples, width)."""
+        return self.encode(self.schema.parse(self.schema.align(as_table(X))))
+
+    def encode(self, parsed: ParsedColumns) -> Matrix:
+        parts = self._encode_numbers(parsed.numbers)
+        parts += [s.transform(c) for s, c in zip(self.count_weights, parsed.counts, strict=True)]
+        if self.schema.sparse or (self.count_weights and self.width > _DENSE_UP_TO_WIDTH):
+            joined = sp.hstack(list(map(sp.csr_array, parts)), "csr")
+            joined.eliminate_zeros()
+            joined.sort_indices()
+            return joined
+        return np.hstack(list(map(to_dense, parts)))
+
+    def feature_names(self) -> list[str]:
+        schema = self.schema
+        if schema.indexed:
+            base, width = schema.indexed
+            used = range(width) if self.kept is None else self.kept
+            return [f"feature {base + k}" for k in used]
+        names = [column.name for column in schema.having("number")]
+        names += [column.name + part for column in schema.having("date") for part in _DATE_PARTS]
+        names += [f"{names[place]} is missing" for place in self.flagged]
+        for column in schema.having("category", "text"):
+            text_prefix = f"{column.name}: " * (len(schema.used) > 1)
+            prefix = f"{column.name} = " if column.role == "category" else text_prefix
+            names += [prefix + level for level in column.levels]
+        return names
+
+    def onnx_inputs(self) -> list[str]:
+        """Return the names of the columns that `to_onnx` takes."""
+        others = self.schema.having("date", "category", "text")
+        if names := [f"{column.name} ({column.role})" for column in others]:
+            raise ValueError(
+                "Only models on numeric features can be exported, and this one also reads "
+                f"{format_list(names)}. Train without those columns, or deploy the model file "
+                "itself."
+            )
+        if self.kept is not None:
+            raise ValueError("This model's features are too many and too sparse for a dense input.")
+        return self.feature_names()[: self.schema.n_numbers]
+
+    def to_onnx(self, X: Tensor) -> Tensor:
+        missing = X.op("IsNaN")
+        numbers = self.scaler.to_onnx(missing.where(self.fill, X))
+        if not self.flagged.size:
+            return numbers
+        flags = missing.cast(np.float64).columns(self.flagged) * self.flag_scale
+        return numbers.op("Concat", flags, axis=1)
+
+    def serialize(self) -> Content:
+        return {
+            "kind": "table",
+            "schema": self.schema.serialize(),
+            "fill": self.fill,
+            "scaler": self.scaler.serialize(),
+            "flagged": self.flagged,
+            "flag_scale": self.flag_scale,
+            "count_weights": [step.serialize() for step in self.count_weights],
+            "kept": self.kept,
+        }
+
+    @classmethod
+    def deserialize(cls, fields: Fields) -> Self:
+        schema = TableSchema.deserialize(fields.section("schema"))
+        n_indices = schema.indexed.width if schema.indexed else 0
+        kept = fields.indices("kept", n_indices, None) if fields.has("kept") else None
+        width = schema.n_numbers if kept is None else kept.size
+        fill = fields.array("fill", np.float64, None)
+        scaler = Scaler.deserialize(fields.section("scaler"), width)
+        require(fill.size in (1, width) and scaler.sparse == schema.sparse, "scaling")
+        flagged = fields.indices("flagged", 0 if schema.sparse else width, None)
+        counted, entries = schema.having("category", "text"), fields.sections("count_weights")
+        require(len(counted) == len(entries), "count weights")
+        steps = [TfIdf.deserialize(e, len(c.levels)) for e, c in zip(entries, counted, strict=True)]
+        return cls(schema, fill, scaler, flagged, fields.number("flag_scale"), steps, kept)
+
+    def _encode_numbers(self, numbers: Matrix) -> list[Matrix]:
+        if issparse(numbers):
+            numbers = numbers.copy() if self.kept is None else numbers[:, self.kept]
+            numbers.data[np.isnan(numbers.data)] = 0
+            return [as_matrix(self.scaler.transform(numbers, dtype=float))]
+        missing = np.isnan(numbers)
+        scaled = self.scaler.transform(np.where(missing, self.fill, numbers), dtype=float)
+        return [scaled, missing[:, self.flagged] * self.flag_scale]
+
+
+def _unpickle(content: Content) -> TableEncoder:
+    return TableEncoder.deserialize(Fields(content))
+
+
+def _used_indices(schema: TableSchema, parsed: ParsedColumns) -> Array | None:
+    """Return the indices that occur, if the features look hashed: far more than stored values."""
+    numbers = parsed.numbers
+    if schema.indexed and issparse(numbers):
+        hashed = schema.n_numbers > max(_HASHED_FROM_WIDTH, numbers.nnz)
+        return np.union1d(numbers.indices, [0]).astype(np.int64) if hashed else None
+    return None
+
+
+def _summarize_numbers(numbers: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Return each column's median, its deviation once filled with that, and those with gaps."""
+    numbers, weights = numbers[weights > 0], weights[weights > 0]
+    missing, medians = np.isnan(numbers), np.zeros(numbers.shape[1])
+    for place in np.flatnonzero(~missing.all(0)):
+        known = ~missing[:, place]
+        values = numbers[known, place]
+        medians[place] = np.quantile(values, 0.5, weights=weights[known], method="inverted_cdf")
+    np.copyto(numbers, medians, where=missing)
+    _, variances = weighted_moments(numbers, np.arange(weights.size), weights, False, medians)
+    return medians, np.sqrt(np.nan_to_num(variances, nan=np.inf)), np.flatnonzero(missing.any(0))

@@ -1,0 +1,74 @@
+"""Weight term counts by tf-idf."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import Array, Matrix, SparseMatrix, segment_ids
+from svmtree._utils.fields import Fields
+from svmtree._utils.onnx_graph import Tensor
+
+# Text columns use "1+log", as scikit-learn's `sublinear_tf` does. Counts in a caller's matrix may
+# be negative or below one, which only "log1p" allows.
+_FORMULAS = ("1+log", "log1p")
+
+
+@dataclass(frozen=True)
+class TfIdf:
+    """Damps each count by `formula`, weights it, and optionally gives each row unit length."""
+
+    weights: Array  # Shape (width,). Zero for a term that no training row has.
+    formula: str
+    normalize: bool = True
+
+    @classmethod
+    def fit(cls, counts: SparseMatrix, row_weights: Array, formula: str) -> Self:
+        """Learn smoothed inverse document frequencies from weighted rows."""
+        used = document_frequencies(counts, row_weights)
+        return cls((1 + np.log((1 + row_weights.sum()) / (1 + used))) * (used > 0), formula)
+
+    @property
+    def width(self) -> int:
+        return self.weights.size
+
+    def transform(self, X: Matrix) -> SparseMatrix:
+        counts = sp.csr_array(X)
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.formula == "log1p":
+                values = np.sign(counts.data) * np.log1p(np.abs(counts.data), dtype=float)
+            else:
+                values = 1 + np.log(counts.data, dtype=float)
+            values *= self.weights[counts.indices]
+            if self.normalize:
+                rows = segment_ids(counts.indptr)
+                lengths = np.sqrt(np.bincount(rows, values * values, counts.shape[0]))
+                values /= np.where(lengths > 0, lengths, 1)[rows]
+        return sp.csr_array((values, counts.indices, counts.indptr), counts.shape)
+
+    def to_onnx(self, X: Tensor) -> Tensor:
+        size = X.op("Abs")
+        damped = size + 1.0 if self.formula == "log1p" else size.op("Max", 1.0) * math.e
+        X = X.op("Sign") * damped.op("Log") * self.weights
+        return X / (X * X).sum().op("Sqrt").op("Max", 1e-300) if self.normalize else X
+
+    def serialize(self) -> Content:
+        return {
+            "kind": "tfidf",
+            "weights": self.weights,
+            "formula": self.formula,
+            "normalize": self.normalize,
+        }
+
+    @classmethod
+    def deserialize(cls, fields: Fields, width: int) -> Self:
+        weights = fields.array("weights", np.float64, width)
+        return cls(weights, fields.choice("formula", _FORMULAS), fields.value("normalize", bool))
+
+
+def document_frequencies(counts: SparseMatrix, row_weights: Array) -> Array:
+    """Return the total weight of the rows that use each term, shape (n_terms,)."""
+    return np.bincount(counts.indices, row_weights.repeat(np.diff(counts.indptr)), counts.shape[1])

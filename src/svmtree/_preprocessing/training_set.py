@@ -1,0 +1,123 @@
+"""Put the training rows in an order that depends only on what they hold.
+
+Rows of weight zero are dropped and equal rows of a class are merged, so that shuffling the rows,
+or repeating one instead of weighting it, gives the very same model. Rows are ranked by a random
+projection, not by a hash, because a shift of the features then leaves their order alone.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svmtree._preprocessing.checks import extreme_value_error
+from svmtree._utils.arrays import (
+    Array,
+    Matrix,
+    batch_slices,
+    issparse,
+    mean_row_length,
+    offsets_from_sizes,
+    stable_order,
+)
+from svmtree._utils.jit import compiled
+
+_FEW_PATTERNS = 32
+
+
+class TrainingSet(NamedTuple):
+    """Distinct rows, sorted by class and in seeded random order within each."""
+
+    X: Matrix  # The caller's data, of which `rows` are used.
+    rows: Array
+    weights: Array
+    class_offsets: Array
+    copies: Array  # How many separate observations each row is taken for.
+
+    def subset(self, places: Array, class_offsets: Array) -> "TrainingSet":
+        """Return the rows at `places`, of which class c starts at `class_offsets[c]`."""
+        rows, weights, copies = self.rows[places], self.weights[places], self.copies[places]
+        return TrainingSet(self.X, rows, weights, class_offsets, copies)
+
+
+def make_training_set(
+    X: Any, codes: Array, weights: Array, seed: int, direction: Array | None = None
+) -> TrainingSet:
+    """`codes` numbers the classes that have any weight. `direction` replaces the random one."""
+    rng = np.random.default_rng(seed)
+    keys, hashes = fingerprint_rows(
+        X, rng.random(X.shape[1]) + 0.5 if direction is None else direction
+    )
+    kept = weights.nonzero()[0]
+    if not np.isfinite(keys[kept]).all():
+        raise extreme_value_error(X, kept)
+    order = kept[_sorted(codes[kept], keys[kept], hashes[kept])]
+    codes, hashes = codes[order], hashes[order]
+    firsts = np.append(True, (codes[1:] != codes[:-1]) | (hashes[1:] != hashes[:-1])).nonzero()[0]
+    shuffled = np.random.default_rng([seed, 1]).permutation(firsts.size)
+    shuffled = shuffled[stable_order(codes[firsts][shuffled])]
+    merged = np.add.reduceat(weights[order], firsts)
+    offsets = offsets_from_sizes(np.bincount(codes[firsts]))
+    rows, copies = np.minimum.reduceat(order, firsts), _copies(merged, hashes[firsts])
+    return TrainingSet(X, rows[shuffled], merged[shuffled], offsets, copies[shuffled])
+
+
+def _copies(weights: Array, hashes: Array) -> Array:
+    """In data of few patterns, new rows repeat old ones, and validation has to allow for that.
+
+    Elsewhere a large weight means importance, and a row is not to be validated against itself.
+    """
+    if 1.05 * weights.size < weights.sum() < 2**31 and (weights == np.round(weights)).all():
+        _, patterns, labels = np.unique(hashes, return_inverse=True, return_counts=True)
+        ambiguous = weights[labels[patterns] > 1].sum() / weights.sum()
+        if ambiguous > 0.01 or weights.size <= _FEW_PATTERNS:
+            return weights.astype(np.int64)
+    return np.ones(weights.size, np.int64)
+
+
+def _sorted(codes: Array, keys: Array, hashes: Array) -> Array:
+    order = keys.argsort()
+    ties = keys[order[1:]] == keys[order[:-1]]
+    if (hashes[order[1:][ties]] != hashes[order[:-1][ties]]).any():
+        order = np.lexsort((hashes, keys))
+    return order[stable_order(codes[order])]
+
+
+def fingerprint_rows(X: Any, direction: Array) -> tuple[Array, Array]:
+    """Each row's projection and 64-bit hash: the same for dense and sparse, float32 and float64."""
+    keys, hashes = np.empty(X.shape[0]), np.empty(X.shape[0], np.uint64)
+    row_length = mean_row_length(X) + issparse(X)
+    for part in batch_slices(X.shape[0], (1 << 18) / row_length):
+        if issparse(X):
+            offsets = X.indptr[part.start : part.stop + 1].astype(np.int64)
+            span = slice(offsets[0], offsets[-1])
+            values, columns, offsets = X.data[span], X.indices[span], offsets - offsets[0]
+        else:
+            values, columns = X[part], np.empty(0)
+            offsets = np.arange(len(values) + 1) * X.shape[1]
+        values = np.require(values, np.float64, ["C", "W"]).reshape(-1)
+        rows = (values, values.view(np.uint64), columns.astype(np.uint32), offsets)
+        _fingerprint(*rows, direction, keys[part], hashes[part])
+    return keys, hashes
+
+
+@compiled
+def _fingerprint(
+    values: Array,
+    bits: Array,
+    columns: Array,
+    offsets: Array,
+    direction: Array,
+    keys: Array,
+    hashes: Array,
+) -> None:
+    for row in range(keys.size):
+        key, digest = 0.0, np.uint64(0)
+        for at in range(offsets[row], offsets[row + 1]):
+            column = np.uint64(columns[at] if columns.size else at - offsets[row])
+            key += values[at] * direction[column]
+            # Each value is mixed as in SplitMix64.
+            z = bits[at] + column * np.uint64(0x9E3779B97F4A7C15)
+            z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            digest += (z ^ (z >> np.uint64(31))) * np.uint64(values[at] != 0)
+        keys[row], hashes[row] = key, digest

@@ -1,0 +1,39 @@
+"""Split free text into terms. Saved vocabularies depend on these rules, so they must not change."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from itertools import pairwise
+
+from svmtree._utils.arrays import take_evenly
+
+# Chinese, Japanese and Thai put no spaces between words, so there each character is a word.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
+_MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # Parts of letters.
+_WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[{_MARKS}])+")
+_PLAIN_WORD = re.compile(r"\w+", re.ASCII)
+_PAIRS_UP_TO_WORDS = 60  # Longer documents gain little from word pairs, and have millions.
+
+
+def words(text: str) -> list[str]:
+    if text.isascii():
+        return _PLAIN_WORD.findall(text.lower())
+    return _WORD.findall(unicodedata.normalize("NFKC", text).lower())
+
+
+def terms(text: str, pairs: bool) -> list[str]:
+    found = words(text)
+    return [*found, *map(" ".join, pairwise(found))] if pairs else found
+
+
+def mean_length(texts: list[str]) -> float:
+    sample = take_evenly(texts, 300)
+    return sum(len(words(text)) for text in sample) / max(1, len(sample))
+
+
+def wants_pairs(texts: list[str]) -> bool:
+    return mean_length(texts) <= _PAIRS_UP_TO_WORDS
+
+
+def vocabulary(texts: Iterable[str], pairs: bool) -> list[str]:
+    return sorted({term for text in texts for term in terms(text, pairs)})

@@ -1,1 +1,0 @@
-"""What all numerical code stands on: compiling, vector instructions and threads."""

@@ -1,0 +1,123 @@
+"""The learner for kernel nodes. Small problems are solved in batches, large ones one by one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from svmtree._kernels.base import Gram
+from svmtree._kernels.mean import GramWithMean
+from svmtree._solvers import block
+from svmtree._solvers.base import Solver
+from svmtree._solvers.learner import (
+    BinarySolutions,
+    Learner,
+    Problems,
+    Report,
+    Sketch,
+    Stage,
+    dual_bounds,
+    ignore_progress,
+)
+from svmtree._solvers.smo import BLOCK_SIZE, KernelSolver
+from svmtree._utils.arrays import Array, offsets_from_sizes
+from svmtree._utils.csr import Csr
+from svmtree._utils.simd import pad_to_lanes
+from svmtree._utils.workers import Workers
+
+_LANDMARKS = 96
+_BATCH_VALUES = 1 << 17  # A batch's kernel blocks stay in the second-level cache.
+_BATCH_STEPS_PER_ROW = 100  # A problem that needs more is handed to the interruptible solver.
+
+
+class KernelLearner(Learner):
+    linear = False
+    sample_size = 768
+
+    def __init__(
+        self, gram: Gram, cache_bytes: int, workers: Workers, whole_up_to: int = BLOCK_SIZE
+    ) -> None:
+        """Problems of up to `whole_up_to` rows are solved on their whole kernel matrix."""
+        self.gram, self.workers, self._whole_up_to = gram, workers, whole_up_to
+        self._cache_bytes = cache_bytes // workers.count
+
+    def train(
+        self, problems: Problems, stages: Sequence[Stage], report: Report = ignore_progress
+    ) -> list[BinarySolutions]:
+        results = [_Results(problems) for _ in stages]
+        sizes, efforts = problems.sizes, problems.efforts
+
+        def solve(batch: Array) -> None:
+            small = sizes[batch[0]] <= self._whole_up_to
+            for k in self._solve_together(problems, batch, stages, results) if small else batch:
+                self._solve_alone(problems, k, stages, results)
+            report(efforts[batch].sum())
+
+        self.workers.map(solve, _batches(sizes))
+        return [result.solutions(self.gram.size) for result in results]
+
+    def sketch(self, rows: Array, groups: Array) -> Sketch:
+        count = min(rows.size, _LANDMARKS)
+        landmarks = np.arange(count) * rows.size // count
+        features = self.gram.columns(rows[landmarks]).matrix(rows).astype(np.float64)
+        return Sketch(features, features[landmarks], lean=0.15)
+
+    def solver_with_mean(self, rows: Array, shares: Array, places: Array, targets: Array) -> Solver:
+        gram = GramWithMean(self.gram, rows, shares, self.workers)
+        return KernelSolver(gram, places, targets, self._cache_bytes, self.workers)
+
+    def _solve_alone(
+        self, problems: Problems, k: int, stages: Sequence[Stage], results: list["_Results"]
+    ) -> None:
+        span = problems.span(k)
+        rows, signs = problems.rows[span], problems.signs[span]
+        solver = KernelSolver(self.gram, rows, signs, self._cache_bytes, self.workers)
+        for stage, result in zip(stages, results, strict=True):
+            found = solver.solve(*dual_bounds(signs, stage.costs[rows]), stage.tol)
+            result.coef[span], result.margins[span] = found.weights, found.margins
+            result.gap_and_bias[k] = found.gap, found.bias
+
+    def _solve_together(
+        self, problems: Problems, batch: Array, stages: Sequence[Stage], results: list["_Results"]
+    ) -> Array:
+        """Solve small problems in one compiled call a stage, and return those left unfinished."""
+        places, offsets = problems.places(batch), offsets_from_sizes(problems.sizes[batch])
+        rows, signs = problems.rows[places], problems.signs[places]
+        blocks = self.gram.blocks(rows, offsets)
+        coef, margins, outcome = np.zeros(rows.size), np.empty(rows.size), np.empty((batch.size, 2))
+        scratch = (
+            np.empty(pad_to_lanes(offsets[1])),
+            block.scratch_for(offsets[1]),
+        )  # The first is the largest.
+        unfinished = np.zeros(batch.size, np.bool_)
+        for stage, result in zip(stages, results, strict=True):
+            problem = (blocks, offsets, signs, *dual_bounds(signs, stage.costs[rows]), stage.tol)
+            block.solve_blocks(*problem, _BATCH_STEPS_PER_ROW, coef, margins, outcome, *scratch)
+            result.coef[places], result.margins[places] = coef, margins
+            result.gap_and_bias[batch] = outcome
+            unfinished |= outcome[:, 0] > stage.tol
+        return batch[unfinished]
+
+
+class _Results:
+    def __init__(self, problems: Problems) -> None:
+        self._problems = problems
+        self.coef, self.margins = np.empty((2, problems.rows.size))
+        self.gap_and_bias = np.empty((len(problems), 2))
+
+    def solutions(self, n_rows: int) -> BinarySolutions:
+        rows, offsets = self._problems.rows, self._problems.offsets
+        gaps, bias = self.gap_and_bias.T.copy()
+        used = self.coef.nonzero()[0]
+        weights = Csr(self.coef[used], rows[used].astype("u4"), used.searchsorted(offsets), n_rows)
+        # The coefficients sum to zero, so the bias in the margins drops out.
+        squared_norms = np.add.reduceat(self.coef * self.margins, offsets[:-1])
+        return BinarySolutions(weights, bias, self.margins, gaps, squared_norms)
+
+
+def _batches(sizes: Array) -> list[Array]:
+    """The problems from largest to smallest. Each one too large for a block stands alone."""
+    order = (-sizes).argsort(kind="stable")
+    sizes = sizes[order]
+    values = np.minimum(sizes * pad_to_lanes(sizes), _BATCH_VALUES)
+    batch = offsets_from_sizes(values)[:-1] // _BATCH_VALUES
+    return np.split(order, (batch[1:] != batch[:-1]).nonzero()[0] + 1)

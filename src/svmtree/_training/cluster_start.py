@@ -1,0 +1,71 @@
+"""The start, which all but decides a large-margin cut: k-means on a neighbour graph's spectrum.
+
+Rows of one group are joined in the graph, and show which directions matter little.
+"""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import LinearOperator, eigsh
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neighbors import kneighbors_graph
+from sklearn.preprocessing import normalize
+
+from svmtree._training.groups import group_units, pool_by_group
+from svmtree._utils.arrays import Array
+
+_NEIGHBOURS = 8
+# Both are relative to the links that a row has to its neighbours. The background ties it faintly to
+# all other rows, so that a few stray ones do not pass for a cluster.
+_BACKGROUND, _GROUP_LINKS = 0.1, 8.0
+_DENSE_UP_TO_ROWS = 500
+
+
+class Start(NamedTuple):
+    labels: Array
+    distances: Array  # From each row to each cluster's centre.
+
+
+def spectral_start(X: Any, weights: Array, groups: Array, n_clusters: int, seed: int) -> Start:
+    """`groups` is -1 for a row that is in none."""
+    points = normalize(_spectrum(_graph(X, groups), n_clusters, seed))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        means = KMeans(n_clusters, n_init=10, random_state=seed % 2**32)
+        distances = means.fit_transform(points, sample_weight=weights / weights.max())
+    distances = pool_by_group(distances, weights, groups)
+    labels, units = distances.argmin(1), group_units(groups)
+    firsts = np.unique(units, return_index=True)[1]
+    for empty in np.setdiff1d(np.arange(n_clusters), labels):
+        spare = firsts[np.bincount(labels[firsts])[labels[firsts]] > 1]
+        labels[units == units[spare[distances[spare, empty].argmin()]]] = empty
+    return Start(labels, distances)
+
+
+def _graph(X: Any, groups: Array) -> tuple[Any, Any]:
+    """The links between neighbours, and a factor of those within groups."""
+    n = groups.size
+    near = sp.csr_array(kneighbors_graph(X, min(_NEIGHBOURS, max(1, n // 4))))
+    links = near + near.T
+    rows = (groups >= 0).nonzero()[0]
+    members = sp.csr_array((np.ones(rows.size), (rows, groups[rows])), (n, groups.max() + 2))
+    strength = _GROUP_LINKS * links.sum() / n / np.maximum(members.sum(0), 1)
+    return links, members * np.sqrt(strength)
+
+
+def _spectrum(graph: tuple[Any, Any], count: int, seed: int) -> Array:
+    """The leading eigenvectors of the normalised graph. Groups' links are never listed."""
+    links, members = graph
+    n, background = links.shape[0], _BACKGROUND * links.sum() / links.shape[0] ** 2
+
+    def times(V: Array) -> Array:
+        return links @ V + members @ (members.T @ V) + background * V.sum(0)
+
+    roots = times(np.ones(n)) ** -0.5
+    if n <= max(_DENSE_UP_TO_ROWS, 3 * count):
+        return np.linalg.eigh(roots[:, None] * times(np.diag(roots)))[1][:, -count:]
+    operator = LinearOperator((n, n), lambda v: roots * times(roots * v.ravel()), dtype=float)
+    guess = np.random.default_rng(seed).random(n)
+    return eigsh(operator, count, which="LA", v0=guess, tol=1e-4, ncv=min(n, 3 * count + 20))[1]

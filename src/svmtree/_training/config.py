@@ -1,0 +1,40 @@
+"""All the settings of one fit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtree._preprocessing.training_set import TrainingSet
+from svmtree._training.hierarchy import Grouping
+from svmtree._training.kernel_data import KernelSettings
+from svmtree._training.split_node import ClusteringSettings
+from svmtree._utils.arrays import Array
+
+_LEAST_COST, _LARGEST_COST = 1e-30, 1e30
+
+
+class FitConfig(NamedTuple):
+    """What `fit_tree_model` is told besides its data. Most are `SDTClassifier`'s parameters."""
+
+    C: float
+    grouping: Grouping  # The caller's hierarchy, over the classes that the data has.
+    class_factors: Array  # From `class_weight`, shape (n_classes,).
+    kernel: KernelSettings = KernelSettings()
+    split: str = "margin"
+    decision: str = "runoff"
+    clustering: ClusteringSettings = ClusteringSettings()
+    tol: float = 1e-3
+    seed: int = 0
+    n_landmarks: int | None = None
+    node_kernels: bool = False
+
+    def weights(self, training_set: TrainingSet) -> Array:
+        """Return each training row's weight times its class's factor, shape (n_rows,)."""
+        factors = self.class_factors.repeat(np.diff(training_set.class_offsets))
+        weights = training_set.weights * factors
+        if not _LEAST_COST <= self.C * float(weights.max()) <= _LARGEST_COST:
+            raise ValueError(
+                f"C times the largest weight must lie between {_LEAST_COST:g} and "
+                f"{_LARGEST_COST:g}, but is {self.C * float(weights.max()):g}."
+            )
+        return weights

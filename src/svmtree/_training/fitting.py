@@ -1,0 +1,109 @@
+"""The one function that fits a tree, whoever asks for it and wherever the rows lie."""
+
+import contextlib
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtree._model.ensemble import Member
+from svmtree._model.tree import Tree
+from svmtree._preprocessing.checks import remap_row_numbers
+from svmtree._preprocessing.given_kernels import CallableKernel, PrecomputedKernel
+from svmtree._preprocessing.pipeline import FeaturePipeline
+from svmtree._preprocessing.scaler import Scaler
+from svmtree._preprocessing.training_set import TrainingSet
+from svmtree._solvers.learner import Train
+from svmtree._training.config import FitConfig
+from svmtree._training.distributed import distribute_training
+from svmtree._training.induction import grow_tree
+from svmtree._training.kernel_data import KernelData, KernelSettings, make_kernel_data
+from svmtree._training.landmarks import Landmarks
+from svmtree._training.node_kernels import choose_node_kernels
+from svmtree._training.pass_losses import make_block
+from svmtree._training.pass_starts import WarmStarter
+from svmtree._training.pass_trainer import PassTrainer
+from svmtree._training.progress import SILENT, Progress
+from svmtree._training.sampling import Sample
+from svmtree._training.trainer import Trainer, TrainingBackend
+from svmtree._utils.arrays import Array, Matrix, segment_ids
+from svmtree._utils.workers import Workers
+
+_LEAST_COVERAGE = 0.7
+TOO_LARGE_TO_GATHER = (
+    "An exact kernel fit needs all rows in one place. Pass n_landmarks, such as 1000, to fit "
+    "partition by partition, or gather the rows with X.compute()."
+)
+
+
+class FittedTree(NamedTuple):
+    """What a fit gives: the tree behind its pipeline, and facts that prediction does not need."""
+
+    member: Member
+    support: Array  # The caller's rows that are support vectors.
+    gaps: Array  # The optimality gap of each two-class function.
+
+
+def fit_tree_model(
+    training_set: TrainingSet,
+    config: FitConfig,
+    workers: Workers,
+    progress: Progress = SILENT,
+    tree: Tree | None = None,
+    sample: Sample | None = None,
+) -> FittedTree:
+    """Grow a tree unless one is given, train its functions, and calibrate them.
+
+    If `training_set` holds a `sample` of more rows, the sample decides the tree, the landmarks, the
+    run-off and a start for each function. Passes over the other rows then finish the functions, so
+    memory does not grow with those rows. `support` then numbers the rows of the whole.
+    """
+    with remap_row_numbers(sample.rows) if sample else contextlib.nullcontext():
+        data = make_kernel_data(training_set, config.kernel, workers)
+    tree = tree or grow_tree(data, config, progress)
+    if sample and not sample.is_everything:
+        backend = _backend_with_passes(sample, Landmarks(data, config.n_landmarks or 0), config.C)
+    else:
+        backend = _backend_in_memory(data, config.n_landmarks)
+    if config.node_kernels:
+        data, train_nodes = choose_node_kernels(data, tree, config.C * config.weights(training_set))
+        backend = backend._replace(train_nodes=train_nodes)
+    model, support, gaps = Trainer(data, tree, config, backend, progress).fit()
+    support, pipeline = training_set.rows[support], data.pipeline
+    if config.kernel.is_given:
+        pipeline = _given_kernel_pipeline(config.kernel, training_set.X, support)
+    return FittedTree(Member(pipeline, model), sample.rows[support] if sample else support, gaps)
+
+
+def _given_kernel_pipeline(settings: KernelSettings, X: Matrix, support: Array) -> FeaturePipeline:
+    kernel = settings.kernel
+    step = CallableKernel(kernel, X[support]) if callable(kernel) else PrecomputedKernel(support)
+    return FeaturePipeline(Scaler(support.size, False), (step,))
+
+
+def _backend_in_memory(data: KernelData, n_landmarks: int | None) -> TrainingBackend:
+    """For rows that `data` holds in full. Without landmarks, the fit is exact."""
+    train: Train = data.learner.train
+    least_coverage = 0.0
+    if n_landmarks and not data.learner.linear:
+        train, least_coverage = Landmarks(data, n_landmarks).train, _LEAST_COVERAGE
+    train = distribute_training(train, data.learner.workers)
+    sizes = np.diff(data.training_set.class_offsets)
+    return TrainingBackend(train, train, train, sizes, least_coverage)
+
+
+def _backend_with_passes(sample: Sample, landmarks: Landmarks, C: float) -> TrainingBackend:
+    (X, codes, weights, classes, factors, _), spare = sample.rest, sample.spare
+    workers, costs = landmarks.data.learner.workers, C * weights * factors[codes]
+    prepare = partial(make_block, pipeline=landmarks.data.pipeline, n_classes=classes.size)
+    blocks = X.each(workers.placed, prepare, X.cut(codes), X.cut(costs))
+    own = codes[spare]
+    stand_for = np.bincount(codes, costs)[own] / np.bincount(own, sample.spare_weights)[own]
+    with remap_row_numbers(spare):
+        probe = prepare(X.gathered(spare, workers), own, sample.spare_weights * stand_for)
+    starter = WarmStarter(landmarks, probe, sample.inflation[segment_ids(landmarks.class_offsets)])
+    nodes = PassTrainer(starter, blocks)
+    pairs, scorers = nodes.for_rivals(scorers=False), nodes.for_rivals(scorers=True)
+    return TrainingBackend(
+        nodes.train, pairs.train, scorers.train, sample.class_sizes, _LEAST_COVERAGE
+    )

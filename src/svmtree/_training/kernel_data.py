@@ -1,0 +1,208 @@
+"""The training rows together with their kernel: what to train with, and how to keep the result."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtree._kernels.base import KINDS, POLY, Gram, Kernel
+from svmtree._kernels.cache import whole_matrix
+from svmtree._kernels.dense import DenseGram
+from svmtree._kernels.sparse import SparseGram, norms
+from svmtree._kernels.stored import StoredGram
+from svmtree._model.functions import DecisionFunctions, Expansion
+from svmtree._preprocessing.checks import extreme_value_error, remap_row_numbers
+from svmtree._preprocessing.given_kernels import KernelFunction, call_kernel
+from svmtree._preprocessing.pipeline import FeaturePipeline
+from svmtree._preprocessing.scaler import Scaler, find_centre, is_sparse, weighted_moments
+from svmtree._preprocessing.training_set import TrainingSet
+from svmtree._solvers.kernel_learner import KernelLearner
+from svmtree._solvers.learner import Learner
+from svmtree._solvers.linear_learner import LinearLearner
+from svmtree._training.rerankers import suits_scorers
+from svmtree._utils.arrays import Array, batch_slices, segment_ids, to_dense
+from svmtree._utils.csr import Csr, Rows
+from svmtree._utils.simd import TAG_LIMIT
+from svmtree._utils.workers import Workers
+
+DEFAULT_CACHE_BYTES = 200 << 20
+_STORE_FROM_COST = 100
+_LARGEST_KERNEL_VALUE = 1e30
+
+
+class KernelSettings(NamedTuple):
+    """The kernel's parameters, as `SDTClassifier` takes them.
+
+    With a fitted `pipeline`, gamma is a number that applies to its output. Without one, the
+    features are only centred.
+    """
+
+    kernel: str | KernelFunction = "rbf"
+    gamma: str | float = "scale"
+    coef0: float = 0.0
+    degree: int = 3
+    loss: str = "auto"
+    cache_bytes: int = DEFAULT_CACHE_BYTES
+    pipeline: FeaturePipeline | None = None
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the caller supplies the kernel's values."""
+        return callable(self.kernel) or self.kernel == "precomputed"
+
+
+@dataclass(frozen=True)
+class KernelData:
+    """`X` holds the training rows as `pipeline` gives them or, for a stored kernel, their kernel matrix.
+
+    A function's weights have a column for every row under each of `kernels` in turn, and then one
+    for every column of `X`. `learner` uses the first kernel, or `X` if there is none.
+    """
+
+    training_set: TrainingSet
+    pipeline: FeaturePipeline
+    X: Rows
+    learner: Learner
+    kernels: tuple[Kernel, ...] = ()
+
+    @property
+    def dimensions(self) -> int:
+        """The number of features. A kernel matrix does not tell, and gets a middling guess."""
+        return self.pipeline.width if self.kernels or self.learner.linear else 64
+
+    def make_functions(self, weights: Csr, bias: Array) -> DecisionFunctions:
+        """Functions that can be evaluated on rows of `X`."""
+        if not (np.abs(weights.values).max(initial=0) < 1e38 and np.isfinite(bias).all()):
+            raise ValueError("The solution overflows. Scale the features, or lower C.")
+        weights = replace(weights, values=weights.values.astype(np.float32))
+        sparse, n = isinstance(self.X, Csr), len(self.X)
+        if not self.kernels:
+            return DecisionFunctions(bias, sparse, weights)
+        parts = [
+            Expansion(kernel, weights.columns(k * n, n)) for k, kernel in enumerate(self.kernels)
+        ]
+        expansions = tuple(part for part in parts if part.coefs.values.size) or (parts[0],)
+        linear = weights.columns(len(parts) * n, self.X.shape[1])
+        return DecisionFunctions(
+            bias, sparse, linear if linear.values.size else None, expansions, self.X
+        )
+
+    def freeze(self, weights: Csr, bias: Array, places: Array) -> tuple[DecisionFunctions, Array]:
+        """Functions that hold only what they need, and the rows that are their support vectors.
+
+        `places` ranks each row's class from left to right in the tree.
+        """
+        functions = self.make_functions(weights, bias)
+        if self.learner.linear:
+            return functions, np.empty(0, np.int64)
+        if not self.kernels and functions.linear is not None:
+            support, (linear,) = _pool_support_vectors([functions.linear], places)
+            return replace(functions, linear=linear), support
+        support, coefs = _pool_support_vectors(
+            [part.coefs for part in functions.expansions], places
+        )
+        expansions = tuple(map(Expansion, (part.kernel for part in functions.expansions), coefs))
+        return replace(functions, expansions=expansions, vectors=self.X[support]), support
+
+
+def _pool_support_vectors(parts: list[Csr], places: Array) -> tuple[Array, list[Csr]]:
+    """One pool of support vectors, sorted so that each function's own lie close together."""
+    unused = len(parts[0])
+    first_user = np.full(places.size, unused)
+    for part in parts:
+        np.minimum.at(first_user, part.indices, segment_ids(part.offsets))
+    support = (first_user < unused).nonzero()[0]
+    support = support if support.size else np.zeros(1, np.int64)  # No array may be empty.
+    support = support[np.lexsort((first_user[support], places[support]))]
+    position = np.zeros(places.size, np.uint32)
+    position[support] = np.arange(support.size)
+    return support, [replace(p, indices=position[p.indices], width=support.size) for p in parts]
+
+
+def make_kernel_data(
+    training_set: TrainingSet, settings: KernelSettings, workers: Workers
+) -> KernelData:
+    """Transform the training rows, and set up the learner that suits them and the kernel."""
+    if settings.is_given:
+        return _given_kernel_data(training_set, settings, workers)
+    pipeline = settings.pipeline or _fit_centring(training_set, settings)
+    rows = pipeline.transform_checked(training_set.X, training_set.rows)
+    if settings.kernel == "linear":
+        squared = pipeline.sparse if settings.loss == "auto" else settings.loss == "squared_hinge"
+        return KernelData(training_set, pipeline, rows, LinearLearner(rows, squared, workers))
+    gamma = float(settings.gamma) if settings.pipeline else 1.0
+    kernel = Kernel(
+        KINDS.index(settings.kernel), gamma, float(settings.coef0), int(settings.degree)
+    )
+    if kernel.kind == POLY and _overflows(kernel, rows):
+        raise extreme_value_error(training_set.X, training_set.rows)
+    gram, n_classes = make_gram(kernel, rows), training_set.class_offsets.size - 1
+    # In small classes of wide rows nearly every row is a support vector, of several functions.
+    reused = gram.cost >= _STORE_FROM_COST and suits_scorers(gram.size / n_classes, pipeline.width)
+    if reused and 4 * gram.size**2 <= settings.cache_bytes:
+        stored = StoredGram(whole_matrix(gram, workers))
+        learner = KernelLearner(stored, settings.cache_bytes, workers, TAG_LIMIT)
+    else:
+        learner = KernelLearner(gram, settings.cache_bytes, workers)
+    return KernelData(training_set, pipeline, rows, learner, (kernel,))
+
+
+def _fit_centring(training_set: TrainingSet, settings: KernelSettings) -> FeaturePipeline:
+    """Centre the features and fold gamma into them, so that any magnitude fits float32."""
+    X, rows, kernel = training_set.X, training_set.rows, settings.kernel
+    sparse = is_sparse(X, rows)
+    # The polynomial kernel is the only one that a shift changes.
+    scaler = Scaler(
+        X.shape[1], sparse, np.zeros(1) if kernel == "poly" else find_centre(X, rows, sparse)
+    )
+    if kernel == "linear":
+        return FeaturePipeline(scaler)
+    # Laplacian distances grow with the spread, and the others with its square.
+    power = 1 if kernel == "laplacian" else 2
+    gamma = _resolve_gamma(settings.gamma, power, training_set, scaler)
+    return FeaturePipeline(replace(scaler, scale=np.array([gamma ** (1 / power)])))
+
+
+def make_gram(kernel: Kernel, rows: Rows) -> Gram:
+    return SparseGram(kernel, rows) if isinstance(rows, Csr) else DenseGram(kernel, rows)
+
+
+def _resolve_gamma(
+    gamma: str | float, power: int, training_set: TrainingSet, centring: Scaler
+) -> float:
+    X, rows, weights, *_ = training_set
+    if gamma != "scale":
+        return 1 / X.shape[1] if gamma == "auto" else float(gamma)
+    means, variances = weighted_moments(X, rows, weights, centring.sparse, centring.offset)
+    with np.errstate(over="ignore", invalid="ignore"):
+        variance = float(variances.mean() + means.var())
+    if not np.isfinite(variance):
+        raise extreme_value_error(X, rows)
+    spread = variance ** (power / 2)
+    return 1 / (X.shape[1] * spread) if spread > 1e-300 else 1.0
+
+
+def _overflows(kernel: Kernel, X: Rows) -> bool:
+    squares = norms(kernel, X) if isinstance(X, Csr) else np.einsum("ij,ij->i", X, X, dtype=float)
+    base = max(1.0, squares.max() + abs(kernel.coef0))
+    return bool(max(1, kernel.degree) * np.log(base) > np.log(_LARGEST_KERNEL_VALUE))
+
+
+def _given_kernel_data(
+    training_set: TrainingSet, settings: KernelSettings, workers: Workers
+) -> KernelData:
+    X, rows = training_set.X, training_set.rows
+    K = np.empty((rows.size, rows.size), np.float32)
+    kernel = settings.kernel
+    columns = X[rows] if callable(kernel) else X
+    for part in batch_slices(rows.size, 2e6 / X.shape[0]):
+        if callable(kernel):
+            with remap_row_numbers(rows[part]):
+                values = call_kernel(kernel, X[rows[part]], columns)
+        else:
+            values = to_dense(X[rows[part]])[:, rows]
+        if not np.abs(values).max() <= _LARGEST_KERNEL_VALUE:
+            raise extreme_value_error(X, rows[part])
+        K[part] = values
+    learner = KernelLearner(StoredGram(K), settings.cache_bytes, workers)
+    return KernelData(training_set, FeaturePipeline(Scaler(rows.size, False)), K, learner)

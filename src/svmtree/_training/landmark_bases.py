@@ -1,0 +1,76 @@
+"""The features on which a function is linear: the data's own, or a Nystroem basis."""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg.lapack import dtrtri
+
+from svmtree._kernels.base import SLICE_WORK, Columns, Kernel
+from svmtree._kernels.dense import DenseColumns
+from svmtree._kernels.sparse import SparseColumns, norms
+from svmtree._utils.arrays import Array, batch_slices, cholesky
+from svmtree._utils.csr import Csr, Rows
+from svmtree._utils.workers import Workers
+
+# Bounds the coefficients, whose float32 products would otherwise cancel to noise.
+_JITTER = 1e-4
+
+
+def columns_between(kernel: Kernel, X: Any, Z: Any) -> Columns:
+    if isinstance(X, Csr):
+        return SparseColumns(kernel, X, Z, norms(kernel, Z), np.arange(len(Z)))
+    return DenseColumns(kernel, X, Z, np.arange(len(Z)))
+
+
+class Basis:
+    """The data's own features."""
+
+    landmarks: Array | None = None
+
+    def features(self, X: Rows, rows: Array) -> Rows:
+        return X[rows]
+
+    def coefs(self, w: Array) -> Array:
+        """The weights on a row's raw values: its features, or its kernel values."""
+        return w
+
+    def gradient(self, by_coefs: Array) -> Array:
+        return by_coefs
+
+    def weights(self, w: Array) -> Csr:
+        """The function as a learner would return it."""
+        used = w.nonzero()[0]
+        return Csr(w[used], used.astype(np.uint32), np.array([0, used.size]), w.size)
+
+
+class Nystroem(Basis):
+    """Features whose dot products are the kernel's, within the span of some rows of `X`."""
+
+    landmarks: Array
+
+    def __init__(self, kernel: Kernel, X: Rows, landmarks: Array, workers: Workers) -> None:
+        self._kernel, self._X, self.landmarks, self._workers = kernel, X, landmarks, workers
+        columns, parts = self._columns_and_parts(X, landmarks.size)
+        K = np.vstack(workers.map(lambda p: columns.matrix(landmarks[p]), parts), dtype=float)
+        self._root = dtrtri(cholesky(K, _JITTER))[0].astype(np.float32)
+
+    def features(self, X: Rows, rows: Array) -> Rows:
+        out = np.empty((rows.size, self.landmarks.size), np.float32)
+        columns, parts = self._columns_and_parts(X, rows.size)
+        self._workers.map(lambda p: np.matmul(columns.matrix(rows[p]), self._root, out[p]), parts)
+        return out
+
+    def coefs(self, w: Array) -> Array:
+        return np.einsum("ij,j->i", self._root, w)  # Unlike @, it widens without a copy.
+
+    def gradient(self, by_coefs: Array) -> Array:
+        return np.einsum("ij,i->j", self._root, by_coefs)
+
+    def weights(self, w: Array) -> Csr:
+        offsets = np.array([0, w.size])
+        return Csr(self.coefs(w), self.landmarks.astype(np.uint32), offsets, len(self._X))
+
+    def _columns_and_parts(self, X: Rows, n_rows: int) -> tuple[Columns, list[slice]]:
+        columns = columns_between(self._kernel, X, self._X[self.landmarks])
+        size = max(64, SLICE_WORK / columns.size / (columns.size + columns.cost))
+        return columns, list(batch_slices(n_rows, size))

@@ -1,0 +1,59 @@
+"""Choose the run-off's classifiers from the short lists that the tree produces."""
+
+import numpy as np
+
+from svmtree._model.runoff import Rerankers
+from svmtree._solvers.learner import Problems
+from svmtree._utils.arrays import Array, concatenate_ranges, offsets_from_sizes, stable_order
+
+_PAIRS_PER_CLASS = 10
+
+
+def suits_scorers(rows_per_class: float, dimensions: int) -> bool:
+    """With fewer rows to a class than features, as in text, one class is easy to tell from many,
+    and a pair has too few rows to learn from. Otherwise pairs are the easier problems.
+    """
+    return rows_per_class <= dimensions
+
+
+def choose_pairs(lists: Array, rows: Array, classes: Array) -> tuple[Rerankers, Problems, float]:
+    """The pairs most often listed together, their problems, and their share of all meetings.
+
+    Each is to be trained on its own classes among `rows`, which is sorted and holds every class.
+    `classes` has the class of every training row.
+    """
+    n_classes = int(classes[-1]) + 1
+    i, j = np.triu_indices(lists.shape[1], 1)
+    a, b = lists[:, i], lists[:, j]
+    keys, both = np.minimum(a, b) * n_classes + np.maximum(a, b), b >= 0
+    keys, places = np.unique(keys[both], return_inverse=True)
+    # Meeting near the top of a list counts for more.
+    votes = np.bincount(places, np.broadcast_to(1 / (i + j), both.shape)[both])
+    kept = (-votes).argsort(kind="stable")[: _PAIRS_PER_CLASS * n_classes]
+    keys, coverage = np.sort(keys[kept]), votes[kept].sum() / votes.sum() if votes.size else 1.0
+    members = np.column_stack(np.divmod(keys, n_classes))
+    offsets = offsets_from_sizes(np.bincount(classes[rows]))
+    return Rerankers(n_classes, keys), pair_problems(members, rows, offsets), float(coverage)
+
+
+def pair_problems(choose_pairs: Array, rows: Array, class_offsets: Array) -> Problems:
+    """Each pair's first class against its second. `class_offsets` says where they are in `rows`."""
+    sizes = np.diff(class_offsets)[members := choose_pairs.ravel()]
+    signs = np.tile([1.0, -1.0], len(choose_pairs)).repeat(sizes)
+    return Problems(
+        rows[concatenate_ranges(class_offsets[members], sizes)],
+        signs,
+        offsets_from_sizes(sizes)[::2].copy(),
+    )
+
+
+def choose_scorers(lists: Array, rows: Array, classes: Array) -> tuple[Rerankers, Problems]:
+    """Each class against those of `rows` whose list holds it. `lists` has a list for each."""
+    own = classes[rows, None]
+    entries = np.hstack([own, np.where(lists == own, -1, lists)])
+    found, places = (entries >= 0).nonzero()
+    owner = entries[found, places]
+    order = stable_order(owner)
+    signs = np.where(places[order] == 0, 1.0, -1.0)
+    problems = Problems(rows[found[order]], signs, offsets_from_sizes(np.bincount(owner)))
+    return Rerankers(int(classes[-1]) + 1, None), problems

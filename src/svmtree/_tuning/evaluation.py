@@ -1,0 +1,91 @@
+"""Turn a candidate's validation scores into a verdict, and compare verdicts."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from svmtree._tuning.folds import Fold
+from svmtree._utils.arrays import Array
+
+# Takes probabilities for all classes and the fold whose validation rows they belong to.
+Scorer = Callable[[Array, Fold], float]
+
+_TEMPERATURES = np.array([0.5, 1.0, 2.0, 4.0])
+_RIVALS = 18  # Classes that matter to one row's Brier score.
+
+
+class FoldResult(NamedTuple):
+    score: float  # Accuracy, or the user's score.
+    row_scores: Array  # What choices rest on: one for each row, or the user's score again.
+    weights: Array
+
+
+class Comparison(NamedTuple):
+    gain: float
+    noise: float  # Its standard error.
+
+
+def selection_score(results: Sequence[FoldResult]) -> float:
+    total = sum(each.row_scores @ each.weights for each in results)
+    value = float(total / sum(each.weights.sum() for each in results))
+    return value if np.isfinite(value) else -np.inf
+
+
+def compare_results(a: Sequence[FoldResult], b: Sequence[FoldResult]) -> Comparison:
+    """How much better `a` is than `b` on the same rows."""
+    gains = np.concatenate([x.row_scores - y.row_scores for x, y in zip(a, b, strict=True)])
+    shares = np.concatenate([each.weights for each in a])
+    shares /= shares.sum()
+    gain = float(shares @ gains)
+    return Comparison(gain, float(np.linalg.norm(shares * (gains - gain))))
+
+
+class Evaluator(NamedTuple):
+    """Without a scorer, merit is the negative Brier score: a steadier guide than accuracy."""
+
+    scorer: Scorer | None = None
+
+    def results(self, fold: Fold, batches: Iterable[Array], calibrated: bool) -> list[FoldResult]:
+        """Each batch holds log odds by candidate, row and class. Uncalibrated ones get their best
+        temperature.
+        """
+        data, (rows, weights) = fold.study.data, fold.validation
+        codes = data.codes[rows]
+        truth = np.where(fold.present[codes], fold.present.cumsum()[codes] - 1, -1)
+        weights = weights * data.class_factors[codes]
+        temperatures = np.ones(1) if calibrated else _TEMPERATURES
+        batches = list(batches) if self.scorer else batches
+        parts, done = [], 0
+        for batch in batches:
+            parts.append(_hits_and_briers(batch, truth[done : done + batch.shape[1]], temperatures))
+            done += batch.shape[1]
+        hits, briers = (np.concatenate(each, -1) for each in zip(*parts, strict=True))
+        best = (briers @ weights).argmin(0)
+        if self.scorer is None:
+            accuracies = hits @ fold.validation.weights / fold.validation.weights.sum()
+            return [FoldResult(accuracies[k], -briers[t, k], weights) for k, t in enumerate(best)]
+        odds = np.concatenate(list(batches), 1) * temperatures[best][:, None, None]
+        return [_scored(self.scorer, fold, each) for each in odds]
+
+
+def _hits_and_briers(odds: Array, truth: Array, temperatures: Array) -> tuple[Array, Array]:
+    hits, odds = odds.argmax(2) == truth, odds - odds.max(2, keepdims=True)
+    own = np.where(truth < 0, -np.inf, odds[:, np.arange(truth.size), truth])
+    if odds.shape[2] > _RIVALS:
+        odds = np.partition(odds, -_RIVALS, 2)[:, :, -_RIVALS:]
+    scaled: Any = np.multiply.outer(temperatures, np.maximum(odds, -15).transpose(2, 0, 1))
+    powers = np.exp(scaled, dtype=np.float32)
+    totals = powers.sum(1)
+    true = np.exp(np.multiply.outer(temperatures, own)) / totals
+    briers = 1 - 2 * true + np.square(powers).sum(1) / np.square(totals)
+    # A row whose class the fold lacks would merely reward the vaguest candidate.
+    return hits, np.where(truth < 0, 1, briers)
+
+
+def _scored(scorer: Scorer, fold: Fold, odds: Array) -> FoldResult:
+    probabilities = np.zeros((len(odds), fold.present.size))
+    probabilities[:, fold.present] = softmax(odds, 1)
+    score = float(scorer(probabilities, fold))
+    return FoldResult(score, np.array([score]), np.ones(1))

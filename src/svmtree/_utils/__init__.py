@@ -1,0 +1,1 @@
+"""What all other packages stand on: threads, compilation, array helpers and file containers."""

@@ -1,0 +1,116 @@
+"""The container: a zip of `model.json` and the .npy arrays that it refers to."""
+
+import json
+import math
+import zipfile
+import zlib
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+from numpy.lib import format as npy
+
+from svmtree import __version__
+from svmtree._utils.arrays import Array
+from svmtree._utils.limits import unpacking_fault
+
+Content: TypeAlias = dict[str, Any]  # JSON whose leaves may also be arrays.
+
+VERSION = 2
+_INDEX = "model.json"
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError, RuntimeError),
+    *(KeyError, OverflowError, TypeError, ValueError),
+)
+
+
+class Refusal(Exception):
+    """Why a file cannot be loaded."""
+
+
+def damaged(cause: object) -> Refusal:
+    return Refusal(f"the model file is damaged ({cause})")
+
+
+def write(content: Content, file: IO[bytes]) -> None:
+    arrays: list[Array] = []
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        arrays.append(np.ascontiguousarray(value, value.dtype.newbyteorder("<")))
+        return {"array": f"{len(arrays) - 1}.npy"}
+
+    header = {"format": "svmtree", "version": VERSION, "written_by": __version__}
+    index = json.dumps(header | content, default=plain, allow_nan=False)
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(_entry(_INDEX, len(index)), index)
+        for number, array in enumerate(arrays):
+            # Packing nothing but zeros would look like an attack on the reader's memory.
+            entry = _entry(
+                f"{number}.npy", array.nbytes, packed=int(np.count_nonzero(array)) * 50 > array.size
+            )
+            with archive.open(entry, "w") as member:
+                npy.write_array(member, array, (1, 0), allow_pickle=False)
+
+
+def _entry(name: str, size: int, packed: bool = True) -> zipfile.ZipInfo:
+    """Its date is fixed, so that the same model gives the same bytes."""
+    entry = zipfile.ZipInfo(name)
+    entry.file_size, entry.external_attr = size, 0o644 << 16
+    entry.compress_type = zipfile.ZIP_DEFLATED if packed else zipfile.ZIP_STORED
+    return entry
+
+
+def read(file: IO[bytes]) -> Content:
+    """The content, with every reference replaced by its array."""
+    if file.read(2) != b"PK":
+        raise Refusal("this is not an svmtree model file")
+    try:
+        with zipfile.ZipFile(file) as archive:
+            _check_entries(archive, file.seek(0, 2))
+            _check_header(json.loads(index := archive.read(_INDEX)))
+            unread = set(archive.namelist())
+
+            def resolved(value: Content) -> Content | Array:
+                if value.keys() != {"array"}:
+                    return value
+                unread.remove(value["array"])  # Each is read once, so the size limit holds.
+                return _array(archive, value["array"])
+
+            return json.loads(index, object_hook=resolved)
+    except _DAMAGE as error:
+        raise damaged(error) from None
+
+
+def _check_entries(archive: zipfile.ZipFile, size: int) -> None:
+    entries = archive.infolist()
+    if _INDEX not in archive.namelist():
+        raise Refusal("this is not an svmtree model file")
+    if any(e.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for e in entries):
+        raise damaged("unknown packing")
+    if fault := unpacking_fault(size, sum(entry.file_size for entry in entries)):
+        raise Refusal(fault)
+
+
+def _check_header(header: Any) -> None:
+    if not isinstance(header, dict) or header.get("format") != "svmtree":
+        raise Refusal("this is not an svmtree model file")
+    if header["version"] > VERSION:
+        raise Refusal(
+            f"the model is in format {header['version']}, from a newer release of svmtree. "
+            f"This one reads formats up to {VERSION}; upgrade it"
+        )
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> Array:
+    with archive.open(name) as member:
+        if npy.read_magic(member) != (1, 0):
+            raise damaged(f"{name} has an unknown header")
+        try:
+            shape, fortran, dtype = npy.read_array_header_1_0(member)
+        except Exception as error:  # Python's own parser is behind this, with errors of its own.
+            raise damaged(f"{name} has a broken header") from error
+        size = archive.getinfo(name).file_size - member.tell()
+        if fortran or dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize != size:
+            raise damaged(f"{name} is not the array that it claims to be")
+        return np.frombuffer(member.read(), dtype).reshape(shape).astype(dtype.newbyteorder("="))

@@ -1,0 +1,92 @@
+"""Names for array types, and helpers for ragged lists kept as one flat array with `offsets`."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias, TypeGuard, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike, NDArray
+from scipy.linalg.lapack import dpotrf
+
+Array: TypeAlias = NDArray[Any]
+SparseMatrix: TypeAlias = sp.csr_array
+Matrix: TypeAlias = Array | SparseMatrix  # Of numbers, shape (n_samples, n_features).
+Labels: TypeAlias = Array  # Of strings or numbers, shape (n_samples,) or (n_classes,).
+Label: TypeAlias = str | int | float | bool
+# What a caller passes: arrays, lists, data frames and Dask collections share no base class.
+InputData: TypeAlias = Any
+Sliceable = TypeVar("Sliceable", Array, list[str])
+
+
+def issparse(X: object) -> TypeGuard[SparseMatrix]:
+    """SciPy's test, in a form that type checkers follow."""
+    return sp.issparse(X)
+
+
+def to_dense(X: Matrix) -> Array:
+    return X if isinstance(X, np.ndarray) else X.toarray()
+
+
+def mean_row_length(X: Matrix) -> float:
+    """Return the number of values that a row stores, on average."""
+    return X.nnz / max(1, X.shape[0]) if issparse(X) else X.shape[1]
+
+
+def stride_for(total: int, count: int, at_most: bool = False) -> int:
+    """Return the step that keeps at least `count` of `total` items, or else at most that many."""
+    return max(1, -(-total // count) if at_most else total // count)
+
+
+def take_evenly(items: Sliceable, count: int, at_most: bool = False) -> Sliceable:
+    """Return about `count` evenly spaced items. See `stride_for`."""
+    return items[:: stride_for(len(items), count, at_most)]
+
+
+def offsets_from_sizes(sizes: ArrayLike) -> Array:
+    """Where each list begins in the flat array, and last where the final one ends."""
+    sizes = np.asarray(sizes, np.int64)
+    offsets = np.zeros(sizes.size + 1, np.int64)
+    sizes.cumsum(out=offsets[1:])
+    return offsets
+
+
+def segment_ids(offsets: Array) -> Array:
+    """For each place in the flat array, the list that it belongs to."""
+    return np.arange(offsets.size - 1).repeat(offsets[1:] - offsets[:-1])
+
+
+def concatenate_ranges(first: Array, sizes: Array) -> Array:
+    """`arange(first[k], first[k] + sizes[k])` for every k, joined."""
+    offsets = offsets_from_sizes(sizes)
+    return np.arange(offsets[-1]) + (first - offsets[:-1]).repeat(sizes)
+
+
+def batch_slices(total: int, size: float) -> Iterator[slice]:
+    """Consecutive slices of at most `size` items (at least one) that cover `total` items."""
+    step = max(1, int(size))
+    return (slice(start, min(start + step, total)) for start in range(0, total, step))
+
+
+def stable_order(codes: Array) -> Array:
+    """The stable sorting order of numbers that are not negative."""
+    # NumPy sorts 16-bit keys by radix, several times faster.
+    keys = codes.astype(np.uint16) if codes.max(initial=0) < 1 << 16 else codes
+    return keys.argsort(kind="stable")
+
+
+def as_writable(array: Array) -> Array:
+    """A plain array. A read-only one, as from a memory map, would make Numba compile again."""
+    return np.require(array, requirements=["C", "W", "E"])
+
+
+def cholesky(matrix: Array, jitter: float) -> Array:
+    """The upper factor, after raising the diagonal by the share `jitter`, or more if need be."""
+    scale = np.abs(matrix.diagonal())
+    scale[scale == 0] = 1.0
+    # Kernel values are float32, and a user's kernel need not be positive definite at all.
+    while jitter < 1e4:
+        factor, failed = dpotrf(matrix + np.diag(jitter * scale))
+        if not failed:
+            return factor
+        jitter *= 1e3
+    return np.diag(np.sqrt(scale))

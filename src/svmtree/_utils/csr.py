@@ -1,0 +1,112 @@
+"""Sparse rows in the one form that compiled code takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmtree._utils.arrays import (
+    Array,
+    as_writable,
+    concatenate_ranges,
+    issparse,
+    offsets_from_sizes,
+)
+
+
+@dataclass(frozen=True)
+class Csr:
+    """Compressed sparse rows. Indices are unsigned, which spares a sign check on every use."""
+
+    values: Array
+    indices: Array  # uint32
+    offsets: Array  # int64
+    width: int
+
+    def __len__(self) -> int:
+        return self.offsets.size - 1
+
+    def __getitem__(self, rows: Array | slice) -> Self:
+        if isinstance(rows, slice):
+            offsets = self.offsets[rows.start : rows.stop + 1]
+            span = slice(offsets[0], offsets[-1])
+            return type(self)(
+                self.values[span], self.indices[span], offsets - offsets[0], self.width
+            )
+        first = self.offsets[rows]
+        sizes = self.offsets[rows + 1] - first
+        kept = concatenate_ranges(first, sizes)
+        return type(self)(
+            self.values[kept], self.indices[kept], offsets_from_sizes(sizes), self.width
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return unpickle_csr, (*self.arrays, self.width)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.width
+
+    @property
+    def arrays(self) -> tuple[Array, Array, Array]:
+        return self.values, self.indices, self.offsets
+
+    @classmethod
+    def from_scipy(cls, matrix: Any, dtype: Any = np.float32) -> Self:
+        return cls(
+            np.require(matrix.data, dtype, ["C", "W"]),
+            matrix.indices.astype(np.uint32),
+            matrix.indptr.astype(np.int64),
+            matrix.shape[1],
+        )
+
+    @classmethod
+    def stacked(cls, parts: Sequence[Self]) -> Self:
+        values, indices, offsets = zip(*(part.arrays for part in parts), strict=True)
+        joined = offsets_from_sizes(np.concatenate([each[1:] - each[:-1] for each in offsets]))
+        width = max(part.width for part in parts)
+        return cls(np.concatenate(values), np.concatenate(indices), joined, width)
+
+    def first_row(self) -> Array:
+        row, stored = np.zeros(self.width), slice(0, self.offsets[1])
+        row[self.indices[stored]] = self.values[stored]
+        return row
+
+    def columns(self, first: int, width: int) -> Self:
+        """A range of columns, numbered from 0."""
+        if first == 0 and width >= self.width:
+            return type(self)(*self.arrays, width)
+        kept = ((self.indices >= first) & (self.indices < first + width)).nonzero()[0]
+        indices = self.indices[kept] - np.uint32(first)
+        return type(self)(self.values[kept], indices, kept.searchsorted(self.offsets), width)
+
+    def drop_empty_columns(self) -> tuple[Self, Array]:
+        """Without the empty columns, and the numbers of those that remain."""
+        used, places = np.unique(self.indices, return_inverse=True)
+        return type(self)(self.values, places.astype(np.uint32), self.offsets, used.size), used
+
+    def to_scipy(self) -> Any:
+        """A SciPy view of the same values."""
+        small = max(self.values.size, self.width) < 2**31
+        indices = self.indices.view(np.int32) if small else self.indices.astype(np.int64)
+        offsets = self.offsets.astype(indices.dtype)
+        return sp.csr_array((self.values, indices, offsets), shape=self.shape)
+
+
+def unpickle_csr(values: Array, indices: Array, offsets: Array, width: int) -> Csr:
+    return Csr(as_writable(values), as_writable(indices), as_writable(offsets), width)
+
+
+Rows: TypeAlias = Array | Csr
+
+
+def as_matrix(X: Rows) -> Any:
+    """Rows as NumPy or SciPy holds them."""
+    return X.to_scipy() if isinstance(X, Csr) else X
+
+
+def stack_rows(matrices: Sequence[Any]) -> Any:
+    """NumPy or SciPy matrices, one under another."""
+    return sp.vstack(matrices, "csr") if issparse(matrices[0]) else np.vstack(matrices)

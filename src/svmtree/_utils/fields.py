@@ -1,0 +1,89 @@
+"""Take values out of a loaded file, refusing any that is not what it should be.
+
+Compiled code trusts every index and length, so all of them pass through here.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from svmtree._utils.archive import Content, damaged
+from svmtree._utils.arrays import Array, as_writable
+from svmtree._utils.csr import Csr
+
+
+def require(condition: Any, what: str) -> None:
+    if not condition:
+        raise damaged(f"bad {what}")
+
+
+class Fields:
+    """One JSON object of a model file. An absent key reads as null; unknown keys are ignored."""
+
+    def __init__(self, content: object, name: str = "model") -> None:
+        if not isinstance(content, dict):
+            raise damaged(f"bad {name}")
+        self._content: Content = content
+
+    def unchecked(self, *names: str) -> Content:
+        """Return some entries as they are, for a migration that leaves the checks to the reader."""
+        return {name: self._content.get(name) for name in names}
+
+    def has(self, name: str) -> bool:
+        return self._content.get(name) is not None
+
+    def section(self, name: str) -> "Fields":
+        return Fields(self._content.get(name), name)
+
+    def sections(self, name: str) -> list["Fields"]:
+        return [Fields(each, name) for each in self.value(name, list)]
+
+    def value(self, name: str, kind: Any) -> Any:
+        require(isinstance(value := self._content.get(name), kind), name)
+        return value
+
+    def choice(self, name: str, options: Any) -> str:
+        require((value := self.value(name, str)) in options, name)
+        return value
+
+    def strings(self, name: str) -> list[str]:
+        require(all(isinstance(each, str) for each in self.value(name, list)), name)
+        return self.value(name, list)
+
+    def number(self, name: str, least: float = -math.inf, most: float = math.inf) -> float:
+        value = self.value(name, int | float)
+        require(least <= value <= most and abs(value) < 1e308, name)
+        return float(value)
+
+    def whole(self, name: str, least: int, most: int) -> int:
+        require(least <= (value := self.value(name, int)) <= most, name)
+        return int(value)
+
+    def array(self, name: str, dtype: Any, *shape: int | None, finite: bool = True) -> Array:
+        """None in `shape` allows any length."""
+        array = self.value(name, np.ndarray)
+        require(array.dtype == dtype and array.ndim == len(shape), name)
+        require(
+            all(want in (None, got) for want, got in zip(shape, array.shape, strict=True)), name
+        )
+        require(not finite or np.isfinite(array).all(), name)
+        return array
+
+    def indices(self, name: str, limit: int, *shape: int | None, dtype: Any = np.int64) -> Array:
+        array = self.array(name, dtype, *shape)
+        require(not array.size or 0 <= array.min() <= array.max() < limit, name)
+        return array
+
+    def csr(self, name: str, n_rows: int | None, width: int) -> Csr:
+        matrix = self.section(name)
+        values = matrix.array("values", np.float32, None)
+        indices = matrix.indices("indices", width, values.size, dtype=np.uint32)
+        offsets = matrix.indices("starts", values.size + 1, None if n_rows is None else n_rows + 1)
+        require(offsets.size > 1 and offsets[0] == 0 and offsets[-1] == values.size, name)
+        require((np.diff(offsets) >= 0).all(), name)
+        return Csr(as_writable(values), as_writable(indices), as_writable(offsets), width)
+
+
+def csr_content(matrix: Csr) -> dict[str, Array]:
+    return {"values": matrix.values, "indices": matrix.indices, "starts": matrix.offsets}

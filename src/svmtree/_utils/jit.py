@@ -1,0 +1,100 @@
+"""The decorators through which all compiled code goes.
+
+Compiled functions are plain loops: NumPy-style code takes Numba ten times as long to compile.
+They allocate nothing and return scalars, because Ctrl-C turns into a `SystemError` in a function
+that returns arrays in a tuple.
+"""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
+
+from svmtree._utils import simd
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS: Any = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+@functools.cache
+def _file_digest(path: str) -> str:
+    try:
+        return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+    except OSError:
+        return ""
+
+
+def _source_files(function: Any) -> set[str]:
+    """The files of a function and of all the compiled functions that it calls."""
+    called = (function.__globals__.get(name) for name in function.__code__.co_names)
+    inner = (_source_files(each.py_func) for each in called if hasattr(each, "py_func"))
+    return {function.__code__.co_filename}.union(*inner)
+
+
+class _SignedFiles(IndexDataCacheFile):
+    """Numba writes the index before the code, so after a crash it may point to older code."""
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, (key, data))
+
+    def load(self, key: Any) -> Any:
+        signed, data = super().load(key) or (None, None)
+        return data if signed == key else None
+
+
+class _ForgivingCache(FunctionCache):
+    """A cache that costs a recompile, never an error, when it is damaged or the disk is full.
+
+    Unlike Numba's own, it notices an edit to a helper in another file.
+    """
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._cache_file.__class__ = _SignedFiles
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        files = {__file__, simd.__file__, *_source_files(self._py_func)}
+        sources = tuple(sorted(map(_file_digest, files)))
+        return (*super()._index_key(sig, codegen), sources, simd.CONFIG.BOUNDSCHECK)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            # The public method first readies the whole compiler, which takes a quarter of a second.
+            # Loaded code needs only the run-time library.
+            rtsys.initialize(target_context)
+            return self._load_overload(sig, target_context)
+        except Exception:
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(sig, data)
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function that Python calls; keep the result on disk where that is possible."""
+    dispatcher: Any = numba.njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError, OSError):  # Nowhere is writable.
+        dispatcher._cache = _ForgivingCache(function)  # noqa: SLF001  (Numba has no hook)
+    return dispatcher
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only compiled code calls."""
+    options: Any = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
+    return numba.njit(**options)(function)
+
+
+def summing_helper(function: Function) -> Function:
+    """A helper whose sums the compiler may regroup to vectorise them. Never for prediction."""
+    options: Any = {**_OPTIONS, "no_cpython_wrapper": True, "fastmath": {"reassoc", "contract"}}
+    return numba.njit(**options)(function)

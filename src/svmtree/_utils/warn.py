@@ -1,0 +1,13 @@
+"""Warn at the line of the user's program, however deep in the library the cause lies."""
+
+import inspect
+import warnings
+
+_LIBRARIES = ("svmtree", "sklearn", "contextlib")
+
+
+def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -1,1 +1,0 @@
-"""Facts about a fitted model and its results, as plain data and as text."""

@@ -1,1 +1,0 @@
-"""What the commands do: files in, plain results out. Nothing here parses flags or prints."""
