@@ -25,7 +25,7 @@ def assert_same_answers(model, X, path, probe=None):
     np.testing.assert_array_equal(labels[clear], model.predict(probe)[clear])
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "table"])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if not kind.startswith("table")])
 def test_every_kind_of_numeric_model(kind, tmp_path):
     model, data = KINDS[kind]
     X, y = data()

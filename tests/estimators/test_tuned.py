@@ -156,8 +156,8 @@ def test_nodes_take_the_kernels_that_suit_them():
     assert held_out_accuracy(rich, X, y) > held_out_accuracy(plain, X, y) + 0.03
     assert rich.best_params_["node_kernels"]
     functions = rich.predictor_.ensemble.leader.model.functions
-    assert np.diff(functions.linear.starts).tolist() == [2, 0, 0]  # Only the root is linear.
-    assert all(coefs.starts[1] == 0 for _, coefs in functions.expansions)
+    assert np.diff(functions.linear.offsets).tolist() == [2, 0, 0]  # Only the root is linear.
+    assert all(coefs.offsets[1] == 0 for _, coefs in functions.expansions)
 
 
 @pytest.mark.parametrize("allowed", [1, 30, 400])

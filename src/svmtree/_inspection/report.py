@@ -31,7 +31,7 @@ def render_report(
         files(__package__).joinpath(f"report.{kind}").read_text("utf-8")
         for kind in ("html", "css", "js")
     )
-    data = json.dumps(content, solutions=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    data = json.dumps(content, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
     parts = {
         "style": style,
         "script": script,
