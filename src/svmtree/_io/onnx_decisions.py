@@ -1,4 +1,4 @@
-"""The part of the graph that takes margins to scores: `_prediction`, written with masks."""
+"""The part of the graph that takes margins to scores: `_model`'s prediction, written with masks."""
 
 import numpy as np
 
@@ -10,24 +10,27 @@ from svmtree._utils.onnx_graph import Tensor
 _NEVER = -1e300
 
 
-def scores(model: TreeModel, margins: Tensor) -> Tensor:
-    path, reached = _descent(model, margins)
-    return (
-        path
-        if model.runoff is None
-        else _rerank(model.runoff, model.constants, margins, path, reached)
-    )
+def class_scores(model: TreeModel, margins: Tensor) -> Tensor:
+    """Return the scores after the run-off, if there is one, shape (n_samples, n_classes)."""
+    path, reached = _descend_tree(model, margins)
+    if model.runoff is None:
+        return path
+    return _rerank(model.runoff, model.constants, margins, path, reached)
 
 
-def probabilities(model: TreeModel, scores: Tensor) -> Tensor:
+def class_probabilities(model: TreeModel, scores: Tensor) -> Tensor:
+    """Return the softmax of the damped log odds, shape (n_samples, n_classes)."""
     behind = ((scores.max() - scores) * (model.temperature / model.constants.tail)).op("Min", 1e100)
     arcsinh = (behind + (behind * behind + 1.0).op("Sqrt")).op("Log")
     odds = (arcsinh * -model.constants.tail).op("Max", model.constants.least_log_odds).op("Exp")
     return odds / odds.sum()
 
 
-def _descent(model: TreeModel, margins: Tensor) -> tuple[Tensor, Tensor]:
-    """Each class's path score, and 1 where its leaf was reached. One step is one level."""
+def _descend_tree(model: TreeModel, margins: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the path scores, and 1 where a leaf was reached, each of shape (n_samples, n_classes).
+
+    This is the beam search, one level at a time, or the greedy descent if there are no slopes.
+    """
     tree, greedy, zero = model.tree, model.slopes is None, margins.columns([0]) * 0.0
     nodes = np.zeros(1, np.int64)
     values = zero - _NEVER * greedy
@@ -43,7 +46,9 @@ def _descent(model: TreeModel, margins: Tensor) -> tuple[Tensor, Tensor]:
             kept = visited & (values >= 0.0)
         else:
             shares = np.log(tree.sizes[children] / tree.sizes[nodes[parents]])
-            values = above + visited.where(_cost(signed) * -model.slopes[nodes[parents]], shares)
+            values = above + visited.where(
+                _branch_cost(signed) * -model.slopes[nodes[parents]], shares
+            )
             best = visited.where(values, _NEVER).max().op("Max", best_leaf)
             kept = visited & (values >= best - model.constants.beam_width)
         followed, is_leaf = kept.cast(np.float64), children >= tree.n_inner
@@ -61,7 +66,8 @@ def _descent(model: TreeModel, margins: Tensor) -> tuple[Tensor, Tensor]:
     return path, reached
 
 
-def _cost(signed: Tensor) -> Tensor:
+def _branch_cost(signed: Tensor) -> Tensor:
+    """Return the cost of taking a branch: max(0, -margin), smoothed between -1 and 1."""
     inside = (-signed.op("Abs") + 1.0).op("Max", 0.0)
     return inside * inside * 0.25 - signed.op("Min", 0.0)
 
@@ -69,6 +75,7 @@ def _cost(signed: Tensor) -> Tensor:
 def _rerank(
     runoff: Runoff, constants: PredictionConstants, margins: Tensor, path: Tensor, reached: Tensor
 ) -> Tensor:
+    """Return the path scores with the run-off's correction added for each sample's top classes."""
     n_classes, graph = runoff.rerankers.n_classes, path.graph
     length = min(constants.list_length, n_classes)
     top, top_classes = graph.ops("TopK", 2, [(reached >= 1.0).where(path, _NEVER), [length]], {})
@@ -79,11 +86,10 @@ def _rerank(
     if runoff.rerankers.pairs is None:
         evidence = margins.op("GatherElements", top_classes + (n_classes - 1), axis=1)
     else:
-        duels = _pairwise_margins(runoff, constants, margins, top_classes, top)
-        rerankers = real.op("Unsqueeze", [1]) * (1 - np.eye(length))
-        against = ((duels.clip(-100.0, 100.0) * -constants.sharpness).op("Exp") * rerankers).sum(
-            2, keep=False
-        )
+        pairwise = _pairwise_margins(runoff, constants, margins, top_classes, top)
+        opponents = real.op("Unsqueeze", [1]) * (1 - np.eye(length))
+        odds = (pairwise.clip(-100.0, 100.0) * -constants.sharpness).op("Exp")
+        against = (odds * opponents).sum(2, keep=False)
         evidence = (against + 1.0).op("Log") / -constants.sharpness
     bonus = evidence * runoff.blend[1] + share * runoff.blend[2] + runoff.blend[0]
     return path.op("ScatterElements", top_classes, top + bonus * real, axis=1)
@@ -96,18 +102,16 @@ def _pairwise_margins(
     top_classes: Tensor,
     top: Tensor,
 ) -> Tensor:
-    """For each row, the margin of each listed class over each other."""
+    """Return each top class's margin over each other, shape (n_samples, n_top, n_top)."""
     n_classes, pairs = runoff.rerankers
     margins.graph.reserve(4 * n_classes**2)
     table = np.zeros((n_classes, n_classes), np.int32)  # Function 0 is the root, and so means none.
     table.reshape(-1)[pairs] = n_classes - 1 + np.arange(np.size(pairs))  # type: ignore[arg-type]
     a, b = top_classes.op("Unsqueeze", [2]), top_classes.op("Unsqueeze", [1])
-    functions = margins.graph.op("Gather", (table + table.T).ravel(), a * n_classes + b).cast(
-        np.int64
-    )
-    found = margins.op("GatherElements", functions.op("Flatten"), axis=1).op(
-        "Reshape", functions.op("Shape")
-    )
+    symmetric = (table + table.T).ravel()
+    functions = margins.graph.op("Gather", symmetric, a * n_classes + b).cast(np.int64)
+    flat = margins.op("GatherElements", functions.op("Flatten"), axis=1)
+    found = flat.op("Reshape", functions.op("Shape"))
     stand_in = (top.op("Unsqueeze", [2]) - top.op("Unsqueeze", [1])) / constants.score_per_margin
     return (functions >= 1).where(
         (a >= b).where(-found, found),

@@ -21,7 +21,7 @@ def serialize_onnx(predictor: Predictor, dtype: DTypeLike) -> bytes:
         raise ValueError(f"dtype must be float32 or float64, not {dtype!r}.")
     names, graph = predictor.encoder.onnx_inputs(), Graph()
     X = predictor.encoder.to_onnx(graph.input("X", dtype, len(names)).cast(np.float64))
-    scores, probabilities = _ensemble_outputs(predictor.ensemble, X)
+    scores, probabilities = _add_ensemble(predictor.ensemble, X)
     kind = predictor.classes_.dtype
     numeric = kind.kind in "biuf"
     classes = predictor.classes_.astype(kind.newbyteorder("=") if numeric else str)
@@ -32,12 +32,15 @@ def serialize_onnx(predictor: Predictor, dtype: DTypeLike) -> bytes:
     return graph.serialize({"features": json.dumps(names), "classes": json.dumps(classes.tolist())})
 
 
-def _ensemble_outputs(ensemble: Ensemble, X: Tensor) -> tuple[Tensor, Tensor]:
-    """Return what the label is the largest of, and the probabilities."""
+def _add_ensemble(ensemble: Ensemble, X: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the scores that decide the label, and the probabilities.
+
+    Both have shape (n_samples, n_classes).
+    """
     shares = []
     for pipeline, model, weight in ensemble.members:
-        margins = onnx_margins.all_margins(model.functions, pipeline.to_onnx(X), pipeline.width)
-        scores = onnx_decisions.scores(model, margins)
-        shares.append(onnx_decisions.probabilities(model, scores) * weight)
+        margins = onnx_margins.compute_margins(model.functions, pipeline.to_onnx(X), pipeline.width)
+        scores = onnx_decisions.class_scores(model, margins)
+        shares.append(onnx_decisions.class_probabilities(model, scores) * weight)
     total = sum(shares[1:], shares[0])
     return scores if len(shares) == 1 else total, total / total.sum()

@@ -18,7 +18,10 @@ SLICE_WORK = 1e9
 
 
 class Kernel(NamedTuple):
-    """exp(-gamma |x - z|^2), exp(-gamma |x - z|_1) or (gamma x.z + coef0)^degree."""
+    """A kernel function and its parameters.
+
+    By `kind`, it is exp(-gamma |x - z|^2), exp(-gamma |x - z|_1) or (gamma x.z + coef0)^degree.
+    """
 
     kind: int
     gamma: float = 1.0
@@ -42,7 +45,7 @@ class Columns(ABC):
     def add_rows(self, rows: Array, coefs: Array, out: Array, part: slice | None = None) -> None:
         """Add `coefs @ K[rows]` to `out`, in float64 and in the order given.
 
-        Only columns that say they are `divisible` take a `part`, of whole vectors.
+        Only `divisible` columns take a `part`, which must cover whole SIMD vectors.
         """
         for chunk in batch_slices(rows.size, max(LANES, (1 << 20) // self.stride)):
             slots = np.arange(chunk.stop - chunk.start)
@@ -50,15 +53,17 @@ class Columns(ABC):
 
     @property
     def divisible(self) -> bool:
+        """Whether `add_rows` can work on a part of the columns, so that threads can share them."""
         return False
 
     def rows(self, rows: Array) -> Array:
-        """The given kernel rows, in a new flat buffer."""
+        """Return the given kernel rows in a new flat buffer, shape (len(rows) * stride,)."""
         out = aligned_empty(rows.size * self.stride)
         self.fill(rows, out, np.arange(rows.size))
         return out
 
     def matrix(self, rows: Array) -> Array:
+        """Return the given kernel rows without their padding, shape (len(rows), size)."""
         return self.rows(rows).reshape(rows.size, self.stride)[:, : self.size]
 
 
@@ -69,10 +74,14 @@ class Gram(ABC):
     cost: float  # Roughly the multiply-adds behind one value.
 
     @abstractmethod
-    def columns(self, rows: Array) -> Columns: ...
+    def columns(self, rows: Array) -> Columns:
+        """Return the columns that belong to the given training rows."""
 
     def blocks(self, rows: Array, offsets: Array) -> Array:
-        """The square matrix of each list of rows, with padded rows, one after another."""
+        """Return the square kernel matrix of each segment of `rows`, all in one flat buffer.
+
+        Each matrix's rows are padded to a multiple of `LANES`.
+        """
         sizes = np.diff(offsets)
         block_offsets = offsets_from_sizes(sizes * pad_to_lanes(sizes))
         out = aligned_empty(block_offsets[-1])

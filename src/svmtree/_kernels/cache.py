@@ -20,7 +20,7 @@ _SHARE_FROM_WORK = 2e7
 
 
 class KernelMatrix:
-    """K[i, j] for the rows `members` of a Gram matrix, indexed by place in `members`."""
+    """K[i, j] for the rows `members` of a Gram matrix, indexed by position in `members`."""
 
     def __init__(self, gram: Gram, members: Array, cache_bytes: int, workers: Workers) -> None:
         self._gram, self._members, self._workers = gram, members, workers
@@ -32,7 +32,7 @@ class KernelMatrix:
         self._cache = _RowCache(members.size, capacity, self._stride) if useful else None
 
     def block(self, places: Array) -> Array:
-        """K[places][:, places] as a flat buffer with padded rows."""
+        """Return K[places][:, places] as a flat buffer with padded rows."""
         rows = self._members[places]
         out = aligned_empty(places.size * pad_to_lanes(places.size))
         missing = np.arange(places.size)
@@ -71,7 +71,7 @@ class _RowCache:
         self._clock = self._used = 0
 
     def admit(self, places: Array) -> Array:
-        """Give every place a slot, and return those whose slot has yet to be filled."""
+        """Give every row in `places` a slot, and return those whose slot has yet to be filled."""
         self._clock += 1
         slots = self.slots[places]
         self._last_use[slots[slots >= 0]] = self._clock
@@ -87,30 +87,31 @@ class _RowCache:
         return new
 
 
-def _shares(work: float, workers: Workers) -> int:
+def _count_shares(work: float, workers: Workers) -> int:
+    """Return the number of threads among which `work` multiply-adds are worth sharing."""
     return 1 + min(workers.idle, int(work / _SHARE_FROM_WORK))
 
 
 def fill_rows(columns: Columns, rows: Array, out: Array, slots: Array, workers: Workers) -> None:
-    """`columns.fill`, in interruptible slices and on the idle threads."""
+    """Run `columns.fill` in interruptible slices and on the idle threads."""
     row_work = max(1.0, columns.stride * columns.cost)
-    size = min(SLICE_WORK / row_work, rows.size / _shares(rows.size * row_work, workers))
+    size = min(SLICE_WORK / row_work, rows.size / _count_shares(rows.size * row_work, workers))
     parts = batch_slices(rows.size, pad_to_lanes(int(size) + 1))
     workers.map(lambda part: columns.fill(rows[part], out, slots[part]), parts)
 
 
 def add_rows(columns: Columns, rows: Array, coefs: Array, out: Array, workers: Workers) -> None:
-    """`columns.add_rows`, in interruptible slices and on the idle threads."""
+    """Run `columns.add_rows` in interruptible slices and on the idle threads."""
     row_work = max(1.0, columns.stride * columns.cost)
     for chunk in batch_slices(rows.size, pad_to_lanes(int(SLICE_WORK / row_work) + 1)):
         work = (chunk.stop - chunk.start) * row_work
-        shares = _shares(work, workers) if columns.divisible else 1
+        shares = _count_shares(work, workers) if columns.divisible else 1
         add = functools.partial(columns.add_rows, rows[chunk], coefs[chunk], out)
         workers.map(add, batch_slices(columns.stride, pad_to_lanes(-(-columns.stride // shares))))
 
 
 def whole_matrix(gram: Gram, workers: Workers) -> Array:
-    """Every value, with padded rows."""
+    """Return every kernel value, shape (size, pad_to_lanes(size))."""
     rows = np.arange(gram.size)
     out = aligned_empty(gram.size * pad_to_lanes(gram.size))
     fill_rows(gram.columns(rows), rows, out, rows, workers)

@@ -34,16 +34,17 @@ _PANEL_GROUP_VALUES = 1 << 15  # Panels worked on together fit the second-level 
 
 
 def kernel_cost(X: Array) -> float:
+    """Return roughly the multiply-adds behind one kernel value."""
     return X.shape[1] + 16.0
 
 
 class DenseColumns(Columns):
-    """K(X[i], Z[j]) for the chosen j."""
+    """K(X[i], Z[j]) for dense rows and every j in `selected`."""
 
-    def __init__(self, kernel: Kernel, X: Array, Z: Array, chosen: Array) -> None:
-        super().__init__(chosen.size, kernel_cost(X))
+    def __init__(self, kernel: Kernel, X: Array, Z: Array, selected: Array) -> None:
+        super().__init__(selected.size, kernel_cost(X))
         self._kernel, self._X = tuple(kernel), X
-        self._panels = pack_panels(Z, chosen)
+        self._panels = pack_panels(Z, selected)
 
     @property
     def divisible(self) -> bool:
@@ -59,6 +60,8 @@ class DenseColumns(Columns):
 
 
 class DenseGram(Gram):
+    """The kernel matrix of dense rows, shape (n_samples, n_samples)."""
+
     def __init__(self, kernel: Kernel, X: Array) -> None:
         self._kernel, self._X = kernel, X
         self.size, self.cost = len(X), kernel_cost(X)
@@ -76,28 +79,31 @@ class DenseGram(Gram):
         return out
 
 
-def pack_panels(Z: Array, chosen: Array) -> Array:
-    panels = aligned_empty(pad_to_lanes(chosen.size) * Z.shape[1])
-    _pack(Z, chosen, panels)
+def pack_panels(Z: Array, selected: Array) -> Array:
+    """Return Z[selected] as a flat buffer of panels, each of shape (n_features, LANES)."""
+    panels = aligned_empty(pad_to_lanes(selected.size) * Z.shape[1])
+    _fill_panels(Z, selected, panels)
     return panels
 
 
 @compiled
-def _pack(Z: Array, chosen: Array, panels: Array) -> None:
+def _fill_panels(Z: Array, selected: Array, panels: Array) -> None:
+    """Transpose Z[selected] into panels, four rows at a time. The padding repeats the last row."""
     width, lanes = np.uint64(Z.shape[1]), np.uint64(LANES)  # Unsigned indices need no sign check.
-    last = chosen.size - 1
-    for first in range(0, chosen.size, LANES):
+    last = selected.size - 1
+    for first in range(0, selected.size, LANES):
         for lane in range(0, LANES, 4):
             at, panel = first + lane, panels[first * Z.shape[1] + lane :]
-            a, b = Z[chosen[min(at, last)]], Z[chosen[min(at + 1, last)]]
-            c, d = Z[chosen[min(at + 2, last)]], Z[chosen[min(at + 3, last)]]
+            a, b = Z[selected[min(at, last)]], Z[selected[min(at + 1, last)]]
+            c, d = Z[selected[min(at + 2, last)]], Z[selected[min(at + 3, last)]]
             for f in range(width):
                 four = panel[f * lanes :]
                 four[0], four[1], four[2], four[3] = a[f], b[f], c[f], d[f]
 
 
 @helper
-def _finish(kernel: tuple, total: Vector) -> Vector:
+def _apply_kernel(kernel: tuple, total: Vector) -> Vector:
+    """Return kernel values from summed distances or, for `POLY`, from dot products."""
     kind, gamma, coef0, degree = kernel
     if kind != POLY:
         return exp2(mul(total, splat(np.float32(-gamma / math.log(2)))))
@@ -110,7 +116,10 @@ def _finish(kernel: tuple, total: Vector) -> Vector:
 
 @helper
 def compute_tile(kernel: tuple, X: Array, rows: Array, k: int, panels: Array, column: int) -> tuple:
-    """Kernel values of rows k to k + 3 against one panel. The last row stands in past the end."""
+    """Return four vectors: the kernel values of `rows[k : k + 4]` against one panel.
+
+    The last row stands in for those past the end.
+    """
     width, last = X.shape[1], rows.size - 1
     a, b = rows[k] * width, rows[min(k + 1, last)] * width
     c, d = rows[min(k + 2, last)] * width, rows[min(k + 3, last)] * width
@@ -134,7 +143,12 @@ def compute_tile(kernel: tuple, X: Array, rows: Array, k: int, panels: Array, co
             z = load(panels, start + f * LANES)
             sa, sb = fma(z, load_splat(X, a + f), sa), fma(z, load_splat(X, b + f), sb)
             sc, sd = fma(z, load_splat(X, c + f), sc), fma(z, load_splat(X, d + f), sd)
-    return _finish(kernel, sa), _finish(kernel, sb), _finish(kernel, sc), _finish(kernel, sd)
+    return (
+        _apply_kernel(kernel, sa),
+        _apply_kernel(kernel, sb),
+        _apply_kernel(kernel, sc),
+        _apply_kernel(kernel, sd),
+    )
 
 
 @compiled
@@ -173,6 +187,7 @@ def _add_values(
     last: int,
     out: Array,
 ) -> None:
+    """Add columns `first` to `last` of `coefs @ K[rows]` to `out`, without storing K."""
     for column in range(first, last, LANES):
         total = load(out, column)
         for k in range(0, rows.size, 4):
@@ -191,11 +206,12 @@ def _add_values(
 def _fill_blocks(
     kernel: tuple, X: Array, rows: Array, offsets: Array, panels: Array, slots: Array, out: Array
 ) -> None:
+    """Write the square kernel matrix of each segment of `rows` to `out`, one after another."""
     offset = np.int64(0)
     for k in range(offsets.size - 1):
         members = rows[offsets[k] : offsets[k + 1]]
         stride = -(-members.size // LANES) * LANES
-        _pack(X, members, panels)
+        _fill_panels(X, members, panels)
         # A literal 0 would make Numba compile the function a second time.
         fill_values(kernel, X, members, panels, 0 * stride, stride, out[offset:], slots, stride)
         offset += members.size * stride

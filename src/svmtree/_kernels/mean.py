@@ -24,15 +24,17 @@ class GramWithMean(Gram):
 
 
 class _ColumnsWithMean(Columns):
-    def __init__(self, gram: GramWithMean, chosen: Array) -> None:
-        super().__init__(chosen.size, gram.cost)
-        self._gram, self._chosen = gram, chosen
-        self._columns = gram.gram.columns(gram.stand_ins[chosen])
+    """Columns in which an ordinary row stands in for the mean, and is then overwritten."""
+
+    def __init__(self, gram: GramWithMean, selected: Array) -> None:
+        super().__init__(selected.size, gram.cost)
+        self._gram, self._selected = gram, selected
+        self._columns = gram.gram.columns(gram.stand_ins[selected])
 
     def fill(self, rows: Array, out: Array, slots: Array) -> None:
         with_mean, mean = self._gram.with_mean, self._gram.size - 1
         self._columns.fill(self._gram.stand_ins[rows], out, slots)
-        for column in (self._chosen == mean).nonzero()[0]:
+        for column in (self._selected == mean).nonzero()[0]:
             out[slots * self.stride + column] = with_mean[rows]
         for start in slots[rows == mean] * self.stride:
-            out[start : start + self.size] = with_mean[self._chosen]
+            out[start : start + self.size] = with_mean[self._selected]

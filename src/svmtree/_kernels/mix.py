@@ -9,6 +9,8 @@ from svmtree._utils.arrays import Array
 
 
 class MixedGram(Gram):
+    """The sum of `grams`, weighted by `shares`. Those with no weight are never computed."""
+
     def __init__(self, grams: Sequence[Gram], shares: Array) -> None:
         self._parts = [(gram, share) for gram, share in zip(grams, shares, strict=True) if share]
         self.size, self.cost = grams[0].size, sum(gram.cost + 16 for gram, _ in self._parts)
@@ -19,6 +21,8 @@ class MixedGram(Gram):
 
 
 class _MixedColumns(Columns):
+    """The weighted sum of the same columns of several kernel matrices."""
+
     def __init__(self, parts: list[tuple[Columns, np.float32]], cost: float) -> None:
         super().__init__(parts[0][0].size, cost)
         self._parts = parts

@@ -33,32 +33,36 @@ from svmtree._utils.simd import (
 
 
 def kernel_cost(X: Csr) -> float:
+    """Return roughly the multiply-adds behind one kernel value."""
     return 4.0 * X.values.size / max(1, len(X)) + 64.0
 
 
 def norms(kernel: Kernel, X: Csr) -> Array:
+    """Return each row's squared norm, or L1 norm for the Laplacian kernel, shape (n_samples,)."""
     out = np.empty(len(X))
-    _norms(kernel.kind, X.values, X.offsets, out)
+    _fill_norms(kernel.kind, X.values, X.offsets, out)
     return out
 
 
 class SparseColumns(Columns):
-    """K(X[i], Z[j]) for the chosen j. `Z_norms` comes from `norms`."""
+    """K(X[i], Z[j]) for sparse rows and every j in `selected`. `Z_norms` comes from `norms`."""
 
-    def __init__(self, kernel: Kernel, X: Csr, Z: Csr, Z_norms: Array, chosen: Array) -> None:
-        super().__init__(chosen.size, kernel_cost(Z))
+    def __init__(self, kernel: Kernel, X: Csr, Z: Csr, Z_norms: Array, selected: Array) -> None:
+        super().__init__(selected.size, kernel_cost(Z))
         self._kernel, self._X = tuple(kernel), X
-        self._columns = (*Z.arrays, Z_norms, chosen)
+        self._columns = (*Z.arrays, Z_norms, selected)
 
     def fill(self, rows: Array, out: Array, slots: Array) -> None:
         X = self._X
         longest = int((X.offsets[rows + 1] - X.offsets[rows]).max(initial=0))
         panel = aligned_empty((min(longest * LANES, X.width) + 1) * LANES)
         scratch = (np.zeros(X.width, np.uint32), panel, np.zeros(LANES), np.empty(LANES, "f4"))
-        _fill(self._kernel, X.arrays, rows, self._columns, scratch, out, slots, self.stride)
+        _fill_values(self._kernel, X.arrays, rows, self._columns, scratch, out, slots, self.stride)
 
 
 class SparseGram(Gram):
+    """The kernel matrix of sparse rows, shape (n_samples, n_samples)."""
+
     def __init__(self, kernel: Kernel, X: Csr) -> None:
         self._kernel, self._X, self._norms = kernel, X, norms(kernel, X)
         self.size, self.cost = len(X), kernel_cost(X)
@@ -68,7 +72,8 @@ class SparseGram(Gram):
 
 
 @helper
-def _norm(kind: int, values: Array) -> float:
+def _row_norm(kind: int, values: Array) -> float:
+    """Return the L1 norm for the Laplacian kernel, and otherwise the squared norm."""
     total = 0.0
     for value in values:
         total += abs(np.float64(value)) if kind == LAPLACIAN else np.float64(value) ** 2
@@ -76,13 +81,13 @@ def _norm(kind: int, values: Array) -> float:
 
 
 @compiled
-def _norms(kind: int, values: Array, offsets: Array, out: Array) -> None:
+def _fill_norms(kind: int, values: Array, offsets: Array, out: Array) -> None:
     for i in range(out.size):
-        out[i] = _norm(kind, values[offsets[i] : offsets[i + 1]])
+        out[i] = _row_norm(kind, values[offsets[i] : offsets[i + 1]])
 
 
 @helper
-def _spread(X: tuple, rows: Array, place: Array, panel: Array) -> None:
+def _spread_rows(X: tuple, rows: Array, place: Array, panel: Array) -> None:
     """Fill the panel, and `place` with each feature's vector in it. Vector 0 is all zeros."""
     values, indices, offsets = X
     zeros = splat(np.float32(0))
@@ -99,8 +104,8 @@ def _spread(X: tuple, rows: Array, place: Array, panel: Array) -> None:
 
 
 @helper
-def _overlap(kind: int, values: Array, indices: Array, place: Array, panel: Array) -> Vector:
-    """What the sum of two norms exceeds the distance by; for `POLY`, twice the dot product."""
+def _sum_overlap(kind: int, values: Array, indices: Array, place: Array, panel: Array) -> Vector:
+    """Return the sum of two norms less the distance; for `POLY`, twice the dot product."""
     total = splat(0.0)
     for k in range(values.size):
         x, z = widen(load(panel, place[indices[k]] * LANES)), splat(np.float64(values[k]))
@@ -112,7 +117,8 @@ def _overlap(kind: int, values: Array, indices: Array, place: Array, panel: Arra
 
 
 @helper
-def _finish(kernel: tuple, norm_sum: Vector, overlap: Vector) -> Vector:
+def _apply_kernel(kernel: tuple, norm_sum: Vector, overlap: Vector) -> Vector:
+    """Return float32 kernel values from the sums of norms and the overlaps."""
     kind, gamma, coef0, degree = kernel
     if kind in (RBF, LAPLACIAN):
         distance = larger(sub(norm_sum, overlap), splat(0.0))
@@ -124,7 +130,7 @@ def _finish(kernel: tuple, norm_sum: Vector, overlap: Vector) -> Vector:
 
 
 @compiled
-def _fill(
+def _fill_values(
     kernel: tuple,
     X: tuple,
     rows: Array,
@@ -134,23 +140,29 @@ def _fill(
     slots: Array,
     stride: int,
 ) -> None:
-    x_values, x_indices, x_starts = X
-    z_values, z_indices, z_starts, z_norms, chosen = columns
+    """Write kernel row `rows[k]` to row `slots[k]` of `out`, `LANES` rows at a time."""
+    x_values, x_indices, x_offsets = X
+    z_values, z_indices, z_offsets, z_norms, selected = columns
     place, panel, x_norms, lanes = scratch
     kind = kernel[0]
     for first in range(0, rows.size, LANES):
         group, group_slots = rows[first : first + LANES], slots[first : first + LANES]
-        _spread(X, group, place, panel)
+        _spread_rows(X, group, place, panel)
         for lane in range(group.size if kind != POLY else 0):
-            x_norms[lane] = _norm(kind, x_values[x_starts[group[lane]] : x_starts[group[lane] + 1]])
+            row = group[lane]
+            x_norms[lane] = _row_norm(kind, x_values[x_offsets[row] : x_offsets[row + 1]])
         for column in range(stride):
-            if column < chosen.size:  # The padding repeats the last column.
-                j = chosen[column]
-                span = slice(z_starts[j], z_starts[j + 1])
-                overlap = _overlap(kind, z_values[span], z_indices[span], place, panel)
-                store(lanes, 0, _finish(kernel, add(load(x_norms, 0), splat(z_norms[j])), overlap))
+            if column < selected.size:  # The padding repeats the last column.
+                j = selected[column]
+                span = slice(z_offsets[j], z_offsets[j + 1])
+                overlap = _sum_overlap(kind, z_values[span], z_indices[span], place, panel)
+                store(
+                    lanes,
+                    0,
+                    _apply_kernel(kernel, add(load(x_norms, 0), splat(z_norms[j])), overlap),
+                )
             for lane in range(group.size):
                 out[group_slots[lane] * stride + column] = lanes[lane]
         for i in group:
-            for feature in x_indices[x_starts[i] : x_starts[i + 1]]:
+            for feature in x_indices[x_offsets[i] : x_offsets[i + 1]]:
                 place[feature] = 0

@@ -8,20 +8,27 @@ from svmtree._utils.jit import compiled
 
 
 def kernel_cost(matrix: Array) -> float:
-    """Picking values out of a matrix that exceeds the processor's caches is worth caching."""
+    """Return the cost of reading one value, counted in multiply-adds.
+
+    Picking values out of a matrix that exceeds the processor's caches is worth caching.
+    """
     return 32.0 if matrix.nbytes < 1 << 23 else 64.0
 
 
 class StoredColumns(Columns):
-    def __init__(self, matrix: Array, chosen: Array) -> None:
-        super().__init__(chosen.size, kernel_cost(matrix))
-        self._matrix, self._chosen = matrix, chosen
+    """The `selected` columns of a matrix of kernel values."""
+
+    def __init__(self, matrix: Array, selected: Array) -> None:
+        super().__init__(selected.size, kernel_cost(matrix))
+        self._matrix, self._selected = matrix, selected
 
     def fill(self, rows: Array, out: Array, slots: Array) -> None:
-        gather_values(self._matrix, rows, self._chosen, out, slots, self.stride)
+        gather_values(self._matrix, rows, self._selected, out, slots, self.stride)
 
 
 class StoredGram(Gram):
+    """A kernel matrix held as an array, shape (n_samples, n_samples)."""
+
     def __init__(self, matrix: Array) -> None:
         self._matrix, self.size, self.cost = matrix, len(matrix), kernel_cost(matrix)
 
@@ -33,6 +40,7 @@ class StoredGram(Gram):
 def gather_values(
     matrix: Array, rows: Array, columns: Array, out: Array, slots: Array, stride: int
 ) -> None:
+    """Copy `matrix[rows[k], columns]` to row `slots[k]` of the flat `out`, padded with zeros."""
     last = rows.size - 1
     for k in range(0, rows.size, 2):  # Two rows share each index; the last may stand in twice.
         a, b = matrix[rows[k]], matrix[rows[min(k + 1, last)]]

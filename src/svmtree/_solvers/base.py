@@ -6,6 +6,8 @@ from svmtree._utils.arrays import Array
 
 
 class Solution(NamedTuple):
+    """The result of one two-class problem."""
+
     weights: Array  # One for each row from a kernel solver, for each feature from a linear one.
     bias: float
     margins: Array  # f on the problem's own rows.
@@ -13,4 +15,8 @@ class Solution(NamedTuple):
 
 
 class Solver(Protocol):
-    def solve(self, lower: Array, upper: Array, tol: float) -> Solution: ...
+    """A solver for one two-class problem. Each call starts from the previous solution."""
+
+    def solve(self, lower: Array, upper: Array, tol: float) -> Solution:
+        """Return the solution for these bounds on the coefficients, each of shape (n_rows,)."""
+        ...

@@ -35,14 +35,17 @@ _BARRED, _ADMITTED = np.float32(-1e37), np.float32(1e-37)
 _LEAST_CURVATURE, _LARGEST_GAIN = np.float32(1e-12), np.float32(1e36)
 
 
-def scratch_for(size: int) -> Array:
-    """Working memory for blocks of up to `size` rows, which may not exceed `TAG_LIMIT`."""
+def allocate_scratch(size: int) -> Array:
+    """Return working memory for blocks of up to `size` rows, which may not exceed `TAG_LIMIT`."""
     return aligned_empty(4 * pad_to_lanes(size)).reshape(4, -1)
 
 
 @compiled
 def gap_and_bias(residual: Array, coef: Array, lower: Array, upper: Array) -> tuple[float, float]:
-    """The bias is the mean residual of the free coefficients, or else the middle of its range."""
+    """Return the optimality gap and the bias.
+
+    The bias is the mean residual of the free coefficients, or else the middle of its range.
+    """
     top, bottom, free_sum, n_free = -np.inf, np.inf, 0.0, 0
     for i in range(coef.size):
         rises, falls = coef[i] < upper[i], coef[i] > lower[i]
@@ -56,7 +59,9 @@ def gap_and_bias(residual: Array, coef: Array, lower: Array, upper: Array) -> tu
 
 
 @helper
-def _move(K: Array, stride: int, i: int, j: int, step: float, level: float, scratch: Array) -> int:
+def _apply_step(
+    K: Array, stride: int, i: int, j: int, step: float, level: float, scratch: Array
+) -> int:
     """Update the residuals for a step from j to i, and return the best coefficient to raise."""
     residual, can_rise = scratch[0], scratch[1]
     factor, near_top = splat(np.float32(step)), splat(np.float32(level))
@@ -71,8 +76,8 @@ def _move(K: Array, stride: int, i: int, j: int, step: float, level: float, scra
 
 
 @helper
-def _partner(K: Array, stride: int, i: int, scratch: Array) -> tuple[int, float]:
-    """The coefficient whose fall against i's rise gains most, and the gap."""
+def _select_partner(K: Array, stride: int, i: int, scratch: Array) -> tuple[int, float]:
+    """Return the coefficient whose fall against i's rise gains most, and the gap."""
     residual, can_fall, diagonal = scratch[0], scratch[2], scratch[3]
     top, own = splat(residual[i]), splat(diagonal[i])
     best = gap = zero = splat(np.float32(0))
@@ -87,7 +92,8 @@ def _partner(K: Array, stride: int, i: int, scratch: Array) -> tuple[int, float]
 
 
 @helper
-def _mark(i: int, coef: Array, lower: Array, upper: Array, scratch: Array) -> None:
+def _mark_movable(i: int, coef: Array, lower: Array, upper: Array, scratch: Array) -> None:
+    """Record whether coefficient i can rise, and whether it can fall."""
     scratch[1, i] = _ADMITTED if coef[i] < upper[i] else _BARRED
     scratch[2, i] = _ADMITTED if coef[i] > lower[i] else _BARRED
 
@@ -113,14 +119,14 @@ def improve(
     r, can_rise, can_fall, diagonal = scratch[0], scratch[1], scratch[2], scratch[3]
     for k in range(size):
         r[k], diagonal[k] = residual[k] - bias, K[k * stride + k]
-        _mark(k, coef, lower, upper, scratch)
+        _mark_movable(k, coef, lower, upper, scratch)
     for k in range(size, stride):
         r[k], diagonal[k], can_rise[k], can_fall[k] = 0, 0, _BARRED, _BARRED
     i = j = 0 * size  # A literal would make Numba compile the helpers twice.
     step = level = 0.0
     for steps in range(max_steps):
-        i = _move(K, stride, i, j, step, level, scratch)
-        j, gap = _partner(K, stride, i, scratch)
+        i = _apply_step(K, stride, i, j, step, level, scratch)
+        j, gap = _select_partner(K, stride, i, scratch)
         if gap <= tol or can_rise[i] < 0 or can_fall[j] < 0 or not r[i] > r[j]:
             return steps
         level = np.float64(r[i])
@@ -129,13 +135,14 @@ def improve(
         step = min((level - r[j]) / max(curvature, 1e-12), min(room_i, room_j))
         coef[i] = upper[i] if step == room_i else coef[i] + step
         coef[j] = lower[j] if step == room_j else coef[j] - step
-        _mark(i, coef, lower, upper, scratch)
-        _mark(j, coef, lower, upper, scratch)
+        _mark_movable(i, coef, lower, upper, scratch)
+        _mark_movable(j, coef, lower, upper, scratch)
     return max_steps
 
 
 @helper
-def _refresh(K: Array, targets: Array, coef: Array, residual: Array) -> None:
+def _recompute_residual(K: Array, targets: Array, coef: Array, residual: Array) -> None:
+    """Set the padded `residual` to targets - K @ coef, in float64."""
     stride = -(-coef.size // LANES) * LANES
     for k in range(stride):
         residual[k] = targets[k] if k < coef.size else 0.0
@@ -172,7 +179,7 @@ def solve_blocks(
         K, b, low, high = blocks[offset:], coef[span], lower[span], upper[span]
         steps_left = steps_per_row * b.size
         while True:
-            _refresh(K, targets[span], b, residual)
+            _recompute_residual(K, targets[span], b, residual)
             gap, bias = gap_and_bias(residual, b, low, high)
             if gap <= tol or steps_left <= 0:
                 break

@@ -20,7 +20,10 @@ _BIAS_FEATURE_SHARE = 0.05  # The constant feature's square, relative to a row's
 
 
 class CoordinateSolver:
-    """With `squared`, each row must be bounded by zero on one side."""
+    """A linear SVM on `rows`, solved by dual coordinate descent.
+
+    With `squared`, the loss is the squared hinge, and each row must be bounded by zero on one side.
+    """
 
     def __init__(
         self, design: Design, rows: Array, targets: Array, squared: bool, workers: Workers
@@ -35,6 +38,7 @@ class CoordinateSolver:
         self._newton: NewtonSolver | None = None
 
     def solve(self, lower: Array, upper: Array, tol: float) -> Solution:
+        """Return the solution, changing for good to Newton's method if the passes stall."""
         if self._newton is None:
             solution = self._descend(lower, upper, tol)
             if solution.gap <= tol:
@@ -45,16 +49,17 @@ class CoordinateSolver:
         return self._newton.solve(lower, upper, tol)
 
     def _descend(self, lower: Array, upper: Array, tol: float) -> Solution:
+        """Return the solution after passes that end at the gap `tol` or at the work limit."""
         w, coef, residual = self._w, self._coef, self._residual
         problem = (self._rows, self._targets, lower, upper, self._norms)
         state = (w, coef, residual, self._bias_and_sum, self._seed)
         violation = min(6 * np.sqrt(tol), 0.3) if self._squared else 10 * tol
         visits_left, gap = _MAX_PASSES * coef.size, np.inf
         while visits_left > 0 and gap > tol:
-            active = self._unsettled(lower, upper)
+            active = self._find_active(lower, upper)
             most = min(visits_left, max(active.size, self._design.rows_per_slice))
             settings = (self._squared, self._bias_rate, violation, most)
-            visits, settled = _passes(self._design.arrays, problem, state, active, *settings)
+            visits, settled = _run_passes(self._design.arrays, problem, state, active, *settings)
             visits_left -= visits + coef.size
             products, bias = self._design.times(self._rows, w, self._workers), self._bias_and_sum[0]
             margins = products + bias
@@ -64,7 +69,8 @@ class CoordinateSolver:
             violation *= 0.5 if settled else 1.0
         return Solution(w.copy(), self._bias_and_sum[0], margins, gap)
 
-    def _unsettled(self, lower: Array, upper: Array) -> Array:
+    def _find_active(self, lower: Array, upper: Array) -> Array:
+        """Return the positions of the support vectors and of rows within 0.1 of becoming one."""
         near = np.where(upper > 0, self._residual > -0.1, False)
         near |= (lower < 0) & (self._residual < 0.1)
         return (near | (self._coef != 0)).nonzero()[0]
@@ -72,6 +78,7 @@ class CoordinateSolver:
 
 @helper
 def _shuffle(items: Array, count: int, seed: Array) -> None:
+    """Shuffle the first `count` items (Fisher-Yates, with a linear congruential generator)."""
     for k in range(count - 1, 0, -1):
         seed[0] = (seed[0] * np.uint64(1664525) + np.uint64(1013904223)) & np.uint64(0xFFFFFFFF)
         other = np.int64((seed[0] * np.uint64(k + 1)) >> np.uint64(32))
@@ -79,7 +86,7 @@ def _shuffle(items: Array, count: int, seed: Array) -> None:
 
 
 @compiled
-def _passes(
+def _run_passes(
     X: tuple,
     problem: tuple,
     state: tuple,
@@ -89,7 +96,7 @@ def _passes(
     violation: float,
     most_visits: int,
 ) -> tuple[int, bool]:
-    """Sweep the active rows. Returns the visits made, and whether `violation` was reached."""
+    """Sweep the active rows, and return the visits made and whether `violation` was reached."""
     rows, targets, lower, upper, norms = problem
     w, coef, _, bias_and_sum, seed = state
     bias, total = bias_and_sum[0], bias_and_sum[1]

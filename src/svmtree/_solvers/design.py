@@ -14,53 +14,57 @@ _SLICE_VALUES = 3e7  # Stored values that one compiled call may read, so that Ct
 
 
 def flat_rows(X: Rows) -> tuple[Array, Array, Array]:
-    """Values, indices and starts, as compiled code takes them. Dense rows have no indices."""
+    """Return values, indices and offsets for compiled code. Dense rows have no indices."""
     if isinstance(X, Csr):
         return X.arrays
     return X.reshape(-1), np.empty(0, np.uint32), np.arange(len(X) + 1) * X.shape[1]
 
 
 class Design:
+    """A design matrix X, shape (n_samples, width), with its rows' squared norms."""
+
     def __init__(self, X: Rows) -> None:
         self.X, self.width, self.arrays = X, X.shape[1], flat_rows(X)
         self.row_length = max(1.0, self.arrays[0].size / len(X))
         self.rows_per_slice = max(1, int(_SLICE_VALUES / self.row_length))
         self.squared_norms = np.empty(len(X))
-        _squared_norms(self.arrays, self.squared_norms)
+        _fill_squared_norms(self.arrays, self.squared_norms)
 
     def times(self, rows: Array, w: Array, workers: Workers) -> Array:
-        """X[rows] @ w."""
+        """Return X[rows] @ w, shape (len(rows),)."""
         out = np.empty(rows.size)
         parts = batch_slices(rows.size, self.rows_per_slice)
-        workers.map(lambda part: _times(self.arrays, rows[part], w, out[part]), parts)
+        workers.map(lambda part: _multiply_rows(self.arrays, rows[part], w, out[part]), parts)
         return out
 
-    def combine(self, rows: Array, coefs: Array, workers: Workers) -> Array:
-        """coefs @ X[rows]."""
+    def combine_rows(self, rows: Array, coefs: Array, workers: Workers) -> Array:
+        """Return coefs @ X[rows], shape (width,)."""
         out = np.zeros(self.width)
         for part in batch_slices(rows.size, self.rows_per_slice):
             workers.checkpoint()
-            _combine(self.arrays, rows[part], coefs[part], out)
+            _combine_rows(self.arrays, rows[part], coefs[part], out)
         return out
 
-    def scatter(self, rows: Array, weights: Array, workers: Workers) -> Array:
-        """Z' diag(weights) Z, where Z is X[rows] with a last column of ones."""
+    def scatter_matrix(self, rows: Array, weights: Array, workers: Workers) -> Array:
+        """Return Z' diag(weights) Z, where Z is X[rows] with a last column of ones."""
         out = np.zeros((self.width + 1, self.width + 1))
         for part in batch_slices(rows.size, max(256, (1 << 18) // self.width)):
             workers.checkpoint()
             Z = np.zeros((part.stop - part.start, self.width + 1))
-            _scaled_rows(self.arrays, rows[part], np.sqrt(weights[part]), Z)
+            _copy_scaled_rows(self.arrays, rows[part], np.sqrt(weights[part]), Z)
             out += Z.T @ Z
         return out
 
     def scatter_diagonal(self, rows: Array, weights: Array) -> Array:
+        """Return the diagonal of `scatter_matrix`, shape (width + 1,)."""
         out = np.zeros(self.width + 1)
-        _scatter_diagonal(self.arrays, rows, weights, out)
+        _add_scatter_diagonal(self.arrays, rows, weights, out)
         return out
 
 
 @summing_helper
 def row_dot(X: tuple, row: int, w: Array) -> float:
+    """Return X[row] @ w, where X comes from `flat_rows`."""
     values, indices = X[0][X[2][row] : X[2][row + 1]], X[1][X[2][row] :]
     total = 0.0
     if X[1].size:
@@ -74,6 +78,7 @@ def row_dot(X: tuple, row: int, w: Array) -> float:
 
 @helper
 def add_row(X: tuple, row: int, factor: float, w: Array) -> None:
+    """Add factor * X[row] to w, where X comes from `flat_rows`."""
     values, indices = X[0][X[2][row] : X[2][row + 1]], X[1][X[2][row] :]
     if X[1].size:
         for k in range(values.size):
@@ -84,7 +89,7 @@ def add_row(X: tuple, row: int, factor: float, w: Array) -> None:
 
 
 @compiled
-def _squared_norms(X: tuple, out: Array) -> None:
+def _fill_squared_norms(X: tuple, out: Array) -> None:
     values, _, offsets = X
     for row in range(out.size):
         total = 0.0
@@ -94,27 +99,28 @@ def _squared_norms(X: tuple, out: Array) -> None:
 
 
 @compiled
-def _times(X: tuple, rows: Array, w: Array, out: Array) -> None:
+def _multiply_rows(X: tuple, rows: Array, w: Array, out: Array) -> None:
     for k in range(rows.size):
         out[k] = row_dot(X, rows[k], w)
 
 
 @compiled
-def _combine(X: tuple, rows: Array, coefs: Array, out: Array) -> None:
+def _combine_rows(X: tuple, rows: Array, coefs: Array, out: Array) -> None:
     for k in range(rows.size):
         if coefs[k] != 0:
             add_row(X, rows[k], coefs[k], out)
 
 
 @compiled
-def _scaled_rows(X: tuple, rows: Array, factors: Array, out: Array) -> None:
+def _copy_scaled_rows(X: tuple, rows: Array, factors: Array, out: Array) -> None:
+    """Write X[rows[k]] and a final 1, both times `factors[k]`, to row k of the zeroed `out`."""
     for k in range(rows.size):
         add_row(X, rows[k], factors[k], out[k])
         out[k, -1] = factors[k]
 
 
 @compiled
-def _scatter_diagonal(X: tuple, rows: Array, weights: Array, out: Array) -> None:
+def _add_scatter_diagonal(X: tuple, rows: Array, weights: Array, out: Array) -> None:
     values, indices, offsets = X
     for k in range(rows.size):
         first = offsets[rows[k]]

@@ -15,12 +15,12 @@ def relative_gaps(
     squared_norm: float,
     mismatch: float,
 ) -> tuple[float, float]:
-    """The gap, and the part of it that is due to w and the bias not matching the coefficients.
+    """Return the gap, and the part of it due to w and the bias not matching the coefficients.
 
     `residual` is t - f, `squared_norm` is |w|^2, and `mismatch` is |w - X'coef|^2.
 
-    The coefficients sum to zero only in the limit. What remains is charged as if the bias were
-    off by its own size and a whole margin more.
+    The coefficients sum to zero only in the limit. What remains is charged as if the bias were off
+    by its own size and a whole margin more.
     """
     primal, gap, total = squared_norm / 2, mismatch / 2, 0.0
     for i in range(coef.size):

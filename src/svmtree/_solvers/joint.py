@@ -21,6 +21,8 @@ _SLICE_WORK = 5e7
 
 
 class JointSolution(NamedTuple):
+    """Each class's weights and bias, and the relative duality gap."""
+
     weights: Array  # A row for each class.
     bias: Array
     gap: float
@@ -29,13 +31,17 @@ class JointSolution(NamedTuple):
 def solve_linear(
     design: Design, classes: Array, costs: Array, tol: float, workers: Workers
 ) -> JointSolution:
+    """Return the linear solution, whose weights have shape (n_classes, n_features).
+
+    `classes` holds each row's class index, in rising order, and `costs` each row's C.
+    """
     rows, W = np.arange(classes.size), np.zeros((classes[-1] + 1, design.width + 1))
     state = _State(classes, costs)
     for _ in range(_MAX_ROUNDS):
-        for visits in state.visits(design.row_length * len(W), workers):
-            _linear_steps(design.arrays, design.squared_norms, state.arrays, visits, W)
+        for visits in state.plan_visits(design.row_length * len(W), workers):
+            _run_linear_steps(design.arrays, design.squared_norms, state.arrays, visits, W)
         state.scores[:] = np.transpose([design.times(rows, w, workers) + w[-1] for w in W])
-        if (gap := state.gap()) <= tol:
+        if (gap := state.measure_gap()) <= tol:
             break
     return JointSolution(W[:, :-1], W[:, -1].copy(), gap)
 
@@ -43,18 +49,24 @@ def solve_linear(
 def solve_kernel(
     K: Array, classes: Array, costs: Array, tol: float, workers: Workers
 ) -> JointSolution:
+    """Return the solution on the kernel matrix K, whose weights have shape (n_classes, n_samples).
+
+    `classes` and `costs` are as for `solve_linear`.
+    """
     state = _State(classes, costs)
     by_class = np.zeros(state.scores.shape[::-1])
     for _ in range(_MAX_ROUNDS):
-        for visits in state.visits(2.0 * classes.size, workers):
-            _kernel_steps(K, state.arrays, visits, by_class)
+        for visits in state.plan_visits(2.0 * classes.size, workers):
+            _run_kernel_steps(K, state.arrays, visits, by_class)
         state.scores[:] = by_class.T
-        if (gap := state.gap()) <= tol:
+        if (gap := state.measure_gap()) <= tol:
             break
     return JointSolution(state.coef.T, state.coef.sum(0), gap)
 
 
 class _State:
+    """The dual coefficients and the scores, each of shape (n_samples, n_classes)."""
+
     def __init__(self, classes: Array, costs: Array) -> None:
         self.coef, self.scores = np.zeros((2, classes.size, classes[-1] + 1))
         self.arrays = (classes, costs, self.coef, np.empty(classes[-1] + 1))
@@ -62,8 +74,11 @@ class _State:
         self._row_gaps, self._rng = np.ones(classes.size), np.random.default_rng(0)
         self._passes = 1
 
-    def visits(self, work_per_visit: float, workers: Workers) -> list[Array]:
-        """A round's rows in shuffled passes: those that are off their optimum or could soon be."""
+    def plan_visits(self, work_per_visit: float, workers: Workers) -> list[Array]:
+        """Return a round's shuffled passes over the rows that are off their optimum or soon may be.
+
+        They come in slices short enough to keep Ctrl-C prompt.
+        """
         between = (self.coef < 0).sum(1) + (self.coef[self._own] < self._costs) > 1
         active = (between | (self._row_gaps > 1e-9 * self._costs)).nonzero()[0]
         visits = self._rng.permuted(np.tile(active, (self._passes, 1)), axis=1).ravel()
@@ -71,7 +86,8 @@ class _State:
         workers.checkpoint()
         return np.array_split(visits, 1 + int(visits.size * work_per_visit / _SLICE_WORK))
 
-    def gap(self) -> float:
+    def measure_gap(self) -> float:
+        """Return the relative duality gap, and keep each row's part of it for `plan_visits`."""
         slack = self.scores + 1
         slack[self._own] -= 1
         losses = self._costs * (slack.max(1) - self.scores[self._own])
@@ -80,8 +96,8 @@ class _State:
 
 
 @helper
-def _step(state: tuple, i: int, curvature: float) -> None:
-    """Solve for row i. The scratch array brings its scores, and returns the change made."""
+def _solve_row(state: tuple, i: int, curvature: float) -> None:
+    """Solve for row i. The scratch array holds its scores before, and the change made after."""
     classes, costs, coef, values = state
     # The room under the bounds is a point on a simplex, found by Michelot's projection.
     for m in range(values.size):
@@ -103,12 +119,13 @@ def _step(state: tuple, i: int, curvature: float) -> None:
 
 
 @compiled
-def _linear_steps(X: tuple, norms: Array, state: tuple, visits: Array, W: Array) -> None:
+def _run_linear_steps(X: tuple, norms: Array, state: tuple, visits: Array, W: Array) -> None:
+    """Solve for each visited row in turn, keeping the weights W up to date."""
     values = state[3]
     for i in visits:
         for m in range(values.size):
             values[m] = row_dot(X, i, W[m]) + W[m, -1]
-        _step(state, i, norms[i] + 1)
+        _solve_row(state, i, norms[i] + 1)
         for m in range(values.size):
             if values[m] != 0:
                 add_row(X, i, values[m], W[m])
@@ -116,12 +133,13 @@ def _linear_steps(X: tuple, norms: Array, state: tuple, visits: Array, W: Array)
 
 
 @compiled
-def _kernel_steps(K: Array, state: tuple, visits: Array, by_class: Array) -> None:
+def _run_kernel_steps(K: Array, state: tuple, visits: Array, by_class: Array) -> None:
+    """Solve for each visited row in turn, keeping all rows' scores `by_class` up to date."""
     values = state[3]
     for i in visits:
         for m in range(values.size):
             values[m] = by_class[m, i]
-        _step(state, i, K[i, i] + 1.0)
+        _solve_row(state, i, K[i, i] + 1.0)
         for m in range(values.size):
             change, row, scores = values[m], K[i], by_class[m]
             for j in range(scores.size if change != 0 else 0):

@@ -30,6 +30,8 @@ _BATCH_STEPS_PER_ROW = 100  # A problem that needs more is handed to the interru
 
 
 class KernelLearner(Learner):
+    """Trains kernel SVMs on the rows of one Gram matrix, by sequential minimal optimisation."""
+
     linear = False
     sample_size = 768
 
@@ -52,10 +54,11 @@ class KernelLearner(Learner):
                 self._solve_alone(problems, k, stages, results)
             report(efforts[batch].sum())
 
-        self.workers.map(solve, _batches(sizes))
-        return [result.solutions(self.gram.size) for result in results]
+        self.workers.map(solve, _plan_batches(sizes))
+        return [result.to_solutions(self.gram.size) for result in results]
 
     def sketch(self, rows: Array, groups: Array) -> Sketch:
+        """Return Nystrom features: the kernel values against evenly spaced landmark rows."""
         count = min(rows.size, _LANDMARKS)
         landmarks = np.arange(count) * rows.size // count
         features = self.gram.columns(rows[landmarks]).matrix(rows).astype(np.float64)
@@ -68,6 +71,7 @@ class KernelLearner(Learner):
     def _solve_alone(
         self, problems: Problems, k: int, stages: Sequence[Stage], results: list["_Results"]
     ) -> None:
+        """Solve problem k at every stage with the working-set solver, and fill in `results`."""
         span = problems.span(k)
         rows, signs = problems.rows[span], problems.signs[span]
         solver = KernelSolver(self.gram, rows, signs, self._cache_bytes, self.workers)
@@ -84,10 +88,8 @@ class KernelLearner(Learner):
         rows, signs = problems.rows[places], problems.signs[places]
         blocks = self.gram.blocks(rows, offsets)
         coef, margins, outcome = np.zeros(rows.size), np.empty(rows.size), np.empty((batch.size, 2))
-        scratch = (
-            np.empty(pad_to_lanes(offsets[1])),
-            block.scratch_for(offsets[1]),
-        )  # The first is the largest.
+        largest = offsets[1]  # A batch begins with its largest problem.
+        scratch = (np.empty(pad_to_lanes(largest)), block.allocate_scratch(largest))
         unfinished = np.zeros(batch.size, np.bool_)
         for stage, result in zip(stages, results, strict=True):
             problem = (blocks, offsets, signs, *dual_bounds(signs, stage.costs[rows]), stage.tol)
@@ -99,12 +101,15 @@ class KernelLearner(Learner):
 
 
 class _Results:
+    """The arrays in which one stage's solutions are collected."""
+
     def __init__(self, problems: Problems) -> None:
         self._problems = problems
         self.coef, self.margins = np.empty((2, problems.rows.size))
         self.gap_and_bias = np.empty((len(problems), 2))
 
-    def solutions(self, n_rows: int) -> BinarySolutions:
+    def to_solutions(self, n_rows: int) -> BinarySolutions:
+        """Return the solutions, with sparse weights of shape (n_problems, n_rows)."""
         rows, offsets = self._problems.rows, self._problems.offsets
         gaps, bias = self.gap_and_bias.T.copy()
         used = self.coef.nonzero()[0]
@@ -114,8 +119,8 @@ class _Results:
         return BinarySolutions(weights, bias, self.margins, gaps, squared_norms)
 
 
-def _batches(sizes: Array) -> list[Array]:
-    """The problems from largest to smallest. Each one too large for a block stands alone."""
+def _plan_batches(sizes: Array) -> list[Array]:
+    """Return batches of problem indices, largest first. One too large for a block stands alone."""
     order = (-sizes).argsort(kind="stable")
     sizes = sizes[order]
     values = np.minimum(sizes * pad_to_lanes(sizes), _BATCH_VALUES)

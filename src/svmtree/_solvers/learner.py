@@ -17,7 +17,7 @@ Report = Callable[[float], None]
 
 @dataclass(frozen=True)
 class Problems:
-    """Two-class problems. Problem k has the rows and signs from `offsets[k]` to `offsets[k + 1]`."""
+    """Two-class problems. Problem k has the rows and signs in `offsets[k] : offsets[k + 1]`."""
 
     rows: Array
     signs: Array
@@ -28,35 +28,34 @@ class Problems:
 
     @property
     def sizes(self) -> Array:
+        """The number of rows in each problem, shape (n_problems,)."""
         return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def efforts(self) -> Array:
-        """A guess at each problem's share of the work."""
+        """A guess at each problem's fraction of the work, shape (n_problems,)."""
         efforts = self.sizes**1.5
         return efforts / efforts.sum()
 
     def span(self, k: int) -> slice:
+        """Return problem k's slice of the flat arrays."""
         return slice(self.offsets[k], self.offsets[k + 1])
 
-    def places(self, chosen: Array) -> Array:
-        """Where the chosen problems' rows stand in the flat arrays."""
-        return concatenate_ranges(
-            self.offsets[chosen], self.offsets[chosen + 1] - self.offsets[chosen]
-        )
+    def places(self, selected: Array) -> Array:
+        """Return the positions of the selected problems' rows in the flat arrays."""
+        first = self.offsets[selected]
+        return concatenate_ranges(first, self.offsets[selected + 1] - first)
 
-    def subset(self, chosen: Array) -> Self:
-        places = self.places(chosen)
-        return type(self)(
-            self.rows[places], self.signs[places], offsets_from_sizes(self.sizes[chosen])
-        )
+    def subset(self, selected: Array) -> Self:
+        """Return the selected problems, in the order given."""
+        places, offsets = self.places(selected), offsets_from_sizes(self.sizes[selected])
+        return type(self)(self.rows[places], self.signs[places], offsets)
 
     @classmethod
     def on_same_rows(cls, rows: Array, signs: Array) -> Self:
-        """One problem for each row of the matrix `signs`."""
-        return cls(
-            np.tile(rows, len(signs)), signs.ravel(), offsets_from_sizes([rows.size] * len(signs))
-        )
+        """Return one problem for each row of `signs`, which has shape (n_problems, len(rows))."""
+        offsets = offsets_from_sizes([rows.size] * len(signs))
+        return cls(np.tile(rows, len(signs)), signs.ravel(), offsets)
 
 
 class Stage(NamedTuple):
@@ -67,13 +66,13 @@ class Stage(NamedTuple):
 
 
 class BinarySolutions(NamedTuple):
-    """The solutions of some problems at one stage."""
+    """The solutions of some problems at one stage. Most arrays have shape (n_problems,)."""
 
     weights: Csr  # A row for each problem: over features if linear, else over training rows.
     bias: Array
     margins: Array  # f on each problem's own rows, held out or not, laid out like `Problems.rows`.
     gaps: Array
-    squared_norms: Array
+    squared_norms: Array  # |w|^2 of each problem.
 
 
 Train = Callable[[Problems, Sequence[Stage], Report], list[BinarySolutions]]
@@ -82,57 +81,68 @@ Train = Callable[[Problems, Sequence[Stage], Report], list[BinarySolutions]]
 def merge_solutions(
     problems: Problems, groups: Sequence[Array], solved: Sequence[list[BinarySolutions]]
 ) -> list[BinarySolutions]:
-    """Each stage's solutions in the problems' order, given those of groups of them."""
+    """Return each stage's solutions in the problems' order.
+
+    `solved[g]` holds every stage's solutions of the problems whose indices are `groups[g]`.
+    """
     numbers = np.concatenate(groups)
     order, places = numbers.argsort(), problems.places(numbers)
 
-    def joined(parts: Sequence[BinarySolutions]) -> BinarySolutions:
+    def join_stage(parts: Sequence[BinarySolutions]) -> BinarySolutions:
         weights, *arrays = zip(*parts, strict=True)
         (bias, found, gaps, norms), margins = map(np.concatenate, arrays), np.empty(places.size)
         margins[places] = found
-        return BinarySolutions(
-            Csr.stacked(weights)[order], bias[order], margins, gaps[order], norms[order]
-        )
+        stacked = Csr.stacked(weights)
+        return BinarySolutions(stacked[order], bias[order], margins, gaps[order], norms[order])
 
-    return [joined(parts) for parts in zip(*solved, strict=True)]
+    return [join_stage(parts) for parts in zip(*solved, strict=True)]
 
 
 class Sketch(NamedTuple):
-    """A few features that stand in for the kernel: f = features @ v has |w|^2 = v' metric v."""
+    """A few features that stand in for the kernel: f = features @ v has |w|^2 = v' metric v.
+
+    `features` has shape (n_rows, n_features), and `metric` (n_features, n_features).
+    """
 
     features: Array
     metric: Array
-    lean: float  # Towards even splits: the cruder the features, the more.
+    lean: float  # How strongly to prefer even splits: the cruder the features, the more.
 
 
 def dual_bounds(signs: Array, costs: Array) -> tuple[Array, Array]:
+    """Return the lower and upper bounds of the signed coefficients, each of shape (n_rows,)."""
     return np.minimum(signs, 0) * costs, np.maximum(signs, 0) * costs
 
 
 def ignore_progress(_: float) -> None:
-    pass
+    """Discard a progress report."""
 
 
 class Learner(ABC):
+    """Trains two-class SVMs on subsets of one training set, and helps to choose splits."""
+
     workers: Workers
     linear: bool
     squared = False  # Whether the loss is the squared hinge.
-    sample_size: int  # How many of a node's rows its split is chosen on.
+    sample_size: int  # How many of a node's rows are used to choose its split.
 
     def finalists(self, n_rows: int) -> int:
-        """How many candidate splits of a sample are worth solving in full."""
+        """Return how many candidate splits of a sample are worth solving in full."""
         return 1
 
     @abstractmethod
     def train(
         self, problems: Problems, stages: Sequence[Stage], report: Report = ignore_progress
     ) -> list[BinarySolutions]:
-        """Solve every problem at every stage. `report` hears of each share of work done."""
+        """Return the solutions of all problems at each stage. `report` gets each fraction done."""
 
     @abstractmethod
     def sketch(self, rows: Array, groups: Array) -> Sketch:
-        """Features of the given rows, good for telling their groups apart."""
+        """Return features of the given rows that are good for telling their groups apart."""
 
     @abstractmethod
     def solver_with_mean(self, rows: Array, shares: Array, places: Array, targets: Array) -> Solver:
-        """A hinge solver on the rows `rows[places]`; place `rows.size` is their weighted mean."""
+        """Return a hinge-loss solver on `rows[places]`.
+
+        The position `rows.size` stands for the mean of `rows`, weighted by `shares`.
+        """

@@ -35,12 +35,14 @@ class _Compact(NamedTuple):
     solution: Solution
 
     @classmethod
-    def of(cls, solution: Solution) -> "_Compact":
+    def from_solution(cls, solution: Solution) -> "_Compact":
         used = (solution.weights != 0).nonzero()[0]
         return cls(used.astype(np.uint32), solution._replace(weights=solution.weights[used]))
 
 
 class LinearLearner(Learner):
+    """Trains linear SVMs on dense or sparse rows, with the hinge or the squared hinge loss."""
+
     linear = True
     sample_size = 6000
 
@@ -64,19 +66,20 @@ class LinearLearner(Learner):
     ) -> list[BinarySolutions]:
         def solve(k: int) -> list[_Compact]:
             rows, signs = problems.rows[problems.span(k)], problems.signs[problems.span(k)]
-            solver = _solver(self._design, rows, signs, self.squared, self.workers)
-            found = [self._solved(solver, signs, costs[rows], tol) for costs, tol in stages]
+            solver = _make_solver(self._design, rows, signs, self.squared, self.workers)
+            found = [self._solve_stage(solver, signs, costs[rows], tol) for costs, tol in stages]
             report(efforts[k])
-            return [_Compact.of(solution) for solution in found]
+            return [_Compact.from_solution(solution) for solution in found]
 
         efforts = problems.efforts
         order = (-efforts).argsort(kind="stable")
         heavy = problems.sizes[order] * self._design.row_length > self._heavy_from
         solved = self.workers.map_mixed(solve, order.tolist(), heavy.tolist())
         by_stage = zip(*(solved[place] for place in order.argsort()), strict=True)
-        return [self._joined(solutions) for solutions in by_stage]
+        return [self._join_solutions(solutions) for solutions in by_stage]
 
     def sketch(self, rows: Array, groups: Array) -> Sketch:
+        """Return narrow rows as they are, and wide ones as their products with the group means."""
         X = as_matrix(self._design.X[rows])
         if self._narrow:
             return Sketch(X.astype(np.float64), np.eye(X.shape[1]), lean=0.0)
@@ -89,14 +92,15 @@ class LinearLearner(Learner):
 
     def solver_with_mean(self, rows: Array, shares: Array, places: Array, targets: Array) -> Solver:
         X = self._design.X[rows]
-        mean = self._design.combine(rows, shares, self.workers)[None].astype(np.float32)
+        mean = self._design.combine_rows(rows, shares, self.workers)[None].astype(np.float32)
         if isinstance(X, Csr):
             X = Csr.from_scipy(sp.vstack([X.to_scipy(), sp.csr_array(mean)], "csr"))
         else:
             X = np.vstack([X, mean])
-        return _solver(Design(X), places, targets, False, self.workers)
+        return _make_solver(Design(X), places, targets, False, self.workers)
 
-    def _solved(self, solver: Solver, signs: Array, costs: Array, tol: float) -> Solution:
+    def _solve_stage(self, solver: Solver, signs: Array, costs: Array, tol: float) -> Solution:
+        """Return the solver's solution, or a constant function if only one side has any cost."""
         lower, upper = dual_bounds(signs, costs)
         if lower.any() and upper.any():
             return solver.solve(lower, upper, tol)
@@ -104,7 +108,8 @@ class LinearLearner(Learner):
         bias = float(upper.any()) - float(lower.any())
         return Solution(np.zeros(self._design.width), bias, np.full(signs.size, bias), 0.0)
 
-    def _joined(self, solved: Sequence[_Compact]) -> BinarySolutions:
+    def _join_solutions(self, solved: Sequence[_Compact]) -> BinarySolutions:
+        """Return one stage's solutions, with weights over the original columns."""
         features, solutions = zip(*solved, strict=True)
         weights, bias, margins, gaps = zip(*solutions, strict=True)
         offsets = offsets_from_sizes([used.size for used in features])
@@ -112,12 +117,14 @@ class LinearLearner(Learner):
         columns = columns if self._used is None else self._used[columns]
         joined = Csr(np.concatenate(weights), columns, offsets, self._width)
         norms = np.array([w @ w for w in weights])
-        return BinarySolutions(
-            joined, np.array(bias), np.concatenate(margins), np.array(gaps), norms
-        )
+        all_margins = np.concatenate(margins)
+        return BinarySolutions(joined, np.array(bias), all_margins, np.array(gaps), norms)
 
 
-def _solver(design: Design, rows: Array, targets: Array, squared: bool, workers: Workers) -> Solver:
+def _make_solver(
+    design: Design, rows: Array, targets: Array, squared: bool, workers: Workers
+) -> Solver:
+    """Return a Newton solver for narrow or tall data, and otherwise a coordinate descent one."""
     dense = not isinstance(design.X, Csr)
     tall = design.width <= _NARROW_UP_TO or (dense and design.width <= min(600, rows.size / 8))
     return (NewtonSolver if tall else CoordinateSolver)(design, rows, targets, squared, workers)

@@ -25,7 +25,7 @@ _STEEPEST = 1e6
 
 
 class _Response(NamedTuple):
-    """How the coefficients follow the residuals."""
+    """How the coefficients follow the residuals: b = clip(anchor + slope * r, lower, upper)."""
 
     anchor: Array
     slope: Array
@@ -34,7 +34,10 @@ class _Response(NamedTuple):
 
 
 class NewtonSolver:
-    """With `squared`, each row must be bounded by zero on one side."""
+    """A linear SVM on `rows`, solved by Newton's method.
+
+    With `squared`, the loss is the squared hinge, and each row must be bounded by zero on one side.
+    """
 
     def __init__(
         self, design: Design, rows: Array, targets: Array, squared: bool, workers: Workers
@@ -46,17 +49,19 @@ class NewtonSolver:
         self._steepness = 0.0
 
     def start_from(self, solution: Solution, coef: Array) -> None:
+        """Take another solver's solution and dual coefficients as a warm start."""
         self._w, self._bias = solution.weights.copy(), solution.bias
         self._residual, self._coef = self._targets - solution.margins, coef.copy()
 
     def solve(self, lower: Array, upper: Array, tol: float) -> Solution:
+        """Return the solution once the duality gap is within `tol`, or at the step limit."""
         # A large C, or large features, would make the first smoothed problem as hard as the last.
         stiffness = (upper - lower) @ self._design.squared_norms[self._rows] / lower.size
         self._steepness = max(300 / max(stiffness, 600), min(self._steepness / 16, 4.0))
-        response = self._response(lower, upper)
+        response = self._make_response(lower, upper)
         steps = 0  # Since the anchors last moved.
         for _ in range(_MAX_STEPS):
-            free, gradient = self._gradient(response)
+            free, gradient = self._compute_gradient(response)
             norm, mismatch = float(self._w @ self._w), float(gradient[:-1] @ gradient[:-1])
             state = (self._residual, self._coef, lower, upper, self._squared, self._bias)
             gap, unsolved = relative_gaps(*state, norm, mismatch)
@@ -65,33 +70,39 @@ class NewtonSolver:
             if steps and not self._squared and unsolved <= gap * 0.5:
                 # Steeper slopes need fewer rounds, but make each harder.
                 self._steepness = min(self._steepness * max(2, 12 / steps), _STEEPEST)
-                response, steps = self._response(lower, upper), 0
-                free, gradient = self._gradient(response)
-            self._step(response, free, gradient)
+                response, steps = self._make_response(lower, upper), 0
+                free, gradient = self._compute_gradient(response)
+            self._take_step(response, free, gradient)
             steps += 1
         return Solution(self._w.copy(), self._bias, self._targets - self._residual, gap)
 
-    def _response(self, lower: Array, upper: Array) -> _Response:
+    def _make_response(self, lower: Array, upper: Array) -> _Response:
+        """Return the squared hinge's exact response, or the hinge's around the current point."""
         cost = upper - lower
         if not self._squared:
             return _Response(self._coef.copy(), self._steepness * cost, lower, upper)
         floor, ceiling = np.where(lower < 0, -np.inf, 0.0), np.where(upper > 0, np.inf, 0.0)
         return _Response(np.zeros(cost.size), 2 * cost, floor, ceiling)
 
-    def _gradient(self, response: _Response) -> tuple[Array, Array]:
-        """The rows between their bounds, and the gradient by w and then the bias."""
+    def _compute_gradient(self, response: _Response) -> tuple[Array, Array]:
+        """Update the coefficients. Return the free rows, and the gradient by w and then the bias.
+
+        A row is free if its coefficient lies strictly between its bounds.
+        """
         free = np.empty(self._rows.size, np.int64)
-        count = _respond(tuple(response), self._residual, self._coef, free)
+        count = _update_coefficients(tuple(response), self._residual, self._coef, free)
         gradient = np.empty(self._w.size + 1)
-        gradient[:-1] = self._w - self._design.combine(self._rows, self._coef, self._workers)
+        gradient[:-1] = self._w - self._design.combine_rows(self._rows, self._coef, self._workers)
         gradient[-1] = -self._coef.sum()
         return free[:count], gradient
 
-    def _step(self, response: _Response, free: Array, gradient: Array) -> None:
+    def _take_step(self, response: _Response, free: Array, gradient: Array) -> None:
+        """Move w and the bias along the Newton direction, as far as the line search says."""
         slopes = response.slope[free]
         # With no free row the bias has no curvature, and the line search sets its step.
         damping = 1e-12 * slopes.sum() if free.size else response.slope.max()
-        solve = self._factored if self._w.size <= FACTOR_UP_TO_WIDTH else self._iterated
+        narrow = self._w.size <= FACTOR_UP_TO_WIDTH
+        solve = self._solve_by_cholesky if narrow else self._solve_by_cg
         direction = solve(self._rows[free], slopes, damping, -gradient)
         dw, dbias = direction[:-1], direction[-1]
         change = self._design.times(self._rows, dw, self._workers) + dbias
@@ -101,18 +112,21 @@ class NewtonSolver:
         self._bias += length * dbias
         self._residual -= length * change
 
-    def _factored(self, rows: Array, slopes: Array, damping: float, right: Array) -> Array:
-        hessian = self._design.scatter(rows, slopes, self._workers)
+    def _solve_by_cholesky(self, rows: Array, slopes: Array, damping: float, right: Array) -> Array:
+        """Return the Newton direction, or a diagonal approximation if the factorisation fails."""
+        hessian = self._design.scatter_matrix(rows, slopes, self._workers)
         diagonal = hessian.reshape(-1)[:: right.size + 1]
         diagonal[:-1] += 1 + 1e-13 * diagonal[:-1]  # Stays definite after rounding.
         diagonal[-1] += damping
         _, direction, failed = dposv(hessian, right)
         return right / diagonal if failed else direction
 
-    def _iterated(self, rows: Array, slopes: Array, damping: float, right: Array) -> Array:
+    def _solve_by_cg(self, rows: Array, slopes: Array, damping: float, right: Array) -> Array:
+        """Return a rough Newton direction, by conjugate gradients with a Jacobi preconditioner."""
+
         def hessian_times(v: Array) -> Array:
             pull = slopes * (self._design.times(rows, v[:-1], self._workers) + v[-1])
-            by_w = v[:-1] + self._design.combine(rows, pull, self._workers)
+            by_w = v[:-1] + self._design.combine_rows(rows, pull, self._workers)
             return np.append(by_w, pull.sum() + damping * v[-1])
 
         diagonal = 1 + self._design.scatter_diagonal(rows, slopes)
@@ -123,7 +137,8 @@ class NewtonSolver:
 
 
 @compiled
-def _respond(response: tuple, residual: Array, coef: Array, free: Array) -> int:
+def _update_coefficients(response: tuple, residual: Array, coef: Array, free: Array) -> int:
+    """Set `coef` from the residuals, list the free rows in `free`, and return their number."""
     anchor, slope, lower, upper = response
     count = 0
     for i in range(coef.size):
@@ -135,8 +150,10 @@ def _respond(response: tuple, residual: Array, coef: Array, free: Array) -> int:
 
 
 @summing_helper
-def _pull(response: tuple, residual: Array, change: Array, length: float) -> tuple[float, float]:
-    """The loss's first and second derivative along a step."""
+def _loss_derivatives(
+    response: tuple, residual: Array, change: Array, length: float
+) -> tuple[float, float]:
+    """Return the loss's first and second derivative along a step."""
     anchor, slope, lower, upper = response
     first = second = 0.0
     for i in range(change.size):
@@ -150,10 +167,10 @@ def _pull(response: tuple, residual: Array, change: Array, length: float) -> tup
 def _line_search(
     response: tuple, residual: Array, change: Array, w_dw: float, dw_dw: float, start: float
 ) -> float:
-    """The zero of the derivative along a step: Newton's method, kept inside a bracket."""
+    """Return the step length at which the derivative is zero, by Newton's method in a bracket."""
     low, high, length = 0.0, np.inf, 1.0
     for _ in range(40):
-        first, second = _pull(response, residual, change, length)
+        first, second = _loss_derivatives(response, residual, change, length)
         first, second = first + w_dw + length * dw_dw, second + dw_dw
         if abs(first) <= 0.01 * abs(start):
             return length

@@ -21,32 +21,41 @@ Steps = Generator[Array, Array, None]
 
 
 class QuasiNewton:
+    """L-BFGS for one problem. `point` is the best w so far, with the bias appended."""
+
     def __init__(self, start: Array, precondition: Callable[[Array], Array]) -> None:
         self.point, self.gap, self._precondition = start, np.inf, precondition
         self._history: deque[tuple[Array, Array, float]] = deque(maxlen=HISTORY)
 
     def steps(self, tol: float) -> Steps:
-        value, gradient = _with_norm(self.point, (yield self.point))
+        """Yield the points to evaluate, until the gap is within `tol` or the passes run out.
+
+        A point has shape (n_features + 1,). Send back its `add_losses` totals, shape (n_features +
+        2,).
+        """
+        value, gradient = _add_penalty(self.point, (yield self.point))
         length = 1.0
         for _ in range(_MOST_PASSES):
-            direction = self._direction(gradient)
+            direction = self._find_direction(gradient)
             self.gap = -float(gradient @ direction) / 2 / value if value else 0.0
             if not self.gap > tol:
                 return
             trial = self.point + length * direction
-            new_value, new_gradient = _with_norm(trial, (yield trial))
+            new_value, new_gradient = _add_penalty(trial, (yield trial))
             # The objective is convex, so even a step that overshoots shows true curvature.
-            self._remember(trial - self.point, new_gradient - gradient)
+            self._record_step(trial - self.point, new_gradient - gradient)
             if new_value < value:
                 self.point, value, gradient, length = trial, new_value, new_gradient, 1.0
             else:
                 length /= 2
 
-    def _remember(self, step: Array, change: Array) -> None:
+    def _record_step(self, step: Array, change: Array) -> None:
+        """Add a step and its change of gradient to the history, if the curvature is positive."""
         if (curvature := float(step @ change)) > 0:
             self._history.append((step, change, curvature))
 
-    def _direction(self, gradient: Array) -> Array:
+    def _find_direction(self, gradient: Array) -> Array:
+        """Return the search direction, by the two-loop recursion."""
         direction, shares = -gradient, []
         for step, change, curvature in reversed(self._history):
             shares.append(step @ direction / curvature)
@@ -60,14 +69,18 @@ class QuasiNewton:
         return direction
 
 
-def _with_norm(point: Array, totals: Array) -> tuple[float, Array]:
+def _add_penalty(point: Array, totals: Array) -> tuple[float, Array]:
+    """Return the objective and its gradient: the loss's totals with |w|^2 / 2 added."""
     w = point[:-1]
     return float(totals[-1] + w @ w / 2), totals[:-1] + np.append(w, 0)
 
 
 @compiled
 def add_losses(X: tuple, rows: Array, costs: Array, w: Array, bias: float, totals: Array) -> None:
-    """Add to the gradient by w, by the bias, and the loss. `costs` carry their rows' signs."""
+    """Add the rows' squared hinge to `totals`: the gradient by w, by the bias, and then the loss.
+
+    `totals` has shape (n_features + 2,), and `costs` carry their rows' signs.
+    """
     for k in range(rows.size):
         sign = 1.0 if costs[k] > 0 else -1.0
         short = 1 - sign * (row_dot(X, rows[k], w) + bias)

@@ -41,28 +41,32 @@ class _State:
     def arrays(self) -> tuple[Array, Array, Array, Array]:
         return self.residual, self.coef, self.lower, self.upper
 
-    def part(self, places: Array) -> "_State":
+    def take_rows(self, places: Array) -> "_State":
+        """Return a copy of the state at the given positions."""
         bounds = np.array([self.lower[places], self.upper[places]])
         return _State(self.members[places], self.residual[places], self.coef[places], bounds)
 
-    def unsettled(self, bias: float, gap: float) -> Array:
-        """Which coefficients could move now, or after a modest change to their residual."""
+    def find_unsettled(self, bias: float, gap: float) -> Array:
+        """Return a mask of the coefficients that can move, or could if residuals shift a bit."""
         slack = min(0.3, gap / 2)
         rising = (self.coef < self.upper) & (self.residual > bias - slack)
         return rising | ((self.coef > self.lower) & (self.residual < bias + slack))
 
 
 class KernelSolver:
+    """A kernel SVM on the given rows of a Gram matrix, solved by working-set SMO."""
+
     def __init__(
         self, gram: Gram, rows: Array, targets: Array, cache_bytes: int, workers: Workers
     ) -> None:
         self._gram, self._targets = gram, targets
         self._cache_bytes, self._workers = cache_bytes, workers
         self._all = _State(rows, targets, np.zeros(rows.size), np.zeros((2, rows.size)))
-        self._scratch = block.scratch_for(BLOCK_SIZE)
+        self._scratch = block.allocate_scratch(BLOCK_SIZE)
         self._steps_left = 0
 
     def solve(self, lower: Array, upper: Array, tol: float) -> Solution:
+        """Return the solution, starting from the last one if it lies within the new bounds."""
         state = self._all
         state.lower, state.upper = lower, upper
         if ((state.coef < lower) | (state.coef > upper)).any():
@@ -73,6 +77,7 @@ class KernelSolver:
         return Solution(state.coef.copy(), bias, self._targets - state.residual + bias, gap)
 
     def _descend(self, state: _State, tol: float) -> None:
+        """Run rounds until the gap is within `tol` or the work limit is reached."""
         size = state.coef.size
         working = WorkingSet(size, BLOCK_SIZE)
         whole = size <= BLOCK_SIZE
@@ -84,17 +89,18 @@ class KernelSolver:
             if not gap > tol or self._steps_left <= 0:
                 return
             if shrinks and turn % 2:
-                unsettled = state.unsettled(bias, gap)
+                unsettled = state.find_unsettled(bias, gap)
                 if np.count_nonzero(unsettled) < size / 2:
-                    self._descend_on(state, unsettled, max(tol, gap * _SHRUNK_GAP_SHARE))
+                    self._descend_shrunk(state, unsettled, max(tol, gap * _SHRUNK_GAP_SHARE))
                     continue
             # Aiming a little past `tol` allows for the drift of the block's float32 residuals.
             aim = max(0.9 * tol, 0.0 if whole else gap * _BLOCK_GAP_SHARE)
-            self._round(state, working.renew(*state.arrays), bias, aim)
+            self._run_round(state, working.renew(*state.arrays), bias, aim)
 
-    def _descend_on(self, state: _State, chosen: Array, tol: float) -> None:
-        kept, rest = chosen.nonzero()[0], (~chosen).nonzero()[0]
-        inner, outer = state.part(kept), state.part(rest)
+    def _descend_shrunk(self, state: _State, active: Array, tol: float) -> None:
+        """Solve for the `active` coefficients alone, then update the other rows' residuals."""
+        kept, rest = active.nonzero()[0], (~active).nonzero()[0]
+        inner, outer = state.take_rows(kept), state.take_rows(rest)
         state.matrix = None  # One cache at a time stays within the budget.
         self._descend(inner, tol)
         change = state.coef[kept] - inner.coef
@@ -104,7 +110,8 @@ class KernelSolver:
         state.coef[kept] = inner.coef
         state.residual[kept], state.residual[rest] = inner.residual, outer.residual
 
-    def _round(self, state: _State, places: Array, bias: float, tol: float) -> None:
+    def _run_round(self, state: _State, places: Array, bias: float, tol: float) -> None:
+        """Improve the coefficients of one working set, and update every residual."""
         if state.matrix is None:
             state.matrix = KernelMatrix(self._gram, state.members, self._cache_bytes, self._workers)
         residual, coef, lower, upper = (array[places] for array in state.arrays)

@@ -21,17 +21,19 @@ class WorkingSet:
         self._taken = np.zeros(n_rows, np.bool_)
 
     def renew(self, residual: Array, coef: Array, lower: Array, upper: Array) -> Array:
+        """Return the positions of the next block's coefficients, at most `size` of them."""
         if coef.size <= self._size:
             return np.arange(coef.size)
-        chosen = np.empty(self._size, np.int64)
+        selected = np.empty(self._size, np.int64)
         scratch = (self._keys, self._heaps, self._taken)
-        count = _choose(residual, coef, lower, upper, self.places, scratch, chosen)
-        self.places = chosen[:count]
+        count = _select_violators(residual, coef, lower, upper, self.places, scratch, selected)
+        self.places = selected[:count]
         return self.places
 
 
 @helper
 def _replace_least(keys: Array, places: Array, size: int, key: float, place: int) -> None:
+    """Replace the least entry of a min-heap of `size` keys and their positions."""
     at = 0
     while 2 * at + 1 < size:
         child = 2 * at + 1
@@ -44,23 +46,24 @@ def _replace_least(keys: Array, places: Array, size: int, key: float, place: int
 
 
 @compiled
-def _choose(
+def _select_violators(
     residual: Array,
     coef: Array,
     lower: Array,
     upper: Array,
     previous: Array,
     scratch: tuple,
-    chosen: Array,
+    selected: Array,
 ) -> int:
+    """Fill `selected` with the worst violators and the rows carried over; return their number."""
     keys, heaps, taken = scratch
     count = 0
     for i in previous:
-        if count < chosen.size * _CARRIED_SHARE and lower[i] < coef[i] < upper[i]:
+        if count < selected.size * _CARRIED_SHARE and lower[i] < coef[i] < upper[i]:
             count += 1
-            chosen[chosen.size - count] = i
+            selected[selected.size - count] = i
             taken[i] = True
-    kept, per_side = count, (chosen.size - count) // 2
+    kept, per_side = count, (selected.size - count) // 2
     rise_keys, rise, fall_keys, fall = keys[0], heaps[0], keys[1], heaps[1]
     for k in range(per_side):
         rise_keys[k] = fall_keys[k] = -np.inf
@@ -73,12 +76,12 @@ def _choose(
     for k in range(per_side):
         for side in range(2):
             if keys[side, k] > -np.inf and not taken[heaps[side, k]]:
-                chosen[count] = heaps[side, k]
-                taken[chosen[count]] = True
+                selected[count] = heaps[side, k]
+                taken[selected[count]] = True
                 count += 1
     # The newcomers go first, so that the longest-serving are the first to be dropped.
     for k in range(kept):
-        chosen[count + k] = chosen[chosen.size - kept + k]
-    for i in chosen[: count + kept]:
+        selected[count + k] = selected[selected.size - kept + k]
+    for i in selected[: count + kept]:
         taken[i] = False
     return count + kept

@@ -1,4 +1,4 @@
-"""The container: a zip of `model.json` and the .npy arrays that it refers to."""
+"""The container of a model file: a zip of `model.json` and the .npy arrays that it refers to."""
 
 import json
 import math
@@ -24,37 +24,39 @@ _DAMAGE = (
 
 
 class Refusal(Exception):
-    """Why a file cannot be loaded."""
+    """A file cannot be loaded, for the reason that the message gives."""
 
 
 def damaged(cause: object) -> Refusal:
+    """Return the error to raise for a damaged model file."""
     return Refusal(f"the model file is damaged ({cause})")
 
 
 def write(content: Content, file: IO[bytes]) -> None:
+    """Write the content as a zip, with each array in a member of its own."""
     arrays: list[Array] = []
 
-    def plain(value: Any) -> Any:
+    def encode_value(value: np.generic | Array) -> object:
+        """Return a NumPy scalar as a Python one, or set an array aside and return a reference."""
         if isinstance(value, np.generic):
             return value.item()
         arrays.append(np.ascontiguousarray(value, value.dtype.newbyteorder("<")))
         return {"array": f"{len(arrays) - 1}.npy"}
 
     header = {"format": "svmtree", "version": VERSION, "written_by": __version__}
-    index = json.dumps(header | content, default=plain, allow_nan=False)
+    index = json.dumps(header | content, default=encode_value, allow_nan=False)
     with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(_entry(_INDEX, len(index)), index)
+        archive.writestr(_make_entry(_INDEX, len(index)), index)
         for number, array in enumerate(arrays):
             # Packing nothing but zeros would look like an attack on the reader's memory.
-            entry = _entry(
-                f"{number}.npy", array.nbytes, packed=int(np.count_nonzero(array)) * 50 > array.size
-            )
+            packed = int(np.count_nonzero(array)) * 50 > array.size
+            entry = _make_entry(f"{number}.npy", array.nbytes, packed)
             with archive.open(entry, "w") as member:
                 npy.write_array(member, array, (1, 0), allow_pickle=False)
 
 
-def _entry(name: str, size: int, packed: bool = True) -> zipfile.ZipInfo:
-    """Its date is fixed, so that the same model gives the same bytes."""
+def _make_entry(name: str, size: int, packed: bool = True) -> zipfile.ZipInfo:
+    """Return a zip entry with a fixed date, so that the same model gives the same bytes."""
     entry = zipfile.ZipInfo(name)
     entry.file_size, entry.external_attr = size, 0o644 << 16
     entry.compress_type = zipfile.ZIP_DEFLATED if packed else zipfile.ZIP_STORED
@@ -62,7 +64,7 @@ def _entry(name: str, size: int, packed: bool = True) -> zipfile.ZipInfo:
 
 
 def read(file: IO[bytes]) -> Content:
-    """The content, with every reference replaced by its array."""
+    """Return a file's content, with every reference replaced by its array, or raise `Refusal`."""
     if file.read(2) != b"PK":
         raise Refusal("this is not an svmtree model file")
     try:
@@ -71,18 +73,19 @@ def read(file: IO[bytes]) -> Content:
             _check_header(json.loads(index := archive.read(_INDEX)))
             unread = set(archive.namelist())
 
-            def resolved(value: Content) -> Content | Array:
+            def resolve_reference(value: Content) -> Content | Array:
                 if value.keys() != {"array"}:
                     return value
                 unread.remove(value["array"])  # Each is read once, so the size limit holds.
-                return _array(archive, value["array"])
+                return _read_array(archive, value["array"])
 
-            return json.loads(index, object_hook=resolved)
+            return json.loads(index, object_hook=resolve_reference)
     except _DAMAGE as error:
         raise damaged(error) from None
 
 
 def _check_entries(archive: zipfile.ZipFile, size: int) -> None:
+    """Refuse a zip that has no index, uses an unknown compression or unpacks to too much."""
     entries = archive.infolist()
     if _INDEX not in archive.namelist():
         raise Refusal("this is not an svmtree model file")
@@ -92,7 +95,8 @@ def _check_entries(archive: zipfile.ZipFile, size: int) -> None:
         raise Refusal(fault)
 
 
-def _check_header(header: Any) -> None:
+def _check_header(header: object) -> None:
+    """Refuse an index of another format, or of a newer version."""
     if not isinstance(header, dict) or header.get("format") != "svmtree":
         raise Refusal("this is not an svmtree model file")
     if header["version"] > VERSION:
@@ -102,7 +106,8 @@ def _check_header(header: Any) -> None:
         )
 
 
-def _array(archive: zipfile.ZipFile, name: str) -> Array:
+def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
+    """Return a numeric array in native byte order, after checking its header against its size."""
     with archive.open(name) as member:
         if npy.read_magic(member) != (1, 0):
             raise damaged(f"{name} has an unknown header")

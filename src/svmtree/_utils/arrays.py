@@ -19,11 +19,12 @@ Sliceable = TypeVar("Sliceable", Array, list[str])
 
 
 def issparse(X: object) -> TypeGuard[SparseMatrix]:
-    """SciPy's test, in a form that type checkers follow."""
+    """Return whether X is a SciPy sparse matrix, in a form that type checkers follow."""
     return sp.issparse(X)
 
 
 def to_dense(X: Matrix) -> Array:
+    """Return X as a NumPy array of the same shape. A dense X is not copied."""
     return X if isinstance(X, np.ndarray) else X.toarray()
 
 
@@ -43,7 +44,7 @@ def take_evenly(items: Sliceable, count: int, at_most: bool = False) -> Sliceabl
 
 
 def offsets_from_sizes(sizes: ArrayLike) -> Array:
-    """Where each list begins in the flat array, and last where the final one ends."""
+    """Return where each segment begins and the last one ends: sizes [2, 1] give [0, 2, 3]."""
     sizes = np.asarray(sizes, np.int64)
     offsets = np.zeros(sizes.size + 1, np.int64)
     sizes.cumsum(out=offsets[1:])
@@ -51,36 +52,42 @@ def offsets_from_sizes(sizes: ArrayLike) -> Array:
 
 
 def segment_ids(offsets: Array) -> Array:
-    """For each place in the flat array, the list that it belongs to."""
+    """Return each element's segment index: offsets [0, 2, 3] give [0, 0, 1]."""
     return np.arange(offsets.size - 1).repeat(offsets[1:] - offsets[:-1])
 
 
 def concatenate_ranges(first: Array, sizes: Array) -> Array:
-    """`arange(first[k], first[k] + sizes[k])` for every k, joined."""
+    """Return `arange(first[k], first[k] + sizes[k])` for every k, joined into one array."""
     offsets = offsets_from_sizes(sizes)
     return np.arange(offsets[-1]) + (first - offsets[:-1]).repeat(sizes)
 
 
 def batch_slices(total: int, size: float) -> Iterator[slice]:
-    """Consecutive slices of at most `size` items (at least one) that cover `total` items."""
+    """Return consecutive slices of at most `size` items (at least one) that cover `total` items."""
     step = max(1, int(size))
     return (slice(start, min(start + step, total)) for start in range(0, total, step))
 
 
 def stable_order(codes: Array) -> Array:
-    """The stable sorting order of numbers that are not negative."""
+    """Return the indices that stably sort non-negative integers."""
     # NumPy sorts 16-bit keys by radix, several times faster.
     keys = codes.astype(np.uint16) if codes.max(initial=0) < 1 << 16 else codes
     return keys.argsort(kind="stable")
 
 
 def as_writable(array: Array) -> Array:
-    """A plain array. A read-only one, as from a memory map, would make Numba compile again."""
+    """Return a plain, contiguous, writable array, copying only if necessary.
+
+    A read-only one, as from a memory map, would make Numba compile again.
+    """
     return np.require(array, requirements=["C", "W", "E"])
 
 
 def cholesky(matrix: Array, jitter: float) -> Array:
-    """The upper factor, after raising the diagonal by the share `jitter`, or more if need be."""
+    """Return the upper Cholesky factor of a square matrix whose diagonal is raised slightly.
+
+    The diagonal grows by the fraction `jitter`, or by more if the factorisation fails.
+    """
     scale = np.abs(matrix.diagonal())
     scale[scale == 0] = 1.0
     # Kernel values are float32, and a user's kernel need not be positive definite at all.

@@ -16,9 +16,10 @@ _restore = contextlib.ExitStack()
 
 @contextlib.contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """BLAS threads would spin on the cores that ours need, and round differently by their count.
+    """Limit BLAS to one thread inside the context.
 
-    The setting belongs to the process, so among overlapping fits the last to end restores it.
+    BLAS threads would spin on the cores that ours need, and round differently by their count. The
+    setting belongs to the process, so among overlapping fits the last to end restores it.
     """
     with _lock:
         if not _holders:

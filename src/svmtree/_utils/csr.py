@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import DTypeLike
 
 from svmtree._utils.arrays import (
     Array,
+    Matrix,
+    SparseMatrix,
     as_writable,
     concatenate_ranges,
     issparse,
@@ -29,20 +32,18 @@ class Csr:
         return self.offsets.size - 1
 
     def __getitem__(self, rows: Array | slice) -> Self:
+        """Return the rows at some indices, or in a slice that states both its ends."""
         if isinstance(rows, slice):
             offsets = self.offsets[rows.start : rows.stop + 1]
             span = slice(offsets[0], offsets[-1])
-            return type(self)(
-                self.values[span], self.indices[span], offsets - offsets[0], self.width
-            )
+            values, indices = self.values[span], self.indices[span]
+            return type(self)(values, indices, offsets - offsets[0], self.width)
         first = self.offsets[rows]
         sizes = self.offsets[rows + 1] - first
-        kept = concatenate_ranges(first, sizes)
-        return type(self)(
-            self.values[kept], self.indices[kept], offsets_from_sizes(sizes), self.width
-        )
+        kept, offsets = concatenate_ranges(first, sizes), offsets_from_sizes(sizes)
+        return type(self)(self.values[kept], self.indices[kept], offsets, self.width)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return unpickle_csr, (*self.arrays, self.width)
 
     @property
@@ -54,7 +55,8 @@ class Csr:
         return self.values, self.indices, self.offsets
 
     @classmethod
-    def from_scipy(cls, matrix: Any, dtype: Any = np.float32) -> Self:
+    def from_scipy(cls, matrix: SparseMatrix, dtype: DTypeLike = np.float32) -> Self:
+        """Return the rows of a SciPy CSR matrix, with values of type `dtype`."""
         return cls(
             np.require(matrix.data, dtype, ["C", "W"]),
             matrix.indices.astype(np.uint32),
@@ -64,18 +66,20 @@ class Csr:
 
     @classmethod
     def stacked(cls, parts: Sequence[Self]) -> Self:
+        """Return the parts one under another, as wide as the widest of them."""
         values, indices, offsets = zip(*(part.arrays for part in parts), strict=True)
         joined = offsets_from_sizes(np.concatenate([each[1:] - each[:-1] for each in offsets]))
         width = max(part.width for part in parts)
         return cls(np.concatenate(values), np.concatenate(indices), joined, width)
 
     def first_row(self) -> Array:
+        """Return row 0 as a dense array, shape (width,)."""
         row, stored = np.zeros(self.width), slice(0, self.offsets[1])
         row[self.indices[stored]] = self.values[stored]
         return row
 
     def columns(self, first: int, width: int) -> Self:
-        """A range of columns, numbered from 0."""
+        """Return `width` consecutive columns from `first` on, renumbered from 0."""
         if first == 0 and width >= self.width:
             return type(self)(*self.arrays, width)
         kept = ((self.indices >= first) & (self.indices < first + width)).nonzero()[0]
@@ -83,12 +87,12 @@ class Csr:
         return type(self)(self.values[kept], indices, kept.searchsorted(self.offsets), width)
 
     def drop_empty_columns(self) -> tuple[Self, Array]:
-        """Without the empty columns, and the numbers of those that remain."""
+        """Return the matrix without its empty columns, and the indices of those that remain."""
         used, places = np.unique(self.indices, return_inverse=True)
         return type(self)(self.values, places.astype(np.uint32), self.offsets, used.size), used
 
-    def to_scipy(self) -> Any:
-        """A SciPy view of the same values."""
+    def to_scipy(self) -> SparseMatrix:
+        """Return a SciPy matrix that shares these values."""
         small = max(self.values.size, self.width) < 2**31
         indices = self.indices.view(np.int32) if small else self.indices.astype(np.int64)
         offsets = self.offsets.astype(indices.dtype)
@@ -96,17 +100,18 @@ class Csr:
 
 
 def unpickle_csr(values: Array, indices: Array, offsets: Array, width: int) -> Csr:
+    """Return a `Csr` with writable arrays, even if they were loaded from a memory map."""
     return Csr(as_writable(values), as_writable(indices), as_writable(offsets), width)
 
 
 Rows: TypeAlias = Array | Csr
 
 
-def as_matrix(X: Rows) -> Any:
-    """Rows as NumPy or SciPy holds them."""
+def as_matrix(X: Rows) -> Matrix:
+    """Return the rows as a NumPy array or a SciPy matrix of the same shape."""
     return X.to_scipy() if isinstance(X, Csr) else X
 
 
-def stack_rows(matrices: Sequence[Any]) -> Any:
-    """NumPy or SciPy matrices, one under another."""
+def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
+    """Return NumPy or SciPy matrices stacked one under another."""
     return sp.vstack(matrices, "csr") if issparse(matrices[0]) else np.vstack(matrices)

@@ -4,7 +4,6 @@ import io
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -14,50 +13,56 @@ from svmtree._utils.blas import single_threaded_blas
 from svmtree._utils.extras import import_extra
 
 _APART_FROM_BYTES = 1 << 16
+_Reference = tuple[int, tuple[int, ...]]  # An index into the list of arrays, and a shape.
 
 
 @dataclass(frozen=True)
 class Sealed:
-    """Dask takes lists and dicts apart to send them, and named tuples come back as plain ones."""
+    """A wrapper that keeps a task's result intact on its way back.
 
-    content: Any
+    Dask takes lists and dicts apart to send them, and named tuples come back as plain ones.
+    """
+
+    content: object
 
 
-def pack_function(function: Callable[..., Any]) -> tuple[bytes, list[Array]]:
-    """The pickled function, and the arrays that were left out of it."""
+def pack_function(function: Callable[..., object]) -> tuple[bytes, list[Array]]:
+    """Return the pickled function, and the large arrays that were left out of it."""
     arrays: list[Array] = []
     places: dict[int, int] = {}
 
-    def reference(value: Any) -> tuple[int, tuple[int, ...]] | None:
-        plain = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
-        if not plain or value.nbytes < _APART_FROM_BYTES:
+    def make_reference(value: object) -> _Reference | None:
+        if not isinstance(value, np.ndarray):
             return None
-        if id(whole := _unreshaped(value)) not in places:
+        if value.dtype.kind not in "biuf" or value.nbytes < _APART_FROM_BYTES:
+            return None
+        if id(whole := _undo_reshape(value)) not in places:
             places[id(whole)] = len(arrays)
             arrays.append(whole)
         return places[id(whole)], value.shape
 
     class Pickler(import_extra("cloudpickle", "dask").Pickler):  # type: ignore[misc]
-        persistent_id = staticmethod(reference)
+        persistent_id = staticmethod(make_reference)
 
     Pickler(buffer := io.BytesIO()).dump(function)
     return buffer.getvalue(), arrays
 
 
-def _unreshaped(array: Array) -> Array:
+def _undo_reshape(array: Array) -> Array:
+    """Return the array of which this one is only a reshaped view, or else the array itself."""
     base = array.base
     if not isinstance(base, np.ndarray) or (base.size, base.dtype) != (array.size, array.dtype):
         return array
     return base if base.flags.c_contiguous and array.flags.c_contiguous else array
 
 
-def run_task(version: str, content: bytes, arrays: list[Array], *arguments: Any) -> Any:
-    """What a worker runs."""
+def run_task(version: str, content: bytes, arrays: list[Array], *arguments: object) -> object:
+    """Unpack a function from `pack_function` on a Dask worker, call it and return its result."""
     if version != __version__:
         raise ValueError(f"A Dask worker has svmtree {__version__}, but this is {version}.")
 
     class Unpickler(pickle.Unpickler):
-        def persistent_load(self, reference: Any) -> Array:
+        def persistent_load(self, reference: _Reference) -> Array:
             return as_writable(arrays[reference[0]]).reshape(reference[1])
 
     function = Unpickler(io.BytesIO(content)).load()

@@ -5,10 +5,11 @@ from typing import Any
 
 
 class MissingExtra(ImportError):
-    pass
+    """An optional dependency is not installed."""
 
 
 def import_extra(module: str, extra: str) -> Any:
+    """Return the imported module, or raise `MissingExtra` with the command that installs it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -13,38 +13,44 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core.base import BaseContext
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.codegen import Codegen
 from numba.core.runtime import rtsys
 
 from svmtree._utils import simd
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
 
 _OPTIONS: Any = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 @functools.cache
-def _file_digest(path: str) -> str:
+def _hash_file(path: str) -> str:
+    """Return a file's SHA-256 digest, or "" if it cannot be read."""
     try:
         return hashlib.sha256(Path(path).read_bytes()).hexdigest()
     except OSError:
         return ""
 
 
-def _source_files(function: Any) -> set[str]:
-    """The files of a function and of all the compiled functions that it calls."""
+def _find_source_files(function: Any) -> set[str]:
+    """Return the files of a function and of all the compiled functions that it calls."""
     called = (function.__globals__.get(name) for name in function.__code__.co_names)
-    inner = (_source_files(each.py_func) for each in called if hasattr(each, "py_func"))
+    inner = (_find_source_files(each.py_func) for each in called if hasattr(each, "py_func"))
     return {function.__code__.co_filename}.union(*inner)
 
 
 class _SignedFiles(IndexDataCacheFile):
-    """Numba writes the index before the code, so after a crash it may point to older code."""
+    """Cache files that store each key beside its code, so that a mismatch is a cache miss.
 
-    def save(self, key: Any, data: Any) -> None:
+    Numba writes the index before the code, so after a crash it may point to older code.
+    """
+
+    def save(self, key: object, data: object) -> None:
         super().save(key, (key, data))
 
-    def load(self, key: Any) -> Any:
+    def load(self, key: object) -> object:
         signed, data = super().load(key) or (None, None)
         return data if signed == key else None
 
@@ -55,16 +61,16 @@ class _ForgivingCache(FunctionCache):
     Unlike Numba's own, it notices an edit to a helper in another file.
     """
 
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         super().__init__(function)
         self._cache_file.__class__ = _SignedFiles
 
-    def _index_key(self, sig: Any, codegen: Any) -> Any:
-        files = {__file__, simd.__file__, *_source_files(self._py_func)}
-        sources = tuple(sorted(map(_file_digest, files)))
+    def _index_key(self, sig: object, codegen: Codegen) -> tuple[object, ...]:
+        files = {__file__, simd.__file__, *_find_source_files(self._py_func)}
+        sources = tuple(sorted(map(_hash_file, files)))
         return (*super()._index_key(sig, codegen), sources, simd.CONFIG.BOUNDSCHECK)
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
+    def load_overload(self, sig: object, target_context: BaseContext) -> object:
         try:
             # The public method first readies the whole compiler, which takes a quarter of a second.
             # Loaded code needs only the run-time library.
@@ -75,7 +81,7 @@ class _ForgivingCache(FunctionCache):
                 self.flush()
             return None
 
-    def save_overload(self, sig: Any, data: Any) -> None:
+    def save_overload(self, sig: object, data: object) -> None:
         with contextlib.suppress(Exception):
             super().save_overload(sig, data)
 
@@ -95,6 +101,6 @@ def helper(function: Function) -> Function:
 
 
 def summing_helper(function: Function) -> Function:
-    """A helper whose sums the compiler may regroup to vectorise them. Never for prediction."""
+    """Compile a helper whose sums may be regrouped to vectorise them. Never use it to predict."""
     options: Any = {**_OPTIONS, "no_cpython_wrapper": True, "fastmath": {"reassoc", "contract"}}
     return numba.njit(**options)(function)

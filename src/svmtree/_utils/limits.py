@@ -10,6 +10,7 @@ MOST_PACKING, PACKING_FREE_UP_TO = 400, 64 << 20
 
 
 def unpacking_fault(packed: int, unpacked: int) -> str | None:
+    """Return why a file with these sizes in bytes must not be unpacked, or None if it may be."""
     if unpacked > MOST_UNPACKED:
         return f"it unpacks to more than the limit of {MOST_UNPACKED >> 30} GiB"
     if unpacked > max(PACKING_FREE_UP_TO, MOST_PACKING * packed):

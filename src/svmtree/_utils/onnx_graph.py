@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from svmtree import __version__
 from svmtree._utils.extras import import_extra
@@ -12,40 +13,44 @@ from svmtree._utils.extras import import_extra
 _OPSET, _IR_VERSION = 17, 8
 _MOST_BYTES = 1_900_000_000  # Protocol buffers end at 2 GiB.
 
+Operand: TypeAlias = "Tensor | ArrayLike"  # Anything but a tensor becomes a constant.
+
 
 class Graph:
+    """An ONNX graph under construction. Its inputs and outputs have one row for each sample."""
+
     def __init__(self) -> None:
         self.onnx = import_extra("onnx", "onnx")
-        self._parts: dict[str, list[Any]] = {
-            "nodes": [],
-            "inputs": [],
-            "outputs": [],
-            "initializer": [],
+        self._parts: dict[str, list[object]] = {
+            part: [] for part in ("nodes", "inputs", "outputs", "initializer")
         }
         self._bytes = 0
 
-    def input(self, name: str, dtype: Any, width: int) -> "Tensor":
-        self._parts["inputs"].append(self._declared(name, dtype, [width]))
+    def input(self, name: str, dtype: DTypeLike, width: int) -> "Tensor":
+        """Declare an input of shape (n_samples, width), and return its tensor."""
+        self._parts["inputs"].append(self._declare_value(name, dtype, [width]))
         return Tensor(self, name)
 
-    def output(self, name: str, tensor: "Tensor", dtype: Any, shape: list[int]) -> None:
+    def output(self, name: str, tensor: "Tensor", dtype: DTypeLike, shape: list[int]) -> None:
+        """Declare `tensor` as an output of shape (n_samples, *shape)."""
         self._parts["nodes"].append(self.onnx.helper.make_node("Identity", [tensor.name], [name]))
-        self._parts["outputs"].append(self._declared(name, dtype, shape))
+        self._parts["outputs"].append(self._declare_value(name, dtype, shape))
 
-    def op(self, kind: str, *inputs: Any, **attributes: Any) -> "Tensor":
+    def op(self, kind: str, *inputs: Operand, **attributes: object) -> "Tensor":
+        """Add an operator with one output, and return that output."""
         return self.ops(kind, 1, inputs, attributes)[0]
 
     def ops(
-        self, kind: str, count: int, inputs: Sequence[Any], attributes: dict[str, Any]
+        self, kind: str, count: int, inputs: Sequence[Operand], attributes: dict[str, object]
     ) -> list["Tensor"]:
-        """Inputs that are not tensors become constants."""
-        names = [each.name if isinstance(each, Tensor) else self._constant(each) for each in inputs]
+        """Add an operator and return its `count` outputs. Plain values become constants."""
+        names = [x.name if isinstance(x, Tensor) else self._add_constant(x) for x in inputs]
         outputs = [f"{kind}_{len(self._parts['nodes'])}_{k}" for k in range(count)]
         self._parts["nodes"].append(self.onnx.helper.make_node(kind, names, outputs, **attributes))
         return [Tensor(self, name) for name in outputs]
 
     def reserve(self, n_bytes: int) -> None:
-        """Call this before making a large constant."""
+        """Count a large constant before it is made, and raise if the file would grow too large."""
         self._bytes += n_bytes
         if self._bytes > _MOST_BYTES:
             raise ValueError(
@@ -53,10 +58,12 @@ class Graph:
                 "as dense matrices and whose files end at 2 GiB."
             )
 
-    def type_of(self, dtype: Any) -> int:
+    def element_type(self, dtype: DTypeLike) -> int:
+        """Return ONNX's code for a NumPy type."""
         return self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
     def serialize(self, metadata: dict[str, str]) -> bytes:
+        """Return the bytes of the ONNX file."""
         helper = self.onnx.helper
         model = helper.make_model(
             helper.make_graph(name="svmtree", **self._parts),
@@ -68,63 +75,74 @@ class Graph:
         helper.set_model_props(model, metadata)
         return model.SerializeToString()
 
-    def _constant(self, value: Any) -> str:
+    def _add_constant(self, value: ArrayLike) -> str:
+        """Store a constant in the graph, and return its name."""
         constants = self._parts["initializer"]
-        constants.append(
-            self.onnx.numpy_helper.from_array(np.asarray(value), f"constant_{len(constants)}")
-        )
-        return constants[-1].name
+        name = f"constant_{len(constants)}"
+        constants.append(self.onnx.numpy_helper.from_array(np.asarray(value), name))
+        return name
 
-    def _declared(self, name: str, dtype: Any, shape: list[int]) -> Any:
-        return self.onnx.helper.make_tensor_value_info(name, self.type_of(dtype), ["rows", *shape])
+    def _declare_value(self, name: str, dtype: DTypeLike, shape: list[int]) -> object:
+        """Return the declaration of an input or output of shape (n_samples, *shape)."""
+        element = self.element_type(dtype)
+        return self.onnx.helper.make_tensor_value_info(name, element, ["rows", *shape])
 
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
+    """A value in a graph. Arithmetic on it adds operators and returns their outputs."""
+
     graph: Graph
     name: str
 
-    def op(self, kind: str, *others: Any, **attributes: Any) -> "Tensor":
+    def op(self, kind: str, *others: Operand, **attributes: object) -> "Tensor":
+        """Add an operator whose first input is this tensor, and return its output."""
         return self.graph.op(kind, self, *others, **attributes)
 
-    def __add__(self, other: Any) -> "Tensor":
+    def __add__(self, other: Operand) -> "Tensor":
         return self.op("Add", other)
 
-    def __sub__(self, other: Any) -> "Tensor":
+    def __sub__(self, other: Operand) -> "Tensor":
         return self.op("Sub", other)
 
-    def __mul__(self, other: Any) -> "Tensor":
+    def __mul__(self, other: Operand) -> "Tensor":
         return self.op("Mul", other)
 
-    def __truediv__(self, other: Any) -> "Tensor":
+    def __truediv__(self, other: Operand) -> "Tensor":
         return self.op("Div", other)
 
-    def __matmul__(self, other: Any) -> "Tensor":
+    def __matmul__(self, other: Operand) -> "Tensor":
         return self.op("MatMul", other)
 
     def __neg__(self) -> "Tensor":
         return self.op("Neg")
 
-    def __ge__(self, other: Any) -> "Tensor":
+    def __ge__(self, other: Operand) -> "Tensor":
         return self.op("Less", other).op("Not")
 
-    def __and__(self, other: Any) -> "Tensor":
+    def __and__(self, other: Operand) -> "Tensor":
         return self.op("And", other)
 
-    def cast(self, dtype: Any) -> "Tensor":
-        return self.op("Cast", to=self.graph.type_of(dtype))
+    def cast(self, dtype: DTypeLike) -> "Tensor":
+        """Return the values converted to a NumPy type."""
+        return self.op("Cast", to=self.graph.element_type(dtype))
 
-    def where(self, yes: Any, no: Any) -> "Tensor":
+    def where(self, yes: Operand, no: Operand) -> "Tensor":
+        """Return `yes` where this boolean tensor is true, and `no` elsewhere."""
         return self.op("Where", yes, no)
 
     def clip(self, least: float, most: float) -> "Tensor":
+        """Return the values limited to the range from `least` to `most`."""
         return self.op("Max", least).op("Min", most)
 
-    def columns(self, places: Any) -> "Tensor":
+    def columns(self, places: ArrayLike) -> "Tensor":
+        """Return the columns at the given indices, shape (n_samples, len(places))."""
         return self.op("Gather", np.asarray(places, np.int64), axis=1)
 
     def sum(self, axis: int = 1, keep: bool = True) -> "Tensor":
+        """Return the sums along an axis, which stays with length 1 if `keep` is set."""
         return self.op("ReduceSum", [axis], keepdims=int(keep))
 
     def max(self) -> "Tensor":
+        """Return each row's largest value, shape (n_samples, 1)."""
         return self.op("ReduceMax", axes=[1])

@@ -9,20 +9,23 @@ import numpy as np
 
 
 class Rule(NamedTuple):
+    """A test of a value, and the words for what passes it. `a | b` allows what either allows."""
+
     allows: Callable[[Any], bool]
     wording: str
 
     def __or__(self, other: "Rule") -> "Rule":
-        return Rule(
-            lambda v: self.allows(v) or other.allows(v), f"{self.wording} or {other.wording}"
-        )
+        wording = f"{self.wording} or {other.wording}"
+        return Rule(lambda v: self.allows(v) or other.allows(v), wording)
 
 
 def one_of(*names: str) -> Rule:
+    """Return a rule that allows only the given strings."""
     return Rule(lambda v: isinstance(v, str) and v in names, ", ".join(map(repr, names)))
 
 
 def number_rule(wording: str, allows: Callable[[Any], bool], kind: type = Real) -> Rule:
+    """Return a rule that allows the numbers of type `kind` that pass `allows`."""
     return Rule(lambda v: isinstance(v, kind) and allows(v), wording)
 
 

@@ -8,9 +8,12 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
-from typing import Any, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 import joblib
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -19,7 +22,7 @@ _cpu_count = functools.cache(joblib.cpu_count)
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """The threads that `n_jobs` asks for. None means the cores that no outer loop has claimed."""
+    """Return the number of threads for `n_jobs`. None means the cores no outer loop has claimed."""
     if n_jobs is not None:
         return n_jobs if n_jobs > 0 else max(1, _cpu_count() + 1 + n_jobs)
     # joblib tells its worker processes their share of the cores through this variable.
@@ -31,15 +34,20 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 class Cluster(Protocol):
-    """Other machines. What `start` returns may stand in for a later argument."""
+    """Other machines that run tasks."""
 
-    client: Any
+    client: "Client"
     slots: int  # How many tasks run at once.
 
-    def start(self, function: Callable[..., Any], *columns: Iterable[Any]) -> list[Any]: ...
+    def start(self, function: Callable[..., object], *columns: Iterable[object]) -> list[Any]:
+        """Start one call for each row of the columns, and return a handle to each result.
+
+        A handle may stand in for an argument of a later call.
+        """
+        ...
 
     def results(self, started: list[Any], watch: Callable[[int], None]) -> list[Any]:
-        """`watch` is told again and again how many are done, and may raise."""
+        """Return the results in order. `watch` keeps getting the number done, and may raise."""
         ...
 
 
@@ -52,7 +60,9 @@ class _Stopped(BaseException):
 
 
 class _Loop:
-    def __init__(self, function: Callable[[Any], Any], items: list[Any], depth: int) -> None:
+    """The items, results and progress of one call of `Workers.map`, nested `depth` deep."""
+
+    def __init__(self, function: Callable[..., object], items: list[Any], depth: int) -> None:
         self.function, self.items, self.depth = function, items, depth
         self.results: list[Any] = [None] * len(items)
         self.started = self.finished = 0
@@ -78,7 +88,7 @@ class Workers:
         self._stopped = False
         self._failure: BaseException | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Workers, ()  # A task that travels to a cluster has one thread there.
 
     def __enter__(self) -> Self:
@@ -96,21 +106,21 @@ class Workers:
 
     @property
     def idle(self) -> int:
-        """How many threads could take up a task now. Results must never depend on it."""
+        """The number of threads that could take up a task. Results must never depend on it."""
         return self._waiting if self._threads else self.count - 1
 
     def checkpoint(self) -> None:
-        """Long tasks call this between slices of compiled work, so that they can be stopped."""
+        """Raise if work must stop. Long tasks call this between slices of compiled work."""
         if self._stopped:
             raise _Stopped
         if time.monotonic() > self._deadline:
             raise OutOfTime
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Apply `function` to every item. Items start in order, so put the longest first."""
+        """Return `function(item)` for every item. Items start in order: put the longest first."""
         loop = _Loop(function, list(items), getattr(self._local, "depth", 0) + 1)
         if self.count == 1 or len(loop.items) < 2:
-            return [self._checked(function, item) for item in loop.items]
+            return [self._run_item(function, item) for item in loop.items]
         with self._changed:
             self._loops.append(loop)
             self._start_threads()
@@ -125,28 +135,31 @@ class Workers:
         heavy: Sequence[bool],
         spread: bool = False,
     ) -> list[Result]:
-        """`map`, with all light items in one task: apart, they would only contend for the GIL."""
+        """Return what `map` would, running all items that are not `heavy` in one task.
+
+        Apart, they would only contend for the GIL. With `spread`, the tasks may go to the cluster.
+        """
         tasks = [[k] for k in range(len(items)) if heavy[k]]
         tasks.insert(1, [k for k in range(len(items)) if not heavy[k]])
         tasks = [task for task in tasks if task]
         run = self.spread if spread and any(heavy) else self.map
-        done = run(lambda task: [self._checked(function, items[k]) for k in task], tasks)
+        done = run(lambda task: [self._run_item(function, items[k]) for k in task], tasks)
         by_place = dict(zip(itertools.chain(*tasks), itertools.chain(*done), strict=True))
         return [by_place[k] for k in range(len(items))]
 
     def spread(
         self,
         function: Callable[..., Result],
-        *columns: Iterable[Any],
+        *columns: Iterable[object],
         report: Callable[[float], None] = lambda _: None,
     ) -> list[Result]:
-        """`map` over the columns' rows, on the cluster if there is one.
+        """Return `function(*row)` for each row of the columns, on the cluster if there is one.
 
-        `function` must change nothing outside itself. `report` hears of each share that is done.
+        `function` must change nothing outside itself. `report` gets each fraction that is done.
         """
         rows, reported = list(zip(*columns, strict=True)), 0
 
-        def here(row: tuple[Any, ...]) -> Result:
+        def run_locally(row: tuple[object, ...]) -> Result:
             result = function(*row)
             report(1 / len(rows))
             return result
@@ -158,14 +171,18 @@ class Workers:
             reported = done
 
         if self.cluster is None or not rows:
-            return self.map(here, rows)
+            return self.map(run_locally, rows)
         return self.cluster.results(self.cluster.start(function, *zip(*rows, strict=True)), watch)
 
-    def placed(self, function: Callable[..., Any], *columns: Iterable[Any]) -> list[Any]:
-        """`spread`, with the results left where they are: good only as columns of a later call."""
+    def placed(self, function: Callable[..., object], *columns: Iterable[object]) -> list[Any]:
+        """Run like `spread`, but leave the results on the cluster if there is one.
+
+        The returned list is good only as a column of a later call.
+        """
         return (self.spread if self.cluster is None else self.cluster.start)(function, *columns)
 
-    def _checked(self, function: Callable[[Item], Result], item: Item) -> Result:
+    def _run_item(self, function: Callable[[Item], Result], item: Item) -> Result:
+        """Return `function(item)`, unless work must stop."""
         self.checkpoint()
         return function(item)
 
@@ -175,6 +192,7 @@ class Workers:
             self._threads[-1].start()
 
     def _serve(self) -> None:
+        """Run tasks on a pool thread. The first failure is kept, and stops all threads."""
         try:
             self._work(None)
         except _Stopped:
@@ -191,7 +209,7 @@ class Workers:
     def _work(self, own: _Loop | None) -> None:
         """Run tasks until the loop `own` is done; without one, until the context ends."""
         depth = getattr(self._local, "depth", 0)
-        while task := self._next_task(own):
+        while task := self._claim_task(own):
             loop, index = task
             self._local.depth = loop.depth
             loop.results[index] = loop.function(loop.items[index])
@@ -201,7 +219,8 @@ class Workers:
                     self._changed.notify_all()
         self._local.depth = depth
 
-    def _next_task(self, own: _Loop | None) -> tuple[_Loop, int] | None:
+    def _claim_task(self, own: _Loop | None) -> tuple[_Loop, int] | None:
+        """Wait for a task and return its loop and index, or None once the loop `own` is done."""
         with self._changed:
             while own is None or own.finished < len(own.items):
                 self.checkpoint()
