@@ -45,7 +45,7 @@ def test_a_cut_moves_into_the_widest_gap():
     X = np.append(np.linspace(-3, -1, 50), np.linspace(1, 3, 50))[:, None].astype(np.float32)
     start = Start((X[:, 0] > 1.3).astype(int), np.zeros((100, 2)))
     cuts = Cuts(LinearLearner(X, False, Workers()), np.ones(100), np.full(100, -1), 0.1, 0.0)
-    assert cuts.refined(Tree(np.array([[1, 2]])), start).tolist() == [0] * 50 + [1] * 50
+    assert cuts.refine_labels(Tree(np.array([[1, 2]])), start).tolist() == [0] * 50 + [1] * 50
 
 
 def test_groups_decide_between_equally_good_divisions():

@@ -64,7 +64,7 @@ def test_the_objective_never_rises_and_the_balance_holds(kernel):
     for seed in range(6):
         problem, features = problem_and_features(kernel, seed)
         shares, values = problem.weights / problem.weights.sum(), []
-        for point in problem.iterates(np.where(problem.groups % 2, 1.0, -1.0)):
+        for point in problem.iterate(np.where(problem.groups % 2, 1.0, -1.0)):
             w = point.weights if kernel == "linear" else features.T @ point.weights
             f = features @ w + point.bias
             pairs = problem.pair_term(f) / problem.weights.sum()

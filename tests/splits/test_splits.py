@@ -50,7 +50,7 @@ def test_the_quadratic_form_is_the_ridge_objective():
         NodeSample(np.arange(y.size), y, costs), Sketch(X, np.eye(4), lean=0)
     )
     for split, value in zip(
-        split_ridge.all_splits(4), form.of(split_ridge.all_splits(4)), strict=True
+        split_ridge.all_splits(4), form.evaluate_splits(split_ridge.all_splits(4)), strict=True
     ):
         signs = split[y]
         fit = Ridge(alpha=0.5).fit(X, signs, costs)
@@ -66,8 +66,8 @@ def test_the_search_over_many_classes_comes_close_to_enumeration():
             NodeSample(np.arange(y.size), y, np.ones(y.size)), Sketch(X, np.eye(6), 0)
         )
         assert (
-            form.of(split_ridge.best_splits(form, 1))[0]
-            <= 1.1 * form.of(split_ridge.all_splits(15)).min()
+            form.evaluate_splits(split_ridge.best_splits(form, 1))[0]
+            <= 1.1 * form.evaluate_splits(split_ridge.all_splits(15)).min()
         )
 
 

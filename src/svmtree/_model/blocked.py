@@ -31,6 +31,8 @@ Adder = Callable[[Array, Array, Array], None]
 
 
 class _BlockedTerm:
+    """A term of the decision functions whose coefficients are packed in blocks."""
+
     def __init__(self, coefs: Csr) -> None:
         # Columns that no function uses are left out.
         used = np.zeros(coefs.width, np.bool_)
@@ -38,30 +40,37 @@ class _BlockedTerm:
         self._used = used.nonzero()[0]
         self._stride = pad_to_lanes(max(1, self._used.size))
         self.bytes_per_row = 4 * self._stride
-        self._blocked = _blocked(coefs, (used.cumsum() - 1)[coefs.indices])
+        self._blocked = _pack_blocks(coefs, (used.cumsum() - 1)[coefs.indices])
 
-    def _adder(self, values: Array) -> Adder:
+    def _make_adder(self, values: Array) -> Adder:
+        """Return a function that adds dot products with the flat, padded `values` to margins."""
         return lambda *request: _add_dots(*self._blocked, values, self._stride, *request)
 
 
 class DenseLinearTerm(_BlockedTerm):
+    """The linear part of the functions, on dense rows."""
+
     def bind(self, X: Array) -> Adder:
         values = np.zeros((len(X), self._stride), np.float32)
         values[:, : self._used.size] = X if self._used.size == X.shape[1] else X[:, self._used]
-        return self._adder(values.reshape(-1))
+        return self._make_adder(values.reshape(-1))
 
 
 class SparseKernelTerm(_BlockedTerm):
+    """A kernel expansion on sparse rows. All its kernel values are computed when it is bound."""
+
     def __init__(self, kernel: Kernel, coefs: Csr, vectors: Csr) -> None:
         super().__init__(coefs)
         self._kernel, self._vectors, self._norms = kernel, vectors, norms(kernel, vectors)
 
     def bind(self, X: Csr) -> Adder:
         columns = SparseColumns(self._kernel, X, self._vectors, self._norms, self._used)
-        return self._adder(columns.rows(np.arange(len(X))))
+        return self._make_adder(columns.rows(np.arange(len(X))))
 
 
 class DenseKernelTerm(_BlockedTerm):
+    """A kernel expansion on dense rows. Its kernel values are computed when first needed."""
+
     def __init__(self, kernel: Kernel, coefs: Csr, vectors: Array) -> None:
         super().__init__(coefs)
         self._kernel, self._panels = tuple(kernel), pack_panels(as_writable(vectors), self._used)
@@ -79,8 +88,8 @@ class DenseKernelTerm(_BlockedTerm):
         return add
 
 
-def _blocked(coefs: Csr, columns: Array) -> tuple[Array, Array, Array]:
-    """Where each function's blocks start, the blocks' numbers, and their coefficients."""
+def _pack_blocks(coefs: Csr, columns: Array) -> tuple[Array, Array, Array]:
+    """Return the offsets of each function's blocks, the blocks' numbers, and their coefficients."""
     offsets, places = np.zeros(len(coefs) + 1, np.int64), np.empty(columns.size, np.int64)
     blocks, slots = np.empty(columns.size, np.int64), np.full(coefs.width // LANES + 1, -1)
     _assign_blocks(columns, coefs.offsets, slots, offsets, blocks, places)
@@ -92,11 +101,12 @@ def _blocked(coefs: Csr, columns: Array) -> tuple[Array, Array, Array]:
 
 @compiled
 def _assign_blocks(
-    columns: Array, column_starts: Array, slots: Array, offsets: Array, blocks: Array, places: Array
+    columns: Array, coef_offsets: Array, slots: Array, offsets: Array, blocks: Array, places: Array
 ) -> None:
+    """Fill in each function's `blocks` and `offsets`, and the `places` of its coefficients."""
     count = 0
     for function in range(offsets.size - 1):
-        for at in range(column_starts[function], column_starts[function + 1]):
+        for at in range(coef_offsets[function], coef_offsets[function + 1]):
             block = columns[at] // LANES
             if slots[block] < offsets[function]:
                 slots[block], blocks[count] = count, block
@@ -115,6 +125,7 @@ def _fill_missing(
     functions: Array,
     rows: Array,
 ) -> None:
+    """Compute the blocks of kernel values that the (function, row) pairs still lack."""
     X, values, ready, lacking = batch
     stride, first = ready.shape[0] * LANES, 0
     for end in range(1, functions.size + 1):
@@ -146,6 +157,7 @@ def _add_dots(
     rows: Array,
     out: Array,
 ) -> None:
+    """Add the dot product of each (function, row) pair to `out`."""
     for k in range(out.size):
         row, total = rows[k] * stride, splat(np.float32(0))
         for at in range(offsets[functions[k]], offsets[functions[k] + 1]):

@@ -1,4 +1,4 @@
-"""Send a batch of rows down the tree, one level at a time.
+"""Send a batch of rows down the tree by beam search, one level at a time.
 
 A row follows every branch whose probability is worth it. The leaves under a branch that it leaves
 share that branch's probability, so none of them gets zero.
@@ -16,15 +16,21 @@ from svmtree._utils.jit import compiled, helper
 
 
 class Descent(NamedTuple):
-    scores: Array  # For each row and class.
-    top_classes: Array  # Each row's most probable classes among those reached, best first; then -1.
+    """The path scores of a batch of rows, and each row's short list of classes."""
+
+    scores: Array  # Shape (n_samples, n_classes).
+    # The short list: the most probable classes among those reached, best first, padded with -1.
+    top_classes: Array  # Shape (n_samples, list_length).
 
     @property
     def top_scores(self) -> Array:
+        """The scores of `top_classes`, shape (n_samples, list_length). Ignore those of padding."""
         return self.scores[np.arange(len(self.scores))[:, None], self.top_classes]
 
 
 class Beam(NamedTuple):
+    """The settings of the beam search."""
+
     width: float  # How far a branch's score may trail the row's best and still be followed.
     list_length: int
 
@@ -32,7 +38,7 @@ class Beam(NamedTuple):
 def descend_tree(
     tree: Tree, margins: Margins, n_rows: int, slopes: Array | None, beam: Beam
 ) -> Descent:
-    """Scores are log probabilities, up to a constant for each row.
+    """Return the path scores, which are log probabilities up to a constant for each row.
 
     Node v gives odds of exp(slopes[v] * margin) to its left side. A row inside its margin may well
     belong to neither side, so both also pay slopes[v] / 4 * (1 - |margin|)^2.
@@ -51,13 +57,14 @@ def descend_tree(
     while nodes.size:
         level = (nodes, rows, values, margins(nodes, rows))
         (nodes, rows), values = np.empty((2, 2 * nodes.size), np.int64), np.empty(2 * nodes.size)
-        count = _next_level(shape, settings, level, (nodes, rows, values), outputs)
+        count = _descend_level(shape, settings, level, (nodes, rows, values), outputs)
         nodes, rows, values = nodes[:count], rows[:count], values[:count]
     return Descent(scores, top_classes)
 
 
 @helper
-def _enlist(top_classes: Array, scores: Array, new: int) -> None:
+def _insert_top_class(top_classes: Array, scores: Array, new: int) -> None:
+    """Insert the class `new` into one row's sorted short list, if it scores high enough."""
     at = top_classes.size
     while at and (top_classes[at - 1] < 0 or scores[top_classes[at - 1]] < scores[new]):
         at -= 1
@@ -67,7 +74,9 @@ def _enlist(top_classes: Array, scores: Array, new: int) -> None:
 
 
 @helper
-def _branch(children: Array, settings: tuple, level: tuple, out: tuple, best: Array) -> None:
+def _score_children(
+    children: Array, settings: tuple, level: tuple, out: tuple, best: Array
+) -> None:
     """Write both children of every visit, keeping the visits of one node adjacent."""
     greedy, slopes, _ = settings
     nodes, rows, values, margins = level
@@ -95,13 +104,17 @@ def _branch(children: Array, settings: tuple, level: tuple, out: tuple, best: Ar
 
 
 @compiled
-def _next_level(shape: tuple, settings: tuple, level: tuple, out: tuple, outputs: tuple) -> int:
+def _descend_level(shape: tuple, settings: tuple, level: tuple, out: tuple, outputs: tuple) -> int:
+    """Score one level's children, and return how many visits in `out` go on to the next.
+
+    Leaves and abandoned branches write their classes' scores.
+    """
     children, first, sizes, order = shape
     greedy, _, width = settings
     scores, top_classes, best = outputs
     for row in level[1]:
         best[row] = scores[row, top_classes[row, 0]] if top_classes[row, 0] >= 0 else -np.inf
-    _branch(children, settings, level, out, best)
+    _score_children(children, settings, level, out, best)
     nodes, rows, values = out
     count = 0
     for k in range(nodes.size):
@@ -115,5 +128,5 @@ def _next_level(shape: tuple, settings: tuple, level: tuple, out: tuple, outputs
         for place in range(first[node], first[node] + sizes[node]):
             scores[row, order[place]] = share
         if followed:
-            _enlist(top_classes[row], scores[row], order[first[node]])
+            _insert_top_class(top_classes[row], scores[row], order[first[node]])
     return count

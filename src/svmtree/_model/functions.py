@@ -16,28 +16,37 @@ from svmtree._model.sparse_linear import SparseLinearTerm
 from svmtree._utils.arrays import Array, batch_slices
 from svmtree._utils.csr import Csr, Rows
 
-# Given function and row numbers, pair by pair, the margins. Equal functions should be adjacent.
+# Takes function numbers and row numbers, each of shape (n_pairs,), and returns each pair's margin.
+# Pairs with the same function should be adjacent.
 Margins = Callable[[Array, Array], Array]
 
 _BATCH_BYTES = 1 << 22
 
 
 class Expansion(NamedTuple):
+    """A weighted sum of one kernel's values at the support vectors, for each function."""
+
     kernel: Kernel
     coefs: Csr  # A row for each function, a column for each support vector.
 
 
 class Term(Protocol):
+    """A linear or kernel part that all the functions add to their margins."""
+
     bytes_per_row: int
 
     def bind(self, X: Any) -> Callable[[Array, Array, Array], None]:
-        """A function that adds this term to the margins of (function, row) pairs."""
+        """Return a function that adds this term to the margins of (function, row) pairs."""
         ...
 
 
 @dataclass(frozen=True)
 class DecisionFunctions:
-    """f_k(x) = bias[k] + linear[k].x + the sum over expansions of coefs[k].K(vectors, x)."""
+    """A model's two-class functions, which share their support vectors.
+
+    f_k(x) = bias[k] + linear[k].x + the sum over expansions of coefs[k].K(vectors, x). `bias` has
+    shape (n_functions,), and `vectors` has shape (n_support, n_features).
+    """
 
     bias: Array
     sparse: bool  # Whether rows come as `Csr`.
@@ -45,14 +54,9 @@ class DecisionFunctions:
     expansions: tuple[Expansion, ...] = ()
     vectors: Rows | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return DecisionFunctions, (
-            self.bias,
-            self.sparse,
-            self.linear,
-            self.expansions,
-            self.vectors,
-        )
+    def __reduce__(self) -> tuple[object, ...]:
+        fields = (self.bias, self.sparse, self.linear, self.expansions, self.vectors)
+        return DecisionFunctions, fields
 
     @cached_property
     def _terms(self) -> list[Term]:
@@ -68,6 +72,7 @@ class DecisionFunctions:
         return max(32, _BATCH_BYTES // sum(term.bytes_per_row for term in self._terms))
 
     def bind(self, X: Rows) -> Margins:
+        """Return a function that gives margins on the rows of `X`, reusing kernel values."""
         adders = [term.bind(X) for term in self._terms]
 
         def margins(functions: Array, rows: Array) -> Array:
@@ -79,7 +84,7 @@ class DecisionFunctions:
         return margins
 
     def evaluate_first(self, X: Rows) -> Array:
-        """The first function's margin on every row."""
+        """Return the first function's margin on every row, shape (n_samples,)."""
         found = np.empty(len(X))
         for part in batch_slices(len(X), self.batch_size):
             places = np.arange(part.stop - part.start)

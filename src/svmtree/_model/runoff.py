@@ -1,4 +1,4 @@
-"""Settle a row's short list with classifiers that were trained on those very rivals."""
+"""Rerank a row's short list with classifiers that were trained to tell those classes apart."""
 
 import math
 from typing import NamedTuple
@@ -30,9 +30,10 @@ class Rerankers(NamedTuple):
         scores: Array,
         constants: PredictionConstants,
     ) -> Array:
-        """Three features of each listed class: a one, its margin, and its log share of the list.
+        """Return three features of each listed class, shape (3, n_samples, list_length).
 
-        The classifiers are the functions from `first` on. `scores` are the listed path scores.
+        They are a one, the class's margin, and its log share of the list. The classifiers are the
+        functions from `first` on. `scores` holds the path scores of `top_classes`.
         """
         length = top_classes.shape[1]
         if self.pairs is None:
@@ -43,36 +44,38 @@ class Rerankers(NamedTuple):
             found[rows, places, 0] = margins(top_classes[rows, places] + first, rows)
         else:
             requests = np.empty((3, top_classes.size * (length - 1) // 2), np.int64)
-            count = _pairwise_margins(
-                top_classes, as_writable(self.pairs), self.n_classes, requests
-            )
-            duels, rows, slots = requests[:, :count]
+            count = _find_pairs(top_classes, as_writable(self.pairs), self.n_classes, requests)
+            classifiers, rows, slots = requests[:, :count]
             found = np.full((len(top_classes), length, length), np.nan)
-            found.reshape(-1)[slots] = margins(duels + first, rows)
+            found.reshape(-1)[slots] = margins(classifiers + first, rows)
         features = np.zeros((3, *top_classes.shape))
         settings = (constants.sharpness, constants.score_per_margin, constants.largest_stand_in)
-        _features(top_classes, scores, self.pairs is None, found, settings, features)
+        _compute_evidence(top_classes, scores, self.pairs is None, found, settings, features)
         return features
 
 
 class Runoff(NamedTuple):
+    """The rerankers, with the calibrated weights of their evidence."""
+
     rerankers: Rerankers
     blend: Array  # What each feature of the evidence adds to a listed class's score.
 
     def rerank(
         self, margins: Margins, first: int, descent: Descent, constants: PredictionConstants
     ) -> Array:
-        scores, top_classes = descent
-        features = self.rerankers.evidence(
-            margins, first, top_classes, descent.top_scores, constants
-        )
+        """Add the evidence to the descent's scores, and return them: (n_samples, n_classes)."""
+        (scores, top_classes), top_scores = descent, descent.top_scores
+        features = self.rerankers.evidence(margins, first, top_classes, top_scores, constants)
         _add_evidence(scores, top_classes, features, as_writable(self.blend))
         return scores
 
 
 @compiled
-def _pairwise_margins(top_classes: Array, pairs: Array, n_classes: int, requests: Array) -> int:
-    """For each listed pair that has a classifier: its number, the row, and a flat slot."""
+def _find_pairs(top_classes: Array, pairs: Array, n_classes: int, requests: Array) -> int:
+    """Write a request for each listed pair that has a classifier, and return how many there are.
+
+    A request holds the classifier's number, the row, and a flat slot for the margin.
+    """
     count, length = 0, top_classes.shape[1]
     for row in range(top_classes.shape[0]):
         for j in range(1, length):
@@ -90,9 +93,10 @@ def _pairwise_margins(top_classes: Array, pairs: Array, n_classes: int, requests
 
 
 @compiled
-def _features(
+def _compute_evidence(
     top_classes: Array, scores: Array, scorers: bool, found: Array, settings: tuple, out: Array
 ) -> None:
+    """Write the three features to `out`. With pairs, a class's margin is its soft minimum."""
     sharpness, score_per_margin, largest_stand_in = settings
     for row in range(top_classes.shape[0]):
         classes, path, evidence = top_classes[row], scores[row], out[1, row]
@@ -116,6 +120,7 @@ def _features(
 
 @compiled
 def _add_evidence(scores: Array, top_classes: Array, features: Array, blend: Array) -> None:
+    """Add the blended features to the scores of the listed classes."""
     for row in range(top_classes.shape[0]):
         for i in range(top_classes.shape[1]):
             for feature in range(3 if top_classes[row, i] >= 0 else 0):

@@ -12,6 +12,8 @@ _SEARCH_COST = 24  # Of looking one weight up, relative to spreading one into a 
 
 
 class SparseLinearTerm:
+    """The linear part of the functions, on sparse rows."""
+
     bytes_per_row = 2048
 
     def __init__(self, weights: Csr) -> None:
@@ -23,7 +25,8 @@ class SparseLinearTerm:
 
 
 @helper
-def _looked_up(features: Array, weights: Array, feature: int) -> np.float32:
+def _find_weight(features: Array, weights: Array, feature: int) -> np.float32:
+    """Return a feature's weight by binary search, or zero if the function does not use it."""
     at, size = 0, features.size
     while size > 1:
         half = size // 2
@@ -34,6 +37,10 @@ def _looked_up(features: Array, weights: Array, feature: int) -> np.float32:
 
 @compiled
 def _add_dots(W: tuple, X: tuple, spread: Array, functions: Array, rows: Array, out: Array) -> None:
+    """Add the dot product of each (function, row) pair to `out`.
+
+    A function's weights are spread into a dense array where that is cheaper than searching them.
+    """
     values, indices, offsets = X
     first = stored = 0
     for end in range(1, functions.size + 1):
@@ -49,7 +56,7 @@ def _add_dots(W: tuple, X: tuple, spread: Array, functions: Array, rows: Array, 
             total, row = 0.0, slice(offsets[rows[k]], offsets[rows[k] + 1])
             x, used = values[row], indices[row]
             for j in range(x.size):
-                weight = spread[used[j]] if n_spread else _looked_up(features, weights, used[j])
+                weight = spread[used[j]] if n_spread else _find_weight(features, weights, used[j])
                 total += np.float64(weight) * x[j]
             out[k] += total
         for k in range(n_spread):

@@ -34,50 +34,53 @@ class Tree:
         self.depths, self.parents = np.array(depths), np.array(parents)
         self.order = self.first[self.n_inner :].argsort()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Tree, (self.children,)
 
     def classes(self, node: int) -> Array:
-        """The classes under a node, from left to right."""
+        """Return the classes under a node, from left to right, shape (sizes[node],)."""
         return self.order[self.first[node] : self.first[node] + self.sizes[node]]
 
     def members(self) -> tuple[Array, Array, Array]:
-        """Every inner node's classes as one flat list, their sides (+1 is left), and `offsets`."""
+        """Return every inner node's classes as one flat array, their sides, and the offsets.
+
+        A side is +1 for left and -1 for right. The offsets have shape (n_inner + 1,).
+        """
         sizes = self.sizes[: self.n_inner]
-        places, offsets = (
-            concatenate_ranges(self.first[: self.n_inner], sizes),
-            offsets_from_sizes(sizes),
-        )
+        places = concatenate_ranges(self.first[: self.n_inner], sizes)
+        offsets = offsets_from_sizes(sizes)
         boundaries = self.first[self.children[:, 1]][segment_ids(offsets)]
         return self.order[places], np.where(places < boundaries, 1.0, -1.0), offsets
 
     @cached_property
-    def paths(self) -> Any:
-        """A sparse matrix whose row c marks the nodes from the root to the leaf of class c."""
+    def paths(self) -> sp.csr_matrix:
+        """Marks the nodes from the root to each class's leaf, shape (n_classes, n_nodes)."""
         classes = self.order[concatenate_ranges(self.first, self.sizes)]
         marks = (np.ones(classes.size, np.int64), classes, offsets_from_sizes(self.sizes))
         return sp.csc_matrix(marks, shape=(self.n_classes, self.sizes.size)).tocsr()
 
     def path_to(self, code: int) -> Array:
-        """The nodes from the root to a class's leaf."""
+        """Return the nodes from the root to a class's leaf, shape (depth + 1,)."""
         way = [self.n_inner + code]
         while way[-1]:
             way.append(self.parents[way[-1]])
         return np.array(way[::-1])
 
     def depth_within(self, n_nodes: int) -> int | None:
-        """The greatest depth down to which there are at most that many nodes; None if all fit."""
+        """Return the greatest depth that shows at most that many nodes, or None if all fit."""
         fitting = np.count_nonzero(np.bincount(self.depths).cumsum() <= n_nodes)
         return None if self.sizes.size <= n_nodes else int(fitting) - 1
 
     def preorder(self, max_depth: int | None = None) -> Iterator[int]:
+        """Yield the nodes down to `max_depth`, each before its children and left before right."""
         pending = [0]
         while pending:
             yield (node := pending.pop())
             if node < self.n_inner and self.depths[node] != max_depth:
                 pending += self.children[node, ::-1].tolist()
 
-    def to_nested(self, labels: Sequence[Any]) -> list[Any]:
+    def to_nested(self, labels: Sequence[object]) -> list[Any]:
+        """Return the tree as nested [left, right] lists, with the labels as leaves."""
         built: list[Any] = [None] * self.n_inner + list(labels)
         for node in reversed(range(self.n_inner)):
             built[node] = [built[child] for child in self.children[node]]

@@ -1,1 +1,1 @@
-"""Grow the tree, train its nodes and rivals, calibrate them, and freeze the result."""
+"""Grow the tree, train its nodes and rerankers, calibrate them, and build the model."""

@@ -22,9 +22,9 @@ _PATH_DISCOUNT = 0.7
 
 
 class CalibrationData(NamedTuple):
-    """What calibration needs of some rows' scores, in a size that does not grow with the classes.
+    """The scores of held-out rows, reduced to a size that does not grow with the classes.
 
-    The columns are the listed classes, the best of the others, and all the rest as one.
+    The columns are the short-listed classes, the best of the others, and all the rest as one.
     """
 
     top_classes: Array
@@ -34,7 +34,8 @@ class CalibrationData(NamedTuple):
     true_places: Array  # Marks the true class in the list.
 
     @classmethod
-    def of(cls, descent: Descent, classes: Array, scale: float) -> "CalibrationData":
+    def from_descent(cls, descent: Descent, classes: Array, scale: float) -> "CalibrationData":
+        """Return the descent's scores times `scale`, reduced. `classes` holds the true ones."""
         top_classes, rows = descent.top_classes, np.arange(classes.size)
         scores = (descent.scores - descent.scores.max(1, keepdims=True)) * scale
         in_list, true_scores = scores[rows[:, None], top_classes], scores[rows, classes]
@@ -43,18 +44,19 @@ class CalibrationData(NamedTuple):
         log_counts = np.zeros(columns.shape)
         if (n_rest := scores.shape[1] - _UNLISTED_KEPT) > 1:
             scores.partition(n_rest, 1)
-            mean, log_count = _as_one(scores[:, :n_rest])
+            mean, log_count = _merge_columns(scores[:, :n_rest])
             columns = np.hstack([columns[:, : top_classes.shape[1]], scores[:, n_rest:], mean])
             log_counts = np.hstack([log_counts[:, : columns.shape[1] - 1], log_count])
         log_counts[columns == -np.inf] = -np.inf
-        floored = (np.maximum(each, _LEAST_SCORE) for each in (columns, true_scores))
-        return cls(
-            top_classes, next(floored), log_counts, next(floored), top_classes == classes[:, None]
-        )
+        columns, true_scores = (np.maximum(each, _LEAST_SCORE) for each in (columns, true_scores))
+        return cls(top_classes, columns, log_counts, true_scores, top_classes == classes[:, None])
 
 
-def _as_one(scores: Array) -> tuple[Array, Array]:
-    """A score and a count with the same total odds, and the same trend with the temperature."""
+def _merge_columns(scores: Array) -> tuple[Array, Array]:
+    """Return one score and one log count that stand for all the columns.
+
+    They have the same total odds, and the same trend with the temperature.
+    """
     floored = np.maximum(scores, _LEAST_SCORE)
     odds = np.exp(floored)
     total = odds.sum(1, keepdims=True)
@@ -65,7 +67,10 @@ def _as_one(scores: Array) -> tuple[Array, Array]:
 def fit_blend(
     calibration: CalibrationData, evidence: Array | None, weights: Array, scorers: bool = False
 ) -> tuple[float, Array]:
-    """The temperature, and the weights of the evidence relative to it."""
+    """Return the temperature, and the weights of the run-off's evidence relative to it.
+
+    `evidence` has shape (3, n_rows, list_length). Without it, this is temperature scaling.
+    """
     prior = _PATH_PRIOR if evidence is None else _RUNOFF_PRIOR
     features = np.zeros((prior.shape[1], *calibration.scores.shape))
     features[0], length = calibration.scores, calibration.top_classes.shape[1]
@@ -74,25 +79,25 @@ def fit_blend(
         features[1:, :, :length] = np.clip(evidence, _LEAST_SCORE, 10.0)
         true = np.vstack([true, (features[1:, :, :length] * calibration.true_places).sum(2)])
     problem = features, calibration.log_counts, weights, true @ weights
-    found = _most_probable(*problem, prior[0], np.diag(prior[1] ** -2))
-    found = _with_less_path(problem, found) if scorers else found
+    found = _maximize_posterior(*problem, prior[0], np.diag(prior[1] ** -2))
+    found = _discount_path(problem, found) if scorers else found
     if found[0] < _LEAST_TEMPERATURE:  # The scores say next to nothing.
         return _LEAST_TEMPERATURE, prior[0, 1:] / prior[0, 0]
     logits = np.tensordot(found, features, 1)
-    sharpening = _sharpening(logits, found @ true, calibration.log_counts, weights)
+    sharpening = _fit_sharpening(logits, found @ true, calibration.log_counts, weights)
     return float(found[0] * sharpening), found[1:] / found[0]
 
 
-def _with_less_path(problem: tuple[Array, Array, Array, Array], found: Array) -> Array:
-    """Fit again with the path's weight within the list, that of two features, held lower."""
+def _discount_path(problem: tuple[Array, Array, Array, Array], found: Array) -> Array:
+    """Fit again with a lower weight on the path within the list, which two features share."""
     within, mean = np.array([1.0, 0, 0, 1]), _RUNOFF_PRIOR[0].copy()
     mean[3] = _PATH_DISCOUNT * (found @ within) - mean[0]
     precision = np.diag(np.append(_RUNOFF_PRIOR[1, :3] ** -2, 0)) + 1e6 * np.outer(within, within)
-    return _most_probable(*problem, mean, precision)
+    return _maximize_posterior(*problem, mean, precision)
 
 
-def _sharpening(logits: Array, true_logits: Array, log_counts: Array, weights: Array) -> float:
-    """The factor on the temperature that makes up for the heavy tails."""
+def _fit_sharpening(logits: Array, true_logits: Array, log_counts: Array, weights: Array) -> float:
+    """Return the factor on the temperature that makes up for the damping of long odds."""
     top = np.where(log_counts > -np.inf, logits, -np.inf).max(1)
     behind, true_behind = np.minimum(logits - top[:, None], 0), np.minimum(true_logits - top, 0)
     factors, losses = np.array([1.0, 1.15, 1.3]), []
@@ -104,10 +109,13 @@ def _sharpening(logits: Array, true_logits: Array, log_counts: Array, weights: A
     return float(np.clip(-slope / (2 * max(curvature, 1e-9)), 0.9, 1.5))
 
 
-def _most_probable(
+def _maximize_posterior(
     features: Array, log_counts: Array, weights: Array, target: Array, mean: Array, precision: Array
 ) -> Array:
-    """Newton's method with halving. `target` is the weighted sum of the true classes' features."""
+    """Return the most probable softmax weights, by Newton's method with step halving.
+
+    `target` is the weighted sum of the true classes' features.
+    """
     flat = features.reshape(len(features), -1)
 
     def loss_and_probabilities(theta: Array) -> tuple[float, Array]:

@@ -25,11 +25,14 @@ _LENGTHS = 0.5 ** np.arange(12)
 
 
 class Iterate(NamedTuple):
-    weights: Array  # Of the features if the learner is linear, else of the rows.
+    """A decision function, with its margins on the problem's rows."""
+
+    weights: Array  # One for each feature if the learner is linear, else for each row.
     bias: float
     margins: Array
 
-    def towards(self, other: "Iterate", length: float) -> "Iterate":
+    def move_towards(self, other: "Iterate", length: float) -> "Iterate":
+        """Return the point that lies the share `length` of the way to `other`."""
         return Iterate(
             self.weights + length * (other.weights - self.weights),
             self.bias + length * (other.bias - self.bias),
@@ -39,6 +42,8 @@ class Iterate(NamedTuple):
 
 @dataclass(frozen=True)
 class Clustering:
+    """The clustering problem on some training rows."""
+
     learner: Learner
     rows: Array
     weights: Array  # A row of weight 2 counts as two rows.
@@ -48,13 +53,13 @@ class Clustering:
     balance: float
     tol: float = 1e-3
 
-    def iterates(self, signs: Array) -> Iterator[Iterate]:
-        """Ever better solutions, from the balanced SVM of the given signs on."""
+    def iterate(self, signs: Array) -> Iterator[Iterate]:
+        """Yield ever better solutions, starting with the balanced SVM of the given signs."""
         yield (current := self.step(signs, np.zeros(signs.size)))
         value = self.objective(current)
         for _ in range(_MAX_STEPS):
             aim = self.step(np.where(current.margins >= 0, 1.0, -1.0), current.margins)
-            trials = [current.towards(aim, length) for length in _LENGTHS]
+            trials = [current.move_towards(aim, length) for length in _LENGTHS]
             values = [self.objective(trial) for trial in trials]
             if not min(values) < value * (1 - _LEAST_GAIN):
                 return
@@ -62,6 +67,7 @@ class Clustering:
             value = min(values)
 
     def objective(self, point: Iterate) -> float:
+        """Return the value of the objective at `point`."""
         hinge = self.weights @ np.maximum(0, 1 - np.abs(point.margins))
         losses = self.lambda1 * hinge + self.lambda2 * self.pair_term(point.margins)
         dual = point.margins - point.bias
@@ -69,13 +75,15 @@ class Clustering:
         return float(norm / 2 + losses / self.weights.sum())
 
     def pair_term(self, margins: Array) -> float:
-        positive, negative = self._parts(margins)
+        """Return the weighted sum of max(0, -f_i f_j) over the pairs within each group."""
+        positive, negative = self._group_sums(margins)
         return float(positive @ negative)
 
     def step(self, signs: Array, margins: Array) -> Iterate:
-        """The optimum with the signs fixed and the pair term linearised at `margins`."""
+        """Return the optimum with the signs fixed and the pair term linearised at `margins`."""
         n, shares = signs.size, self.weights / self.weights.sum()
-        positive, negative = (self.lambda2 * shares * p[self.groups] for p in self._parts(margins))
+        sums = self._group_sums(margins)
+        positive, negative = (self.lambda2 * shares * each[self.groups] for each in sums)
         lower, upper = dual_bounds(signs, self.lambda1 * shares)
         lower, upper = np.append(lower, -negative), np.append(upper, positive)
         # The constraint is two hinges on the mean row, at a price that no optimum would pay.
@@ -93,13 +101,16 @@ class Clustering:
         shift = np.clip(mean, -self.balance, self.balance) - mean  # What the tolerance left.
         return Iterate(weights, bias + shift, found[:n] + shift)
 
-    def _parts(self, margins: Array) -> list[Array]:
-        """P and M of each group, and a last zero for the rows without one."""
+    def _group_sums(self, margins: Array) -> list[Array]:
+        """Return P and M of each group, each with a last zero for the rows in no group."""
         parts = (self.weights * np.maximum(side * margins, 0) for side in (1, -1))
         return [np.append(np.bincount(self.groups + 1, part)[1:], 0) for part in parts]
 
 
 def own_balance(learner: Learner, rows: Array, signs: Array, costs: Array) -> float:
-    """The SVM's own |mean f|. A tighter bound would forbid cutting off one class of many."""
+    """Return |mean f| of the plain SVM for `signs`, which is the default bound on the balance.
+
+    A tighter bound would forbid cutting off one class of many.
+    """
     (found,) = learner.train(Problems.on_same_rows(rows, signs[None]), [Stage(costs, 1e-3)])
     return abs(float(np.average(found.margins, weights=costs[rows])))

@@ -1,4 +1,4 @@
-"""Move the start's boundaries to where the margin is widest, from the root down."""
+"""Move the initial clusters' boundaries to where the margin is widest, from the root down."""
 
 from dataclasses import dataclass
 
@@ -14,20 +14,25 @@ from svmtree._utils.arrays import Array
 
 @dataclass(frozen=True)
 class Cuts:
+    """Large-margin clustering at each node of a tree. Without `balance`, each finds its own."""
+
     learner: Learner
     weights: Array
     groups: Array
     C: float
     balance: float | None
 
-    def refined(self, tree: Tree, start: Start) -> Array:
-        """Each row's cluster. One that changes sides joins the nearest cluster on its new side."""
+    def refine_labels(self, tree: Tree, start: Start) -> Array:
+        """Return each row's cluster, shape (n_rows,).
+
+        A row that changes sides joins the nearest cluster on its new side.
+        """
         labels = start.labels.copy()
         for node in range(tree.n_inner):
             rows = np.isin(labels, tree.classes(node)).nonzero()[0]
             left, right = map(tree.classes, tree.children[node])
             signs = np.where(np.isin(labels[rows], left), 1.0, -1.0)
-            found, moved = self._signs(rows, signs), labels.copy()
+            found, moved = self._find_sides(rows, signs), labels.copy()
             for side, clusters in ((1, left), (-1, right)):
                 own = rows[(found == side) & (signs != side)]
                 moved[own] = clusters[start.distances[np.ix_(own, clusters)].argmin(1)]
@@ -35,7 +40,8 @@ class Cuts:
                 labels = moved
         return labels
 
-    def _signs(self, rows: Array, signs: Array) -> Array:
+    def _find_sides(self, rows: Array, signs: Array) -> Array:
+        """Return +1 or -1 for each of `rows`, starting from `signs` and keeping groups whole."""
         weights, groups = self.weights[rows], self.groups[rows]
         balance = self.balance
         if balance is None:
@@ -44,5 +50,5 @@ class Cuts:
         sizes = np.bincount(groups + 1, weights)[groups[groups >= 0] + 1]
         lambdas = self.C * weights.sum() / np.array([1, sizes.mean() if sizes.size else 1])
         problem = Clustering(self.learner, rows, weights, groups, lambdas[0], lambdas[1], balance)
-        *_, found = problem.iterates(signs)
+        *_, found = problem.iterate(signs)
         return np.where(pool_by_group(found.margins[:, None], weights, groups)[:, 0] >= 0, 1, -1)

@@ -1,10 +1,11 @@
-"""The start, which all but decides a large-margin cut: k-means on a neighbour graph's spectrum.
+"""Find initial clusters by spectral clustering: k-means on a neighbour graph's eigenvectors.
 
-Rows of one group are joined in the graph, and show which directions matter little.
+The start all but decides a large-margin cut. Rows of one group are joined in the graph, and show
+which directions matter little.
 """
 
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,7 +16,7 @@ from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import normalize
 
 from svmtree._training.groups import group_units, pool_by_group
-from svmtree._utils.arrays import Array
+from svmtree._utils.arrays import Array, Matrix, SparseMatrix
 
 _NEIGHBOURS = 8
 # Both are relative to the links that a row has to its neighbours. The background ties it faintly to
@@ -25,13 +26,15 @@ _DENSE_UP_TO_ROWS = 500
 
 
 class Start(NamedTuple):
+    """The initial clusters."""
+
     labels: Array
     distances: Array  # From each row to each cluster's centre.
 
 
-def spectral_start(X: Any, weights: Array, groups: Array, n_clusters: int, seed: int) -> Start:
-    """`groups` is -1 for a row that is in none."""
-    points = normalize(_spectrum(_graph(X, groups), n_clusters, seed))
+def spectral_start(X: Matrix, weights: Array, groups: Array, n_clusters: int, seed: int) -> Start:
+    """Return clusters of which none is empty. `groups` is -1 for a row that is in no group."""
+    points = normalize(_embed_graph(_build_graph(X, groups), n_clusters, seed))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         means = KMeans(n_clusters, n_init=10, random_state=seed % 2**32)
         distances = means.fit_transform(points, sample_weight=weights / weights.max())
@@ -44,8 +47,8 @@ def spectral_start(X: Any, weights: Array, groups: Array, n_clusters: int, seed:
     return Start(labels, distances)
 
 
-def _graph(X: Any, groups: Array) -> tuple[Any, Any]:
-    """The links between neighbours, and a factor of those within groups."""
+def _build_graph(X: Matrix, groups: Array) -> tuple[SparseMatrix, SparseMatrix]:
+    """Return the links between neighbours, and M such that M @ M.T links the rows of a group."""
     n = groups.size
     near = sp.csr_array(kneighbors_graph(X, min(_NEIGHBOURS, max(1, n // 4))))
     links = near + near.T
@@ -55,17 +58,17 @@ def _graph(X: Any, groups: Array) -> tuple[Any, Any]:
     return links, members * np.sqrt(strength)
 
 
-def _spectrum(graph: tuple[Any, Any], count: int, seed: int) -> Array:
-    """The leading eigenvectors of the normalised graph. Groups' links are never listed."""
+def _embed_graph(graph: tuple[SparseMatrix, SparseMatrix], count: int, seed: int) -> Array:
+    """Return the normalised graph's leading eigenvectors, without listing the groups' links."""
     links, members = graph
     n, background = links.shape[0], _BACKGROUND * links.sum() / links.shape[0] ** 2
 
-    def times(V: Array) -> Array:
+    def multiply(V: Array) -> Array:
         return links @ V + members @ (members.T @ V) + background * V.sum(0)
 
-    roots = times(np.ones(n)) ** -0.5
+    roots = multiply(np.ones(n)) ** -0.5
     if n <= max(_DENSE_UP_TO_ROWS, 3 * count):
-        return np.linalg.eigh(roots[:, None] * times(np.diag(roots)))[1][:, -count:]
-    operator = LinearOperator((n, n), lambda v: roots * times(roots * v.ravel()), dtype=float)
+        return np.linalg.eigh(roots[:, None] * multiply(np.diag(roots)))[1][:, -count:]
+    operator = LinearOperator((n, n), lambda v: roots * multiply(roots * v.ravel()), dtype=float)
     guess = np.random.default_rng(seed).random(n)
     return eigsh(operator, count, which="LA", v0=guess, tol=1e-4, ncv=min(n, 3 * count + 20))[1]

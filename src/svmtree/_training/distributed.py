@@ -1,4 +1,4 @@
-"""Share a list of problems out to a cluster."""
+"""Share a list of two-class problems out to a cluster."""
 
 from collections.abc import Sequence
 
@@ -20,25 +20,28 @@ _TASKS_PER_SLOT = 4
 
 
 def distribute_training(train: Train, workers: Workers) -> Train:
-    """No solution depends on the problems that share its task, so the result is `train`'s own."""
+    """Return a form of `train` that runs on the workers' cluster, if they have one.
+
+    No solution depends on the problems that share its task, so the result is `train`'s own.
+    """
     if (cluster := workers.cluster) is None:
         return train
 
-    def on_cluster(
+    def train_on_cluster(
         problems: Problems, stages: Sequence[Stage], report: Report
     ) -> list[BinarySolutions]:
-        groups = _groups(problems.efforts, _TASKS_PER_SLOT * cluster.slots)
+        groups = _group_by_effort(problems.efforts, _TASKS_PER_SLOT * cluster.slots)
         parts = map(problems.subset, groups)
         solved = workers.spread(
             lambda part: train(part, stages, ignore_progress), parts, report=report
         )
         return merge_solutions(problems, groups, solved)
 
-    return on_cluster
+    return train_on_cluster
 
 
-def _groups(efforts: Array, count: int) -> list[Array]:
-    """Runs of about equal effort, from the largest problem to the smallest."""
+def _group_by_effort(efforts: Array, count: int) -> list[Array]:
+    """Return about `count` groups of equal effort, from the largest problem to the smallest."""
     order = (-efforts).argsort(kind="stable")
     group = ((efforts[order].cumsum() - efforts[order]) * count).astype(int)
     return np.split(order, np.diff(group).nonzero()[0] + 1)

@@ -37,7 +37,7 @@ TOO_LARGE_TO_GATHER = (
 
 
 class FittedTree(NamedTuple):
-    """What a fit gives: the tree behind its pipeline, and facts that prediction does not need."""
+    """The tree model with its pipeline, and facts of the fit that prediction does not need."""
 
     member: Member
     support: Array  # The caller's rows that are support vectors.
@@ -76,13 +76,14 @@ def fit_tree_model(
 
 
 def _given_kernel_pipeline(settings: KernelSettings, X: Matrix, support: Array) -> FeaturePipeline:
+    """Return a pipeline that gives a row's kernel values against the support vectors."""
     kernel = settings.kernel
     step = CallableKernel(kernel, X[support]) if callable(kernel) else PrecomputedKernel(support)
     return FeaturePipeline(Scaler(support.size, False), (step,))
 
 
 def _backend_in_memory(data: KernelData, n_landmarks: int | None) -> TrainingBackend:
-    """For rows that `data` holds in full. Without landmarks, the fit is exact."""
+    """Return the backend for rows that `data` holds in full. Without landmarks, it is exact."""
     train: Train = data.learner.train
     least_coverage = 0.0
     if n_landmarks and not data.learner.linear:
@@ -93,17 +94,18 @@ def _backend_in_memory(data: KernelData, n_landmarks: int | None) -> TrainingBac
 
 
 def _backend_with_passes(sample: Sample, landmarks: Landmarks, C: float) -> TrainingBackend:
+    """Return the backend that starts each function on the sample and finishes it on all rows."""
     (X, codes, weights, classes, factors, _), spare = sample.rest, sample.spare
     workers, costs = landmarks.data.learner.workers, C * weights * factors[codes]
     prepare = partial(make_block, pipeline=landmarks.data.pipeline, n_classes=classes.size)
-    blocks = X.each(workers.placed, prepare, X.cut(codes), X.cut(costs))
+    blocks = X.map_parts(workers.placed, prepare, X.split_values(codes), X.split_values(costs))
     own = codes[spare]
     stand_for = np.bincount(codes, costs)[own] / np.bincount(own, sample.spare_weights)[own]
     with remap_row_numbers(spare):
-        probe = prepare(X.gathered(spare, workers), own, sample.spare_weights * stand_for)
+        probe = prepare(X.gather_rows(spare, workers), own, sample.spare_weights * stand_for)
     starter = WarmStarter(landmarks, probe, sample.inflation[segment_ids(landmarks.class_offsets)])
     nodes = PassTrainer(starter, blocks)
-    pairs, scorers = nodes.for_rivals(scorers=False), nodes.for_rivals(scorers=True)
+    pairs, scorers = nodes.for_rerankers(scorers=False), nodes.for_rerankers(scorers=True)
     return TrainingBackend(
         nodes.train, pairs.train, scorers.train, sample.class_sizes, _LEAST_COVERAGE
     )

@@ -1,4 +1,4 @@
-"""A first guess at gamma from the distances between rows."""
+"""Guess gamma from the distances between rows, by the median heuristic."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from svmtree._utils.csr import Rows, as_matrix
 
 
 def guess_gamma(kind: int, rows: Rows) -> float:
-    """A power of two that gives typical pairs of rows a kernel value of about 0.2."""
+    """Return a power of two that gives typical pairs of rows a kernel value of about 0.2."""
     a, b = np.random.default_rng(0).integers(0, len(rows), (2, 256))
     gaps = abs(as_matrix(rows[a]) - as_matrix(rows[b])).astype(float)
     distances = (gaps if kind == LAPLACIAN else gaps * gaps).sum(1)

@@ -1,14 +1,15 @@
 """Rows that belong together. Groups are numbered from 0, and -1 marks a row that is in none."""
 
-from typing import Any
-
 import numpy as np
 
-from svmtree._utils.arrays import Array
+from svmtree._utils.arrays import Array, InputData
 
 
-def group_codes(groups: Any, weights: Array) -> Array:
-    """Numbered in sorted order. A row without weight is in no group."""
+def group_codes(groups: InputData, weights: Array) -> Array:
+    """Return each row's group, numbered in sorted order, shape (n_samples,).
+
+    A row without weight is in no group.
+    """
     if groups is None:
         return np.full(weights.size, -1)
     values = np.asarray(groups, object)
@@ -22,12 +23,12 @@ def group_codes(groups: Any, weights: Array) -> Array:
 
 
 def group_units(groups: Array) -> Array:
-    """A number for each group, and for each row that is in none."""
+    """Return a number for each row that only the rows of its group share, shape (n_samples,)."""
     return np.where(groups >= 0, groups, -1 - np.arange(groups.size))
 
 
 def pool_by_group(scores: Array, weights: Array, groups: Array) -> Array:
-    """The rows of a group all get the weighted sum of their scores."""
+    """Return `scores`, shape (n_rows, k), where a group's rows all get their weighted sum."""
     sums = np.zeros((groups.max() + 2, scores.shape[1]))
     np.add.at(sums, groups, scores * weights[:, None])
     return np.where(groups[:, None] >= 0, sums[groups], scores)

@@ -1,22 +1,25 @@
 """Read a user's grouping of the classes."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._utils.arrays import Array
+from svmtree._utils.arrays import Array, InputData, Label
 
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
 class Grouping(NamedTuple):
-    """Group g holds `members[g]`: a class c as c, a later group h as -h. Group 0 is the root."""
+    """A hierarchy of classes, as numbered groups of which group 0 is the root.
+
+    Group g holds `members[g]`, which lists a class c as c and a later group h as -h.
+    """
 
     members: list[list[int]]
 
     def classes(self) -> list[Array]:
-        """All classes under each group."""
+        """Return an array of all the classes under each group."""
         found: list[Array] = [np.empty(0, np.int64)] * len(self.members)
         for group in reversed(range(len(found))):
             parts = [[m] if m >= 0 else found[-m] for m in self.members[group]]
@@ -24,14 +27,19 @@ class Grouping(NamedTuple):
         return found
 
 
-def parse_hierarchy(hierarchy: Any, labels: Sequence[Any], absent: Sequence[Any] = ()) -> Grouping:
-    """Check nested lists against the labels. Labels in `absent` have no weight, and are skipped."""
+def parse_hierarchy(
+    hierarchy: InputData, labels: Sequence[Label], absent: Sequence[Label] = ()
+) -> Grouping:
+    """Check nested lists of labels, and return their grouping. None gives one flat group.
+
+    Labels in `absent` have no weight, and are skipped.
+    """
     if hierarchy is None:
         return Grouping([list(range(len(labels)))])
-    codes: dict[Any, int | None] = dict.fromkeys(absent)
+    codes: dict[Hashable, int | None] = dict.fromkeys(absent)
     codes.update((label, code) for code, label in enumerate(labels))
     members: list[list[int]] = []
-    seen: set[Any] = set()
+    seen: set[Hashable] = set()
     lists, seen_lists = [hierarchy], set()
     for entries in lists:  # Grows as nested lists are met.
         if isinstance(entries, list) and entries and id(entries) in seen_lists:
@@ -42,7 +50,7 @@ def parse_hierarchy(hierarchy: Any, labels: Sequence[Any], absent: Sequence[Any]
             if isinstance(entry, _LISTS):
                 members[-1].append(-len(lists))
                 lists.append(entry)
-            elif (code := _code(entry, codes, seen)) is not None:
+            elif (code := _claim_label(entry, codes, seen)) is not None:
                 members[-1].append(code)
     if lacking := [label for label in labels if label not in seen]:
         raise ValueError(
@@ -52,7 +60,10 @@ def parse_hierarchy(hierarchy: Any, labels: Sequence[Any], absent: Sequence[Any]
     return Grouping(members)
 
 
-def _code(label: Any, codes: dict[Any, int | None], seen: set[Any]) -> int | None:
+def _claim_label(
+    label: Hashable, codes: dict[Hashable, int | None], seen: set[Hashable]
+) -> int | None:
+    """Add a known label to `seen`, once only, and return its class, or None if it is absent."""
     if isinstance(label, dict) or label not in codes:
         raise ValueError(f"hierarchy names the label {label!r}, which is not in y.")
     if label in seen:

@@ -14,12 +14,17 @@ _SHARE, _ENOUGH_ROWS, _ENOUGH_PER_CLASS = 0.2, 2000, 2
 
 
 class Holdout(NamedTuple):
+    """The share of each row's weight that is held out, and how many observations that makes."""
+
     shares: Array  # Of each row's weight.
     observations: int
 
 
 def choose_holdout(copies: Array, class_offsets: Array) -> Holdout:
-    """About a fifth of each class, and never the whole of one. Copies are drawn one by one."""
+    """Return about a fifth of each class, and never the whole of one.
+
+    Large data gives a smaller share. The copies of a row are drawn one by one.
+    """
     totals = np.add.reduceat(copies, class_offsets[:-1])
     share = min(_SHARE, max(_ENOUGH_ROWS, _ENOUGH_PER_CLASS * totals.size) / copies.size)
     # Rounding the running total lets classes too small for a row of their own take turns.

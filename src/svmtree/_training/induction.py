@@ -24,32 +24,32 @@ def grow_tree(data: KernelData, config: FitConfig, progress: Progress = SILENT) 
 
 
 def _split_levels(context: SplitContext, split: Split, grouping: Grouping, report: Report) -> Tree:
-    """Units are written as in `Grouping`. Nodes are numbered breadth first."""
+    """Return the tree, numbered breadth first. Units are written as in `Grouping`."""
     under = grouping.classes()
     n_inner, class_size = under[0].size - 1, context.weights.size / under[0].size
 
     def members(group: int) -> list[int]:
         return [unit for unit in grouping.members[group] if unit >= 0 or under[-unit].size]
 
-    def opened(units: list[int]) -> list[int]:
-        """A group that stands alone gives way to its members."""
+    def unwrap(units: list[int]) -> list[int]:
+        """Replace a group that stands alone by its members."""
         while len(units) == 1 and units[0] < 0:
             units = members(-units[0])
         return units
 
-    def halves(units: list[int]) -> list[list[int]]:
+    def split_units(units: list[int]) -> list[list[int]]:
         left = np.array([True, False])
         if len(units) > 2:
             sides = split(Node(context, *_classes_and_units(units, under)))
             left = sides == sides[0]
-        return [opened(np.array(units)[side].tolist()) for side in (left, ~left)]
+        return [unwrap(np.array(units)[side].tolist()) for side in (left, ~left)]
 
-    level = [opened(members(0))]
+    level = [unwrap(members(0))]
     children: list[int] = []
     numbered = 1
     while level:
         heavy = [len(units) > 2 and len(units) * class_size > _HEAVY_FROM_ROWS for units in level]
-        pairs = context.learner.workers.map_mixed(halves, level, heavy, spread=True)
+        pairs = context.learner.workers.map_mixed(split_units, level, heavy, spread=True)
         parts = [half for pair in pairs for half in pair]
         report(len(level) / n_inner)
         level = [units for units in parts if len(units) > 1]
@@ -60,6 +60,7 @@ def _split_levels(context: SplitContext, split: Split, grouping: Grouping, repor
 
 
 def _classes_and_units(units: list[int], under: list[Array]) -> tuple[Array, Array]:
+    """Return all the classes under `units`, and the index of the unit that each belongs to."""
     if min(units) >= 0:
         return np.array(units), np.arange(len(units))
     parts = [np.array([unit]) if unit >= 0 else under[-unit] for unit in units]

@@ -53,10 +53,11 @@ class KernelSettings(NamedTuple):
 
 @dataclass(frozen=True)
 class KernelData:
-    """`X` holds the training rows as `pipeline` gives them or, for a stored kernel, their kernel matrix.
+    """The training set with its kernels, and the learner that solves problems on it.
 
-    A function's weights have a column for every row under each of `kernels` in turn, and then one
-    for every column of `X`. `learner` uses the first kernel, or `X` if there is none.
+    `X` holds the rows as `pipeline` gives them or, for a stored kernel, their kernel matrix. A
+    function's weights have a column for every row under each of `kernels` in turn, and then one for
+    every column of `X`. `learner` uses the first kernel, or `X` if there is none.
     """
 
     training_set: TrainingSet
@@ -71,7 +72,7 @@ class KernelData:
         return self.pipeline.width if self.kernels or self.learner.linear else 64
 
     def make_functions(self, weights: Csr, bias: Array) -> DecisionFunctions:
-        """Functions that can be evaluated on rows of `X`."""
+        """Return functions that take rows like those of `X`. `bias` has shape (n_functions,)."""
         if not (np.abs(weights.values).max(initial=0) < 1e38 and np.isfinite(bias).all()):
             raise ValueError("The solution overflows. Scale the features, or lower C.")
         weights = replace(weights, values=weights.values.astype(np.float32))
@@ -88,9 +89,9 @@ class KernelData:
         )
 
     def freeze(self, weights: Csr, bias: Array, places: Array) -> tuple[DecisionFunctions, Array]:
-        """Functions that hold only what they need, and the rows that are their support vectors.
+        """Return functions that hold only what they need, and their support vectors' rows in `X`.
 
-        `places` ranks each row's class from left to right in the tree.
+        `places`, shape (n_rows,), ranks each row's class from left to right in the tree.
         """
         functions = self.make_functions(weights, bias)
         if self.learner.linear:
@@ -98,15 +99,17 @@ class KernelData:
         if not self.kernels and functions.linear is not None:
             support, (linear,) = _pool_support_vectors([functions.linear], places)
             return replace(functions, linear=linear), support
-        support, coefs = _pool_support_vectors(
-            [part.coefs for part in functions.expansions], places
-        )
-        expansions = tuple(map(Expansion, (part.kernel for part in functions.expansions), coefs))
+        parts = functions.expansions
+        support, coefs = _pool_support_vectors([part.coefs for part in parts], places)
+        expansions = tuple(map(Expansion, (part.kernel for part in parts), coefs))
         return replace(functions, expansions=expansions, vectors=self.X[support]), support
 
 
 def _pool_support_vectors(parts: list[Csr], places: Array) -> tuple[Array, list[Csr]]:
-    """One pool of support vectors, sorted so that each function's own lie close together."""
+    """Return one pool of support vectors, and `parts` with a column for each of them.
+
+    The pool is sorted so that each function's own vectors lie close together.
+    """
     unused = len(parts[0])
     first_user = np.full(places.size, unused)
     for part in parts:
@@ -131,9 +134,8 @@ def make_kernel_data(
         squared = pipeline.sparse if settings.loss == "auto" else settings.loss == "squared_hinge"
         return KernelData(training_set, pipeline, rows, LinearLearner(rows, squared, workers))
     gamma = float(settings.gamma) if settings.pipeline else 1.0
-    kernel = Kernel(
-        KINDS.index(settings.kernel), gamma, float(settings.coef0), int(settings.degree)
-    )
+    kind = KINDS.index(settings.kernel)
+    kernel = Kernel(kind, gamma, float(settings.coef0), int(settings.degree))
     if kernel.kind == POLY and _overflows(kernel, rows):
         raise extreme_value_error(training_set.X, training_set.rows)
     gram, n_classes = make_gram(kernel, rows), training_set.class_offsets.size - 1
@@ -152,9 +154,8 @@ def _fit_centring(training_set: TrainingSet, settings: KernelSettings) -> Featur
     X, rows, kernel = training_set.X, training_set.rows, settings.kernel
     sparse = is_sparse(X, rows)
     # The polynomial kernel is the only one that a shift changes.
-    scaler = Scaler(
-        X.shape[1], sparse, np.zeros(1) if kernel == "poly" else find_centre(X, rows, sparse)
-    )
+    centre = np.zeros(1) if kernel == "poly" else find_centre(X, rows, sparse)
+    scaler = Scaler(X.shape[1], sparse, centre)
     if kernel == "linear":
         return FeaturePipeline(scaler)
     # Laplacian distances grow with the spread, and the others with its square.
@@ -164,12 +165,14 @@ def _fit_centring(training_set: TrainingSet, settings: KernelSettings) -> Featur
 
 
 def make_gram(kernel: Kernel, rows: Rows) -> Gram:
+    """Return the Gram matrix of `rows`, whose values are computed on demand."""
     return SparseGram(kernel, rows) if isinstance(rows, Csr) else DenseGram(kernel, rows)
 
 
 def _resolve_gamma(
     gamma: str | float, power: int, training_set: TrainingSet, centring: Scaler
 ) -> float:
+    """Return gamma as a number. "scale" follows the spread of the features, raised to `power`."""
     X, rows, weights, *_ = training_set
     if gamma != "scale":
         return 1 / X.shape[1] if gamma == "auto" else float(gamma)
@@ -183,6 +186,7 @@ def _resolve_gamma(
 
 
 def _overflows(kernel: Kernel, X: Rows) -> bool:
+    """Return whether the polynomial kernel's values on `X` could be too large for float32."""
     squares = norms(kernel, X) if isinstance(X, Csr) else np.einsum("ij,ij->i", X, X, dtype=float)
     base = max(1.0, squares.max() + abs(kernel.coef0))
     return bool(max(1, kernel.degree) * np.log(base) > np.log(_LARGEST_KERNEL_VALUE))
@@ -191,6 +195,7 @@ def _overflows(kernel: Kernel, X: Rows) -> bool:
 def _given_kernel_data(
     training_set: TrainingSet, settings: KernelSettings, workers: Workers
 ) -> KernelData:
+    """Store the whole matrix of a precomputed or callable kernel, and set up its learner."""
     X, rows = training_set.X, training_set.rows
     K = np.empty((rows.size, rows.size), np.float32)
     kernel = settings.kernel

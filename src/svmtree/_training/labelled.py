@@ -6,10 +6,14 @@ from svmtree._utils.arrays import Array
 
 
 class LabelledData(NamedTuple):
-    """Classes without weight are `absent`, and their rows have weight zero."""
+    """Rows with their classes. `codes` and `weights` have shape (n_samples,).
 
-    X: Any
-    codes: Array
+    `classes` and `class_factors` have shape (n_classes,). Labels without weight are `absent`, and
+    their rows have weight zero.
+    """
+
+    X: Any  # A `Matrix`, or a `Partitioned` one.
+    codes: Array  # Each row's index into `classes`.
     weights: Array
     classes: Array
     class_factors: Array

@@ -16,29 +16,32 @@ from svmtree._utils.workers import Workers
 _JITTER = 1e-4
 
 
-def columns_between(kernel: Kernel, X: Any, Z: Any) -> Columns:
+def columns_between(kernel: Kernel, X: Rows, Z: Any) -> Columns:
+    """Return the kernel's values between `X` and all of `Z`, which is dense or sparse like `X`."""
     if isinstance(X, Csr):
         return SparseColumns(kernel, X, Z, norms(kernel, Z), np.arange(len(Z)))
     return DenseColumns(kernel, X, Z, np.arange(len(Z)))
 
 
 class Basis:
-    """The data's own features."""
+    """The identity basis: the data's own features."""
 
     landmarks: Array | None = None
 
-    def features(self, X: Rows, rows: Array) -> Rows:
+    def transform(self, X: Rows, rows: Array) -> Rows:
+        """Return the features of some rows of `X`, shape (n_rows, n_basis_features)."""
         return X[rows]
 
-    def coefs(self, w: Array) -> Array:
-        """The weights on a row's raw values: its features, or its kernel values."""
+    def to_coefs(self, w: Array) -> Array:
+        """Return the weights `w` as they apply to a row's raw values: features or kernel values."""
         return w
 
-    def gradient(self, by_coefs: Array) -> Array:
+    def transform_gradient(self, by_coefs: Array) -> Array:
+        """Return the gradient with respect to the weights, given that for the coefficients."""
         return by_coefs
 
-    def weights(self, w: Array) -> Csr:
-        """The function as a learner would return it."""
+    def to_weights(self, w: Array) -> Csr:
+        """Return the function's weights in the form that a learner gives them."""
         used = w.nonzero()[0]
         return Csr(w[used], used.astype(np.uint32), np.array([0, used.size]), w.size)
 
@@ -54,23 +57,24 @@ class Nystroem(Basis):
         K = np.vstack(workers.map(lambda p: columns.matrix(landmarks[p]), parts), dtype=float)
         self._root = dtrtri(cholesky(K, _JITTER))[0].astype(np.float32)
 
-    def features(self, X: Rows, rows: Array) -> Rows:
+    def transform(self, X: Rows, rows: Array) -> Rows:
         out = np.empty((rows.size, self.landmarks.size), np.float32)
         columns, parts = self._columns_and_parts(X, rows.size)
         self._workers.map(lambda p: np.matmul(columns.matrix(rows[p]), self._root, out[p]), parts)
         return out
 
-    def coefs(self, w: Array) -> Array:
+    def to_coefs(self, w: Array) -> Array:
         return np.einsum("ij,j->i", self._root, w)  # Unlike @, it widens without a copy.
 
-    def gradient(self, by_coefs: Array) -> Array:
+    def transform_gradient(self, by_coefs: Array) -> Array:
         return np.einsum("ij,i->j", self._root, by_coefs)
 
-    def weights(self, w: Array) -> Csr:
+    def to_weights(self, w: Array) -> Csr:
         offsets = np.array([0, w.size])
-        return Csr(self.coefs(w), self.landmarks.astype(np.uint32), offsets, len(self._X))
+        return Csr(self.to_coefs(w), self.landmarks.astype(np.uint32), offsets, len(self._X))
 
     def _columns_and_parts(self, X: Rows, n_rows: int) -> tuple[Columns, list[slice]]:
+        """Return the kernel's columns for the landmarks, and batches that cover `n_rows` rows."""
         columns = columns_between(self._kernel, X, self._X[self.landmarks])
         size = max(64, SLICE_WORK / columns.size / (columns.size + columns.cost))
         return columns, list(batch_slices(n_rows, size))

@@ -41,71 +41,76 @@ _SIGNIFICANT = 2.0  # Standard errors.
 
 
 class _Choice(NamedTuple):
+    """One node's kernel, and the factor on its C."""
+
     mix: Array  # Each kernel's share. All zero for a linear node.
     C_factor: float
 
 
 def choose_node_kernels(data: KernelData, tree: Tree, costs: Array) -> tuple[KernelData, Train]:
-    """A space that holds all the kernels, and a function that trains each node with its own."""
+    """Return `data` with all the kernels, and a function that trains each node with its own."""
     (kernel,) = data.kernels
     other = LAPLACIAN if kernel.kind == RBF else RBF
     widths = [kernel._replace(gamma=kernel.gamma * factor) for factor in (1, 0.25, 4)]
-    data = replace(
-        data, kernels=(*widths, kernel._replace(kind=other, gamma=guess_gamma(other, data.X)))
-    )
-    nodes, problems = _Nodes(data), node_problems(tree, data.training_set.class_offsets)
+    other_kernel = kernel._replace(kind=other, gamma=guess_gamma(other, data.X))
+    data = replace(data, kernels=(*widths, other_kernel))
+    nodes, problems = _NodeTrainer(data), node_problems(tree, data.training_set.class_offsets)
     workers, groups = data.learner.workers, list(np.arange(len(problems))[:, None])
     alone = list(map(problems.subset, groups))
-    choices = workers.spread(lambda problem: nodes.choice(problem, costs), alone)
+    choices = workers.spread(lambda problem: nodes.choose(problem, costs), alone)
 
     def train(problems: Problems, stages: Sequence[Stage], report: Report) -> list[BinarySolutions]:
-        solved = workers.spread(partial(nodes.solved, stages=stages), alone, choices, report=report)
+        solved = workers.spread(partial(nodes.solve, stages=stages), alone, choices, report=report)
         return merge_solutions(problems, groups, solved)
 
     return data, train
 
 
-class _Nodes:
+class _NodeTrainer:
+    """Chooses a kernel and C for one node at a time, and trains the node with them."""
+
     def __init__(self, data: KernelData) -> None:
-        self._space, self._workers = data, data.learner.workers
+        self._data, self._workers = data, data.learner.workers
         self._grams = [make_gram(kernel, data.X) for kernel in data.kernels]
         self._linear = LinearLearner(data.X, False, self._workers)
 
-    def choice(self, problem: Problems, costs: Array) -> _Choice:
+    def choose(self, problem: Problems, costs: Array) -> _Choice:
+        """Return the option that cross-validation on the node's rows supports."""
         step = stride_for(problem.rows.size, _VALIDATION_ROWS)
         problem = Problems.on_same_rows(problem.rows[::step], problem.signs[None, ::step])
         count = len(self._grams)
-        mixes = [*np.eye(count), self._aligned_mix(problem), np.zeros(count)]
+        mixes = [*np.eye(count), self._align_kernels(problem), np.zeros(count)]
         options = [_Choice(mix, factor) for mix in mixes for factor in _C_FACTORS]
-        errors = np.vstack([self._soft_errors(problem, mix, costs) for mix in mixes])
+        errors = np.vstack([self._cross_validate(problem, mix, costs) for mix in mixes])
         usual = _C_FACTORS.index(1.0)
         shares = costs[problem.rows] / costs[problem.rows].sum()
         changes = errors - errors[usual]
         loss = changes @ shares
         noise = np.sqrt(np.square(changes - loss[:, None]) @ np.square(shares))
-        best = (
-            int((loss + _SIGNIFICANT * noise).argmin())
-            if (loss < -_SIGNIFICANT * noise).any()
-            else usual
-        )
+        allowance = _SIGNIFICANT * noise
+        best = int((loss + allowance).argmin()) if (loss < -allowance).any() else usual
         linear = len(options) - len(_C_FACTORS) + int(loss[-len(_C_FACTORS) :].argmin())
         return options[linear if loss[linear] <= loss[best] else best]
 
-    def solved(
+    def solve(
         self, problem: Problems, choice: _Choice, stages: Sequence[Stage]
     ) -> list[BinarySolutions]:
+        """Return the node's solution at each stage, under its choice."""
         stages = [Stage(costs * choice.C_factor, tol) for costs, tol in stages]
-        found = self._learner(choice.mix).train(problem, stages)
-        return [each._replace(weights=self._spread(each.weights, choice.mix)) for each in found]
+        found = self._make_learner(choice.mix).train(problem, stages)
+        return [each._replace(weights=self._widen(each.weights, choice.mix)) for each in found]
 
-    def _learner(self, mix: Array) -> Learner:
+    def _make_learner(self, mix: Array) -> Learner:
         if not mix.any():
             return self._linear
         gram = self._grams[mix.argmax()] if mix.max() == 1 else MixedGram(self._grams, mix)
         return KernelLearner(gram, DEFAULT_CACHE_BYTES, self._workers)
 
-    def _aligned_mix(self, problem: Problems) -> Array:
-        """The non-negative mix whose centred kernel matrix is closest to that of the labels."""
+    def _align_kernels(self, problem: Problems) -> Array:
+        """Return the non-negative mix whose centred kernel matrix is closest to the labels'.
+
+        This is centred kernel alignment.
+        """
         step = stride_for(problem.rows.size, _ALIGNMENT_ROWS)
         rows, signs = problem.rows[::step], problem.signs[::step] - problem.signs[::step].mean()
         matrices = np.array([gram.columns(rows).matrix(rows) for gram in self._grams], float)
@@ -116,9 +121,9 @@ class _Nodes:
         mix, _ = nnls(matrices[:, pairs].T, np.outer(signs, signs)[pairs], maxiter=100)
         return mix / mix.sum() if mix.any() else np.eye(mix.size)[0]
 
-    def _soft_errors(self, problem: Problems, mix: Array, costs: Array) -> Array:
-        """For each C, how nearly each row is misjudged by a function that has not seen it."""
-        margins, learner = np.empty((len(_C_FACTORS), problem.rows.size)), self._learner(mix)
+    def _cross_validate(self, problem: Problems, mix: Array, costs: Array) -> Array:
+        """Return each row's smoothed error under a function that has not seen it, for each C."""
+        margins, learner = np.empty((len(_C_FACTORS), problem.rows.size)), self._make_learner(mix)
         for fold in range(_FOLDS):
             without = costs.copy()
             without[problem.rows[fold::_FOLDS]] = 0
@@ -126,9 +131,9 @@ class _Nodes:
             margins[:, fold::_FOLDS] = [each.margins[fold::_FOLDS] for each in found]
         return expit(-5 * problem.signs * margins)
 
-    def _spread(self, weights: Csr, mix: Array) -> Csr:
-        """One function's weights in the space's columns."""
-        n, width = self._space.X.shape
+    def _widen(self, weights: Csr, mix: Array) -> Csr:
+        """Return one function's weights in the columns that `KernelData` describes."""
+        n, width = self._data.X.shape
         used = mix.nonzero()[0] if mix.any() else np.array([mix.size])
         values = np.outer(np.append(mix, 1.0)[used], weights.values).ravel()
         indices = np.add.outer(used * n, weights.indices).ravel().astype(np.uint32)

@@ -7,13 +7,15 @@ from svmtree._solvers.learner import Report, ignore_progress
 
 
 class Progress:
+    """Receives reports of a fit's progress. This base class ignores them."""
+
     @contextlib.contextmanager
     def phase(self, name: str, share: float) -> Iterator[Report]:
-        """A part of the fit that takes about `share` of it. Any thread may report on it."""
+        """Enter a phase that takes about `share` of the fit. Any thread may report on it."""
         yield ignore_progress
 
     def part(self, share: float) -> "Progress":
-        """The progress of a fit that is only `share` of the whole."""
+        """Return the progress of a fit that is only `share` of the whole."""
         return self
 
 

@@ -10,17 +10,20 @@ _PAIRS_PER_CLASS = 10
 
 
 def suits_scorers(rows_per_class: float, dimensions: int) -> bool:
-    """With fewer rows to a class than features, as in text, one class is easy to tell from many,
-    and a pair has too few rows to learn from. Otherwise pairs are the easier problems.
+    """Return whether one scorer for each class is likely to beat pairwise classifiers.
+
+    With fewer rows to a class than features, as in text, one class is easy to tell from many, and a
+    pair has too few rows to learn from. Otherwise pairs are the easier problems.
     """
     return rows_per_class <= dimensions
 
 
 def choose_pairs(lists: Array, rows: Array, classes: Array) -> tuple[Rerankers, Problems, float]:
-    """The pairs most often listed together, their problems, and their share of all meetings.
+    """Return the pairs most often listed together, their problems, and their coverage.
 
-    Each is to be trained on its own classes among `rows`, which is sorted and holds every class.
-    `classes` has the class of every training row.
+    Coverage is their share of all meetings in `lists`, shape (n_lists, list_length). Each pair is
+    to be trained on its own classes among `rows`, which is sorted and holds every class. `classes`
+    has the class of every training row.
     """
     n_classes = int(classes[-1]) + 1
     i, j = np.triu_indices(lists.shape[1], 1)
@@ -36,24 +39,27 @@ def choose_pairs(lists: Array, rows: Array, classes: Array) -> tuple[Rerankers, 
     return Rerankers(n_classes, keys), pair_problems(members, rows, offsets), float(coverage)
 
 
-def pair_problems(choose_pairs: Array, rows: Array, class_offsets: Array) -> Problems:
-    """Each pair's first class against its second. `class_offsets` says where they are in `rows`."""
-    sizes = np.diff(class_offsets)[members := choose_pairs.ravel()]
-    signs = np.tile([1.0, -1.0], len(choose_pairs)).repeat(sizes)
-    return Problems(
-        rows[concatenate_ranges(class_offsets[members], sizes)],
-        signs,
-        offsets_from_sizes(sizes)[::2].copy(),
-    )
+def pair_problems(pairs: Array, rows: Array, class_offsets: Array) -> Problems:
+    """Return a problem for each of `pairs`, shape (n_pairs, 2): its first class is positive.
+
+    `class_offsets` says where each class begins in `rows`.
+    """
+    sizes = np.diff(class_offsets)[members := pairs.ravel()]
+    signs = np.tile([1.0, -1.0], len(pairs)).repeat(sizes)
+    places = concatenate_ranges(class_offsets[members], sizes)
+    return Problems(rows[places], signs, offsets_from_sizes(sizes)[::2].copy())
 
 
 def choose_scorers(lists: Array, rows: Array, classes: Array) -> tuple[Rerankers, Problems]:
-    """Each class against those of `rows` whose list holds it. `lists` has a list for each."""
+    """Return a scorer for each class, and its problem: the class against the rows that list it.
+
+    `lists` has a short list for each of `rows`.
+    """
     own = classes[rows, None]
     entries = np.hstack([own, np.where(lists == own, -1, lists)])
     found, places = (entries >= 0).nonzero()
-    owner = entries[found, places]
-    order = stable_order(owner)
+    scorer_ids = entries[found, places]
+    order = stable_order(scorer_ids)
     signs = np.where(places[order] == 0, 1.0, -1.0)
-    problems = Problems(rows[found[order]], signs, offsets_from_sizes(np.bincount(owner)))
+    problems = Problems(rows[found[order]], signs, offsets_from_sizes(np.bincount(scorer_ids)))
     return Rerankers(int(classes[-1]) + 1, None), problems

@@ -1,4 +1,4 @@
-"""Turn margins into odds: the slope a of P(correct side) = 1 / (1 + exp(-a * signed margin)).
+"""Platt scaling: fit the slope a of P(correct side) = 1 / (1 + exp(-a * signed margin)).
 
 There is no intercept, so the more probable side is always the side that the SVM chose.
 """
@@ -18,16 +18,20 @@ _SPREAD_OF_ALL, _SPREAD_OF_ONE = 0.7, 0.2
 def fit_node_slopes(
     signed: Array, weights: Array, nodes: Array, n_nodes: int, unit: float
 ) -> Array:
-    """Each held-out row brings its signed margin and its weight to every node on its path.
+    """Return each node's slope, shape (n_nodes,).
 
-    `unit` is the size of a training row's margin: 1, unless a small C keeps all margins short.
+    Each held-out row brings its signed margin and its weight to every node on its path. `unit` is
+    the size of a training row's margin: 1, unless a small C keeps all margins short.
     """
     usual = np.log([_USUAL_SLOPE / unit])
-    (common,) = _log_slopes(signed, weights, np.zeros_like(nodes), usual, _SPREAD_OF_ALL)
-    return np.exp(_log_slopes(signed, weights, nodes, np.full(n_nodes, common), _SPREAD_OF_ONE))
+    (common,) = _fit_log_slopes(signed, weights, np.zeros_like(nodes), usual, _SPREAD_OF_ALL)
+    return np.exp(_fit_log_slopes(signed, weights, nodes, np.full(n_nodes, common), _SPREAD_OF_ONE))
 
 
-def _log_slopes(signed: Array, weights: Array, groups: Array, prior: Array, spread: float) -> Array:
+def _fit_log_slopes(
+    signed: Array, weights: Array, groups: Array, prior: Array, spread: float
+) -> Array:
+    """Return each group's most probable log slope under a Gaussian prior, by Newton steps."""
     logs = prior.copy()
     for _ in range(30):
         odds = np.clip(signed * np.exp(logs)[groups], -_WORST_ODDS, 40)

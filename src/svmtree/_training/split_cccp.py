@@ -9,6 +9,7 @@ from svmtree._utils.arrays import Array
 
 
 def split(node: Node) -> Array:
+    """Return each unit's side. If clustering leaves a side empty, the `margin` split stands."""
     context, (rows, units, _) = node.context, node.whole
     settings, weights = context.clustering, context.weights[rows]
     # By default a row costs what it does in the SVM, and as much again against its whole class.
@@ -18,7 +19,7 @@ def split(node: Node) -> Array:
     if (balance := settings.balance) is None:
         balance = own_balance(context.learner, rows, start[units], context.C * context.weights)
     problem = Clustering(context.learner, rows, weights, units, lambda1, lambda2, balance)
-    *_, found = problem.iterates(start[units])
+    *_, found = problem.iterate(start[units])
     # A class goes to the side on which its hinge loss is lower.
     excess = np.maximum(0, 1 + found.margins) - np.maximum(0, 1 - found.margins)
     sides = np.where(np.bincount(units, weights * excess) >= 0, 1.0, -1.0)

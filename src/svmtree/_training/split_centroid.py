@@ -8,6 +8,7 @@ from svmtree._utils.arrays import Array
 
 
 def split(node: Node) -> Array:
+    """Return each unit's side, +1 or -1."""
     sample = node.sample()
     sketch = node.context.learner.sketch(sample.rows, sample.units)
     shares = sample.costs / np.bincount(sample.units, sample.costs)[sample.units]

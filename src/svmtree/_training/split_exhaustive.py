@@ -10,6 +10,7 @@ MOST_UNITS = 12
 
 
 def split(node: Node) -> Array:
+    """Return each unit's side, +1 or -1, for a node of at most `MOST_UNITS` units."""
     if node.n_units > MOST_UNITS:
         raise ValueError(
             f"split='exhaustive' trains an SVM for every way to divide a node, and takes at most "

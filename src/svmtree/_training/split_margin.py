@@ -14,6 +14,7 @@ _ROUNDS, _LEADERS, _FLIPS = 6, 5, 2
 
 
 def split(node: Node) -> Array:
+    """Return each unit's side, +1 or -1."""
     learner, sample = node.context.learner, node.sample()
     form = split_ridge.fit_quadratic_form(sample, learner.sketch(sample.rows, sample.units))
     splits = split_ridge.best_splits(form, learner.finalists(sample.rows.size))
@@ -22,7 +23,7 @@ def split(node: Node) -> Array:
     values, errors = node.evaluate_splits(splits, sample)
     for _ in range(_ROUNDS):
         leaders = values.argsort(kind="stable")[:_LEADERS]
-        new = _untried(_flipped(splits[leaders], errors[leaders]), splits)
+        new = _drop_tried(_flip_worst(splits[leaders], errors[leaders]), splits)
         if not len(new) or not errors[leaders[0]].any():
             break
         new_values, new_errors = node.evaluate_splits(new, sample)
@@ -31,14 +32,15 @@ def split(node: Node) -> Array:
     return splits[values.argmin()]
 
 
-def _flipped(splits: Array, errors: Array) -> Array:
-    """Each split with one of its worst-served units on the other side."""
+def _flip_worst(splits: Array, errors: Array) -> Array:
+    """Return copies of each split, each with one of its worst-served units on the other side."""
     worst = (-errors).argsort(1, kind="stable")[:, :_FLIPS].ravel()
     flipped = splits.repeat(_FLIPS, 0)
     flipped[np.arange(worst.size), worst] *= -1
     return flipped[np.abs(flipped.sum(1)) < splits.shape[1]]
 
 
-def _untried(splits: Array, tried: Array) -> Array:
+def _drop_tried(splits: Array, tried: Array) -> Array:
+    """Return the distinct splits that are not in `tried`. A split equals its mirror image."""
     splits = np.unique(splits * splits[:, :1], axis=0)
     return splits[(np.abs(splits @ tried.T) < splits.shape[1]).all(1)]

@@ -33,6 +33,8 @@ class SplitContext:
 
 
 class NodeSample(NamedTuple):
+    """Some of a node's rows, with the unit and the cost of each."""
+
     rows: Array
     units: Array
     costs: Array  # Scaled up, so that each class costs what all its rows do.
@@ -53,7 +55,7 @@ class Node:
         self.whole = NodeSample(rows, units.repeat(self._sizes), context.C * context.weights[rows])
 
     def sample(self) -> NodeSample:
-        """As many rows as the learner finds worth looking at, spread evenly over the classes."""
+        """Return as many rows as the learner wants to see, spread evenly over the classes."""
         sizes, budget = self._sizes, self.context.learner.sample_size
         if self.whole.rows.size <= budget:
             return self.whole
@@ -65,7 +67,10 @@ class Node:
         return NodeSample(rows, self.units.repeat(taken), costs)
 
     def evaluate_splits(self, splits: Array, sample: NodeSample) -> tuple[Array, Array]:
-        """Each split's SVM objective over its `evenness`, and its units' error rates."""
+        """Return each split's SVM objective over its `evenness`, and its units' error rates.
+
+        `splits` and the error rates have shape (n_splits, n_units).
+        """
         learner, costs = self.context.learner, np.zeros(self.context.weights.size)
         costs[sample.rows] = sample.costs
         problems = Problems.on_same_rows(sample.rows, splits[:, sample.units])
@@ -74,11 +79,10 @@ class Node:
         losses = np.maximum(0, 1 - signed) ** (1 + learner.squared) @ sample.costs
         mass = np.bincount(sample.units, sample.costs)
         wrong = np.array([np.bincount(sample.units, sample.costs * (row < 0)) for row in signed])
-        return (found.squared_norms / 2 + losses) / evenness(
-            splits @ mass / mass.sum()
-        ), wrong / mass
+        objectives = found.squared_norms / 2 + losses
+        return objectives / evenness(splits @ mass / mass.sum()), wrong / mass
 
 
 def evenness(mean_sign: Array) -> Array:
-    """Four times the product of the two sides' shares of the weight."""
+    """Return four times the product of the two sides' shares of the weight: 1 for equal halves."""
     return np.maximum(1 - mean_sign * mean_sign, 1e-14)

@@ -21,32 +21,36 @@ _MOST_FLIPS = 200
 
 
 class QuadraticForm(NamedTuple):
+    """The squared-loss objective as a function of the split. `U` has a row for each unit."""
+
     mass: Array  # Each unit's share of the weight.
     U: Array
     lean: float = 0.0  # How strongly even splits are preferred, beyond what `value` does anyway.
 
-    def of(self, splits: Array) -> Array:
+    def evaluate_splits(self, splits: Array) -> Array:
+        """Return the objective of each of `splits`, which has shape (n_splits, n_units)."""
         return self.value(splits @ self.mass, np.square(splits @ self.U).sum(1))
 
     def value(self, mean_signs: Array, explained: Array) -> Array:
-        """The objective, relative to what a constant function would get."""
+        """Return the objective, relative to what a constant function would get."""
         constant = evenness(mean_signs)
         return (1 - explained / constant) / constant**self.lean
 
 
 def unit_sums(sample: NodeSample, values: Array) -> Array:
-    """The rows of `values` summed by unit."""
+    """Return the rows of `values` summed by unit, shape (n_units, n_columns)."""
     order = sample.units.argsort(kind="stable")
     firsts = sample.units[order].searchsorted(np.arange(sample.units.max() + 1))
     return np.add.reduceat(values[order], firsts)
 
 
 def whiten(vectors: Array, metric: Array) -> Array:
-    """Vectors whose plain inner products are those of `vectors` under the inverse of `metric`."""
+    """Return vectors whose dot products are those of `vectors` under the inverse of `metric`."""
     return dtrsm(1.0, cholesky(metric, 1e-8), vectors, side=1)
 
 
 def fit_quadratic_form(sample: NodeSample, sketch: Sketch) -> QuadraticForm:
+    """Return the objective of all splits, from one ridge regression on the sketch's features."""
     total = sample.costs.sum()
     shares = sample.costs / total
     roots = np.sqrt(shares)[:, None]
@@ -58,29 +62,32 @@ def fit_quadratic_form(sample: NodeSample, sketch: Sketch) -> QuadraticForm:
 
 @functools.cache
 def all_splits(n_units: int) -> Array:
-    """Every split that has unit 0 on the left."""
+    """Return every split that has unit 0 on the left, shape (2^(n_units - 1) - 1, n_units)."""
     codes = np.arange(1, 1 << (n_units - 1)) << 1
     return 1.0 - 2.0 * (codes[:, None] >> np.arange(n_units) & 1)
 
 
 def best_splits(form: QuadraticForm, count: int) -> Array:
-    """Up to `count` splits with a low objective, the best first."""
+    """Return up to `count` splits with a low objective, the best first.
+
+    The splits of a few units are enumerated, and those of more are found by local search.
+    """
     if form.mass.size <= _ENUMERATE_UP_TO:
         splits = all_splits(form.mass.size)
     else:
         starts = _spectral_starts(form)
         if count > 1:
             starts = np.vstack([starts, _scattered_starts(form, _STARTS_PER_FINALIST * count)])
-        splits = _flipped_to_optima(form, starts)
+        splits = _flip_to_optima(form, starts)
         if count > 1:
             splits = np.unique(splits * splits[:, :1], axis=0)
     # Where nothing tells the splits apart, an even one keeps the tree shallow.
-    values = form.of(splits) + 1e-9 * np.abs(splits @ form.mass)
+    values = form.evaluate_splits(splits) + 1e-9 * np.abs(splits @ form.mass)
     return splits[values.argsort(kind="stable")[:count]]
 
 
 def _spectral_starts(form: QuadraticForm) -> Array:
-    """Cuts across the directions that are easiest to predict: at zero, and into halves."""
+    """Return cuts across the directions that are easiest to predict: at zero, and into halves."""
     V = form.U / np.sqrt(form.mass)[:, None]
     if len(V) <= V.shape[1]:
         directions = np.linalg.eigh(V @ V.T)[1][:, -_DIRECTIONS:]
@@ -93,15 +100,15 @@ def _spectral_starts(form: QuadraticForm) -> Array:
 
 
 def _scattered_starts(form: QuadraticForm, count: int) -> Array:
-    """Cuts through the units' means in many directions."""
+    """Return cuts through the units' means in `count` random directions."""
     rng, size = np.random.default_rng(0), form.mass.size
     along = rng.normal(size=(count, form.U.shape[1])) @ form.U.T / form.mass
     cuts = rng.integers(size // 5, size - size // 5, (count, 1))
     return np.where(along.argsort(1).argsort(1) < cuts, -1.0, 1.0)
 
 
-def _after_flips(form: QuadraticForm, splits: Array) -> Array:
-    """The objective of each split after each single unit has changed sides."""
+def _evaluate_flips(form: QuadraticForm, splits: Array) -> Array:
+    """Return the objective of each split after each single unit has changed sides."""
     sums = splits @ form.U
     explained = np.square(form.U).sum(1) - splits * (sums @ form.U.T)
     explained = 4 * explained + np.square(sums).sum(1, keepdims=True)
@@ -110,10 +117,11 @@ def _after_flips(form: QuadraticForm, splits: Array) -> Array:
     return values
 
 
-def _flipped_to_optima(form: QuadraticForm, splits: Array) -> Array:
-    current, moving = form.of(splits), np.arange(len(splits))
+def _flip_to_optima(form: QuadraticForm, splits: Array) -> Array:
+    """Return `splits`, each improved in place by its best single flip until none helps."""
+    current, moving = form.evaluate_splits(splits), np.arange(len(splits))
     for _ in range(_MOST_FLIPS):
-        after = _after_flips(form, splits[moving])
+        after = _evaluate_flips(form, splits[moving])
         lowest = after.min(1)
         gains = lowest < current[moving] - 1e-9
         if not gains.any():

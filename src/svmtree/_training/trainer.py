@@ -1,4 +1,4 @@
-"""The whole fit, from a space to a model.
+"""Train and calibrate the functions of a given tree.
 
 Each function is solved twice in a row: as a *trial* without the held-out rows, and from there in
 *final* form with them. Calibration judges the trials, and the model keeps the finals.
@@ -44,18 +44,24 @@ _LISTS_PER_CLASS, _LEAST_LISTS = 12, 200
 
 
 class TrainingBackend(NamedTuple):
-    """What trains the functions, and on how many rows: the space may hold only a sample."""
+    """Training routines for node, pairwise and per-class SVMs.
+
+    `class_sizes` counts the full dataset, even when only a sample is in memory.
+    """
 
     train_nodes: Train
     train_pairs: Train
     train_scorers: Train
     class_sizes: Array
-    # Where any class may be confused with any other, pairs settle few of a list's duels and scorers
-    # do better. In an exact fit they are not worth their many rows.
+    # Pairwise SVMs must cover this share of the pairs in the short lists. Where any class may be
+    # confused with any other they cover few, and per-class scorers do better. In an exact fit,
+    # scorers are not worth their many rows.
     least_coverage: float = 0.0
 
 
 class _Solved(NamedTuple):
+    """Problems with their solutions, without the held-out rows and with them."""
+
     problems: Problems
     trial: BinarySolutions
     final: BinarySolutions
@@ -63,6 +69,8 @@ class _Solved(NamedTuple):
 
 @dataclass(frozen=True)
 class Trainer:
+    """Turns a tree and its training rows into a `TreeModel`."""
+
     data: KernelData
     tree: Tree
     config: FitConfig
@@ -74,23 +82,23 @@ class Trainer:
         decision = "greedy" if self.tree.n_classes == 2 else self.config.decision
         problems = node_problems(self.tree, self.class_offsets)
         share = 0.5 if decision == "runoff" else 0.9
-        nodes = self._solved(self.backend.train_nodes, problems, "nodes", share)
-        slopes = self._slopes(problems, nodes.trial)
+        nodes = self._train_stages(self.backend.train_nodes, problems, "nodes", share)
+        slopes = self._fit_slopes(problems, nodes.trial)
         if decision == "greedy":
             # A margin of m sets the two sides' scores 2m apart.
             scale = float(np.median(slopes)) / 2
-            temperature, _ = self._blend(self._calibration_data(nodes.trial, None, scale), None)
-            return self._frozen([nodes], None, None, temperature * scale)
-        calibration = self._calibration_data(nodes.trial, slopes, 1.0)
+            temperature, _ = self._fit_blend(self._score_holdout(nodes.trial, None, scale), None)
+            return self._build_model([nodes], None, None, temperature * scale)
+        calibration = self._score_holdout(nodes.trial, slopes, 1.0)
         if decision == "runoff":
             rerankers, problems = self._choose_rerankers(nodes, slopes, calibration)
         if decision == "path" or not len(problems):
-            return self._frozen([nodes], slopes, None, self._blend(calibration, None)[0])
+            return self._build_model([nodes], slopes, None, self._fit_blend(calibration, None)[0])
         train = self.backend.train_scorers if rerankers.pairs is None else self.backend.train_pairs
-        duels = self._solved(train, problems, "run-off", 0.4)
-        evidence = self._evidence(rerankers, duels.trial, calibration)
-        temperature, blend = self._blend(calibration, evidence, scorers=rerankers.pairs is None)
-        return self._frozen([nodes, duels], slopes, Runoff(rerankers, blend), temperature)
+        reranking = self._train_stages(train, problems, "run-off", 0.4)
+        evidence = self._holdout_evidence(rerankers, reranking.trial, calibration)
+        temperature, blend = self._fit_blend(calibration, evidence, scorers=rerankers.pairs is None)
+        return self._build_model([nodes, reranking], slopes, Runoff(rerankers, blend), temperature)
 
     @property
     def class_offsets(self) -> Array:
@@ -101,7 +109,7 @@ class Trainer:
         return self.config.weights(self.data.training_set)
 
     @cached_property
-    def held(self) -> Holdout:
+    def holdout(self) -> Holdout:
         return choose_holdout(self.data.training_set.copies, self.class_offsets)
 
     @cached_property
@@ -109,27 +117,30 @@ class Trainer:
         return segment_ids(self.class_offsets)
 
     @property
-    def _held_weights(self) -> Array:
-        """Scaled so that a held-out row counts as one observation on average."""
-        weights = self.weights * self.held.shares
-        return weights * self.held.observations / (weights.sum() or 1.0)
+    def _holdout_weights(self) -> Array:
+        """Each row's held-out weight, scaled so that an observation counts as one on average."""
+        weights = self.weights * self.holdout.shares
+        return weights * self.holdout.observations / (weights.sum() or 1.0)
 
-    def _solved(self, train: Train, problems: Problems, name: str, share: float) -> _Solved:
+    def _train_stages(self, train: Train, problems: Problems, name: str, share: float) -> _Solved:
+        """Solve the problems as trials and then in final form, as the progress phase `name`."""
         costs = self.config.C * self.weights
         trial_tol = max(self.config.tol, _TRIAL_TOL * (0.4 if self.data.learner.linear else 1.0))
-        stages = [Stage(costs * (1 - self.held.shares), trial_tol), Stage(costs, self.config.tol)]
+        trial_costs = costs * (1 - self.holdout.shares)
+        stages = [Stage(trial_costs, trial_tol), Stage(costs, self.config.tol)]
         with self.progress.phase(name, share) as report:
             return _Solved(problems, *train(problems, stages, report))
 
-    def _slopes(self, problems: Problems, trial: BinarySolutions) -> Array:
-        places = (self.held.shares > 0)[problems.rows].nonzero()[0]
+    def _fit_slopes(self, problems: Problems, trial: BinarySolutions) -> Array:
+        """Return each node's slope, by Platt scaling on the held-out rows' trial margins."""
+        places = (self.holdout.shares > 0)[problems.rows].nonzero()[0]
         signed = problems.signs[places] * trial.margins[places]
         nodes = problems.offsets.searchsorted(places, "right") - 1
         unit = max(0.05, np.minimum(np.abs(trial.margins), 1).mean())
-        weights = self._held_weights[problems.rows[places]]
+        weights = self._holdout_weights[problems.rows[places]]
         return fit_node_slopes(signed, weights, nodes, len(problems), unit)
 
-    def _in_batches(
+    def _map_batches(
         self, solutions: BinarySolutions, rows: Array, task: Callable[[Margins, slice], Result]
     ) -> list[Result]:
         """Run `task` on the margins of each batch of `rows`, and on its place among them."""
@@ -142,46 +153,51 @@ class Trainer:
     def _descend(self, margins: Margins, part: slice, slopes: Array | None, beam: Beam) -> Descent:
         return descend_tree(self.tree, margins, part.stop - part.start, slopes, beam)
 
-    def _calibration_data(
+    def _score_holdout(
         self, trial: BinarySolutions, slopes: Array | None, scale: float
     ) -> CalibrationData:
-        rows = self.held.shares.nonzero()[0]
+        """Return the held-out rows' scores under the trial functions, times `scale`."""
+        rows = self.holdout.shares.nonzero()[0]
         classes = self._classes[rows]
-        beam = Beam(
-            DEFAULT_CONSTANTS.beam_width, min(DEFAULT_CONSTANTS.list_length, self.tree.n_classes)
-        )
+        length = min(DEFAULT_CONSTANTS.list_length, self.tree.n_classes)
+        beam = Beam(DEFAULT_CONSTANTS.beam_width, length)
 
         def calibration(margins: Margins, part: slice) -> CalibrationData:
-            return CalibrationData.of(
-                self._descend(margins, part, slopes, beam), classes[part], scale
-            )
+            descent = self._descend(margins, part, slopes, beam)
+            return CalibrationData.from_descent(descent, classes[part], scale)
 
-        batches = self._in_batches(trial, rows, calibration)
+        batches = self._map_batches(trial, rows, calibration)
         return CalibrationData(*map(np.concatenate, zip(*batches, strict=True)))
 
-    def _lists(self, final: BinarySolutions, slopes: Array, rows: Array, length: int) -> Array:
+    def _short_lists(
+        self, final: BinarySolutions, slopes: Array, rows: Array, length: int
+    ) -> Array:
+        """Return the top classes of some training rows, shape (n_rows, length)."""
+
         def lists(margins: Margins, part: slice) -> Array:
             return self._descend(margins, part, slopes, Beam(_TRAINING_WIDTH, length)).top_classes
 
-        return np.concatenate(self._in_batches(final, rows, lists))
+        return np.concatenate(self._map_batches(final, rows, lists))
 
     def _choose_rerankers(
         self, nodes: _Solved, slopes: Array, calibration: CalibrationData
     ) -> tuple[Rerankers, Problems]:
-        rows = self._contenders(nodes)
+        """Return the run-off's classifiers and problems: pairs where they suit, else scorers."""
+        rows = self._reranker_rows(nodes)
         if not suits_scorers(self.backend.class_sizes.mean(), self.data.dimensions):
             wanted = max(_LEAST_LISTS, _LISTS_PER_CLASS * self.tree.n_classes)
             sample = take_evenly(rows, wanted)
-            lists = self._lists(nodes.final, slopes, sample, calibration.top_classes.shape[1])
+            lists = self._short_lists(nodes.final, slopes, sample, calibration.top_classes.shape[1])
             lists = np.vstack([lists, calibration.top_classes])
             rerankers, problems, coverage = choose_pairs(lists, rows, self._classes)
             if coverage >= self.backend.least_coverage:
                 return rerankers, problems
         length = max(12, 2 * self.tree.n_classes.bit_length())
-        return choose_scorers(self._lists(nodes.final, slopes, rows, length), rows, self._classes)
+        lists = self._short_lists(nodes.final, slopes, rows, length)
+        return choose_scorers(lists, rows, self._classes)
 
-    def _contenders(self, nodes: _Solved) -> Array:
-        """The rows that rivals train on. With a kernel, the tree's support vectors are enough."""
+    def _reranker_rows(self, nodes: _Solved) -> Array:
+        """Return the rows that rerankers train on. With a kernel, support vectors are enough."""
         used = np.full(self.weights.size, self.data.learner.linear)
         if not self.data.learner.linear:
             rows, signs = nodes.problems.rows, nodes.problems.signs
@@ -190,56 +206,55 @@ class Trainer:
             used[self.class_offsets[:-1]] |= ~np.logical_or.reduceat(used, self.class_offsets[:-1])
         return used.nonzero()[0]
 
-    def _evidence(
+    def _holdout_evidence(
         self, rerankers: Rerankers, trial: BinarySolutions, calibration: CalibrationData
     ) -> Array:
+        """Return the trial rerankers' evidence on held-out rows, shape (3, n_rows, list_length)."""
+
         def evidence(margins: Margins, part: slice) -> Array:
             top_classes = calibration.top_classes[part]
             scores = calibration.scores[part, : top_classes.shape[1]].copy()
             return rerankers.evidence(margins, 0, top_classes, scores, DEFAULT_CONSTANTS)
 
-        return np.concatenate(self._in_batches(trial, self.held.shares.nonzero()[0], evidence), 1)
+        rows = self.holdout.shares.nonzero()[0]
+        return np.concatenate(self._map_batches(trial, rows, evidence), 1)
 
-    def _blend(
+    def _fit_blend(
         self, calibration: CalibrationData, evidence: Array | None, scorers: bool = False
     ) -> tuple[float, Array]:
-        return fit_blend(calibration, evidence, self._held_weights[self.held.shares > 0], scorers)
+        weights = self._holdout_weights[self.holdout.shares > 0]
+        return fit_blend(calibration, evidence, weights, scorers)
 
-    def _frozen(
+    def _build_model(
         self,
         solved: list[_Solved],
         slopes: Array | None,
         runoff: Runoff | None,
         temperature: float,
     ) -> tuple[TreeModel, Array, Array]:
+        """Return what `fit` does, from the nodes' solutions and then any of the run-off."""
         parts = [each.final for each in solved]
         weights = Csr.stacked([part.weights for part in parts])
         bias = np.concatenate([part.bias for part in parts])
         places = self.tree.first[self.tree.n_inner :][self._classes]
         functions, support = self.data.freeze(weights, bias, places)
-        model = TreeModel(
-            self.tree,
-            functions,
-            slopes,
-            runoff,
-            temperature,
-            self._facts(solved[0]),
-        )
+        statistics = self._node_statistics(solved[0])
+        model = TreeModel(self.tree, functions, slopes, runoff, temperature, statistics)
         return model, support, np.concatenate([part.gaps for part in parts])
 
-    def _facts(self, nodes: _Solved) -> NodeStatistics:
+    def _node_statistics(self, nodes: _Solved) -> NodeStatistics:
+        """Return each node's statistics, with counts scaled up from a sample to the full data."""
         problems, final = nodes.problems, nodes.final
         inside = problems.signs * final.margins < 1 + 5 * self.config.tol
-        stands_for = (self.backend.class_sizes / np.diff(self.class_offsets))[
-            self._classes[problems.rows]
-        ]
+        inflation = self.backend.class_sizes / np.diff(self.class_offsets)
+        stands_for = inflation[self._classes[problems.rows]]
         counts = np.add.reduceat([stands_for, stands_for * inside], problems.offsets[:-1], 1)
         rows, supports = counts.round().astype(np.int64)
         return NodeStatistics(rows, supports, np.maximum(final.squared_norms, 0))
 
 
 def node_problems(tree: Tree, class_offsets: Array) -> Problems:
-    """Each inner node's left classes against its right ones."""
+    """Return a problem for each inner node: its left classes (+1) against its right ones."""
     classes, sides, offsets = tree.members()
     sizes = np.diff(class_offsets)[classes]
     rows = concatenate_ranges(class_offsets[classes], sizes)

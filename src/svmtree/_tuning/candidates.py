@@ -1,4 +1,4 @@
-"""What is being chosen, and how a choice is fitted."""
+"""The settings that the search chooses between, and how one choice is fitted."""
 
 import contextlib
 from dataclasses import replace
@@ -17,11 +17,15 @@ KERNELS = ("rbf", "laplacian", "linear")
 
 
 class Family(NamedTuple):
+    """A metric and a kernel. The candidates of one family differ mainly in gamma and C."""
+
     metric: str
     kernel: str
 
 
 class Candidate(NamedTuple):
+    """One choice of all the settings that are tuned."""
+
     metric: str
     kernel: str
     gamma: float | None  # In the metric's units. None for the linear kernel.
@@ -34,12 +38,13 @@ class Candidate(NamedTuple):
         return Family(self.metric, self.kernel)
 
     def richness(self, sparse: bool) -> int:
-        """Ranks candidates by how easily they could fit noise, or how much they cost."""
+        """Return a rank that rises with how easily the candidate fits noise, or what it costs."""
         unusual = self.kernel != "linear" if sparse else self.kernel == "laplacian"
         return unusual + 2 * (self.metric in LEARNED) + 4 * self.node_kernels
 
 
 def kernel_settings(fold: Fold, family: Family, gamma: float | None) -> KernelSettings:
+    """Return the family's kernel settings, with its metric fitted on the fold's training rows."""
     return KernelSettings(family.kernel, gamma or 1.0, pipeline=fold.pipeline(family.metric))
 
 

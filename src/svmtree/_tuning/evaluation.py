@@ -1,7 +1,7 @@
-"""Turn a candidate's validation scores into a verdict, and compare verdicts."""
+"""Turn a candidate's validation scores into a result for each fold, and compare results."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -13,28 +13,33 @@ from svmtree._utils.arrays import Array
 Scorer = Callable[[Array, Fold], float]
 
 _TEMPERATURES = np.array([0.5, 1.0, 2.0, 4.0])
-_RIVALS = 18  # Classes that matter to one row's Brier score.
+_BRIER_CLASSES = 18  # Classes that matter to one row's Brier score.
 
 
 class FoldResult(NamedTuple):
+    """How one candidate did on the validation rows of one fold."""
+
     score: float  # Accuracy, or the user's score.
     row_scores: Array  # What choices rest on: one for each row, or the user's score again.
     weights: Array
 
 
 class Comparison(NamedTuple):
+    """The paired difference between two candidates' selection scores."""
+
     gain: float
     noise: float  # Its standard error.
 
 
 def selection_score(results: Sequence[FoldResult]) -> float:
+    """Return the weighted mean row score over all folds, or -inf if it is not finite."""
     total = sum(each.row_scores @ each.weights for each in results)
     value = float(total / sum(each.weights.sum() for each in results))
     return value if np.isfinite(value) else -np.inf
 
 
 def compare_results(a: Sequence[FoldResult], b: Sequence[FoldResult]) -> Comparison:
-    """How much better `a` is than `b` on the same rows."""
+    """Return how much better `a` is than `b` on the same rows."""
     gains = np.concatenate([x.row_scores - y.row_scores for x, y in zip(a, b, strict=True)])
     shares = np.concatenate([each.weights for each in a])
     shares /= shares.sum()
@@ -43,13 +48,19 @@ def compare_results(a: Sequence[FoldResult], b: Sequence[FoldResult]) -> Compari
 
 
 class Evaluator(NamedTuple):
-    """Without a scorer, merit is the negative Brier score: a steadier guide than accuracy."""
+    """Scores candidates on a fold's validation rows.
+
+    Without a scorer, selection uses the negative Brier score: a steadier guide than accuracy.
+    """
 
     scorer: Scorer | None = None
 
-    def results(self, fold: Fold, batches: Iterable[Array], calibrated: bool) -> list[FoldResult]:
-        """Each batch holds log odds by candidate, row and class. Uncalibrated ones get their best
-        temperature.
+    def evaluate_fold(
+        self, fold: Fold, batches: Iterable[Array], calibrated: bool
+    ) -> list[FoldResult]:
+        """Return a result for each candidate. Uncalibrated odds get their best temperature.
+
+        Each batch holds log odds, shape (n_candidates, n_rows, n_classes).
         """
         data, (rows, weights) = fold.study.data, fold.validation
         codes = data.codes[rows]
@@ -67,15 +78,16 @@ class Evaluator(NamedTuple):
             accuracies = hits @ fold.validation.weights / fold.validation.weights.sum()
             return [FoldResult(accuracies[k], -briers[t, k], weights) for k, t in enumerate(best)]
         odds = np.concatenate(list(batches), 1) * temperatures[best][:, None, None]
-        return [_scored(self.scorer, fold, each) for each in odds]
+        return [_apply_scorer(self.scorer, fold, each) for each in odds]
 
 
 def _hits_and_briers(odds: Array, truth: Array, temperatures: Array) -> tuple[Array, Array]:
+    """Return hits by candidate and row, and Brier scores by temperature, candidate and row."""
     hits, odds = odds.argmax(2) == truth, odds - odds.max(2, keepdims=True)
     own = np.where(truth < 0, -np.inf, odds[:, np.arange(truth.size), truth])
-    if odds.shape[2] > _RIVALS:
-        odds = np.partition(odds, -_RIVALS, 2)[:, :, -_RIVALS:]
-    scaled: Any = np.multiply.outer(temperatures, np.maximum(odds, -15).transpose(2, 0, 1))
+    if odds.shape[2] > _BRIER_CLASSES:
+        odds = np.partition(odds, -_BRIER_CLASSES, 2)[:, :, -_BRIER_CLASSES:]
+    scaled: Array = np.multiply.outer(temperatures, np.maximum(odds, -15).transpose(2, 0, 1))
     powers = np.exp(scaled, dtype=np.float32)
     totals = powers.sum(1)
     true = np.exp(np.multiply.outer(temperatures, own)) / totals
@@ -84,7 +96,8 @@ def _hits_and_briers(odds: Array, truth: Array, temperatures: Array) -> tuple[Ar
     return hits, np.where(truth < 0, 1, briers)
 
 
-def _scored(scorer: Scorer, fold: Fold, odds: Array) -> FoldResult:
+def _apply_scorer(scorer: Scorer, fold: Fold, odds: Array) -> FoldResult:
+    """Return the user's score of one candidate. Classes that the fold lacks get zero odds."""
     probabilities = np.zeros((len(odds), fold.present.size))
     probabilities[:, fold.present] = softmax(odds, 1)
     score = float(scorer(probabilities, fold))

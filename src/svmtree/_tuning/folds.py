@@ -1,8 +1,8 @@
 """A fold: some rows to train on and some to validate on, with what is learned from the former."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,16 +22,20 @@ class Study(NamedTuple):
     sparse: bool
     seed: int
     config_for: Callable[[Array], FitConfig]  # Given which classes are present.
-    encode: Callable[[Array], Any] | None = None
+    encode: Callable[[Array], Matrix] | None = None
 
 
 class Validation(NamedTuple):
+    """The rows that a fold validates on, and their weights. Both have shape (n_rows,)."""
+
     rows: Array
     weights: Array
 
 
 @dataclass(frozen=True)
 class Fold:
+    """A training set and its validation rows, with the pipelines fitted on the former."""
+
     study: Study
     training: TrainingSet
     present: Array  # Marks the classes that have training rows.
@@ -40,27 +44,29 @@ class Fold:
 
     @property
     def X(self) -> Matrix:
-        """All rows, encoded as the training rows suggest."""
+        """All rows, in the encoding that was learned from the training rows."""
         return self.training.X
 
     def config(self, C: float) -> FitConfig:
+        """Return the settings of a fit at `C` on the classes that are present."""
         return self.study.config_for(self.present)._replace(C=C)
 
     def pipeline(self, metric: str) -> FeaturePipeline:
+        """Return the metric's pipeline, which is fitted on the training rows at first use."""
         if metric not in self._pipelines:
             self._pipelines[metric] = fit_metric(metric, self.training, self.study.sparse)
         return self._pipelines[metric]
 
     def rows(self, metric: str) -> Rows:
+        """Return the training rows as the metric transforms them, shape (n_rows, n_features)."""
         return self.pipeline(metric).transform_checked(self.X, self.training.rows)
 
     def subsample(self, n_training: int, n_validation: int | None = None) -> "Fold":
-        """About that many rows, in the classes' proportions but with a few of each."""
+        """Return a fold of about that many rows: classes in proportion, but a few of each."""
         rows, offsets = self.training.rows, self.training.class_offsets
         sizes = np.diff(offsets)
-        taken = np.minimum(sizes, np.maximum(8, np.ceil(sizes * n_training / rows.size))).astype(
-            int
-        )
+        wanted = np.maximum(8, np.ceil(sizes * n_training / rows.size))
+        taken = np.minimum(sizes, wanted).astype(int)
         kept = concatenate_ranges(offsets[:-1], taken)
         training = self.training.subset(kept, offsets_from_sizes(taken))
         step = stride_for(self.validation.rows.size, n_validation) if n_validation else 1
@@ -69,20 +75,25 @@ class Fold:
 
 
 def make_fold(study: Study, training_weights: Array, validation: Validation) -> Fold | None:
-    """None where fewer than two classes are left to train on, or none of them is validated."""
+    """Return a fold that trains on the rows with weight.
+
+    Return None if fewer than two classes are left to train on, or none of them is validated.
+    """
     data = study.data
     present = np.bincount(data.codes, training_weights, data.classes.size) > 0
     if present.sum() < 2 or not present[data.codes[validation.rows]].any():
         return None
     X = data.X if study.encode is None else study.encode(training_weights)
     codes = np.maximum(present.cumsum() - 1, 0)[data.codes]
-    return Fold(
-        study, make_training_set(X, codes, training_weights, study.seed), present, validation
-    )
+    training_set = make_training_set(X, codes, training_weights, study.seed)
+    return Fold(study, training_set, present, validation)
 
 
 def stratified_folds(study: Study, whole: TrainingSet, count: int) -> Iterator[Fold | None]:
-    """Stratified, shuffled folds that are the same for rows in any order, repeated or weighted."""
+    """Yield stratified, shuffled folds, with None for one that cannot be used.
+
+    They are the same for rows in any order, repeated or weighted.
+    """
     upto = whole.copies.cumsum()
     count = min(count, upto[-1])
     for k in range(count):
@@ -93,7 +104,8 @@ def stratified_folds(study: Study, whole: TrainingSet, count: int) -> Iterator[F
         yield make_fold(study, weights, Validation(whole.rows[used], (whole.weights * held)[used]))
 
 
-def given_folds(study: Study, splits: Any) -> Iterator[Fold | None]:
+def given_folds(study: Study, splits: Iterable[tuple[Array, Array]]) -> Iterator[Fold | None]:
+    """Yield a fold for each pair of training and validation rows, or None as `make_fold` does."""
     data = study.data
     for training, validation in splits:
         on_each = np.zeros((2, data.codes.size))

@@ -1,23 +1,22 @@
-"""The search's verdicts as a table in the style of scikit-learn's `cv_results_`."""
-
-from typing import Any
+"""The search's results as a table in the style of scikit-learn's `cv_results_`."""
 
 import numpy as np
 
 from svmtree._tuning.candidates import Candidate
 from svmtree._tuning.evaluation import selection_score
 from svmtree._tuning.rounds import Round
+from svmtree._utils.archive import Content
 
 
-def results_table(rounds: list[Round], winner: Candidate | None) -> tuple[dict[str, Any], int]:
-    """The table, and the last row in which the winner appears."""
+def results_table(rounds: list[Round], winner: Candidate | None) -> tuple[Content, int]:
+    """Return the table by column, and the last row in which the winner appears, or -1."""
     entries = [
         (number, each, candidate, each.results[candidate])
         for number, each in enumerate(rounds)
         for candidate in sorted(each.results, key=lambda c: (c.family, c.gamma, c.C))
     ]
-    scores = [[verdict.score for verdict in results] for *_, results in entries]
-    table: dict[str, Any] = {
+    scores = [[result.score for result in results] for *_, results in entries]
+    table: Content = {
         "round": np.array([number for number, *_ in entries], int),
         "stage": np.array([each.name for _, each, *_ in entries], str),
         "n_rows": np.array([each.folds[0].training.rows.size for _, each, *_ in entries], int),

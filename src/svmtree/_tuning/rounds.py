@@ -12,37 +12,39 @@ _BEYOND_NOISE, _HOPELESS = 1.0, 6.0  # Standard errors.
 
 @dataclass
 class Round:
+    """Candidates' results, one for each of `folds`."""
+
     name: str
     folds: list[Fold]
     results: dict[Candidate, list[FoldResult]] = field(default_factory=dict)
 
-    def best(self, family: Family) -> Candidate:
-        """Ties go to the smoother candidate."""
+    def best_in_family(self, family: Family) -> Candidate:
+        """Return the family's best candidate. Ties go to the smoother one."""
         own = [each for each in list(self.results) if each.family == family]
         plain = (each for each in own if not each.node_kernels)
         return max(sorted(plain, key=lambda each: (each.C, each.gamma)), key=self._selection_score)
 
     def survivors(self) -> list[Candidate]:
-        """The winner, the leading families' best, and the plainest for the others to beat."""
+        """Return the winner, the leading families' best, and the plainest for others to beat."""
         leaders = self._leaders()
         needed = list(dict.fromkeys([winner := self.winner(), leaders[0]]))
         plainest = min(leaders, key=self._richness)
         kept = list(dict.fromkeys([*needed, plainest, *leaders]))[:_SURVIVORS]
-        return [c for c in kept if c == winner or not self._lead(leaders[0], c) > _HOPELESS]
+        return [c for c in kept if c == winner or not self._measure_lead(leaders[0], c) > _HOPELESS]
 
     def winner(self) -> Candidate:
-        """A richer candidate has to win by more than the noise."""
+        """Return the candidate to choose. A richer one has to win by more than the noise."""
         by_node = (each for each in self.results if each.node_kernels)
         winner, *others = sorted([*self._leaders(), *by_node], key=self._richness)
         for other in others:
-            if self._lead(other, winner) > _BEYOND_NOISE:
+            if self._measure_lead(other, winner) > _BEYOND_NOISE:
                 winner = other
         return winner
 
     def _leaders(self) -> list[Candidate]:
-        """Each family's best, the best first."""
+        """Return each family's best candidate, the best first."""
         families = sorted({each.family for each in self.results})
-        return sorted(map(self.best, families), key=self._selection_score, reverse=True)
+        return sorted(map(self.best_in_family, families), key=self._selection_score, reverse=True)
 
     def _selection_score(self, candidate: Candidate) -> float:
         return selection_score(self.results[candidate])
@@ -50,7 +52,7 @@ class Round:
     def _richness(self, candidate: Candidate) -> int:
         return candidate.richness(self.folds[0].study.sparse)
 
-    def _lead(self, a: Candidate, b: Candidate) -> float:
-        """How many standard errors `a` is ahead of `b`."""
+    def _measure_lead(self, a: Candidate, b: Candidate) -> float:
+        """Return by how many standard errors `a` is ahead of `b`."""
         gain, noise = compare_results(self.results[a], self.results[b])
         return gain / max(noise, 1e-12)

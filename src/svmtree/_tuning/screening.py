@@ -38,14 +38,19 @@ _LEAST_EXPONENT = -60.0  # Keeps slow subnormal numbers out.
 
 
 class Screen:
+    """Scores one family's settings on one fold, and keeps the tree and distances between calls."""
+
     def __init__(self, fold: Fold, family: Family, workers: Workers) -> None:
         self._fold, self._family, self._workers = fold, family, workers
         self._tree: Tree | None = None
         self._distances: Array | None = None
 
-    def scores(self, gamma: float | None, Cs: Sequence[float]) -> Iterator[Array]:
-        """The validation rows' scores for each of the rising `Cs`, a batch of rows at a time."""
-        fold, (data, probe) = self._fold, self._kernel_data(gamma)
+    def score_classes(self, gamma: float | None, Cs: Sequence[float]) -> Iterator[Array]:
+        """Return the validation rows' scores for each of the rising `Cs`, in batches.
+
+        Each batch has shape (n_Cs, n_rows, n_classes).
+        """
+        fold, (data, validation) = self._fold, self._prepare_rows(gamma)
         config = fold.config(Cs[len(Cs) // 2])
         if self._tree is None:
             split = "margin" if config.split in ("cccp", "exhaustive") else config.split
@@ -53,26 +58,26 @@ class Screen:
         weights = config.weights(fold.training)
         problems = node_problems(self._tree, fold.training.class_offsets)
         found = data.learner.train(problems, [Stage(C * weights, _TOL) for C in Cs])
-        return _path_scores(data, self._tree, found, probe, config.decision == "greedy")
+        return _path_scores(data, self._tree, found, validation, config.decision == "greedy")
 
-    def _kernel_data(self, gamma: float | None) -> tuple[KernelData, Rows]:
-        """The training rows and the validation rows."""
+    def _prepare_rows(self, gamma: float | None) -> tuple[KernelData, Rows]:
+        """Return the kernel data of the training rows, and the validation rows in the same form."""
         fold, pipeline = self._fold, self._fold.pipeline(self._family.metric)
-        n, n_probe = fold.training.rows.size, fold.validation.rows.size
-        few = n + n_probe <= _DISTANCES_UP_TO_ROWS
+        n, n_validation = fold.training.rows.size, fold.validation.rows.size
+        few = n + n_validation <= _DISTANCES_UP_TO_ROWS
         if gamma is None or pipeline.width < _DISTANCES_FROM_WIDTH or not few:
-            probe = pipeline.transform_checked(fold.X, fold.validation.rows)
+            validation = pipeline.transform_checked(fold.X, fold.validation.rows)
             settings = kernel_settings(fold, self._family, gamma)
-            return make_kernel_data(fold.training, settings, self._workers), probe
+            return make_kernel_data(fold.training, settings, self._workers), validation
         if self._distances is None:
-            self._distances = self._all_distances()
+            self._distances = self._compute_distances()
         values = np.multiply(self._distances, np.float32(-gamma))
         np.exp(np.maximum(values, _LEAST_EXPONENT, out=values), out=values)
         learner = KernelLearner(StoredGram(values[:n]), DEFAULT_CACHE_BYTES, self._workers)
         return KernelData(fold.training, pipeline, values[:n], learner), values[n:]
 
-    def _all_distances(self) -> Array:
-        """From the training rows and then the validation rows, to the training rows."""
+    def _compute_distances(self) -> Array:
+        """Return the distances from the training and then the validation rows to the former."""
         fold, kind = self._fold, KINDS.index(self._family.kernel)
         both = np.append(fold.training.rows, fold.validation.rows)
         rows = fold.pipeline(self._family.metric).transform_checked(fold.X, both)
@@ -82,18 +87,24 @@ class Screen:
 
 
 def _path_scores(
-    data: KernelData, tree: Tree, found: list[BinarySolutions], probe: Rows, greedy: bool
+    data: KernelData, tree: Tree, found: list[BinarySolutions], validation: Rows, greedy: bool
 ) -> Iterator[Array]:
-    """All the solutions descend together, as if on copies of the rows, to share kernel values."""
+    """Yield the path scores of all the solutions, a batch of rows at a time.
+
+    The solutions descend together, as if on copies of the rows, to share kernel values.
+    """
     bias = np.concatenate([each.bias for each in found])
     functions = data.make_functions(Csr.stacked([each.weights for each in found]), bias)
     slopes = None if greedy else np.full(tree.n_inner, _SLOPE)
-    for part in batch_slices(len(probe), min(functions.batch_size, 2e5 / tree.n_classes)):
-        size = part.stop - part.start
-        margins = functools.partial(_on_copies, functions.bind(probe[part]), size, tree.n_inner)
+    for part in batch_slices(len(validation), min(functions.batch_size, 2e5 / tree.n_classes)):
+        size, bound = part.stop - part.start, functions.bind(validation[part])
+        margins = functools.partial(_margins_on_copies, bound, size, tree.n_inner)
         scores = descend_tree(tree, margins, size * len(found), slopes, _BEAM).scores
         yield scores.reshape(len(found), size, -1)
 
 
-def _on_copies(margins: Margins, n_rows: int, n_nodes: int, nodes: Array, rows: Array) -> Array:
+def _margins_on_copies(
+    margins: Margins, n_rows: int, n_nodes: int, nodes: Array, rows: Array
+) -> Array:
+    """Return margins for stacked copies of the rows, where copy k takes solution k's nodes."""
     return margins(nodes + rows // n_rows * n_nodes, rows % n_rows)

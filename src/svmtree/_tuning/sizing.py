@@ -12,12 +12,18 @@ _MOST_EXACT_WORK = 1e12
 
 
 class Sizing(NamedTuple):
+    """The facts about the data that decide between an exact fit and landmarks."""
+
     wish: int | str | None  # The estimator's `n_landmarks`.
     n_rows: int
     row_length: float
     in_parts: bool  # Whether the rows must not be gathered.
 
     def landmarks_for(self, candidate: Candidate, support_share: float) -> int | None:
+        """Return the number of landmarks, or None for an exact fit.
+
+        `support_share` is the expected share of the rows that become support vectors.
+        """
         if candidate.gamma is None:
             return None
         if not isinstance(self.wish, str):
