@@ -1,21 +1,19 @@
 """Active learning: spend labelling effort where it teaches the model most."""
 
-from typing import Any
-
 import numpy as np
 
 from svmtree._estimators.base import Model, get_predictor
 from svmtree._inspection.uncertainty import Picker
 from svmtree._inspection.view import ModelView
 from svmtree._utils import rules
-from svmtree._utils.arrays import Array
+from svmtree._utils.arrays import Array, InputData
 from svmtree._utils.dask_collections import materialize
 
 __all__ = ["suggest"]
 
 
-def suggest(model: Model, X: Any, n: int = 50, *, exclude: Any = None) -> Array:
-    """The positions in `X` of the `n` rows to label next, the most useful first.
+def suggest(model: Model, X: InputData, n: int = 50, *, exclude: InputData = None) -> Array:
+    """Return the positions in `X` of the `n` rows to label next, the most useful first.
 
     They are rows on which the fitted `model` is in doubt, spread over the tree's nodes and unlike
     each other. Rows equal to one in `exclude`, such as those already labelled, are passed over.
@@ -23,10 +21,8 @@ def suggest(model: Model, X: Any, n: int = 50, *, exclude: Any = None) -> Array:
     """
     rules.check("n", n, rules.COUNT)
     view, exclude = ModelView(get_predictor(model)), materialize(exclude)
-    nothing = exclude is None or not (
-        exclude.shape[0] if hasattr(exclude, "shape") else len(exclude)
-    )
-    picker = Picker(view, n, [] if nothing else [view.encode(exclude)])
+    size = 0 if exclude is None else exclude.shape[0] if hasattr(exclude, "shape") else len(exclude)
+    picker = Picker(view, n, [view.encode(exclude)] if size else [])
     X = view.encode(X)
     picker.offer(X, np.arange(X.shape[0]))
-    return picker.picks()[0]
+    return picker.pick_batch()[0]

@@ -1,7 +1,5 @@
 """Generated data on which the order of the classes matters."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.utils import check_random_state
 
@@ -15,8 +13,10 @@ _TOY_BOXES = np.array(
 )
 
 
-def make_toy(n_per_class: int = 100, *, random_state: Any = None) -> tuple[Array, Array]:
-    """Four classes in the plane that straight cuts separate only in the right order.
+def make_toy(
+    n_per_class: int = 100, *, random_state: int | np.random.RandomState | None = None
+) -> tuple[Array, Array]:
+    """Generate four classes in the plane that straight cuts separate only in the right order.
 
     Class 0 has to be cut off first, then class 1, and last class 2 from class 3. No line parts
     class 2 from all the others, or any two classes from the other two. It follows the idea of the
@@ -36,9 +36,9 @@ def make_planted(
     n_per_class: int = 150,
     gap: float = 0.03,
     axis_aligned: bool = False,
-    random_state: Any = None,
+    random_state: int | np.random.RandomState | None = None,
 ) -> tuple[Array, Array]:
-    """Classes that some tree of linear cuts separates perfectly.
+    """Generate classes that some tree of linear cuts separates perfectly.
 
     `n_classes * n_per_class` points are drawn uniformly from the cube [-1, 1]^n_features. The
     largest class is then cut in two, again and again, by a random hyperplane at a random quantile
@@ -46,7 +46,7 @@ def make_planted(
     differ in size, and hold somewhat fewer than `n_per_class` points on average. With
     `axis_aligned`, every cut is across a single feature.
 
-    Returns `X` and `y`.
+    Returns `X` of shape (n_samples, n_features), and `y` of shape (n_samples,).
     """
     if min(n_classes, n_features, n_per_class) < 1 or gap < 0:
         raise ValueError("The counts must be at least 1, and gap must not be negative.")
@@ -55,14 +55,14 @@ def make_planted(
     y = np.zeros(len(X), np.int64)
     for new in range(1, n_classes):
         rows = np.flatnonzero(y == np.bincount(y[y >= 0]).argmax())
-        distances = _cut(X[rows], gap, axis_aligned, rng)
+        distances = _draw_cut(X[rows], gap, axis_aligned, rng)
         y[rows[distances > 0]] = new
         y[rows[np.abs(distances) < gap]] = -1
     return X[y >= 0], y[y >= 0]
 
 
-def _cut(points: Array, gap: float, axis_aligned: bool, rng: Any) -> Array:
-    """Signed distances from a random hyperplane that leaves points on both sides."""
+def _draw_cut(points: Array, gap: float, axis_aligned: bool, rng: np.random.RandomState) -> Array:
+    """Return signed distances from a random hyperplane that leaves points on both sides."""
     for _ in range(100):
         normal = rng.normal(size=points.shape[1])
         if axis_aligned:

@@ -5,8 +5,6 @@ the form that its `predict` takes, and returns plain lists and dicts. Nodes are 
 model's `children_` and `export_text`.
 """
 
-from typing import Any
-
 import numpy as np
 
 from svmtree._estimators.base import Model, get_predictor
@@ -14,14 +12,17 @@ from svmtree._inspection import bound, importance, structure, tracing
 from svmtree._inspection.view import ModelView
 from svmtree._model.ensemble import top_class
 from svmtree._utils import rules
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import InputData
 
 __all__ = ["error_bound", "errors", "features", "nodes", "paths"]
 
 
-def nodes(model: Model) -> list[dict[str, Any]]:
-    """Each inner node: its `left` and `right` classes, its `children`, `depth` and `kernel`, its
-    numbers of distinct training `rows` and of `support_vectors`, and its `margin`.
+def nodes(model: Model) -> list[Content]:
+    """Return a description of each inner node.
 
+    Each has its `node` number, its `left` and `right` classes, its `children`, `depth` and
+    `kernel`, its numbers of distinct training `rows` and of `support_vectors`, and its `margin`.
     The margin is 1 / |w|, in the kernel's feature space; None if the function is constant.
     """
     view = ModelView(get_predictor(model))
@@ -29,9 +30,9 @@ def nodes(model: Model) -> list[dict[str, Any]]:
 
 
 def features(
-    model: Model, node: int, X: Any = None, y: Any = None, *, top: int = 10
-) -> list[dict[str, Any]]:
-    """The features or words that best tell a node's two sides apart, the strongest first.
+    model: Model, node: int, X: InputData = None, y: InputData = None, *, top: int = 10
+) -> list[Content]:
+    """Return the features or words that best tell a node's two sides apart, the strongest first.
 
     Each has its `feature` name, its `importance`, and the `side` that its high values point to. At
     a linear node the importance is the size of the weight on the scaled feature. At a kernel node
@@ -41,13 +42,13 @@ def features(
     """
     view = ModelView(get_predictor(model))
     rules.check("top", top, rules.COUNT)
-    if X is None:
-        return importance.rank_features(view, view.checked_node(node), None, top)
-    return importance.rank_features(view, view.checked_node(node), view.labelled(X, y), top)
+    node = view.check_node(node)
+    data = None if X is None else view.encode_with_classes(X, y)
+    return importance.rank_features(view, node, data, top)
 
 
-def paths(model: Model, X: Any) -> list[dict[str, Any]]:
-    """For each row its `prediction` and `probability`, the `steps` to it, and the `short_list`.
+def paths(model: Model, X: InputData) -> list[Content]:
+    """Return each row's `prediction` and `probability`, the `steps` to it, and the `short_list`.
 
     A step has the `node`, the `side` taken, and the row's `margin` towards that side; a negative
     one means that the rest of the evidence overruled the node. Each class on the short list has its
@@ -57,23 +58,23 @@ def paths(model: Model, X: Any) -> list[dict[str, Any]]:
     return tracing.trace_paths(view, view.encode(X))
 
 
-def errors(model: Model, X: Any, y: Any) -> list[dict[str, Any]]:
-    """Where the errors happen: for each inner `node`, the `rows` that should pass it and get as
-    far, and how many of them take the wrong side, as `errors`, `to_left` and `to_right`.
+def errors(model: Model, X: InputData, y: InputData) -> list[Content]:
+    """Return where in the tree the errors happen.
 
-    Rows whose label the model lacks are left out.
+    Each inner `node` has the `rows` that should pass it and get as far, and how many of them take
+    the wrong side, as `errors`, `to_left` and `to_right`. Rows whose label the model lacks are left
+    out.
     """
     view = ModelView(get_predictor(model))
-    X, truth = view.labelled(X, y)
+    X, truth = view.encode_with_classes(X, y)
     predicted = view.predict_in_batches(X, top_class)
     pairs, counts = np.unique([truth, predicted], axis=1, return_counts=True)
-    return tracing.count_node_errors(
-        view.tree, dict(zip(map(tuple, pairs.T.tolist()), counts.tolist(), strict=True))
-    )
+    confusions = dict(zip(map(tuple, pairs.T.tolist()), counts.tolist(), strict=True))
+    return tracing.count_node_errors(view.tree, confusions)
 
 
-def error_bound(model: Model, X: Any, y: Any, *, delta: float = 0.05) -> dict[str, Any]:
-    """The paper's Theorem 3 for greedy descent, given the training rows.
+def error_bound(model: Model, X: InputData, y: InputData, *, delta: float = 0.05) -> Content:
+    """Return the bound of the paper's Theorem 3 for greedy descent, given the training rows.
 
     The result has the nodes' `margins`, the `radius` of the data, the `bound` on the error rate
     that holds with probability 1 - `delta`, the number of `training_errors`, and a `verdict` in
@@ -81,4 +82,4 @@ def error_bound(model: Model, X: Any, y: Any, *, delta: float = 0.05) -> dict[st
     """
     view = ModelView(get_predictor(model))
     rules.check("delta", delta, rules.SHARE)
-    return bound.compute_bound(view, *view.labelled(X, y), delta)
+    return bound.compute_bound(view, *view.encode_with_classes(X, y), delta)

@@ -1,3 +1,5 @@
+"""The `svmtree cluster` command."""
+
 import argparse
 import contextlib
 import sys
@@ -38,23 +40,16 @@ def run(arguments: argparse.Namespace) -> None:
 
     clusterer = flags.configure_estimator(MaxMarginClustering(), arguments)
     with contextlib.ExitStack() as files:
-        out = files.enter_context(console.output(arguments.output, arguments.data, text=True))
+        out = files.enter_context(console.open_output(arguments.output, arguments.data, text=True))
         others = [*arguments.data, arguments.output or "-"]
-        saved = arguments.model and files.enter_context(
-            console.output(arguments.model, others, False)
-        )
-        found = cluster_files(
-            arguments.data,
-            flags.read_options(arguments),
-            flags.column_options(arguments),
-            clusterer,
-        )
-        CsvOutput(out, arguments.verbatim).write(found.columns(arguments.keep))
+        model_output = console.open_output(arguments.model, others, text=False)
+        saved = arguments.model and files.enter_context(model_output)
+        reading, columns = flags.read_options(arguments), flags.column_options(arguments)
+        found = cluster_files(arguments.data, reading, columns, clusterer)
+        CsvOutput(out, arguments.verbatim).write(found.to_columns(arguments.keep))
         if saved:
             archive.write(serialize(found.model), saved)
     if not arguments.quiet:
         tree = found.model.predictor_.ensemble.tree
-        print(
-            summaries.format_clusters(found.schema, tree, found.labels, found.agreement()),
-            file=sys.stderr,
-        )
+        text = summaries.format_clusters(found.schema, tree, found.labels, found.score_agreement())
+        print(text, file=sys.stderr)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
-from svmtree._cli.predicting import Columns, kept_columns
+from svmtree._cli.predicting import Columns, copy_columns
 from svmtree._cli.training_data import ColumnOptions, read_with_roles, row_groups, row_weights
 from svmtree._estimators.clusterer import MaxMarginClustering
 from svmtree._estimators.table import TableClassifier, attach_estimator, infer_table_schema
@@ -21,19 +21,20 @@ from svmtree._utils.arrays import Array
 
 
 class Clusters(NamedTuple):
+    """A clustered table. `labels` holds each row's cluster, shape (n_samples,)."""
+
     model: TableClassifier  # Sends new rows to the clusters.
     table: Table
     schema: TableSchema
     labels: Array
 
-    def columns(self, keep: Sequence[str]) -> Columns:
-        return [
-            *kept_columns(self.table, keep, "cluster"),
-            ("cluster", list(map(str, self.labels))),
-        ]
+    def to_columns(self, keep: Sequence[str]) -> Columns:
+        """Return the output's columns: those named in `keep`, and then the cluster."""
+        kept = copy_columns(self.table, keep, "cluster")
+        return [*kept, ("cluster", list(map(str, self.labels)))]
 
-    def agreement(self) -> float | None:
-        """The adjusted Rand index with the label column, if there is one."""
+    def score_agreement(self) -> float | None:
+        """Return the adjusted Rand index with the label column, or None without any labels."""
         if (target := self.schema.target) is None:
             return None
         distinct, places = factorize(as_text(self.table.column(target)))
@@ -47,7 +48,7 @@ def cluster_files(
     columns: ColumnOptions,
     clusterer: MaxMarginClustering,
 ) -> Clusters:
-    """A label column is left out of the features."""
+    """Fit `clusterer` to the files' rows, and return the clusters. A label column is no feature."""
     table, model, taken = read_with_roles(paths, reading, columns)
     target = table.find(columns.target) if columns.target else named_target(table, taken)
     schema, weights = infer_table_schema(model, table, target), row_weights(table, columns, reading)

@@ -1,3 +1,5 @@
+"""The `svmtree compare` command."""
+
 import argparse
 
 from svmtree._cli import console, flags
@@ -20,11 +22,10 @@ def run(arguments: argparse.Namespace) -> None:
     from svmtree._cli.comparing import Comparison
     from svmtree._inspection import summaries
 
-    comparison = Comparison(
-        flags.training_data(arguments), arguments.kernel, arguments.cv, arguments.random_state
-    )
+    data = flags.training_data(arguments)
+    comparison = Comparison(data, arguments.kernel, arguments.cv, arguments.random_state)
     with console.progress_bar(arguments, "searches", comparison.n_steps) as bar:
-        results = comparison.results(bar.update)
+        results = comparison.run_methods(bar.update)
     if arguments.json:
         console.print_json({"kernel": comparison.kernel, "methods": results})
     else:

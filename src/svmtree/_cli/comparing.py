@@ -1,13 +1,14 @@
-"""The tree and the baselines on the same folds, each with the same tuning effort."""
+"""Compare the tree with the baselines on the same folds, each with the same tuning effort."""
 
 import itertools
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupKFold, StratifiedKFold
 
@@ -25,10 +26,11 @@ from svmtree._preprocessing.scaler import fit_scaler
 from svmtree._preprocessing.table import locate_errors
 from svmtree._preprocessing.table_encoder import TableEncoder
 from svmtree._training.groups import group_units
-from svmtree._utils.arrays import Array, issparse
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import Array, Matrix, issparse
 from svmtree._utils.csr import as_matrix
 
-METHODS: dict[str, Callable[..., Any]] = {
+METHODS: dict[str, Callable[..., BaseEstimator]] = {
     "svmtree": SDTClassifier,
     "svmtree, greedy": partial(SDTClassifier, decision="greedy"),
     "one-vs-all": OneVsAllSVM,
@@ -42,37 +44,42 @@ _INNER_FOLDS = 4  # Settings are chosen on one of them.
 
 
 class _Part(NamedTuple):
-    X: Any
+    """A fold's training or test rows, in the order in which `fit` and `score` take them."""
+
+    X: Matrix
     y: Array
     weights: Array
 
 
 class Comparison:
+    """A nested cross-validation of all `METHODS` on one table."""
+
     def __init__(self, data: PreparedData, kernel: str | None, n_folds: int, seed: int) -> None:
         self._data, self._seed = data, seed
         self._parsed = data.schema.parse(data.schema.align(data.table))
         self._codes = np.unique(data.labels, return_inverse=True)[1]
         self._weights = np.ones(self._codes.size) if data.weights is None else data.weights
-        self._folds = self._split(self._weights.nonzero()[0], n_folds)
+        self._folds = self._split_rows(self._weights.nonzero()[0], n_folds)
         wide = data.schema.sparse or data.schema.having("text")
         self.kernel = kernel or ("linear" if wide else "rbf")
         self.n_steps = len(self._folds) * len(METHODS)
 
-    def results(self, advance: Callable[[], Any]) -> list[dict[str, Any]]:
-        runs: dict[str, list[dict[str, Any]]] = {name: [] for name in METHODS}
+    def run_methods(self, advance: Callable[[], object]) -> list[Content]:
+        """Return each method's accuracy and times. `advance` is called after each of `n_steps`."""
+        runs: dict[str, list[Content]] = {name: [] for name in METHODS}
         for training, test in self._folds:
-            outer = self._parts(training, test)
-            inner = self._parts(*self._split(training, _INNER_FOLDS)[0])
+            outer = self._encode_fold(training, test)
+            inner = self._encode_fold(*self._split_rows(training, _INNER_FOLDS)[0])
             for name, method in METHODS.items():
-                runs[name].append(self._run(method, inner, outer))
+                runs[name].append(self._run_method(method, inner, outer))
                 advance()
-        return [{"method": name} | _summary(each) for name, each in runs.items()]
+        return [{"method": name} | _summarise_folds(each) for name, each in runs.items()]
 
-    def _split(self, rows: Array, count: int) -> list[tuple[Array, Array]]:
+    def _split_rows(self, rows: Array, count: int) -> list[tuple[Array, Array]]:
+        """Return the training and test rows of up to `count` folds, stratified or by group."""
         groups = None if self._data.groups is None else group_units(self._data.groups)[rows]
-        possible = (
-            np.bincount(self._codes[rows]).max() if groups is None else np.unique(groups).size
-        )
+        codes = self._codes[rows]
+        possible = np.bincount(codes).max() if groups is None else np.unique(groups).size
         if possible < 2:
             raise self._data.table.fault(
                 "there are too few rows in a class, or too few groups, to compare on."
@@ -80,9 +87,10 @@ class Comparison:
         splitter = StratifiedKFold if groups is None else GroupKFold
         folds = splitter(min(count, possible), shuffle=True, random_state=self._seed)
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # About rare classes.
-            return [(rows[a], rows[b]) for a, b in folds.split(rows, self._codes[rows], groups)]
+            return [(rows[a], rows[b]) for a, b in folds.split(rows, codes, groups)]
 
-    def _parts(self, training: Array, test: Array) -> list[_Part]:
+    def _encode_fold(self, training: Array, test: Array) -> list[_Part]:
+        """Return the training and test parts, encoded and scaled as the training rows suggest."""
         schema = self._data.schema
         weights = self._weights * (np.bincount(training, minlength=self._weights.size) > 0)
         X = TableEncoder.fit(schema, self._parsed, weights).encode(self._parsed)
@@ -91,40 +99,37 @@ class Comparison:
                 X = as_matrix(fit_scaler(X, training, weights[training], issparse(X)).transform(X))
         return [_Part(X[rows], self._codes[rows], self._weights[rows]) for rows in (training, test)]
 
-    def _grid(self, X: Any) -> Iterator[dict[str, float]]:
+    def _make_grid(self, X: Matrix) -> Iterator[dict[str, float]]:
+        """Return the settings to try. Gamma is relative to the rows' mean squared length."""
         if self.kernel == "linear":
             return ({"C": C} for C in (0.01, 0.1, 1.0, 10.0, 100.0))
         spread = (X * X).sum() / X.shape[0] or 1.0
-        return (
-            {"C": C, "gamma": f / spread}
-            for C, f in itertools.product((1.0, 10.0, 100.0), (0.25, 1, 4))
-        )
+        pairs = itertools.product((1.0, 10.0, 100.0), (0.25, 1, 4))
+        return ({"C": C, "gamma": factor / spread} for C, factor in pairs)
 
-    def _run(
-        self, method: Callable[..., Any], inner: list[_Part], outer: list[_Part]
-    ) -> dict[str, Any]:
+    def _run_method(
+        self, method: Callable[..., BaseEstimator], inner: list[_Part], outer: list[_Part]
+    ) -> Content:
+        """Tune a method on `inner`, and return its accuracy, times and convergence on `outer`."""
         make = partial(method, kernel=self.kernel, random_state=self._seed)
         with (
             warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
             locate_errors(self._data.table, None),
         ):
-            best = max(
-                self._grid(inner[0].X),
-                key=lambda each: make(**each).fit(*inner[0]).score(*inner[1]),
-            )
+            grid = self._make_grid(inner[0].X)
+            best = max(grid, key=lambda each: make(**each).fit(*inner[0]).score(*inner[1]))
             start = time.perf_counter()
             model = make(**best).fit(*outer[0])
             fitted = time.perf_counter()
             predictions = model.predict(outer[1].X)
         times = {"fit": fitted - start, "predict": time.perf_counter() - fitted}
         accuracy = np.average(predictions == outer[1].y, weights=outer[1].weights)
-        return times | {
-            "accuracy": float(accuracy),
-            "converged": model.optimality_gap_ <= model.tol,
-        }
+        converged = model.optimality_gap_ <= model.tol
+        return times | {"accuracy": float(accuracy), "converged": converged}
 
 
-def _summary(runs: list[dict[str, Any]]) -> dict[str, Any]:
+def _summarise_folds(runs: list[Content]) -> Content:
+    """Return a method's mean accuracy, its deviation and the median times over the folds."""
     accuracies = [run["accuracy"] for run in runs]
     return {
         "accuracy": float(np.mean(accuracies)),

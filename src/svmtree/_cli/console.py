@@ -8,50 +8,55 @@ import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from svmtree._utils.files import atomic_write
 from svmtree._utils.text import escape_controls
 
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
 
 def say(message: str) -> None:
-    """One line on standard error."""
+    """Print a message as one line on standard error."""
     clear = "\r\x1b[K" if sys.stderr.isatty() else ""  # A progress bar may stand on the line.
     print(f"{clear}svmtree: {escape_controls(' '.join(message.splitlines()))}", file=sys.stderr)
 
 
-def print_json(content: Any) -> None:
+def print_json(content: object) -> None:
     print(json.dumps(content, indent=2))
 
 
 def shows_progress(arguments: argparse.Namespace) -> bool:
+    """Return whether standard error is a terminal and --quiet was not given."""
     return sys.stderr.isatty() and not getattr(arguments, "quiet", False)
 
 
 @contextlib.contextmanager
 def progress_bar(
     arguments: argparse.Namespace, unit: str, total: int | None = None
-) -> Iterator[Any]:
+) -> Iterator["tqdm"]:
+    """Yield a bar that appears after a second, if progress is shown, and is erased at the end."""
     from tqdm import tqdm
 
-    with tqdm(
-        total=total, unit=f" {unit}", delay=1, leave=False, disable=not shows_progress(arguments)
-    ) as bar:
+    hidden = not shows_progress(arguments)
+    with tqdm(total=total, unit=f" {unit}", delay=1, leave=False, disable=hidden) as bar:
         yield bar
 
 
 @contextlib.contextmanager
 def saying_when_compiling() -> Iterator[None]:
+    """Tell the user, once, if Numba starts to compile inside the block."""
     from numba.core import event
 
     first = threading.Lock()
 
     class Listener(event.Listener):
-        def on_start(self, _: Any) -> None:
+        def on_start(self, _: event.Event) -> None:
             if first.acquire(blocking=False):
                 say("compiling for this processor; this takes some seconds, but only once.")
 
-        def on_end(self, _: Any) -> None:
+        def on_end(self, _: event.Event) -> None:
             pass
 
     with event.install_listener("numba:compile", Listener()):
@@ -59,8 +64,11 @@ def saying_when_compiling() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def output(path: str | None, inputs: Iterable[str], text: bool) -> Iterator[IO[Any]]:
-    """The file, or standard output for None and "-". Entering proves that it can be written."""
+def open_output(path: str | None, inputs: Iterable[str], text: bool) -> Iterator[IO[Any]]:
+    """Yield the file to write, or standard output for None and "-".
+
+    Entering proves that it can be written, and that it is none of the files `inputs`.
+    """
     if path in (None, "-"):
         if not text and sys.stdout.isatty():
             raise ValueError("this output is binary, and not for a terminal. Pass -o FILE.")
@@ -68,13 +76,13 @@ def output(path: str | None, inputs: Iterable[str], text: bool) -> Iterator[IO[A
             sys.stdout.reconfigure(encoding="utf-8", newline="")
         yield sys.stdout if text else sys.stdout.buffer
         return
-    if any(_same_file(path, each) for each in inputs):
+    if any(_is_same_file(path, each) for each in inputs):
         raise ValueError(f"{path}: the output would overwrite another file of this command.")
     with atomic_write(path, text) as file:
         yield file
 
 
-def _same_file(a: str, b: str) -> bool:
+def _is_same_file(a: str, b: str) -> bool:
     if os.path.exists(a):
         return os.path.isfile(a) and os.path.exists(b) and os.path.samefile(a, b)
     return os.path.realpath(a) == os.path.realpath(b)

@@ -1,3 +1,5 @@
+"""The `svmtree demo` command."""
+
 import argparse
 
 ABOUT = "learn handwritten digits, beside scikit-learn's SVC"

@@ -2,23 +2,25 @@
 
 import time
 from collections.abc import Iterator
-from typing import Any
 
+from sklearn.base import BaseEstimator
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.svm import SVC
 
 from svmtree._estimators.classifier import SDTClassifier
+from svmtree._utils.arrays import Array
 from svmtree._utils.text import format_list, format_table
 
 
 def run_demo() -> Iterator[str]:
+    """Yield the tour's paragraphs, each as soon as it is ready."""
     X, y = load_digits(return_X_y=True)
     X, X_test, y, y_test = train_test_split(X, y, test_size=0.3, stratify=y, random_state=0)
     yield f"Handwritten digits: {len(y):,} images to train on, and {len(y_test)} to test."
     tree = SDTClassifier(C=10)
     rows = [
-        [name, *_measured(model, X, y, X_test, y_test)]
+        [name, *_measure_model(model, X, y, X_test, y_test)]
         for name, model in (("svmtree", tree), ("SVC", SVC(C=10)))
     ]
     yield format_table([["", "accuracy", "fit", "predict"], *rows], "<>>>")
@@ -33,7 +35,10 @@ def run_demo() -> Iterator[str]:
     yield "For your own data: svmtree train FILE -o MODEL"
 
 
-def _measured(model: Any, X: Any, y: Any, X_test: Any, y_test: Any) -> list[str]:
+def _measure_model(
+    model: BaseEstimator, X: Array, y: Array, X_test: Array, y_test: Array
+) -> list[str]:
+    """Fit the model, and return its test accuracy and its times to fit and predict, as text."""
     model.fit(X, y).predict(X_test)  # Loading the code is not part of the time.
     start = time.perf_counter()
     model.fit(X, y)

@@ -1,3 +1,5 @@
+"""The `svmtree evaluate` command."""
+
 import argparse
 
 from svmtree._cli import console, flags

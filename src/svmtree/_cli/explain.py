@@ -1,3 +1,5 @@
+"""The `svmtree explain` command."""
+
 import argparse
 
 from svmtree._cli import console, flags

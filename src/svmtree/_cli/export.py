@@ -1,3 +1,5 @@
+"""The `svmtree export` command."""
+
 import argparse
 
 from svmtree._cli import console, flags
@@ -21,5 +23,5 @@ def run(arguments: argparse.Namespace) -> None:
     from svmtree._io.onnx_export import serialize_onnx
     from svmtree._model.predictor import Predictor
 
-    with console.output(arguments.output, [arguments.model], text=False) as file:
+    with console.open_output(arguments.output, [arguments.model], text=False) as file:
         file.write(serialize_onnx(Predictor.load(arguments.model), arguments.dtype))

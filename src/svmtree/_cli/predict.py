@@ -1,3 +1,5 @@
+"""The `svmtree predict` command."""
+
 import argparse
 
 from svmtree._cli import console, flags
@@ -29,8 +31,9 @@ def run(arguments: argparse.Namespace) -> None:
     from svmtree._io.spreadsheets import CsvOutput
 
     extras = Extras(*(getattr(arguments, name) for name in Extras._fields))
+    inputs = [arguments.data, arguments.model]
     with (
-        console.output(arguments.output, [arguments.data, arguments.model], text=True) as file,
+        console.open_output(arguments.output, inputs, text=True) as file,
         console.progress_bar(arguments, "rows") as bar,
     ):
         out = CsvOutput(file, arguments.verbatim)

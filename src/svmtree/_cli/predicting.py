@@ -1,4 +1,4 @@
-"""Predictions as rows of text."""
+"""Turn predictions into columns of text."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -9,10 +9,12 @@ from svmtree._cli.model_input import ModelInput
 from svmtree._preprocessing.table import Table, as_text, named_columns
 from svmtree._utils.arrays import Array
 
-Columns = list[tuple[str, list[str]]]
+Columns = list[tuple[str, list[str]]]  # Each column's heading and cells.
 
 
 class Extras(NamedTuple):
+    """The columns to write beside the prediction, named as the flags of `svmtree predict` are."""
+
     keep: Sequence[str] = ()
     probabilities: bool = False
     top: int | None = None
@@ -20,19 +22,22 @@ class Extras(NamedTuple):
 
 
 def predict_columns(model_input: ModelInput, extras: Extras) -> Iterator[Columns]:
-    """The output's columns, each with its heading, for one piece of the file after another."""
+    """Yield the output's columns for one piece of the file after another."""
     labels = np.array(model_input.labels, object)
     for piece in model_input.pieces():
         scores = model_input.predict_piece(piece, lambda scores: scores)
-        columns = kept_columns(piece.table, extras.keep, "prediction")
+        columns = copy_columns(piece.table, extras.keep, "prediction")
         columns.append(("prediction", labels[scores.argmax(1)].tolist()))
         if any(extras[1:]):
-            columns += _beyond_the_label(model_input, scores, labels, extras)
+            columns += _make_extra_columns(model_input, scores, labels, extras)
         yield columns
 
 
-def kept_columns(table: Table, names: Sequence[str], result: str) -> Columns:
-    """`result` is the heading that they must leave free."""
+def copy_columns(table: Table, names: Sequence[str], result: str) -> Columns:
+    """Return the named columns as text, or without `names` the table's identifier columns.
+
+    A column called `result` gets the suffix "_given", to leave that heading free.
+    """
     # Rows from a folder can be told apart only by their file.
     identifiers = [name for name, role in table.declared.items() if role == "identifier"]
     return [
@@ -41,24 +46,27 @@ def kept_columns(table: Table, names: Sequence[str], result: str) -> Columns:
     ]
 
 
-def _beyond_the_label(
+def _make_extra_columns(
     model_input: ModelInput, scores: Array, labels: Array, extras: Extras
 ) -> Columns:
-    model, rows = model_input.predictor.ensemble, np.arange(len(scores))
-    p, columns = model.probabilities(scores), []
+    """Return the columns for --top, --confidence and --probabilities."""
+    ensemble, rows = model_input.predictor.ensemble, np.arange(len(scores))
+    p, columns = ensemble.probabilities(scores), []
     best = (-scores).argsort(1, kind="stable")[:, : extras.top].T if extras.top else ()
     for rank, classes in enumerate(best, 1):
         columns.append((f"top{rank}", labels[classes].tolist()))
-        columns.append((f"top{rank}_probability", _figures(p[rows, classes])))
+        columns.append((f"top{rank}_probability", _format_probabilities(p[rows, classes])))
     if extras.confidence:
-        groups = model.groups(scores, extras.confidence, np.arange(labels.size))
+        groups = ensemble.groups(scores, extras.confidence, np.arange(labels.size))
         totals = np.array([p[row, group].sum() for row, group in enumerate(groups)])
         columns.append(("group", [" | ".join(labels[group]) for group in groups]))
-        columns.append(("group_probability", _figures(totals)))
+        columns.append(("group_probability", _format_probabilities(totals)))
     if extras.probabilities:
-        columns += zip(("probability_" + labels).tolist(), map(_figures, p.T), strict=True)
+        columns += zip(
+            ("probability_" + labels).tolist(), map(_format_probabilities, p.T), strict=True
+        )
     return columns
 
 
-def _figures(probabilities: Array) -> list[str]:
+def _format_probabilities(probabilities: Array) -> list[str]:
     return [f"{value:.6g}" for value in probabilities.tolist()]

@@ -1,3 +1,5 @@
+"""The `svmtree report` command."""
+
 import argparse
 from pathlib import Path
 
@@ -17,11 +19,11 @@ def run(arguments: argparse.Namespace) -> None:
     from svmtree._estimators.persistence import load
     from svmtree._inspection.report import render_report
 
-    with console.output(arguments.output, [arguments.data, arguments.model], text=True) as file:
+    inputs = [arguments.data, arguments.model]
+    with console.open_output(arguments.output, inputs, text=True) as file:
         model_input = flags.open_model_input(arguments)
         found = evaluate_file(model_input, keep_rows=True)
         title = f"{Path(arguments.model).name} on {Path(arguments.data).name}"
-        with console.progress_bar(
-            arguments, "nodes", model_input.predictor.classes_.size - 1
-        ) as bar:
+        n_nodes = model_input.predictor.classes_.size - 1
+        with console.progress_bar(arguments, "nodes", n_nodes) as bar:
             file.write(render_report(title, load(arguments.model), found, bar.update))

@@ -1,3 +1,5 @@
+"""The `svmtree show` command."""
+
 import argparse
 
 from svmtree._cli import console, flags
@@ -29,14 +31,10 @@ def run(arguments: argparse.Namespace) -> None:
     view, depth = ModelView(Predictor.load(arguments.model)), arguments.max_depth
     if arguments.json:
         nodes = sorted(node for node in view.tree.preorder(depth) if node < view.tree.n_inner)
-        console.print_json(
-            {
-                "classes": view.labels,
-                "nodes": [structure.describe_node(view, node) for node in nodes],
-            }
-        )
+        descriptions = [structure.describe_node(view, node) for node in nodes]
+        console.print_json({"classes": view.labels, "nodes": descriptions})
     elif arguments.dot:
-        with console.output(None, [], text=True) as out:
+        with console.open_output(None, [], text=True) as out:
             print(structure.format_dot(view, depth), file=out)
     else:
         fitting = view.tree.depth_within(_USUAL_LINES)

@@ -1,3 +1,5 @@
+"""The `svmtree suggest` command."""
+
 import argparse
 
 from svmtree._cli import console, flags
@@ -27,9 +29,9 @@ def run(arguments: argparse.Namespace) -> None:
     from svmtree._io.spreadsheets import CsvOutput
 
     inputs = [arguments.data, arguments.model, *arguments.exclude]
-    with console.output(arguments.output, inputs, text=True) as file:
+    with console.open_output(arguments.output, inputs, text=True) as file:
         found = suggest_rows(flags.open_model_input(arguments), arguments.n, arguments.exclude)
         if found.table.indexed:
-            file.writelines(found.libsvm_lines())
+            file.writelines(found.to_libsvm_lines())
         else:
-            CsvOutput(file, arguments.verbatim).write(found.columns())
+            CsvOutput(file, arguments.verbatim).write(found.to_columns())

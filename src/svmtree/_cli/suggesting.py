@@ -22,21 +22,24 @@ from svmtree._preprocessing.table import (
 from svmtree._utils.arrays import Array
 from svmtree._utils.text import escape_controls, format_count
 
-_CANDIDATES = 3
+_CANDIDATES = 3  # The most probable labels that are offered with each row.
 
 
 class Suggestions(NamedTuple):
+    """The rows to label, the label column's name, and each row's most probable labels as text."""
+
     table: Table
     target: str
     candidates: list[str]
 
-    def columns(self) -> Columns:
-        """The label comes last, and is empty."""
+    def to_columns(self) -> Columns:
+        """Return the output's columns. The label comes last, and is empty."""
         names = [name for name in self.table.names if name != self.target]
         kept = [(name, as_text(self.table.column(name)).tolist()) for name in names]
         return [*kept, (SUGGESTIONS, self.candidates), (self.target, [""] * len(self.table))]
 
-    def libsvm_lines(self) -> Iterator[str]:
+    def to_libsvm_lines(self) -> Iterator[str]:
+        """Yield the rows in LIBSVM format, with "?" as label and the candidates as a comment."""
         matrix = cast(Block, self.table.block).matrix
         for row, candidates in enumerate(self.candidates):
             own = matrix[[row]]
@@ -45,31 +48,39 @@ class Suggestions(NamedTuple):
 
 
 def suggest_rows(model_input: ModelInput, count: int, labelled: Sequence[str]) -> Suggestions:
-    """Rows that have a label, here or in the files `labelled`, are passed over."""
+    """Return up to `count` rows to label next, the most useful first.
+
+    Rows that have a label, here or in the files `labelled`, are passed over.
+    """
     known = (
         piece.X[_has_label(other, piece)]
         for other in (replace(model_input, path=path) for path in labelled)
         for piece in other.pieces()
     )
     picker = Picker(view := ModelView(model_input.predictor), count, known)
-    table, numbers, target = _kept_rows(model_input, picker)
-    picks, X = picker.picks()
+    table, numbers, target = _offer_rows(model_input, picker)
+    picks, X = picker.pick_batch()
     if not picks.size:
         raise DataError(table.source, "every row has a label already. Empty or drop the labels.")
     if picks.size < count:
         model_input.reading.note(
             f"{table.source}: only {format_count(picks.size, 'distinct row')} had no label."
         )
-    chosen = table.rows(numbers.searchsorted(picks))
-    best = view.predict_in_batches(
-        X, lambda scores: (-scores).argsort(1, kind="stable")[:, :_CANDIDATES]
-    )
+    picked = table.rows(numbers.searchsorted(picks))
+    best = view.predict_in_batches(X, _rank_candidates)
     labels = np.array(model_input.labels, object)[best]
-    return Suggestions(chosen, target or "label", list(map(" | ".join, labels)))
+    return Suggestions(picked, target or "label", list(map(" | ".join, labels)))
 
 
-def _kept_rows(model_input: ModelInput, picker: Picker) -> tuple[Table, Array, str | None]:
-    """The rows that the picker may still choose, with their numbers."""
+def _rank_candidates(scores: Array) -> Array:
+    return (-scores).argsort(1, kind="stable")[:, :_CANDIDATES]
+
+
+def _offer_rows(model_input: ModelInput, picker: Picker) -> tuple[Table, Array, str | None]:
+    """Offer the file's unlabelled rows to the picker.
+
+    Return the rows that it may still choose, their numbers, and the label column's name.
+    """
     held: list[Table] = []
     numbers, passed = np.empty(0, np.int64), 0
     for piece in model_input.pieces():

@@ -1,3 +1,5 @@
+"""The `svmtree train` command."""
+
 import argparse
 import sys
 
@@ -71,16 +73,12 @@ def run(arguments: argparse.Namespace) -> None:
     estimator = SDTClassifierCV(**tuned, n_landmarks=None if arguments.exact else "auto")
     flags.configure_estimator(estimator, arguments)
     estimator.verbose = console.shows_progress(arguments)
-    told = sys.stderr if arguments.output == "-" else sys.stdout
-    with console.output(arguments.output, arguments.data, text=False) as file:
+    stream = sys.stderr if arguments.output == "-" else sys.stdout
+    with console.open_output(arguments.output, arguments.data, text=False) as file:
         data = flags.training_data(arguments)
         understood = summaries.format_understood(data.schema, data.labels)
-        if told.isatty():  # In a pipe, a reader that leaves early must not cost the model.
-            print(understood, end="\n\n", file=told, flush=True)
+        if stream.isatty():  # In a pipe, a reader that leaves early must not cost the model.
+            print(understood, end="\n\n", file=stream, flush=True)
         archive.write(serialize(model := data.fit(estimator)), file)
-    print(
-        *[understood, ""] * (not told.isatty()),
-        summaries.format_chosen(model.estimator_),
-        sep="\n",
-        file=told,
-    )
+    tuning = summaries.format_tuning(model.estimator_)
+    print(*[understood, ""] * (not stream.isatty()), tuning, sep="\n", file=stream)

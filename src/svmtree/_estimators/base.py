@@ -1,4 +1,4 @@
-"""What every fitted tree can answer."""
+"""Base classes for the estimators that fit a tree, with what they all can answer."""
 
 import copy
 import html
@@ -92,12 +92,14 @@ class TreeEstimator(BaseEstimator):
         return get_predictor(self).ensemble, self.classes_
 
     def _answer(self, X: InputData, answer: Answer) -> Array:
+        """Check `X`, and return `answer` applied to its class scores."""
         ensemble = get_predictor(self).ensemble
         # A lazy answer is computed later, perhaps after another fit.
         encode = partial(check_features, copy.copy(self) if is_lazy(X) else self, reset=False)
         return answer_rows(ensemble, encode, X, answer, self.n_jobs)
 
     def _set_predictor(self, classes: Labels, *members: Member) -> None:
+        """Set `classes_` and `predictor_` at the end of a fit on a matrix."""
         names = getattr(self, "feature_names_in_", None)
         encoder = MatrixEncoder(self.n_features_in_, None if names is None else names.tolist())
         self.classes_ = classes

@@ -1,4 +1,4 @@
-"""The multiclass SVM that is one joint problem."""
+"""Crammer and Singer's multiclass SVM, which is trained as one joint problem."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -27,8 +27,8 @@ class CrammerSingerSVM(Baseline):
     The RBF form holds its whole kernel matrix, and takes at most 25,000 distinct rows.
     """
 
-    def _kernel_settings(self, training_set: TrainingSet) -> KernelSettings:
-        settings = super()._kernel_settings(training_set)
+    def _make_kernel_settings(self, training_set: TrainingSet) -> KernelSettings:
+        settings = super()._make_kernel_settings(training_set)
         if self.kernel != "linear":
             return settings
         # With a penalised intercept, centring would change the problem.
@@ -37,24 +37,19 @@ class CrammerSingerSVM(Baseline):
 
     def _train(self, data: KernelData, config: FitConfig) -> BinarySolutions:
         workers, training_set = data.learner.workers, data.training_set
-        problem = (
-            segment_ids(training_set.class_offsets),
-            config.C * config.weights(training_set),
-            config.tol,
-            workers,
-        )
+        classes, n_rows = segment_ids(training_set.class_offsets), training_set.rows.size
+        problem = classes, config.C * config.weights(training_set), config.tol, workers
         if not data.kernels:
             found = joint.solve_linear(Design(data.X), *problem)
-        elif training_set.rows.size <= _MOST_KERNEL_ROWS:
-            found = joint.solve_kernel(
-                whole_matrix(make_gram(data.kernels[0], data.X), workers), *problem
-            )
+        elif n_rows <= _MOST_KERNEL_ROWS:
+            gram = whole_matrix(make_gram(data.kernels[0], data.X), workers)
+            found = joint.solve_kernel(gram, *problem)
         else:
             raise ValueError(
-                f"The RBF form takes at most {_MOST_KERNEL_ROWS:,} rows, not {training_set.rows.size:,}."
+                f"The RBF form takes at most {_MOST_KERNEL_ROWS:,} rows, not {n_rows:,}."
             )
         weights = Csr.from_scipy(sp.csr_array(found.weights), np.float64)
         return BinarySolutions(weights, found.bias, np.empty(0), np.array([found.gap]), np.empty(0))
 
-    def _scores(self, margins: Margins, n_rows: int) -> Array:
-        return self._every_margin(margins, n_rows)
+    def _score_classes(self, margins: Margins, n_rows: int) -> Array:
+        return self._compute_margins(margins, n_rows)

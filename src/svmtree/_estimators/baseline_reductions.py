@@ -17,17 +17,16 @@ from svmtree._training.rerankers import pair_problems
 from svmtree._training.trainer import node_problems
 from svmtree._utils.arrays import Array, segment_ids, stable_order
 
-_CODE_DRAWS = 50
+_CODE_DRAWS = 50  # Of this many random codes, the one that keeps classes furthest apart is used.
 
 
-def _solved(problems: Problems, data: KernelData, config: FitConfig) -> BinarySolutions:
-    return data.learner.train(
-        problems, [Stage(config.C * config.weights(data.training_set), config.tol)]
-    )[0]
+def _solve_all(problems: Problems, data: KernelData, config: FitConfig) -> BinarySolutions:
+    stage = Stage(config.C * config.weights(data.training_set), config.tol)
+    return data.learner.train(problems, [stage])[0]
 
 
-def _by_code(code: Array, training_set: TrainingSet) -> Problems:
-    """One problem for each row of `code`, which gives every class a sign."""
+def _code_problems(code: Array, training_set: TrainingSet) -> Problems:
+    """Return one two-class problem for each row of `code`, which gives every class a sign."""
     classes = segment_ids(training_set.class_offsets)
     return Problems.on_same_rows(np.arange(classes.size), code[:, classes])
 
@@ -36,14 +35,11 @@ class OneVsAllSVM(Baseline):
     """One SVM for each class against all others. The largest margin wins."""
 
     def _train(self, data: KernelData, config: FitConfig) -> BinarySolutions:
-        return _solved(
-            _by_code(2 * np.eye(config.class_factors.size) - 1, data.training_set),
-            data,
-            config,
-        )
+        code = 2 * np.eye(config.class_factors.size) - 1
+        return _solve_all(_code_problems(code, data.training_set), data, config)
 
-    def _scores(self, margins: Margins, n_rows: int) -> Array:
-        return self._every_margin(margins, n_rows)
+    def _score_classes(self, margins: Margins, n_rows: int) -> Array:
+        return self._compute_margins(margins, n_rows)
 
 
 class OneVsOneSVM(Baseline):
@@ -51,24 +47,17 @@ class OneVsOneSVM(Baseline):
 
     def _train(self, data: KernelData, config: FitConfig) -> BinarySolutions:
         pairs = np.column_stack(np.triu_indices(config.class_factors.size, 1))
-        problems = pair_problems(
-            pairs, np.arange(data.training_set.rows.size), data.training_set.class_offsets
-        )
-        return _solved(problems, data, config)
+        rows, offsets = np.arange(data.training_set.rows.size), data.training_set.class_offsets
+        return _solve_all(pair_problems(pairs, rows, offsets), data, config)
 
-    def _scores(self, margins: Margins, n_rows: int) -> Array:
-        found, n_classes = self._every_margin(margins, n_rows), self.classes_.size
+    def _score_classes(self, margins: Margins, n_rows: int) -> Array:
+        found, n_classes = self._compute_margins(margins, n_rows), self.classes_.size
         if n_classes == 2:
             return found * [1, -1]
-        winners = (
-            np.where(found > 0, *np.triu_indices(n_classes, 1))
-            + n_classes * np.arange(n_rows)[:, None]
-        )
-        return (
-            np.bincount(winners.ravel(), minlength=n_rows * n_classes)
-            .reshape(n_rows, -1)
-            .astype(float)
-        )
+        winners = np.where(found > 0, *np.triu_indices(n_classes, 1))
+        cells = winners + n_classes * np.arange(n_rows)[:, None]
+        votes = np.bincount(cells.ravel(), minlength=n_rows * n_classes)
+        return votes.reshape(n_rows, -1).astype(float)
 
 
 class DAGSVM(OneVsOneSVM):
@@ -77,10 +66,10 @@ class DAGSVM(OneVsOneSVM):
     A class's score is the number of rounds that it lasted.
     """
 
-    def _scores(self, margins: Margins, n_rows: int) -> Array:
+    def _score_classes(self, margins: Margins, n_rows: int) -> Array:
         n_classes, rows = self.classes_.size, np.arange(n_rows)
         if n_classes == 2:
-            return super()._scores(margins, n_rows)
+            return super()._score_classes(margins, n_rows)
         first, last = np.zeros(n_rows, np.int64), np.full(n_rows, n_classes - 1)
         scores, stays = np.full((n_rows, n_classes), n_classes - 1.0), np.empty(n_rows, bool)
         for lasted in range(n_classes - 1):
@@ -97,9 +86,9 @@ class HierarchicalSVM(Baseline):
 
     def _train(self, data: KernelData, config: FitConfig) -> BinarySolutions:
         self._tree = grow_tree(data, config._replace(split="centroid"))
-        return _solved(node_problems(self._tree, data.training_set.class_offsets), data, config)
+        return _solve_all(node_problems(self._tree, data.training_set.class_offsets), data, config)
 
-    def _scores(self, margins: Margins, n_rows: int) -> Array:
+    def _score_classes(self, margins: Margins, n_rows: int) -> Array:
         return descend_tree(self._tree, margins, n_rows, None, DEFAULT_CONSTANTS.beam).scores
 
 
@@ -111,19 +100,19 @@ class OutputCodeSVM(Baseline):
 
     def _train(self, data: KernelData, config: FitConfig) -> BinarySolutions:
         n_classes, rng = config.class_factors.size, np.random.default_rng(config.seed)
-        self._code = max(
-            (_random_code(n_classes, rng) for _ in range(_CODE_DRAWS)), key=_least_distance
-        )
-        return _solved(_by_code(self._code, data.training_set), data, config)
+        codes = (_draw_code(n_classes, rng) for _ in range(_CODE_DRAWS))
+        self._code = max(codes, key=_least_distance)
+        return _solve_all(_code_problems(self._code, data.training_set), data, config)
 
-    def _scores(self, margins: Margins, n_rows: int) -> Array:
+    def _score_classes(self, margins: Margins, n_rows: int) -> Array:
         scores = np.zeros((n_rows, self.classes_.size))
-        for found, signs in zip(self._every_margin(margins, n_rows).T, self._code, strict=True):
+        for found, signs in zip(self._compute_margins(margins, n_rows).T, self._code, strict=True):
             scores -= np.maximum(0, 1 - np.outer(found, signs))
         return scores
 
 
-def _random_code(n_classes: int, rng: np.random.Generator) -> Array:
+def _draw_code(n_classes: int, rng: np.random.Generator) -> Array:
+    """Return distinct random divisions of the classes as signs, shape (n_divisions, n_classes)."""
     length = math.ceil(10 * math.log2(n_classes))
     signs = rng.choice([-1.0, 1.0], (4 * length, n_classes))
     distinct = np.unique(signs * signs[:, :1], axis=0)
@@ -131,6 +120,7 @@ def _random_code(n_classes: int, rng: np.random.Generator) -> Array:
 
 
 def _least_distance(code: Array) -> float:
+    """Return the least Hamming distance between two classes' code words."""
     agreement = code.T @ code
     np.fill_diagonal(agreement, -np.inf)
     return float(len(code) - agreement.max()) / 2

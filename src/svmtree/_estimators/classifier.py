@@ -1,15 +1,16 @@
 """The Sequential Discriminating Tree with fixed settings."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import Tags
 
 from svmtree._estimators import parameters
 from svmtree._estimators.base import TreeClassifier
 from svmtree._estimators.computing import open_workers
 from svmtree._estimators.reporting import report_progress, warn_if_unconverged, with_callbacks
 from svmtree._estimators.validation import check_training_data, clear_fit
+from svmtree._preprocessing.given_kernels import KernelFunction
 from svmtree._preprocessing.training_set import TrainingSet, make_training_set
 from svmtree._training.config import FitConfig
 from svmtree._training.fitting import TOO_LARGE_TO_GATHER, fit_tree_model
@@ -19,7 +20,7 @@ from svmtree._training.labelled import LabelledData
 from svmtree._training.partitioned import Partitioned
 from svmtree._training.sampling import Sample, draw_sample
 from svmtree._training.split_node import ClusteringSettings
-from svmtree._utils.arrays import InputData
+from svmtree._utils.arrays import Array, InputData
 from svmtree._utils.workers import Workers
 
 
@@ -49,7 +50,7 @@ class SDTClassifier(TreeClassifier):
         12 classes. "centroid" is 2-means on the class means.
     decision : {"runoff", "path", "greedy"}, default="runoff"
         "greedy" follows one path. "path" finds the most probable leaf. "runoff" then lets
-        classifiers trained on close rivals settle the short list. Changing it needs a new fit.
+        classifiers trained on similar classes settle the short list. Changing it needs a new fit.
     hierarchy : nested lists of labels, default=None
         Groups that the tree must keep together. Every label appears once, and the order within a
         list of more than two entries is learned.
@@ -108,7 +109,7 @@ class SDTClassifier(TreeClassifier):
         self,
         *,
         C: float = 1.0,
-        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        kernel: str | KernelFunction = "rbf",
         gamma: str | float = "scale",
         degree: int = 3,
         coef0: float = 0.0,
@@ -125,7 +126,7 @@ class SDTClassifier(TreeClassifier):
         cache_size: float = 200,
         n_jobs: int | None = None,
         scheduler: str | None = None,
-        random_state: Any = None,
+        random_state: parameters.Seed = None,
         verbose: bool | int = False,
     ) -> None:
         self.C = C
@@ -159,10 +160,9 @@ class SDTClassifier(TreeClassifier):
             report_progress(self, X, y) as progress,
             make_workers() as workers,
         ):
-            data = check_training_data(
-                self, X, y, sample_weight, None if self._kernel.is_given else workers
-            )
-            config = self._fit_config(data)
+            partition_workers = None if self._kernel.is_given else workers
+            data = check_training_data(self, X, y, sample_weight, partition_workers)
+            config = self._make_config(data)
             training_set, sample = self._choose_rows(data, config, workers)
             fitted = fit_tree_model(training_set, config, workers, progress, sample=sample)
             self.support_, self.optimality_gap_ = fitted.support, float(fitted.gaps.max())
@@ -170,7 +170,7 @@ class SDTClassifier(TreeClassifier):
         warn_if_unconverged(fitted, self.tol, self.classes_)
         return self
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
@@ -181,9 +181,8 @@ class SDTClassifier(TreeClassifier):
             raise ValueError(
                 "n_landmarks needs a built-in kernel, not a precomputed or callable one."
             )
-        if self.kernel != "linear" and self.loss == (
-            "hinge" if self.n_landmarks else "squared_hinge"
-        ):
+        linear_only_loss = "hinge" if self.n_landmarks else "squared_hinge"
+        if self.kernel != "linear" and self.loss == linear_only_loss:
             raise ValueError(
                 f"loss={self.loss!r} needs kernel='linear'. Other kernels take the hinge, "
                 "and with n_landmarks the squared hinge."
@@ -196,7 +195,7 @@ class SDTClassifier(TreeClassifier):
             self.kernel, self.gamma, self.coef0, self.degree, self.loss, cache_bytes
         )
 
-    def _fit_config(self, data: LabelledData) -> FitConfig:
+    def _make_config(self, data: LabelledData) -> FitConfig:
         return FitConfig(
             float(self.C),
             parse_hierarchy(self.hierarchy, data.classes.tolist(), data.absent.tolist()),
@@ -213,9 +212,13 @@ class SDTClassifier(TreeClassifier):
     def _choose_rows(
         self, data: LabelledData, config: FitConfig, workers: Workers
     ) -> tuple[TrainingSet, Sample | None]:
-        """Return the rows to hold in memory: all of them, or a sample from which passes go on."""
+        """Return the training set to hold in memory, and its `Sample` if one was drawn.
+
+        Partitioned data and fits with landmarks start on a sample, and go on in passes over all
+        rows.
+        """
         if not isinstance(data.X, Partitioned) and not config.n_landmarks:
-            direction = self._direction(data)
+            direction = self._choose_direction(data)
             return make_training_set(data.X, data.codes, data.weights, config.seed, direction), None
         sample = draw_sample(data, config.seed, workers)
         if not sample.is_everything and not config.n_landmarks and self.kernel != "linear":
@@ -224,8 +227,11 @@ class SDTClassifier(TreeClassifier):
             raise ValueError("A fit on partitions takes the squared hinge. Pass loss='auto'.")
         return sample.training_set(config.seed), sample
 
-    def _direction(self, data: LabelledData) -> Any:
-        """A kernel matrix's columns move with its rows, so only their sum can rank the rows."""
+    def _choose_direction(self, data: LabelledData) -> Array | None:
+        """Return the vector on which rows are projected to sort them, or None for the default.
+
+        A kernel matrix's columns move with its rows, so only their weighted sum can rank the rows.
+        """
         if self.kernel != "precomputed":
             return None
         if data.X.shape[0] != data.X.shape[1]:

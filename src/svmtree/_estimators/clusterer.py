@@ -1,6 +1,6 @@
-"""The tree without labels."""
+"""Maximum margin clustering, which grows the tree without labels."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import ClusterMixin
@@ -19,13 +19,13 @@ from svmtree._training.hierarchy import parse_hierarchy
 from svmtree._training.kernel_data import KernelSettings
 from svmtree._training.split_node import ClusteringSettings
 from svmtree._utils import rules
-from svmtree._utils.arrays import Array
+from svmtree._utils.arrays import Array, InputData
 from svmtree._utils.blas import single_threaded_blas
 from svmtree._utils.dask_collections import materialize, materialize_all
 from svmtree._utils.warn import warn_caller
 from svmtree._utils.workers import Workers, thread_count
 
-_LEAST_KEPT = 0.8
+_LEAST_KEPT = 0.8  # A fit warns if a smaller share of rows stays in its starting cluster.
 _RULES = {"n_clusters": rules.COUNT, "kernel": rules.one_of("rbf", "laplacian", "linear")}
 
 
@@ -74,7 +74,7 @@ class MaxMarginClustering(ClusterMixin, TreeEstimator):
         gamma: str | float = "scale",
         balance: float | None = None,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: parameters.Seed = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.C = C
@@ -84,7 +84,13 @@ class MaxMarginClustering(ClusterMixin, TreeEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: InputData,
+        y: InputData = None,
+        sample_weight: InputData = None,
+        groups: InputData = None,
+    ) -> Self:
         """Find the clusters; `y` is ignored. Rows with the same value in `groups` belong together.
 
         None, NaN, an empty string and -1 mark a row that is in no group. Different groups may
@@ -97,13 +103,12 @@ class MaxMarginClustering(ClusterMixin, TreeEstimator):
         weights = check_weights(sample_weight, X.shape[0])
         data = UnlabelledData(X, weights, group_codes(groups, weights))
         if self.n_clusters == 1:
-            make_training_set(
-                X, data.groups + 1, weights, 0, None
-            )  # Refuses what a real fit would.
+            # This refuses the input that a real fit would refuse.
+            make_training_set(X, data.groups + 1, weights, 0, None)
             self.classes_, self.labels_ = np.arange(1), np.zeros(X.shape[0], np.int64)
             self.support_, self.optimality_gap_ = np.empty(0, np.int64), 0.0
             return self
-        config = self._fit_config()
+        config = self._make_config()
         with single_threaded_blas(), Workers(thread_count(self.n_jobs)) as workers:
             found = find_clusters(data, config, workers)
         self.labels_ = found.all_labels(data, self.n_jobs)
@@ -111,14 +116,14 @@ class MaxMarginClustering(ClusterMixin, TreeEstimator):
         self._set_predictor(np.arange(self.n_clusters), found.fitted.member)
         warn_if_unconverged(found.fitted, config.tol, self.classes_)
         if (kept := np.mean(self.labels_[found.rows] == found.started)) < _LEAST_KEPT:
-            message = (
-                f"The cuts keep only {kept:.0%} of the rows with the neighbours they started with."
+            warn_caller(
+                f"The cuts keep only {kept:.0%} of the rows with the neighbours they started with. "
+                "Raise C, or use another kernel or gamma."
             )
-            warn_caller(f"{message} Raise C, or use another kernel or gamma.")
         return self
 
-    def predict(self, X: Any) -> Array:
-        """The cluster at whose leaf each row arrives."""
+    def predict(self, X: InputData) -> Array:
+        """Return the cluster at whose leaf each row arrives, shape (n_samples,)."""
         if self._is_single:
             return np.zeros(check_features(self, materialize(X), reset=False).shape[0], np.int64)
         return self._answer(X, top_class)
@@ -130,14 +135,9 @@ class MaxMarginClustering(ClusterMixin, TreeEstimator):
     def _is_single(self) -> bool:
         return self.__sklearn_is_fitted__() and self.classes_.size == 1
 
-    def _fit_config(self) -> FitConfig:
+    def _make_config(self) -> FitConfig:
         classes, seed = range(self.n_clusters), parameters.make_seed(self.random_state)
         kernel = KernelSettings(self.kernel, self.gamma, loss="hinge")
         settings = kernel, "margin", "greedy", ClusteringSettings(balance=self.balance)
-        return FitConfig(
-            float(self.C),
-            parse_hierarchy(None, classes),
-            np.ones(len(classes)),
-            *settings,
-            seed=seed,
-        )
+        grouping = parse_hierarchy(None, classes)
+        return FitConfig(float(self.C), grouping, np.ones(len(classes)), *settings, seed=seed)

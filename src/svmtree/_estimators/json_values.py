@@ -1,10 +1,11 @@
-"""Constructor parameters and result tables as JSON, and back."""
+"""Convert constructor parameters and `cv_results_` to JSON, and back."""
 
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from svmtree._utils.archive import Content
 from svmtree._utils.fields import Fields, require
 
 # The tuned settings that a file's results have a column for.
@@ -14,19 +15,22 @@ _LISTS = (list, tuple, set, frozenset, np.ndarray)
 _OPEN, _CLOSE = ["("], [")"]  # No label is a list, so these cannot be mistaken for one.
 
 
-def serialize_parameter(value: Any) -> Any:
-    """Objects such as splitters and scorers become None: they matter only to a new fit."""
+def serialize_parameter(value: object) -> object:
+    """Return a constructor parameter in the form that a model file holds.
+
+    Objects such as splitters and scorers become None: they matter only to a new fit.
+    """
     if isinstance(value, dict):
         return {"pairs": [list(pair) for pair in value.items()]}
     if isinstance(value, _LISTS):
-        return {"tokens": _tokens(value)}
+        return {"tokens": _flatten_lists(value)}
     if isinstance(value, Real) and not isinstance(value, bool | int | np.generic):
         return float(value)
     return value if isinstance(value, (*_SCALARS, np.generic)) else None
 
 
-def _tokens(nested: Any) -> list[Any]:
-    """Nested lists written flat, since JSON parsers give up on deep nesting."""
+def _flatten_lists(nested: object) -> list[object]:
+    """Return nested lists as flat items and brackets, since JSON parsers limit nesting."""
     tokens, pending = [], [nested]
     while pending:
         item = pending.pop()
@@ -37,7 +41,8 @@ def _tokens(nested: Any) -> list[Any]:
     return tokens
 
 
-def deserialize_parameter(value: Any) -> Any:
+def deserialize_parameter(value: object) -> Any:
+    """Return the parameter that `serialize_parameter` wrote, or refuse a damaged one."""
     if isinstance(value, _SCALARS):
         return value
     fields = Fields(value, "parameter")
@@ -62,12 +67,14 @@ def deserialize_parameter(value: Any) -> Any:
     return open_lists[0][0]
 
 
-def serialize_results(table: dict[str, Any]) -> dict[str, Any]:
+def serialize_results(table: Content) -> Content:
+    """Return the columns of `cv_results_` without "params", which the others determine."""
     columns = {name: column for name, column in table.items() if name != "params"}
     return {name: c.tolist() if c.dtype.kind == "U" else c for name, c in columns.items()}
 
 
-def deserialize_results(fields: Fields, name: str) -> dict[str, Any]:
+def deserialize_results(fields: Fields, name: str) -> Content:
+    """Return the `cv_results_` stored under `name`, checked and with "params" rebuilt."""
     columns, table = fields.section(name), {}
     for key, column in fields.value(name, dict).items():
         if isinstance(column, list):

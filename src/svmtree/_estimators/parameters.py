@@ -2,9 +2,10 @@
 
 import math
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from svmtree._kernels.base import KINDS
@@ -22,6 +23,8 @@ from svmtree._utils.rules import (
     number_rule,
     one_of,
 )
+
+Seed: TypeAlias = int | np.random.RandomState | None  # What `random_state` may be.
 
 RULES = {
     "C": POSITIVE,
@@ -51,11 +54,13 @@ RULES = {
 
 
 def as_list(value: Any, kind: type = str) -> list[Any] | None:
-    """One value or several, as a list without repeats."""
+    """Return one value or several as a list of `kind` without repeats. None stays None."""
     return None if value is None else list(dict.fromkeys(map(kind, np.atleast_1d(value))))
 
 
 def one_or_many(rule: Rule) -> Rule:
+    """Return a rule that allows what `rule` does, a non-empty list of such values, or None."""
+
     def allows_each(values: Any) -> bool:
         many = isinstance(values, list | tuple | np.ndarray)
         return many and len(values) > 0 and all(map(rule.allows, values))
@@ -63,15 +68,19 @@ def one_or_many(rule: Rule) -> Rule:
     return rule | Rule(allows_each, "a list of such") | NONE
 
 
-def check_all(estimator: Any, /, **own_rules: Rule) -> None:
+def check_all(estimator: BaseEstimator, /, **own_rules: Rule) -> None:
+    """Check an estimator's parameters against `RULES`, which `own_rules` extend or override."""
     rules = RULES | own_rules
     for name, value in estimator.get_params(deep=False).items():
         if name in rules:
             check(name, value, rules[name])
 
 
-def make_seed(random_state: Any) -> int:
-    """None is a fixed seed: a fit repeats, and NumPy's global state is never touched."""
+def make_seed(random_state: Seed) -> int:
+    """Return an integer seed.
+
+    None is a fixed seed, so that a fit repeats and NumPy's global state is never touched.
+    """
     if random_state is None or isinstance(random_state, Integral):
         return int(random_state or 0)
     return int(check_random_state(random_state).randint(2**31 - 1))

@@ -2,19 +2,24 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from svmtree._model.tree_model import TreeModel
 from svmtree._solvers.learner import Report
 from svmtree._training.fitting import FittedTree
 from svmtree._training.progress import Progress
-from svmtree._utils.arrays import Array, Labels
+from svmtree._utils.arrays import Array, InputData, Labels
 from svmtree._utils.text import format_list
 from svmtree._utils.warn import warn_caller
+
+if TYPE_CHECKING:
+    from sklearn.callback import CallbackContext
+    from tqdm import tqdm
 
 try:
     from sklearn.callback import CallbackSupportMixin, with_callbacks
@@ -23,14 +28,14 @@ except ImportError:  # Before scikit-learn 1.9.
     class CallbackSupportMixin:  # type: ignore[no-redef]
         pass
 
-    def with_callbacks(method: Any) -> Any:
+    def with_callbacks(method: Callable[..., object]) -> Callable[..., object]:
         return method
 
 
 __all__ = [
     "CallbackSupportMixin",
-    "report_progress",
     "find_unconverged",
+    "report_progress",
     "warn_if_unconverged",
     "with_callbacks",
 ]
@@ -39,7 +44,15 @@ _BAR = "{desc:<8} {percentage:3.0f}%|{bar}| {elapsed} elapsed, {remaining} left"
 
 
 class _Reporter(Progress):
-    def __init__(self, estimator: Any, context: Any, bar: Any, share: float = 1.0) -> None:
+    """Passes a fit's progress to the bar and to scikit-learn's callbacks, where there are any."""
+
+    def __init__(
+        self,
+        estimator: BaseEstimator,
+        context: "CallbackContext | None",
+        bar: "tqdm | None",
+        share: float = 1.0,
+    ) -> None:
         self._estimator, self._context, self._bar, self._share = estimator, context, bar, share
         self._lock = threading.Lock()
 
@@ -64,13 +77,13 @@ class _Reporter(Progress):
 
 
 @contextlib.contextmanager
-def report_progress(estimator: Any, X: Any, y: Any) -> Iterator[Progress]:
-    """The progress of one call to `fit`, which must be decorated `with_callbacks`."""
+def report_progress(estimator: BaseEstimator, X: InputData, y: InputData) -> Iterator[Progress]:
+    """Yield the `Progress` of one call to `fit`, which must be decorated `with_callbacks`."""
     context = None
     if hasattr(estimator, "_skl_callbacks") or hasattr(estimator, "_parent_callback_ctx"):
         context = estimator._init_callback_context(max_subtasks=None)  # noqa: SLF001  (scikit-learn's hook)
         context.call_on_fit_task_begin(estimator=estimator, X=X, y=y)
-    with _bar() if estimator.verbose else contextlib.nullcontext() as bar:
+    with _make_bar() if estimator.verbose else contextlib.nullcontext() as bar:
         yield _Reporter(estimator, context, bar)
         if bar is not None:
             bar.set_description_str("fitted")
@@ -79,7 +92,7 @@ def report_progress(estimator: Any, X: Any, y: Any) -> Iterator[Progress]:
         context.call_on_fit_task_end(estimator=estimator, X=X, y=y, reconstruction_attributes={})
 
 
-def _bar() -> Any:
+def _make_bar() -> "tqdm":
     from tqdm import tqdm
 
     class Bar(tqdm):
@@ -89,19 +102,26 @@ def _bar() -> Any:
 
 
 def find_unconverged(gaps: Array, tol: float) -> Array:
-    """A gap a little above a tight `tol` is float32 rounding, and changes no prediction."""
+    """Return the indices of the optimality gaps that are NaN or above the tolerance.
+
+    A gap a little above a tight `tol` is float32 rounding, and changes no prediction.
+    """
     return (~(gaps <= max(tol, 1e-5))).nonzero()[0]
 
 
 def warn_if_unconverged(fitted: FittedTree, tol: float, classes: Labels) -> None:
+    """Issue one `ConvergenceWarning`, naming the worst classifier, if any fell short of `tol`."""
     model, gaps = fitted.member.model, fitted.gaps
-    short = find_unconverged(gaps, tol)
-    if not short.size:
+    unconverged = find_unconverged(gaps, tol)
+    if not unconverged.size:
         return
-    worst = int(short[np.nan_to_num(gaps[short], nan=np.inf).argmax()])
-    others = f", as did {short.size - 1} more of the {gaps.size} classifiers" * (short.size > 1)
+    worst = int(unconverged[np.nan_to_num(gaps[unconverged], nan=np.inf).argmax()])
+    where = _describe_function(model, worst, classes)
+    others = f", as did {unconverged.size - 1} more of the {gaps.size} classifiers" * (
+        unconverged.size > 1
+    )
     warn_caller(
-        f"The solver reached its work limit at {_named(model, worst, classes)} with an optimality "
+        f"The solver reached its work limit at {where} with an optimality "
         f"gap of {gaps[worst]:.2g} against tol={tol:g}{others}. The likely cause is features on "
         "very different scales, or a very large C, gamma or degree. Standardise the features, or "
         "use SDTClassifierCV.",
@@ -109,13 +129,14 @@ def warn_if_unconverged(fitted: FittedTree, tol: float, classes: Labels) -> None
     )
 
 
-def _named(model: TreeModel, function: int, classes: Array) -> str:
+def _describe_function(model: TreeModel, function: int, classes: Labels) -> str:
+    """Return a phrase that names a node or a reranker by its classes."""
     tree = model.tree
     if function < tree.n_inner or model.runoff is None:
         left, right = (
             format_list(classes[tree.classes(v)].tolist(), 3) for v in tree.children[function]
         )
         return f"node {function} ({left} against {right})"
-    rival, pairs = function - tree.n_inner, model.runoff.rerankers.pairs
-    members = [rival] if pairs is None else list(divmod(pairs[rival], tree.n_classes))
+    reranker, pairs = function - tree.n_inner, model.runoff.rerankers.pairs
+    members = [reranker] if pairs is None else list(divmod(pairs[reranker], tree.n_classes))
     return f"the run-off classifier for {format_list(classes[members].tolist())}"

@@ -1,7 +1,8 @@
 """Let scikit-learn's scorers judge probabilities that have already been computed."""
 
 import inspect
-from typing import Any
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -9,8 +10,10 @@ from sklearn.metrics import check_scoring
 
 from svmtree._tuning.evaluation import Scorer
 from svmtree._tuning.folds import Fold
-from svmtree._utils.arrays import Array
+from svmtree._utils.arrays import Array, Matrix
 from svmtree._utils.warn import warn_caller
+
+Scoring: TypeAlias = str | Callable[..., float] | None  # What `scoring` may be.
 
 
 class _Answered(ClassifierMixin, BaseEstimator):
@@ -19,28 +22,29 @@ class _Answered(ClassifierMixin, BaseEstimator):
     classes_: Array
     probabilities_: Array
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Matrix) -> Array:
         if X.shape[0] != len(self.probabilities_):
             raise ValueError("A scorer may ask only about the validation rows that it is given.")
         return self.probabilities_
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Matrix) -> Array:
         return self.classes_[self.predict_proba(X).argmax(1)]
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Matrix) -> Array:
         logs = np.log(np.maximum(self.predict_proba(X), 1e-300))
         return logs[:, 1] - logs[:, 0] if self.classes_.size == 2 else logs
 
 
-def make_scorer(estimator: Any, scoring: Any, weighted: bool) -> Scorer | None:
-    """A scorer sees weights only if the caller gave some; otherwise merged rows are repeated."""
+def make_scorer(estimator: BaseEstimator, scoring: Scoring, weighted: bool) -> Scorer | None:
+    """Return a function that scores a fold's validation probabilities, or None without `scoring`.
+
+    A scorer sees weights only if the caller gave some; otherwise merged rows are repeated.
+    """
     if scoring is None:
         return None
     scorer = check_scoring(estimator, scoring)
-    takes = inspect.signature(scorer).parameters
-    passed = weighted and any(
-        p.name == "sample_weight" or p.kind == p.VAR_KEYWORD for p in takes.values()
-    )
+    takes = inspect.signature(scorer).parameters.values()
+    passed = weighted and any(p.name == "sample_weight" or p.kind == p.VAR_KEYWORD for p in takes)
     if weighted and not passed:
         warn_caller("The scorer takes no sample_weight, so it counts each row once.")
 

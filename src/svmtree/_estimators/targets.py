@@ -1,17 +1,16 @@
 """Check labels and weights, and say in which row a fault lies."""
 
 from numbers import Number
-from typing import Any
 
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
-from svmtree._utils.arrays import Array
+from svmtree._utils.arrays import Array, InputData, Labels
 
 
-def encode_labels(y: Any) -> tuple[Array, Array]:
-    """The sorted classes, and each row's place among them."""
+def encode_labels(y: InputData) -> tuple[Labels, Array]:
+    """Return the sorted labels, shape (n_classes,), and each row's index into them."""
     if isinstance(y, list | tuple) and any(isinstance(label, str) for label in y):
         _check_one_kind(y)  # NumPy would quietly turn the numbers among them into text.
     y = column_or_1d(y, warn=True)
@@ -24,15 +23,18 @@ def encode_labels(y: Any) -> tuple[Array, Array]:
         raise ValueError(f"Input y contains NaN or infinity: the label in row {row} is missing.")
     classes, codes = np.unique(y, return_inverse=True)
     if classes.dtype.kind not in "biuUO":
-        check_classification_targets(classes[:2].repeat(2) if _whole(classes) else classes)
+        check_classification_targets(
+            classes[:2].repeat(2) if _are_whole_floats(classes) else classes
+        )
     return classes, codes
 
 
-def _whole(classes: Array) -> bool:
+def _are_whole_floats(classes: Array) -> bool:
     return classes.dtype.kind == "f" and bool((classes == np.round(classes)).all())
 
 
-def _check_one_kind(y: Any) -> None:
+def _check_one_kind(y: InputData) -> None:
+    """Raise `ValueError` unless the labels are all strings or all numbers, with none missing."""
     kinds = set(map(type, y))
     if all(issubclass(kind, str) for kind in kinds):
         return
@@ -49,7 +51,11 @@ def _check_one_kind(y: Any) -> None:
             )
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> Array:
+def check_weights(sample_weight: InputData, n_rows: int) -> Array:
+    """Return the weights as floats, shape (n_rows,). None gives ones, and a number is repeated.
+
+    Negative weights, or only zeros, raise `ValueError`.
+    """
     if sample_weight is None:
         return np.ones(n_rows)
     if isinstance(sample_weight, Number):

@@ -3,9 +3,9 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from sklearn.model_selection import GroupKFold, check_cv
@@ -14,7 +14,7 @@ from svmtree._estimators import parameters
 from svmtree._estimators.base import TreeClassifier
 from svmtree._estimators.computing import open_workers
 from svmtree._estimators.reporting import report_progress, warn_if_unconverged, with_callbacks
-from svmtree._estimators.scoring import make_scorer
+from svmtree._estimators.scoring import Scoring, make_scorer
 from svmtree._estimators.validation import check_training_data, clear_fit
 from svmtree._kernels.base import KINDS
 from svmtree._preprocessing.metrics import METRICS, default_metrics
@@ -40,6 +40,8 @@ from svmtree._utils.arrays import Array, InputData, Matrix, mean_row_length
 from svmtree._utils.warn import warn_caller
 from svmtree._utils.workers import OutOfTime, WorkersFactory
 
+_Encode: TypeAlias = Callable[[Array], Matrix]
+
 _USUAL_FOLDS = 5
 _SEARCH_SHARE = 0.6  # Of a time budget. The rest is for fitting the winner.
 _LINEAR_FROM_WIDTH = 2000  # On sparse data this wide, kernels cost much and add little.
@@ -60,7 +62,7 @@ class EncodedTable(NamedTuple):
     """A table's features, and a function that encodes it afresh under a fold's row weights."""
 
     X: Matrix
-    encode: Callable[[Array], Matrix] | None
+    encode: _Encode | None
 
 
 class SDTClassifierCV(TreeClassifier):
@@ -123,7 +125,7 @@ class SDTClassifierCV(TreeClassifier):
         node_kernels: bool = False,
         n_landmarks: int | str | None = "auto",
         cv: Any = None,
-        scoring: Any = None,
+        scoring: Scoring = None,
         time_budget: float | None = None,
         split: str = "margin",
         decision: str = "runoff",
@@ -131,7 +133,7 @@ class SDTClassifierCV(TreeClassifier):
         class_weight: dict[Any, float] | str | None = None,
         n_jobs: int | None = None,
         scheduler: str | None = None,
-        random_state: Any = None,
+        random_state: parameters.Seed = None,
         verbose: bool | int = False,
     ) -> None:
         self.Cs = Cs
@@ -161,24 +163,25 @@ class SDTClassifierCV(TreeClassifier):
         None, NaN, an empty string and -1 mark a row that is in no group.
         """
         X, encode = X if isinstance(X, EncodedTable) else (X, None)
-        started, budget = time.monotonic(), self._checked_budget()
+        started, budget = time.monotonic(), self._check_budget()
         clear_fit(self)
-        judge = Evaluator(make_scorer(self, self.scoring, sample_weight is not None))
+        evaluator = Evaluator(make_scorer(self, self.scoring, sample_weight is not None))
         with open_workers(self, X) as make_workers, report_progress(self, X, y) as progress:
             with make_workers() as workers:
                 data = check_training_data(self, X, y, sample_weight, workers)
-            whole, sample = self._held(data, groups, encode, make_workers)
-            sizing = _sizing(self.n_landmarks, whole, sample)
-            search = Search(self._grid(whole), judge, sizing, all_folds=self.cv is not None)
+            whole, sample = self._choose_rows(data, groups, encode, make_workers)
+            sizing = _make_sizing(self.n_landmarks, whole, sample)
+            grid = self._make_grid(whole)
+            search = Search(grid, evaluator, sizing, all_folds=self.cv is not None)
             with (
                 progress.phase("tuning", 0.85) as report,
                 contextlib.suppress(OutOfTime),
                 make_workers(started + _SEARCH_SHARE * budget) as workers,
             ):
-                search.run(filter(None, self._folds(whole, groups)), workers, report)
-            winner = self._winner(search, whole)
+                search.run(filter(None, self._make_folds(whole, groups)), workers, report)
+            winner = self._select_winner(search, whole)
             final = FinalFit(winner, make_workers, started + budget, progress.part(0.15))
-            fitted, n_used = self._final(final, whole, sample)
+            fitted, n_used = self._refit_winner(final, whole, sample)
             self.support_, self.optimality_gap_ = fitted.support, float(fitted.gaps.max())
             self._set_predictor(data.classes, fitted.member)
         warn_if_unconverged(fitted, whole.config(1.0).tol, self.classes_)
@@ -187,13 +190,20 @@ class SDTClassifierCV(TreeClassifier):
             warn_caller(message)
         return self
 
-    def _held(
-        self, data: LabelledData, groups: Any, encode: Any, make_workers: WorkersFactory
+    def _choose_rows(
+        self,
+        data: LabelledData,
+        groups: InputData,
+        encode: _Encode | None,
+        make_workers: WorkersFactory,
     ) -> tuple[Fold, Sample | None]:
-        """The rows to search on: all of them, or of a Dask collection a sample."""
+        """Return the rows to search on as one fold, and their `Sample` if one was drawn.
+
+        Only a Dask collection is sampled.
+        """
         seed = parameters.make_seed(self.random_state)
         if not isinstance(data.X, Partitioned):
-            return self._whole(data, seed, encode), None
+            return self._make_whole_fold(data, seed, encode), None
         if groups is not None or not isinstance(self.cv, Integral | None):
             raise ValueError(
                 "A Dask collection is tuned on a sample, "
@@ -201,41 +211,44 @@ class SDTClassifierCV(TreeClassifier):
             )
         with make_workers() as workers:
             sample = draw_sample(data, seed, workers)
-        whole = self._whole(sample.alone, seed, None)
-        kernels = any(family.kernel != "linear" for family in self._grid(whole).families)
+        whole = self._make_whole_fold(sample.alone, seed, None)
+        kernels = any(family.kernel != "linear" for family in self._make_grid(whole).families)
         if kernels and self.n_landmarks is None and not sample.is_everything:
             raise ValueError(TOO_LARGE_TO_GATHER)
         return whole, sample
 
-    def _winner(self, search: Search, whole: Fold) -> Candidate:
+    def _select_winner(self, search: Search, whole: Fold) -> Candidate:
+        """Return the settings to fit, and record the search in `cv_results_` and `best_*`."""
         found = search.winner()
         self.cv_results_, self.best_index_ = results_table(search.rounds, found)
         scores = self.cv_results_["mean_test_score"]
         self.best_score_ = float(scores[self.best_index_]) if found else math.nan
-        winner = search.sized(found or _untested_guess(whole, self._grid(whole)))
+        winner = search.sized(found or _guess_candidate(whole, self._make_grid(whole)))
         self.best_params_ = winner._asdict()
         if winner.n_landmarks and self.n_landmarks == "auto":
-            message = (
+            warn_caller(
                 f"There are too many rows for an exact kernel fit, so each node gets "
                 f"{winner.n_landmarks:,} landmarks. More are slower and closer to it; set their "
                 "number to choose, and to silence this."
             )
-            warn_caller(message)
         return winner
 
-    def _final(self, final: FinalFit, whole: Fold, sample: Sample | None) -> Fit:
+    def _refit_winner(self, final: FinalFit, whole: Fold, sample: Sample | None) -> Fit:
+        """Return the winner's fitted tree, and the number of rows that there was time for."""
         if sample is None and final.candidate.n_landmarks:
             with final.make_workers() as workers:
                 sample = draw_sample(whole.study.data, whole.study.seed, workers)
         return final.on_held_rows(whole) if sample is None else final.on_everything(whole, sample)
 
-    def _checked_budget(self) -> float:
+    def _check_budget(self) -> float:
+        """Check all parameters, and return the time budget in seconds, which may be infinite."""
         parameters.check_all(self, **_RULES)
         if isinstance(self.cv, Integral):
             rules.check("cv", self.cv, rules.Rule(lambda v: v >= 2, "at least 2 folds"))
         return math.inf if self.time_budget is None else self.time_budget
 
-    def _whole(self, data: LabelledData, seed: int, encode: Callable[[Array], Any] | None) -> Fold:
+    def _make_whole_fold(self, data: LabelledData, seed: int, encode: _Encode | None) -> Fold:
+        """Return a fold that trains on all rows and validates on none."""
         hierarchy, (*_, classes, factors, absent) = self.hierarchy, data
         usual = FitConfig(
             1.0, Grouping([]), factors, split=self.split, decision=self.decision, seed=seed
@@ -251,7 +264,8 @@ class SDTClassifierCV(TreeClassifier):
         nothing = Validation(np.empty(0, np.int64), np.empty(0))
         return Fold(study, training_set, np.ones(data.classes.size, bool), nothing)
 
-    def _grid(self, whole: Fold) -> Grid:
+    def _make_grid(self, whole: Fold) -> Grid:
+        """Return the settings to search: those that were given, or else what suits the data."""
         sparse = whole.study.sparse
         wide = sparse and whole.X.shape[1] >= _LINEAR_FROM_WIDTH and self.gammas is None
         kernels = parameters.as_list(self.kernels) or (["linear"] if wide else KERNELS)
@@ -264,7 +278,8 @@ class SDTClassifierCV(TreeClassifier):
         gammas, Cs = (parameters.as_list(each, float) for each in (self.gammas, self.Cs))
         return Grid(families, gammas, Cs, bool(self.node_kernels))
 
-    def _folds(self, whole: Fold, groups: Any) -> Any:
+    def _make_folds(self, whole: Fold, groups: InputData) -> Iterator[Fold | None]:
+        """Return the cross-validation folds, with None in place of any that is unusable."""
         data, cv = whole.study.data, self.cv
         if groups is None and (cv is None or isinstance(cv, Integral)):
             return stratified_folds(whole.study, whole.training, int(cv or _USUAL_FOLDS))
@@ -275,13 +290,15 @@ class SDTClassifierCV(TreeClassifier):
         return given_folds(whole.study, splits)
 
 
-def _sizing(wish: Any, whole: Fold, sample: Sample | None) -> Sizing:
+def _make_sizing(n_landmarks: int | str | None, whole: Fold, sample: Sample | None) -> Sizing:
+    """Return the facts about the data's size that decide whether a fit takes landmarks."""
     X, in_parts = whole.X, sample is not None and not sample.is_everything
     n_rows = whole.training.rows.size if sample is None else int(sample.class_sizes.sum())
-    return Sizing(wish, n_rows, mean_row_length(X), in_parts)
+    return Sizing(n_landmarks, n_rows, mean_row_length(X), in_parts)
 
 
-def _untested_guess(whole: Fold, grid: Grid) -> Candidate:
+def _guess_candidate(whole: Fold, grid: Grid) -> Candidate:
+    """Return middling settings from the grid, for when no candidate could be validated."""
     (metric, kernel), C = grid.families[0], float(np.median(grid.Cs or [4.0]))
     if kernel == "linear":
         return Candidate(metric, kernel, None, C)

@@ -6,48 +6,49 @@ The paper does not give the logarithms' base. Base 2 gives the larger, and so th
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from svmtree._inspection.view import ModelView
 from svmtree._kernels.base import POLY
-from svmtree._utils.arrays import Array
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import Array, Matrix
 from svmtree._utils.csr import Rows, as_matrix
 from svmtree._utils.text import format_count
 
 
-def compute_bound(view: ModelView, X: Any, classes: Array, delta: float) -> dict[str, Any]:
+def compute_bound(view: ModelView, X: Matrix, classes: Array, delta: float) -> Content:
+    """Return the bound and its terms, as `explain.error_bound` describes them.
+
+    `X` has shape (n_samples, n_features), and `classes` holds each row's true class index.
+    """
     if view.pipeline.has_given_kernel:
         raise ValueError("The bound needs the data's radius, which a given kernel does not tell.")
     tree, rows, n = view.tree, view.transform(X), X.shape[0]
     classes, margins = np.minimum(classes, tree.n_classes), []
     wrong = classes == tree.n_classes
     for node, squared_norm in enumerate(view.model.statistics.squared_norms):
-        signs = view.sides(node)[classes]
+        signs = view.class_signs(node)[classes]
         own = signs.nonzero()[0]
-        signed = signs[own] * view.function(node).evaluate_first(rows[own])
+        signed = signs[own] * view.extract_function(node).evaluate_first(rows[own])
         wrong[own] |= signed <= 0
         # The nearest row's distance; where rows are on the wrong side, the SVM's own margin.
         least = signed.min() if own.size and signed.min() > 0 else 1.0
         margins.append(float(least / math.sqrt(max(squared_norm, 1e-200))))
-    radius, inverse_squares = _radius(view, rows), sum(1 / max(m, 1e-100) ** 2 for m in margins)
+    radius = _measure_radius(view, rows)
+    inverse_squares = sum(1 / max(m, 1e-100) ** 2 for m in margins)
     confidence = 1 + tree.n_inner * math.log2(2 * n) - math.log2(delta)
-    bound = (
-        130
-        * radius**2
-        / n
-        * (inverse_squares * math.log2(4 * math.e * n) * math.log2(4 * n) + confidence)
-    )
+    capacity = inverse_squares * math.log2(4 * math.e * n) * math.log2(4 * n)
+    bound, errors = 130 * radius**2 / n * (capacity + confidence), int(wrong.sum())
     found = {"margins": margins, "radius": radius, "rows": n, "delta": delta, "bound": bound}
-    return found | {
-        "training_errors": int(wrong.sum()),
-        "verdict": _verdict(bound, int(wrong.sum()), delta),
-    }
+    return found | {"training_errors": errors, "verdict": _describe_bound(bound, errors, delta)}
 
 
-def _radius(view: ModelView, rows: Rows) -> float:
-    """Of a ball around the frame's origin that holds the rows, in every node's feature space."""
+def _measure_radius(view: ModelView, rows: Rows) -> float:
+    """Return the radius of a ball that holds the transformed rows in every node's feature space.
+
+    The ball is centred on the origin.
+    """
     functions, X = view.model.functions, as_matrix(rows).astype(float)
     longest = float((X * X).sum(1).max())
     squares = [
@@ -57,7 +58,8 @@ def _radius(view: ModelView, rows: Rows) -> float:
     return math.sqrt(max(squares + [longest] * (functions.linear is not None)))
 
 
-def _verdict(bound: float, errors: int, delta: float) -> str:
+def _describe_bound(bound: float, errors: int, delta: float) -> str:
+    """Return the bound in words, and say whether its assumption of no training error holds."""
     if bound > 1:
         size = f"The bound is {bound:.3g}. It exceeds 1, and so says nothing about the error rate."
     else:

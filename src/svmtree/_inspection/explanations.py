@@ -1,22 +1,23 @@
-"""Explanations as text."""
-
-from typing import Any
+"""Format the results of `svmtree.explain` as text."""
 
 from svmtree._inspection import structure
 from svmtree._inspection.summaries import format_percent
 from svmtree._inspection.view import ModelView
+from svmtree._utils.archive import Content
 from svmtree._utils.text import format_list, format_table, shorten
 
 
-def _group(view: ModelView, node: int, side: int, most: int = 4) -> str:
+def _format_side(view: ModelView, node: int, side: int, most: int = 4) -> str:
+    """Return the first `most` labels on one side of a node, where 0 is left and 1 is right."""
     classes = view.tree.classes(view.tree.children[node, side])
     return format_list([shorten(view.labels[c], 32) for c in classes[:most]], most, classes.size)
 
 
-def node_text(view: ModelView, node: int, features: list[dict[str, Any]]) -> str:
+def format_node(view: ModelView, node: int, features: list[Content]) -> str:
+    """Return a node's kernel, its two sides and its ranked features as text."""
     kernel = structure.node_facts(view, node)["kernel"]
     about = [[f"Node {node}", f"{kernel}, {structure.format_node_note(view, node)}"]]
-    about += [[name, _group(view, node, side, 12)] for side, name in enumerate(("Left", "Right"))]
+    about += [["Left", _format_side(view, node, 0, 12)], ["Right", _format_side(view, node, 1, 12)]]
     rows = [
         [shorten(each["feature"]), f"{each['importance']:.3g}", each["side"]] for each in features
     ]
@@ -25,17 +26,18 @@ def node_text(view: ModelView, node: int, features: list[dict[str, Any]]) -> str
     return f"{format_table(about)}\n\n{ranking}"
 
 
-def path_text(view: ModelView, row: int, path: dict[str, Any]) -> str:
+def format_path(view: ModelView, row: int, path: Content) -> str:
+    """Return one result of `trace_paths` as text. `row` is the row number to print."""
     steps = [
         [
             step["node"],
             f"{step['margin']:+.2f}",
-            _group(view, step["node"], int(step["side"] == "right")),
+            _format_side(view, step["node"], int(step["side"] == "right")),
             "overruled" * (step["margin"] < 0),
         ]
         for step in path["steps"]
     ]
-    listed = [
+    top_classes = [
         [
             shorten(c["label"]),
             f"{c['path_score']:.2f}",
@@ -44,50 +46,45 @@ def path_text(view: ModelView, row: int, path: dict[str, Any]) -> str:
         ]
         for c in path["short_list"]
     ]
+    header = ["Short list", "Path score", "Run-off margin", "Probability"]
     return "\n\n".join(
         [
             f"Row {row} is taken for {shorten(path['prediction'])}, "
             f"with probability {format_percent(path['probability'])}.",
             format_table([["Node", "Margin", "Towards", ""], *steps], ">><"),
-            format_table(
-                [["Short list", "Path score", "Run-off margin", "Probability"], *listed], "<>>>"
-            ),
+            format_table([header, *top_classes], "<>>>"),
         ]
     )
 
 
-def errors_text(view: ModelView, errors: list[dict[str, Any]], top: int) -> str:
+def format_errors(view: ModelView, errors: list[Content], top: int) -> str:
+    """Return a table of the `top` nodes with the most errors."""
     total = sum(each["errors"] for each in errors)
-    worst = [
-        each for each in sorted(errors, key=lambda each: -each["errors"])[:top] if each["errors"]
-    ]
+    worst = sorted(errors, key=lambda each: -each["errors"])[:top]
     rows = [
         [
             e["node"],
             f"{e['errors']:,}",
             f"{e['rows']:,}",
             format_percent(e["errors"] / total),
-            " | ".join(_group(view, e["node"], s, 3) for s in (0, 1)),
+            " | ".join(_format_side(view, e["node"], s, 3) for s in (0, 1)),
         ]
         for e in worst
+        if e["errors"]
     ]
-    return (
-        format_table([["Node", "Errors", "Of rows", "Of all errors", "Between"], *rows], ">>>><")
-        if rows
-        else "There are no errors among the labels that the model knows."
-    )
+    if not rows:
+        return "There are no errors among the labels that the model knows."
+    return format_table([["Node", "Errors", "Of rows", "Of all errors", "Between"], *rows], ">>>><")
 
 
-def bound_text(found: dict[str, Any]) -> str:
+def format_bound(found: Content) -> str:
+    """Return the result of `compute_bound` as text."""
     margins = found["margins"]
+    by_node = format_list([f"{margin:.3g}" for margin in margins], 10)
     facts = [
         ["Rows", f"{found['rows']:,}"],
         ["Radius", f"{found['radius']:.3g}"],
-        [
-            "Margins",
-            f"from {min(margins):.3g} to {max(margins):.3g}; "
-            f"by node: {format_list([f'{m:.3g}' for m in margins], 10)}",
-        ],
+        ["Margins", f"from {min(margins):.3g} to {max(margins):.3g}; by node: {by_node}"],
         ["Delta", f"{found['delta']:g}"],
     ]
     return f"{format_table(facts)}\n\n{found['verdict']}"

@@ -1,7 +1,7 @@
-"""The tree as a picture."""
+"""Draw the tree as a dendrogram."""
 
 import heapq
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,22 +12,27 @@ from svmtree._model.tree import Tree
 from svmtree._utils import rules
 from svmtree._utils.text import format_list, shorten, width
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _INK = "#1560a8"
 
 
-def tree(model: Model, *, max_leaves: int = 40, ax: Any = None) -> Any:
-    """The tree, with its nodes numbered. Past `max_leaves`, the smallest groups stay folded."""
+def tree(model: Model, *, max_leaves: int = 40, ax: "Axes | None" = None) -> "Axes":
+    """Draw the tree with its nodes numbered, and return the axes.
+
+    Past `max_leaves`, the smallest groups stay folded.
+    """
     rules.check("max_leaves", max_leaves, rules.COUNT)
     view = ModelView(get_predictor(model))
-    shape, (opened, ends) = view.tree, _unfolded(view.tree, max_leaves)
-    names, depth = [_name(view, node) for node in ends], max(shape.depths[ends])
-    ax = get_axes(
-        ax, 1.2 + 0.36 * max(depth, 5) + 0.075 * max(map(width, names)), 0.9 + 0.26 * len(ends)
-    )
+    opened, ends = _unfold_tree(view.tree, max_leaves)
+    names, depth = [_format_group(view, node) for node in ends], max(view.tree.depths[ends])
+    inches_wide = 1.2 + 0.36 * max(depth, 5) + 0.075 * max(map(width, names))
+    ax = get_axes(ax, inches_wide, 0.9 + 0.26 * len(ends))
     heights = {node: float(place) for place, node in enumerate(ends)}
     for node in sorted(opened, reverse=True):
-        x, children = shape.depths[node], shape.children[node]
-        (top, bottom) = [heights[c] for c in children]
+        x, children = view.tree.depths[node], view.tree.children[node]
+        top, bottom = [heights[c] for c in children]
         reach = [x + 1 if c in opened else depth for c in children]
         heights[node] = (top + bottom) / 2
         ax.plot([reach[0], x, x, reach[1]], [top, top, bottom, bottom], color=_INK, linewidth=1)
@@ -41,18 +46,22 @@ def tree(model: Model, *, max_leaves: int = 40, ax: Any = None) -> Any:
     return ax
 
 
-def _unfolded(shape: Tree, max_leaves: int) -> tuple[set[int], list[int]]:
-    """The nodes that are drawn open, largest first, and the rest of those drawn, from the top."""
-    opened, ends = set(), [(-shape.sizes[0], 0)]
+def _unfold_tree(tree: Tree, max_leaves: int) -> tuple[set[int], list[int]]:
+    """Return the nodes that are drawn open, and those drawn as leaves, from top to bottom.
+
+    The nodes with the most classes are opened first.
+    """
+    opened, ends = set(), [(-tree.sizes[0], 0)]
     while len(ends) < max(2, max_leaves) and ends[0][0] < -1:
         opened.add(node := heapq.heappop(ends)[1])
-        for child in shape.children[node].tolist():
-            heapq.heappush(ends, (-shape.sizes[child], child))
+        for child in tree.children[node].tolist():
+            heapq.heappush(ends, (-tree.sizes[child], child))
     nodes = np.array([node for _, node in ends])
-    return opened, nodes[shape.first[nodes].argsort()].tolist()
+    return opened, nodes[tree.first[nodes].argsort()].tolist()
 
 
-def _name(view: ModelView, node: int) -> str:
+def _format_group(view: ModelView, node: int) -> str:
+    """Return a leaf's label, or a folded node's number and first labels."""
     classes = view.tree.classes(node)
     if classes.size == 1:
         return shorten(view.labels[classes[0]])

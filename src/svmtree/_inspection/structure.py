@@ -1,14 +1,14 @@
-"""The tree with what is known of each node: as data, as text and as DOT."""
-
-from typing import Any
+"""Describe the tree and its nodes as data, as text and as Graphviz DOT."""
 
 from svmtree._inspection.view import ModelView
 from svmtree._kernels.base import KINDS
 from svmtree._model.printing import format_tree
+from svmtree._utils.archive import Content
 from svmtree._utils.text import format_count, format_list, shorten
 
 
-def node_facts(view: ModelView, node: int) -> dict[str, Any]:
+def node_facts(view: ModelView, node: int) -> Content:
+    """Return an inner node's kernel, its numbers of rows and support vectors, and its margin."""
     model = view.model
     kinds = [
         KINDS[kernel.kind]
@@ -17,15 +17,15 @@ def node_facts(view: ModelView, node: int) -> dict[str, Any]:
     ]
     norm = float(model.statistics.squared_norms[node]) ** 0.5
     return {
-        "kernel": " + ".join(kinds)
-        or ("linear" if not view.pipeline.has_given_kernel else "given"),
+        "kernel": " + ".join(kinds) or ("given" if view.pipeline.has_given_kernel else "linear"),
         "rows": int(model.statistics.rows[node]),
         "support_vectors": int(model.statistics.supports[node]),
         "margin": 1 / norm if norm > 1e-100 else None,
     }
 
 
-def describe_node(view: ModelView, node: int) -> dict[str, Any]:
+def describe_node(view: ModelView, node: int) -> Content:
+    """Return an inner node's place in the tree and the labels on each side, with `node_facts`."""
     tree = view.tree
     left, right = ([view.labels[c] for c in tree.classes(child)] for child in tree.children[node])
     shape = {
@@ -37,12 +37,14 @@ def describe_node(view: ModelView, node: int) -> dict[str, Any]:
 
 
 def format_node_note(view: ModelView, node: int) -> str:
-    found = node_facts(view, node)
-    margin = "no margin" if found["margin"] is None else f"margin {found['margin']:.3g}"
-    return f"{margin}, {format_count(found['support_vectors'], 'support vector')}"
+    """Return a phrase such as "margin 0.5, 12 support vectors" for an inner node."""
+    facts = node_facts(view, node)
+    margin = "no margin" if facts["margin"] is None else f"margin {facts['margin']:.3g}"
+    return f"{margin}, {format_count(facts['support_vectors'], 'support vector')}"
 
 
 def format_annotated_tree(view: ModelView, max_depth: int | None) -> str:
+    """Return the tree as text, with each inner node's margin and number of support vectors."""
     return format_tree(
         view.tree,
         view.labels,
@@ -52,17 +54,16 @@ def format_annotated_tree(view: ModelView, max_depth: int | None) -> str:
 
 
 def format_dot(view: ModelView, max_depth: int | None) -> str:
+    """Return the tree in the DOT language, down to `max_depth` levels below the root."""
     tree, lines = view.tree, ["digraph svmtree {", "  rankdir=LR;", "  node [shape=box];"]
     for node in tree.preorder(max_depth):
-        names = format_list(
-            [shorten(view.labels[c]) for c in tree.classes(node)[:4]], 4, int(tree.sizes[node])
-        )
+        first = [shorten(view.labels[c]) for c in tree.classes(node)[:4]]
+        names = format_list(first, 4, int(tree.sizes[node]))
         if node >= tree.n_inner:
-            lines.append(f"  n{node} [label={_quoted(names)}, style=rounded];")
+            lines.append(f"  n{node} [label={_quote_label(names)}, style=rounded];")
             continue
-        lines.append(
-            f"  n{node} [label={_quoted(f'[{node}] {names}', format_node_note(view, node))}];"
-        )
+        label = _quote_label(f"[{node}] {names}", format_node_note(view, node))
+        lines.append(f"  n{node} [label={label}];")
         lines += [
             f"  n{node} -> n{child};"
             for child in tree.children[node]
@@ -71,7 +72,8 @@ def format_dot(view: ModelView, max_depth: int | None) -> str:
     return "\n".join([*lines, "}"])
 
 
-def _quoted(*lines: str) -> str:
+def _quote_label(*lines: str) -> str:
+    """Return the lines as one quoted and escaped DOT string."""
     escaped = (
         line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines
     )

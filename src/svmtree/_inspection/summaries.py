@@ -1,21 +1,26 @@
-"""What `train`, `evaluate` and `compare` tell the user."""
+"""Format the summaries that `train`, `cluster`, `evaluate` and `compare` print."""
 
 import math
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from svmtree._model.printing import format_tree
 from svmtree._model.tree import Tree
 from svmtree._preprocessing.schema import TableSchema
+from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array
 from svmtree._utils.text import format_count, format_list, format_table, shorten
+
+if TYPE_CHECKING:
+    from svmtree._estimators.tuned import SDTClassifierCV
 
 _MOST_LINES = 40
 
 
 def format_understood(schema: TableSchema, labels: Array) -> str:
+    """Return a summary of how a training table was read: its rows, label, classes and columns."""
     sizes = Counter(labels.tolist()).most_common()
     (largest, most), (smallest, least) = sizes[0], sizes[-1]
     spread = (
@@ -34,18 +39,16 @@ def format_understood(schema: TableSchema, labels: Array) -> str:
     facts = [
         ["Rows", f"{labels.size:,}"],
         ["Label", target + "; the file has no header" * (not schema.named and not schema.indexed)],
-        [
-            "Classes",
-            f"{len(sizes):,}, {spread}: {format_list(names)}",
-        ],
+        ["Classes", f"{len(sizes):,}, {spread}: {format_list(names)}"],
     ]
     if schema.indexed:
         base, width = schema.indexed
         return format_table([*facts, ["Features", f"{width:,} numbers, indexed from {base}"]])
-    return f"{format_table(facts)}\n\n{_columns(schema)}"
+    return f"{format_table(facts)}\n\n{_format_columns(schema)}"
 
 
-def _columns(schema: TableSchema) -> str:
+def _format_columns(schema: TableSchema) -> str:
+    """Return a table of the columns' roles. Long lists of columns are folded into counts."""
     columns = [column for column in schema.columns if column.name != schema.target]
     plain = [column.name for column in columns if column.role == "number" and not column.remark]
     folded = len(plain) > 12
@@ -64,16 +67,18 @@ def _columns(schema: TableSchema) -> str:
 
 
 def format_clusters(schema: TableSchema, tree: Tree, labels: Array, agreement: float | None) -> str:
+    """Return the columns' roles and the tree of clusters, with each node's number of rows.
+
+    `labels` holds each row's cluster, and `agreement` their adjusted Rand index with the label
+    column, if there is one.
+    """
     sizes = np.bincount(labels, minlength=tree.n_classes)
-    parts = [] if schema.indexed else [_columns(schema)]
-    parts.append(
-        format_tree(
-            tree,
-            range(sizes.size),
-            tree.depth_within(_MOST_LINES),
-            lambda node: f"  ({format_count(sizes[tree.classes(node)].sum(), 'row')})",
-        )
-    )
+    parts = [] if schema.indexed else [_format_columns(schema)]
+
+    def note_size(node: int) -> str:
+        return f"  ({format_count(sizes[tree.classes(node)].sum(), 'row')})"
+
+    parts.append(format_tree(tree, range(sizes.size), tree.depth_within(_MOST_LINES), note_size))
     if agreement is not None:
         parts.append(
             f"The column {shorten(schema.target)!r} was left out. Its adjusted Rand index with "
@@ -82,38 +87,38 @@ def format_clusters(schema: TableSchema, tree: Tree, labels: Array, agreement: f
     return "\n\n".join(parts)
 
 
-def format_settings(chosen: dict[str, Any]) -> str:
-    gamma = f", gamma {chosen['gamma']:.12g}" if chosen["gamma"] else ""
-    varied = ", varied by node" * chosen["node_kernels"]
-    varied += f", {chosen['n_landmarks']:,} landmarks" if chosen["n_landmarks"] else ""
-    return (
-        f"kernel {chosen['kernel']}, C {chosen['C']:.12g}{gamma}, metric {chosen['metric']}{varied}"
-    )
+def format_settings(params: Content) -> str:
+    """Return a tuned model's `best_params_` as one line."""
+    gamma = f", gamma {params['gamma']:.12g}" if params["gamma"] else ""
+    varied = ", varied by node" * params["node_kernels"]
+    varied += f", {params['n_landmarks']:,} landmarks" if params["n_landmarks"] else ""
+    kernel, C, metric = params["kernel"], params["C"], params["metric"]
+    return f"kernel {kernel}, C {C:.12g}{gamma}, metric {metric}{varied}"
 
 
-def format_chosen(estimator: Any) -> str:
+def format_tuning(estimator: "SDTClassifierCV") -> str:
+    """Return the settings that a search chose, and their cross-validated score."""
     results, best = estimator.cv_results_, estimator.best_index_
     score = "unknown: no fold was finished"
     if best >= 0:
         folds = [column[best] for name, column in results.items() if name.startswith("split")]
         folds = [each for each in folds if not math.isnan(each)] or [math.nan]
         figure = "{:.4g}".format if estimator.scoring else "{:.2%}".format
-        spread = (
-            f"{format_count(len(folds), 'fold')}, from {figure(min(folds))} to {figure(max(folds))}"
-        )
-        score = f"{figure(estimator.best_score_)} ({spread})"
-        score += ", before the run-off, as time ran out" * bool(
-            results["stage"][best] == "screening"
-        )
+        spread = f"from {figure(min(folds))} to {figure(max(folds))}"
+        score = f"{figure(estimator.best_score_)} ({format_count(len(folds), 'fold')}, {spread})"
+        if results["stage"][best] == "screening":
+            score += ", before the run-off, as time ran out"
     name = f"Cross-validated {estimator.scoring or 'accuracy'}"
     return format_table([["Chosen", format_settings(estimator.best_params_)], [name, score]])
 
 
 def format_percent(share: float | None) -> str:
+    """Return a share as a percentage, or a dash for None."""
     return "-" if share is None else f"{share:.1%}"
 
 
-def format_evaluation(figures: dict[str, Any]) -> str:
+def format_evaluation(figures: Content) -> str:
+    """Return the result of `Tally.figures` as tables."""
     overall = [
         ["Rows", f"{figures['rows']:,}"],
         ["Accuracy", f"{figures['accuracy']:.2%}"],
@@ -141,7 +146,8 @@ def format_evaluation(figures: dict[str, Any]) -> str:
     return "\n\n".join(parts)
 
 
-def format_comparison(kernel: str, results: list[dict[str, Any]]) -> str:
+def format_comparison(kernel: str, results: list[Content]) -> str:
+    """Return a table of each method's accuracy and times, with notes on how they were measured."""
     rows = [
         [
             each["method"] + "*" * (not each["converged"]),
@@ -155,13 +161,7 @@ def format_comparison(kernel: str, results: list[dict[str, Any]]) -> str:
         "folds; times are for one.",
         "Every method was tuned over the same grid, on the same quarter of the training rows.",
     ]
-    notes += ["* The solver reached its work limit in some fold."] * any(
-        not each["converged"] for each in results
-    )
-    return "\n".join(
-        [
-            format_table([["Method", "Accuracy", "Deviation", "Fit", "Predict"], *rows], "<>>>>"),
-            "",
-            *notes,
-        ]
-    )
+    if not all(each["converged"] for each in results):
+        notes.append("* The solver reached its work limit in some fold.")
+    table = format_table([["Method", "Accuracy", "Deviation", "Fit", "Predict"], *rows], "<>>>>")
+    return "\n".join([table, "", *notes])

@@ -2,21 +2,25 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._utils.arrays import Array
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import Array, Label, Matrix
 
 _BINS = 10
 
 
 class Tally:
+    """Running totals for a confusion matrix and a calibration curve."""
+
     def __init__(self) -> None:
         self.pairs: Counter[tuple[int, int]] = Counter()  # By true and predicted class.
-        self._bins = np.zeros((3, _BINS))
+        self._bins = np.zeros((3, _BINS))  # Rows, summed confidence and hits in each bin.
 
     def add(self, truth: Array, predicted: Array, confidence: Array) -> None:
+        """Count a batch, given each row's true class, prediction and the latter's probability."""
         self.pairs.update(zip(truth.tolist(), predicted.tolist(), strict=True))
         places = np.minimum(confidence * _BINS, _BINS - 1).astype(int)
         self._bins += [
@@ -24,15 +28,21 @@ class Tally:
         ]
 
     def calibration(self) -> list[dict[str, float]]:
-        """For each tenth of the probability scale that has rows: how sure and how right."""
+        """Return the rows, mean probability and accuracy in each tenth of the probability scale.
+
+        Tenths without rows are left out.
+        """
         return [
             {"rows": int(rows), "probability": stated / rows, "accuracy": right / rows}
             for rows, stated, right in self._bins.T.tolist()
             if rows
         ]
 
-    def figures(self, labels: Sequence[Any], most_confused: int = 10) -> dict[str, Any]:
-        """`labels` names every true class, also those that the model lacks."""
+    def figures(self, labels: Sequence[Label], most_confused: int = 10) -> Content:
+        """Return overall scores, each class's precision and recall, and the commonest mistakes.
+
+        `labels` names every true class, also those that the model lacks.
+        """
         true, predicted, counts = np.array([(*pair, count) for pair, count in self.pairs.items()]).T
         rows, calls = (np.bincount(each, counts, len(labels)) for each in (true, predicted))
         hits = np.bincount(true, counts * (true == predicted), len(labels))
@@ -61,7 +71,9 @@ class Tally:
 
 
 class Evaluation(NamedTuple):
+    """A model's results on a labelled file."""
+
     tally: Tally
     labels: list[str]  # The model's, and then those that only the file has.
-    X: Any  # With `truth`, the labelled rows, if they were asked for.
+    X: Matrix | None  # With `truth`, the labelled rows, if they were asked for.
     truth: Array

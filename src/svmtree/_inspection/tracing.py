@@ -1,7 +1,6 @@
 """Follow rows through the tree: the way to each answer, and where wrong ones go astray."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -9,15 +8,17 @@ from svmtree._inspection.view import ModelView
 from svmtree._model.functions import Margins
 from svmtree._model.tree import Tree
 from svmtree._preprocessing.checks import remap_row_numbers
-from svmtree._utils.arrays import Array, batch_slices
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import Array, Matrix, batch_slices
 
 
-def trace_paths(view: ModelView, X: Any) -> list[dict[str, Any]]:
+def trace_paths(view: ModelView, X: Matrix) -> list[Content]:
+    """Return a dict for each row of the encoded matrix `X`, as `explain.paths` describes it."""
     parts = batch_slices(X.shape[0], min(view.model.functions.batch_size, 256))
-    return [path for part in parts for path in _paths(view, X, part)]
+    return [path for part in parts for path in _trace_batch(view, X, part)]
 
 
-def _paths(view: ModelView, X: Any, part: slice) -> list[dict[str, Any]]:
+def _trace_batch(view: ModelView, X: Matrix, part: slice) -> list[Content]:
     model, labels = view.model, view.labels
     with remap_row_numbers(range(part.start, part.stop)):
         p = view.ensemble.probabilities(view.ensemble.scores(X[part]))
@@ -32,7 +33,7 @@ def _paths(view: ModelView, X: Any, part: slice) -> list[dict[str, Any]]:
         {
             "prediction": labels[winner],
             "probability": float(p[row, winner]),
-            "steps": _steps(model.tree, margins, row, winner),
+            "steps": _trace_steps(model.tree, margins, row, winner),
             "short_list": [
                 {
                     "label": labels[c],
@@ -50,20 +51,25 @@ def _paths(view: ModelView, X: Any, part: slice) -> list[dict[str, Any]]:
     ]
 
 
-def _steps(tree: Tree, margins: Margins, row: int, winner: int) -> list[dict[str, Any]]:
+def _trace_steps(tree: Tree, margins: Margins, row: int, winner: int) -> list[Content]:
+    """Return each node on the way to `winner`, the side taken, and the margin towards that side."""
     way = tree.path_to(winner)
     nodes = way[:-1]
     lefts = tree.children[nodes, 0] == way[1:]
-    found: Array = margins(nodes, np.full(nodes.size, row)) * np.where(lefts, 1, -1)
-    steps = zip(nodes.tolist(), lefts, found.tolist(), strict=True)
+    towards: Array = margins(nodes, np.full(nodes.size, row)) * np.where(lefts, 1, -1)
+    steps = zip(nodes.tolist(), lefts, towards.tolist(), strict=True)
     return [
         {"node": node, "side": "left" if left else "right", "margin": margin}
         for node, left, margin in steps
     ]
 
 
-def count_node_errors(tree: Tree, pairs: Mapping[tuple[int, int], int]) -> list[dict[str, Any]]:
-    """`pairs` counts rows by true and predicted class."""
+def count_node_errors(tree: Tree, pairs: Mapping[tuple[int, int], int]) -> list[Content]:
+    """Return a dict for each inner node, as `explain.errors` describes it.
+
+    `pairs` counts rows by true and predicted class. An error belongs to the node at which the paths
+    to the two classes part.
+    """
     rows, wrong = np.zeros(tree.sizes.size, np.int64), np.zeros((tree.n_inner, 2), np.int64)
     for (true, predicted), count in pairs.items():
         if true >= tree.n_classes:

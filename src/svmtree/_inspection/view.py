@@ -1,10 +1,9 @@
-"""A fitted classifier, as explanations and pictures need it."""
+"""A view of a fitted classifier, with what explanations and plots need from it."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from svmtree._utils.dask_collections import materialize, materialize_all
 
 
 class ModelView:
-    """A predictor's inner parts. `model` and `tree` are those of its leading member."""
+    """A predictor's inner parts. `pipeline`, `model` and `tree` are those of its leading member."""
 
     def __init__(self, predictor: Predictor) -> None:
         self.predictor, self.ensemble = predictor, predictor.ensemble
@@ -26,22 +25,25 @@ class ModelView:
 
     @cached_property
     def feature_names(self) -> list[str]:
+        """The name of each column of an encoded matrix."""
         return self.predictor.encoder.feature_names()
 
     def encode(self, X: InputData) -> Matrix:
+        """Return a user's rows as a matrix of numbers, shape (n_samples, n_features)."""
         return self.predictor.encoder.transform(materialize(X))
 
-    def labelled(self, X: Any, y: Any) -> tuple[Any, Array]:
-        """The matrix and each row's class; without `y`, the predicted one."""
+    def encode_with_classes(self, X: InputData, y: InputData) -> tuple[Matrix, Array]:
+        """Return the encoded matrix and each row's class index; without `y`, the predicted one."""
         X, y = materialize_all(X, y)
         X = self.encode(X)
-        return X, self.predict_in_batches(X, top_class) if y is None else self._codes(y, X)
+        return X, self.predict_in_batches(X, top_class) if y is None else self._encode_labels(y, X)
 
-    def predict_in_batches(self, X: Any, answer: Callable[[Array], Array]) -> Array:
+    def predict_in_batches(self, X: Matrix, answer: Callable[[Array], Array]) -> Array:
+        """Return `answer` applied to the class scores of encoded rows, joined over all batches."""
         return self.ensemble.predict_in_batches(X, answer, self.predictor.n_jobs)
 
-    def _codes(self, y: Any, X: Any) -> Array:
-        """Each label's class; `n_classes` for those that the model lacks."""
+    def _encode_labels(self, y: InputData, X: Matrix) -> Array:
+        """Return each label's class index, or `n_classes` for a label that the model lacks."""
         known = {key: code for code, label in enumerate(self.labels) for key in (str(label), label)}
         labels = np.asarray(y, object).ravel().tolist()
         codes = np.array(
@@ -53,31 +55,35 @@ class ModelView:
             raise ValueError(f"The model knows none of the labels in y, such as {labels[0]!r}.")
         return codes
 
-    def checked_node(self, node: Any) -> int:
+    def check_node(self, node: object) -> int:
+        """Return `node` as an int, or raise `ValueError` if it is not an inner node's number."""
         if not isinstance(node, Integral) or not 0 <= int(node) < self.tree.n_inner:
             raise ValueError(
                 f"There is no node {node!r}; inner nodes go from 0 to {self.tree.n_inner - 1}."
             )
         return int(node)
 
-    def sides(self, node: int) -> Array:
-        """+1 for each class on the node's left, -1 on its right, and 0 for any other label."""
-        sides = np.zeros(self.tree.n_classes + 1)
-        for child, side in zip(self.tree.children[node], (1, -1), strict=True):
-            sides[self.tree.classes(child)] = side
-        return sides
+    def class_signs(self, node: int) -> Array:
+        """Return +1 for each class on the node's left, -1 on its right, and 0 for any other.
 
-    def function(self, node: int) -> DecisionFunctions:
-        """The node's function alone, with only the parts that it uses."""
+        The shape is (n_classes + 1,): the last entry stands for labels that the model lacks.
+        """
+        signs = np.zeros(self.tree.n_classes + 1)
+        for child, side in zip(self.tree.children[node], (1, -1), strict=True):
+            signs[self.tree.classes(child)] = side
+        return signs
+
+    def extract_function(self, node: int) -> DecisionFunctions:
+        """Return the node's decision function alone, with only the terms that it uses."""
         functions, own = self.model.functions, slice(node, node + 1)
         parts = (Expansion(kernel, coefs[own]) for kernel, coefs in functions.expansions)
         expansions = tuple(part for part in parts if part.coefs.values.size)
         linear = None if expansions or functions.linear is None else functions.linear[own]
         if linear is None and not expansions:  # A constant.
-            expansions = (
-                Expansion(functions.expansions[0].kernel, functions.expansions[0].coefs[own]),
-            )
+            kernel, coefs = functions.expansions[0]
+            expansions = (Expansion(kernel, coefs[own]),)
         return replace(functions, bias=functions.bias[own], linear=linear, expansions=expansions)
 
-    def transform(self, X: Any) -> Rows:
+    def transform(self, X: Matrix) -> Rows:
+        """Return encoded rows after the pipeline, as the decision functions take them."""
         return self.ensemble.leader.transform(X)
