@@ -1,12 +1,15 @@
 """Files that differ in form from the one that the model was trained on."""
 
 import json
+import os
+import signal
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from samples import birds
+from svmtree._cli.training_data import PreparedData
 
 QUICK = "--kernel linear --metric standard -C 10 --cv 2"
 
@@ -70,3 +73,22 @@ def test_labels_that_another_tool_respelled_still_count(shell):
     assert "'True' are taken for 'true'" in told.err
     Path("new").write_text("x,label\n0,yes\n")
     assert "knows none" in shell("explain model new", 1).err
+
+
+def test_a_label_that_looks_like_a_gap_can_be_kept(shell):
+    told = train(
+        shell, "x,region\n" + "".join(f"0.{k},NA\n5.{k},Europe\n9.{k},Asia\n" for k in range(6))
+    )
+    assert "left out 6 rows" in told.err
+    assert "--categorical" in told.err
+    shell(f"train data.csv -o model --target region --categorical region {QUICK}")
+    assert json.loads(shell("evaluate model data.csv --json").out)["rows"] == 18
+    assert predicted(shell, "x\n0.1\n") == ["NA"]
+
+
+def test_being_killed_leaves_no_draft(shell, monkeypatch):
+    Path("data.csv").write_text("x,y\n1,a\n2,b\n")
+    monkeypatch.setattr(PreparedData, "fit", lambda *_: signal.raise_signal(signal.SIGTERM))
+    shell("train data.csv -o model", 143)
+    assert os.listdir() == ["data.csv"]
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL

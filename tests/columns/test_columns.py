@@ -28,6 +28,12 @@ NAN = np.nan
         (["1,5", "1.234,5", "2.000"], [1.5, 1234.5, 2000]),
         (["1,234.5", "2,000", "1,00,000"], [1234.5, 2000, 100_000]),
         (["1 234,5", "1\u00a0000", "\u22123"], [1234.5, 1000, -3]),
+        (["$ (1,234.50)", "$ -", "(2.5) €", "#DIV/0!"], [-1234.5, 0, -2.5, NAN]),
+        (["True", "false", "1", "", "TRUE"], [1, 0, 1, NAN, 1]),
+        (
+            ["0:01:30", "1 day, 0:00:01", "-1 days +23:59:00", "P0DT1H0M2.5S", "1:15 PM"],
+            [90, 86401, -60, 3602.5, 47700],
+        ),
         (["\uff11\uff0e\uff15"], [1.5]),
         (["$5", "-€2.5", "(7)", "50%", "3-", "1'000"], [5, -2.5, -7, 0.5, -3, 1000]),
     ],
@@ -39,7 +45,7 @@ def test_numbers_as_people_type_them(typed, meant):
 @pytest.mark.parametrize(
     ("typed", "message"),
     [
-        (["1,234", "5"], "row 0, column 'x': the comma .*--decimal"),
+        (["1,234", "5"], "row 0, column 'x': the comma .*Convert the column"),
         (["1", "1_000"], "row 1, column 'x': '1_000' is not"),
         (["1", "inf"], "'inf' is not a finite"),
         (["1", "1e999"], "'1e999' is not a finite"),
@@ -70,7 +76,7 @@ def test_dates_in_any_spelling(typed):
 
 def test_a_doubtful_date_is_asked_about():
     table = as_table({"x": ["01/01/2024", "01/02/2024"]})
-    with pytest.raises(DataError, match=r"row 1.*--dates"):
+    with pytest.raises(DataError, match=r"row 1.*dates="):
         dates.date_features(table, "x", None)
     assert [np.ptp(dates.date_features(table, "x", order)[:, 0]) for order in dates.ORDERS] == [
         31,
@@ -85,6 +91,19 @@ def test_a_doubtful_date_is_asked_about():
         ("order_id", [k * k for k in range(40)], "ignored"),
         ("area", [k * k for k in range(40)], "number"),
         ("x", [f"k{k}" for k in range(40)], "ignored"),
+        ("Unnamed: 0", [k * 7 % 13 for k in range(40)], "ignored"),
+        ("...1", [k * 7 % 41 for k in range(40)], "ignored"),
+        ("x", [k for k in range(45) if k % 9], "ignored"),
+        (
+            "x",
+            [
+                f"{a} {b}"
+                for a in ("head", "night", "junior", "relief", "chief")
+                for b in ("cook", "tutor", "driver", "clerk")
+            ]
+            * 4,
+            "text",
+        ),
         ("x", ["same"] * 40, "ignored"),
         ("x", ["NA", "EU"] * 20, "category"),
         ("x", ["01234", "90210"] * 20, "category"),
@@ -103,7 +122,7 @@ def test_roles(name, cells, role):
 @pytest.mark.parametrize("n_strays", [1, 20])
 def test_stray_words_among_numbers_are_reported_unless_overruled(n_strays):
     table = as_table({"x": [*(str(k / 4) for k in range(40)), *["unknown"] * n_strays]})
-    with pytest.raises(DataError, match=r"row 40, column 'x': 'unknown'.*--categorical"):
+    with pytest.raises(DataError, match=r"row 40, column 'x': 'unknown'.*categorical="):
         infer_column(table, "x", None, None)
     assert infer_column(table, "x", "category", None).role == "category"
 
@@ -114,6 +133,8 @@ def test_stray_words_among_numbers_are_reported_unless_overruled(n_strays):
         (["007", "7", "1.10", "1.1"], ["007", "7", "1.10", "1.1"], "'007' and '7'"),
         (["cat", "Cat", "None"], ["cat", "Cat", "None"], "'cat' and 'Cat'"),
         (["NA", "EU", "AS", ""], ["NA", "EU", "AS"], "left out 1 row"),
+        (["NA", "EU", "007", ""], ["NA", "EU", "007"], "left out 1 row"),
+        (["\u00e9", "e\u0301", "x", "#REF!"], ["\u00e9", "\u00e9", "x"], "left out 1 row"),
         (["cat", "dog", "NA", "?"], ["cat", "dog"], "left out 2 rows"),
     ],
 )
@@ -215,3 +236,37 @@ def test_weights_are_repeats_in_a_raw_table():
     repeated = model.fit(frame.iloc[rows], y[rows]).predictor_.encoder.transform(frame)
     np.testing.assert_allclose(*(np.sum(X * X, 1) for X in (weighted, repeated)))
     assert model.feature_names_in_.tolist() == list(frame)
+
+
+def test_codes_that_look_like_decimals_are_classes_if_named_so():
+    table = as_table({"nace": [f"{k}.{rest}" for k in range(10, 30) for rest in (11, 20)] * 3})
+    assert training_labels(table, "nace", print, named=True)[1][1] == "10.20"
+    with pytest.raises(DataError, match="measurements"):
+        training_labels(table, "nace", print)
+
+
+def test_symbols_and_emoji_are_words():
+    titles = [
+        f"{rank} {job}"
+        for rank in ("senior", "junior")
+        for job in ("C++ dev", "C# dev", "🍕 cook", "🍰 cook")
+    ]
+    model = TableClassifier(SDTClassifier(kernel="linear")).fit(
+        {"title": titles * 3}, list("abcd") * 6
+    )
+    assert model.predict({"title": ["lead C++ dev", "lead C# dev", "🍕", "🍰"]}).tolist() == list(
+        "abcd"
+    )
+
+
+def test_a_copy_of_the_label_draws_a_warning():
+    X, y = split_birds()
+    with pytest.warns(UserWarning, match="'code' has one value for each class.*ignore="):
+        TableClassifier(SDTClassifier()).fit(X.assign(code=y.factorize()[0]), y)
+
+
+def test_a_plain_classifier_points_to_the_table_classifier():
+    X, y = split_birds()
+    for columns in (["wing", "site"], ["wing", "mass"]):
+        with pytest.raises(ValueError, match="TableClassifier"):
+            SDTClassifier().fit(X[columns], y)

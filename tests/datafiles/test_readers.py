@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import lzma
+import re
 import sys
 import types
 import zipfile
@@ -18,7 +19,8 @@ from samples import birds, documents
 from svmtree._io import grid, readers, source
 from svmtree._io.options import ReadOptions
 from svmtree._preprocessing import numbers
-from svmtree._preprocessing.table import DataError, as_text
+from svmtree._preprocessing.cells import as_text
+from svmtree._preprocessing.table import DataError
 from svmtree._utils import limits
 
 FRAME = pd.DataFrame(birds(8))
@@ -45,6 +47,17 @@ def workbook(**sheets):
     with pd.ExcelWriter(buffer := io.BytesIO()) as writer:
         for name, frame in sheets.items():
             frame.to_excel(writer, sheet_name=name, index=False, startrow=2)
+    return buffer.getvalue()
+
+
+def strict(content):
+    usual = rb"schemas.openxmlformats.org/(spreadsheetml|officeDocument)/2006/"
+    with (
+        zipfile.ZipFile(io.BytesIO(content)) as old,
+        zipfile.ZipFile(buffer := io.BytesIO(), "w") as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name, re.sub(usual, rb"purl.oclc.org/ooxml/\1/", old.read(name)))
     return buffer.getvalue()
 
 
@@ -75,6 +88,16 @@ FORMS = {
     "xz": lambda: lzma.compress(CSV.encode()),
     "json lines": lambda: FRAME.to_json(orient="records", lines=True),
     "json array": lambda: FRAME.to_json(orient="records", indent=2),
+    "json by columns": FRAME.to_json,
+    "json by index": lambda: FRAME.to_json(orient="index", indent=1),
+    "json split": lambda: FRAME.to_json(orient="split"),
+    "json table": lambda: FRAME.to_json(orient="table", index=False),
+    "json lists": lambda: json.dumps(birds(8)),
+    "json broken anywhere": lambda: (
+        '{"data": [\n' + FRAME.to_json(orient="records")[1:].replace('":', '":\n') + "}"
+    ),
+    "zip": lambda: zip_of("birds/all.csv", CSV),
+    "strict xlsx": lambda: strict(workbook(birds=FRAME)),
     "parquet": FRAME.to_parquet,
     "xlsx": lambda: workbook(birds=FRAME),
     "xlsx with a cover": lambda: workbook(cover=pd.DataFrame({"About": ["birds"]}), birds=FRAME),
@@ -245,7 +268,9 @@ def zip_of(name, content):
         (gzip.compress(CSV.encode())[:-30], "cut short"),
         (FRAME.to_parquet()[:-30], "not a readable Parquet"),
         (workbook(birds=FRAME)[:-30], "not a readable .xlsx"),
-        (zip_of("notes.txt", "x"), "not a readable .xlsx"),
+        (zip_of("[Content_Types].xml", "x"), "not a readable .xlsx"),
+        (zip_of("content.xml", "x"), "OpenDocument"),
+        (FRAME.set_index("ring").to_json(), "orient='records'"),
         ('{"a": 1}\n{"a": 2', "line 2: this is not valid JSON"),
         ('{"a": 1}\n3\n', "line 2: each record must be an object"),
         ('{"a": 1, "a": 2}', "key is repeated"),
@@ -318,3 +343,57 @@ def test_damage_gives_a_table_or_our_own_error(tmp_path_factory, seed, edits):
         assert all(len(column) == len(table) for column in table.columns.values())
         return
     assert message.startswith(str(path))
+
+
+def test_json_rows_without_names(read):
+    table = read(FRAME.to_json(orient="values"))
+    assert (table.named, cells(table)["7"]) == (False, FRAME["species"].tolist())
+
+
+def test_nested_json_is_never_lost(read):
+    table = read('{"v": [1, null], "chat": [{"say": "hi"}], "on": [true]}\n{"v": [null, 2]}')
+    assert cells(table) == {
+        "v.0": ["1", ""],
+        "v.1": ["", "2"],
+        "chat.0.say": ["hi", ""],
+        "on.0": ["True", ""],
+    }
+
+
+def test_an_archive_of_several_files_is_called_one(read):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name in ("a.csv", "b.csv", "__MACOSX/._a.csv"):
+            archive.writestr(name, CSV)
+    with pytest.raises(DataError, match=r"zip archive of 2 files \(a.csv, b.csv\)"):
+        read(buffer.getvalue())
+
+
+def test_a_folder_of_parquet_parts_is_one_table_in_order(tmp_path):
+    for k in range(12):
+        FRAME[2 * k : 2 * k + 2].to_parquet(tmp_path / f"part.{k}.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    assert cells(readers.read_files([str(tmp_path)], ReadOptions()))["ring"] == list(FRAME["ring"])
+
+
+def test_a_partitioned_folder_gives_its_column_back(tmp_path):
+    FRAME.to_parquet(tmp_path, partition_cols=["site"], index=False)
+    found = cells(readers.read_files([str(tmp_path)], ReadOptions()))
+    assert dict(zip(found["ring"], found["site"], strict=True)) == dict(
+        FRAME[["ring", "site"]].values
+    )
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("погода", "cp1251"), ("天気が良い", "shift_jis")])
+def test_documents_in_a_legacy_script_are_asked_about(tmp_path, text, encoding):
+    (tmp_path / "1.txt").write_text(text, encoding)
+    with pytest.raises(DataError, match=r"1\.txt.*--encoding"):
+        readers.read_files([str(tmp_path)], ReadOptions())
+    assert cells(readers.read_files([str(tmp_path)], ReadOptions(encoding=encoding)))["text"] == [
+        text
+    ]
+
+
+def test_too_many_columns_are_refused_before_any_parsing(read, monkeypatch):
+    monkeypatch.setattr(readers.delimited, "_dialect", None)
+    with pytest.raises(DataError, match="limit of 1,000,000 columns"):
+        read("1," * 1_000_001 + "a\n")

@@ -3,15 +3,18 @@
 import io
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
+import xlsxwriter
 
 from svmtree._io import readers
 from svmtree._io.options import Expectation, ReadOptions
 from svmtree._preprocessing import numbers
+from svmtree._preprocessing.cells import as_text
 from svmtree._preprocessing.labels import default_target
 from svmtree._preprocessing.roles import infer_column
-from svmtree._preprocessing.table import DataError, as_text
+from svmtree._preprocessing.table import DataError
 
 BODY = "".join(f"{k}.5,{k % 3},{'ab'[k % 2]}\n" for k in range(12))
 
@@ -147,3 +150,73 @@ def test_svmlights_extras_and_signs_in_labels(read):
     assert (table.block.matrix.data.tolist(), table.weights.tolist()) == ([3, 1], [2.5, 1])
     with pytest.raises(DataError, match="several labels"):
         read("-1,2 1:3\n")
+
+
+def sheet_of(rows, change=lambda sheet: None):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    change(book.active)
+    book.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def test_a_merged_cell_fills_the_rows_that_it_spans(read):
+    rows = [["site", "x"], ["wood", 1], [None, 2], [None, 3], [None, 4], ["fen", 5]]
+    table = read(sheet_of(rows, lambda sheet: sheet.merge_cells("A2:A4")))
+    assert table.column("site").tolist() == ["wood", "wood", "wood", "", "fen"]
+
+
+def test_error_cells_are_gaps_and_codes_keep_their_zeros(read):
+    def format_codes(sheet):
+        for cell in sheet["B"]:
+            cell.number_format = "00.00"
+
+    rows = [["x", "code"], [1, 10.2], ["#DIV/0!", 1.11], [3, "#VALUE!"], [4, 1.234]]
+    table = read(sheet_of(rows, format_codes))
+    assert table.column("x").tolist() == ["1", "", "3", "4"]
+    assert table.column("code").tolist() == ["10.20", "01.11", "", "1.234"]
+
+
+@pytest.mark.parametrize("engine", ["openpyxl", "xlsxwriter"])
+def test_formulas_without_a_result_draw_a_warning(read, engine):
+    frame = pd.DataFrame({"x": [1, "=1+1", "=2+2"], "y": list("abc")})
+    with pytest.warns(UserWarning, match="2 formulas never got a result, the first in row 3"):
+        table = read(written(frame, "to_excel", index=False, engine=engine))
+    assert table.column("x").tolist() == ["1", "", ""]
+
+
+@pytest.mark.filterwarnings("error")
+def test_computed_formulas_are_values(read):
+    with xlsxwriter.Workbook(buffer := io.BytesIO()) as book:
+        (sheet := book.add_worksheet()).write_row(0, 0, ["x", "y"])
+        for row in range(1, 4):
+            sheet.write_formula(row, 0, "=ROW()-2", value=row - 1)
+            sheet.write(row, 1, "a")
+    assert read(buffer.getvalue()).column("x").tolist() == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize("content", ["n;y\n1.234;a\n2.345;b\n", "n\ty\n850\ta\n2.400\tb\n"])
+def test_dots_that_may_mark_thousands_are_asked_about(read, content):
+    with pytest.raises(DataError, match=r"the dot in .*--decimal"):
+        numbers.read_checked(read(content), "n")
+    assert numbers.read_checked(read(content, decimal=","), "n")[1] > 2000
+    assert numbers.read_checked(read("n,y\n1.234,a\n2.400,b\n"), "n").tolist() == [1.234, 2.4]
+
+
+@pytest.mark.parametrize(
+    ("content", "n_rows"),
+    [('text\nlate parcel\n""\n\nrefund\n', 3), ('x,y\n1,a\n"",""\n,\n2,b\n', 3)],
+)
+def test_a_quoted_empty_row_is_a_row(read, content, n_rows):
+    assert len(read(content)) == n_rows
+
+
+@pytest.mark.parametrize("method", ["to_csv", "to_excel", "to_parquet"])
+def test_a_saved_index_is_left_out_even_shuffled_and_with_holes(read, method):
+    frame = pd.DataFrame({"x": np.arange(60) % 7 / 2, "y": ["a", "b"] * 30}).sample(
+        25, random_state=0
+    )
+    table = read(written(frame, method))
+    index = infer_column(table, table.names[0], None, None)
+    assert (index.role, index.remark, table.names[1:]) == ("ignored", "a row index", ["x", "y"])

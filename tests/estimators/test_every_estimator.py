@@ -38,7 +38,9 @@ def each(estimators):
 def answers(model, X, y=Y, probe=X, **arguments):
     model = clone(model).fit(X, y, **arguments)
     return (
-        probabilities(model, probe) if hasattr(model, "predictor_") else model.decision_function(probe)
+        probabilities(model, probe)
+        if hasattr(model, "predictor_")
+        else model.decision_function(probe)
     )
 
 

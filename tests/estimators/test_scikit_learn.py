@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from samples import blobs
-from svmtree import SDTClassifier
+from svmtree import SDTClassifier, TableClassifier
 
 
 @parametrize_with_checks(
@@ -119,3 +119,6 @@ def test_callbacks_hear_of_every_phase():
 
     SDTClassifier().set_callbacks(Listener()).fit(*blobs())
     assert events == ["setup", "fit", "splits", "nodes", "run-off", 5, "teardown"]
+    events.clear()
+    TableClassifier(SDTClassifier()).set_callbacks(Listener()).fit(*blobs())
+    assert events == ["setup", "fit", 5, "teardown"]

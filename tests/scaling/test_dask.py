@@ -15,8 +15,9 @@ from sklearn.base import clone
 from sklearn.svm import LinearSVC
 
 import svmtree
+from model_kinds import KINDS
 from samples import birds, documents, patchwork
-from svmtree import MaxMarginClustering, SDTClassifier, SDTClassifierCV, TableClassifier
+from svmtree import MaxMarginClustering, SDTClassifier, SDTClassifierCV, TableClassifier, explain
 from svmtree._utils import dask_cluster as cluster_client
 
 pytestmark = [pytest.mark.usefixtures("small_sample"), pytest.mark.xdist_group("cluster")]
@@ -250,3 +251,11 @@ def test_rows_keep_their_labels_when_dask_changes_their_order(model):
         model.fit(rows[list("abc")], rows["y"])
         assert model.score(frame[list("abc")], Y) > 0.7
         assert model.score(rows[list("abc")], rows["y"]) == model.score(frame[list("abc")], Y)
+
+
+def test_node_kernels_that_win_on_a_dask_array_are_in_the_model(client):
+    model, data = KINDS["node-kernels"]
+    rows, y = data()
+    model = clone(model).fit(da.from_array(rows, chunks=(200, 2)), y)
+    assert model.best_params_["node_kernels"]
+    assert len({node["kernel"] for node in explain.nodes(model)}) > 1

@@ -4,9 +4,11 @@ import argparse
 import contextlib
 import io
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from svmtree import __version__
 from svmtree._cli import (
@@ -94,10 +96,22 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    with warnings.catch_warnings(), saying_when_compiling():
+    with warnings.catch_warnings(), saying_when_compiling(), _unwinding_on_signals():
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
         arguments.run(arguments)
     sys.stdout.flush()
+
+
+@contextlib.contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """Make `kill` and a closed terminal unwind like Ctrl-C, so that no draft file stays behind."""
+    with contextlib.ExitStack() as stack:
+        for number in filter(None, (signal.SIGTERM, getattr(signal, "SIGHUP", None))):
+            usual = signal.getsignal(number) == signal.SIG_DFL
+            if usual and threading.current_thread() is threading.main_thread():
+                signal.signal(number, lambda received, _: sys.exit(128 + received))
+                stack.callback(signal.signal, number, signal.SIG_DFL)
+        yield
 
 
 def _cause(error: BaseException) -> str:

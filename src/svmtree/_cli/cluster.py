@@ -33,10 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from svmtree._cli.clustering import cluster_files
     from svmtree._estimators.clusterer import MaxMarginClustering
-    from svmtree._estimators.persistence import serialize
+    from svmtree._estimators.persistence import write_model
     from svmtree._inspection import summaries
     from svmtree._io.spreadsheets import CsvOutput
-    from svmtree._utils import archive
 
     clusterer = flags.configure_estimator(MaxMarginClustering(), arguments)
     with contextlib.ExitStack() as files:
@@ -48,7 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
         found = cluster_files(arguments.data, reading, columns, clusterer)
         CsvOutput(out, arguments.verbatim).write(found.to_columns(arguments.keep))
         if saved:
-            archive.write(serialize(found.model), saved)
+            write_model(found.model, saved)
     if not arguments.quiet:
         tree = found.model.predictor_.ensemble.tree
         text = summaries.format_clusters(found.schema, tree, found.labels, found.score_agreement())

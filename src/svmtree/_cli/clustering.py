@@ -12,10 +12,10 @@ from svmtree._estimators.clusterer import MaxMarginClustering
 from svmtree._estimators.table import TableClassifier, attach_estimator, infer_table_schema
 from svmtree._estimators.targets import check_weights
 from svmtree._io.options import ReadOptions
+from svmtree._preprocessing.cells import as_text, factorize
 from svmtree._preprocessing.labels import absent_labels, named_target
-from svmtree._preprocessing.numbers import factorize
 from svmtree._preprocessing.schema import TableSchema
-from svmtree._preprocessing.table import Table, as_text, locate_errors
+from svmtree._preprocessing.table import Table, locate_errors
 from svmtree._preprocessing.table_encoder import TableEncoder
 from svmtree._utils.arrays import Array
 

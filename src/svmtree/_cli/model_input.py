@@ -2,36 +2,42 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from svmtree._io import readers
 from svmtree._io.options import Expectation, ReadOptions
 from svmtree._model.predictor import Predictor
+from svmtree._preprocessing.cells import as_text, factorize, first_spellings
 from svmtree._preprocessing.checks import canonical_sparse
 from svmtree._preprocessing.column import Column
 from svmtree._preprocessing.labels import absent_labels, default_target
 from svmtree._preprocessing.matrix_encoder import MatrixEncoder
-from svmtree._preprocessing.numbers import factorize, spelling_free
+from svmtree._preprocessing.numbers import spelling_free
 from svmtree._preprocessing.schema import IndexRange, TableSchema
-from svmtree._preprocessing.table import Table, as_text, locate_errors, loose_name
+from svmtree._preprocessing.table import Table, locate_errors, loose_name
 from svmtree._preprocessing.table_encoder import TableEncoder
-from svmtree._utils.arrays import Array, batch_slices, issparse
+from svmtree._utils.arrays import Array, Matrix, batch_slices, issparse
 from svmtree._utils.text import format_count
+from svmtree._utils.warn import warn_caller
 
 UNLABELLED = -1
 _MOST_SCORES = 1 << 21  # In one piece.
 
 
 class Piece(NamedTuple):
+    """Some rows of the file, their features, and the name of the label column if there is one."""
+
     table: Table  # Under the training table's names.
-    X: Any
+    X: Matrix
     target: str | None
 
 
 @dataclass(frozen=True)
 class ModelInput:
+    """A file together with the predictor that it is read for."""
+
     predictor: Predictor
     path: str
     reading: ReadOptions
@@ -39,21 +45,23 @@ class ModelInput:
     index_base: int = 1  # Of LIBSVM files, for a model that was not trained on one.
     dates: str | None = None
     _told: set[str] = field(default_factory=set, init=False)
+    _drifted: set[str] = field(default_factory=set, init=False)
 
     @property
     def labels(self) -> list[str]:
         return as_text(np.array(self.predictor.classes_.tolist())).tolist()
 
     def pieces(self) -> Iterator[Piece]:
+        """Yield the file in pieces, small enough for their scores to fit the memory."""
         schema = self._trained_schema
         empty: list[int] = []
-        for table in readers.read_pieces(self.path, self._reading()):
+        for table in readers.read_pieces(self.path, self._read_options()):
             schema = schema or self._plain_schema(table)
             aligned = schema.align(table)
-            if text := self._doubt(schema, table):
+            if text := self._check_columns(schema, table):
                 self._note_once(f"{table.source}: {text}")
             target = aligned.find(self.target) if self.target else schema.target
-            X = self._features(schema, aligned)
+            X = self._encode(schema, aligned)
             empty += aligned.lines[schema.empty_rows(aligned)].tolist()
             for part in batch_slices(len(table), _MOST_SCORES / self.predictor.classes_.size):
                 yield Piece(aligned.rows(np.arange(part.start, part.stop)), X[part], target)
@@ -70,10 +78,12 @@ class ModelInput:
 
     def truth(self, piece: Piece, strangers: dict[str, int]) -> Array:
         """Each row's class. Labels that the model lacks get further numbers, in `strangers`."""
-        distinct, places = factorize(as_text(piece.table.column(self._label_column(piece))))
+        distinct, places = factorize(piece.table.column(self._label_column(piece)))
         codes = {label: code for code, label in enumerate(self.labels)}
         absent = absent_labels([*self.labels, *distinct]) - set(self.labels)
-        respelled = self._respelled(piece.table, distinct)
+        forms = first_spellings([*self.labels, *distinct])
+        distinct = [label if label in codes else forms[label] for label in distinct]
+        respelled = self._match_spellings(piece.table, distinct)
 
         def code(label: str) -> int:
             known = codes.get(respelled.get(label, label))
@@ -91,7 +101,7 @@ class ModelInput:
             raise piece.table.fault(f"{cause} Name it with --target.")
         return piece.target
 
-    def _respelled(self, table: Table, found: list[str]) -> dict[str, str]:
+    def _match_spellings(self, table: Table, found: list[str]) -> dict[str, str]:
         """Another tool may have written true as True, or 1 as 1.0, throughout the file."""
         known = set(self.labels)
         by_value = table.indexed or self.predictor.classes_.dtype.kind in "biuf"
@@ -122,7 +132,7 @@ class ModelInput:
         encoder = self.predictor.encoder
         return encoder.names if isinstance(encoder, MatrixEncoder) else None
 
-    def _reading(self) -> ReadOptions:
+    def _read_options(self) -> ReadOptions:
         schema, target = self._trained_schema, [self.target] if self.target else []
         if schema is None:
             names = [*(self._matrix_names or ()), *target]
@@ -134,13 +144,17 @@ class ModelInput:
         )
         return self.reading._replace(expected=expected)
 
-    def _features(self, schema: TableSchema, table: Table) -> Any:
+    def _encode(self, schema: TableSchema, table: Table) -> Matrix:
         parsed = schema.parse(table)
         if isinstance(self.predictor.encoder, TableEncoder):
+            for name, message in self.predictor.encoder.find_drift(table, parsed).items():
+                if name not in self._drifted:
+                    self._drifted.add(name)
+                    warn_caller(message)
             return self.predictor.encoder.encode(parsed)
         return canonical_sparse(parsed.numbers) if issparse(parsed.numbers) else parsed.numbers
 
-    def _doubt(self, schema: TableSchema, table: Table) -> str | None:
+    def _check_columns(self, schema: TableSchema, table: Table) -> str | None:
         if schema.named and not table.named:
             return "there is no header, so the columns are taken in the order of training."
         if not (schema.indexed and table.block):

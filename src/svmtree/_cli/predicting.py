@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtree._cli.model_input import ModelInput
-from svmtree._preprocessing.table import Table, as_text, named_columns
+from svmtree._preprocessing.cells import as_text
+from svmtree._preprocessing.table import Table, named_columns
 from svmtree._utils.arrays import Array
 
 Columns = list[tuple[str, list[str]]]  # Each column's heading and cells.

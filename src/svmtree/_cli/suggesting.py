@@ -11,14 +11,8 @@ from svmtree._cli.predicting import Columns
 from svmtree._inspection.uncertainty import Picker
 from svmtree._inspection.view import ModelView
 from svmtree._io.spreadsheets import SUGGESTIONS
-from svmtree._preprocessing.table import (
-    Block,
-    DataError,
-    Table,
-    as_text,
-    locate_errors,
-    stack_tables,
-)
+from svmtree._preprocessing.cells import as_text
+from svmtree._preprocessing.table import Block, DataError, Table, locate_errors, stack_tables
 from svmtree._utils.arrays import Array
 from svmtree._utils.text import escape_controls, format_count
 

@@ -57,10 +57,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree._estimators.persistence import serialize
+    from svmtree._estimators.persistence import write_model
     from svmtree._estimators.tuned import SDTClassifierCV
     from svmtree._inspection import summaries
-    from svmtree._utils import archive
 
     tuned = {
         "kernels": arguments.kernel,
@@ -79,6 +78,6 @@ def run(arguments: argparse.Namespace) -> None:
         understood = summaries.format_understood(data.schema, data.labels)
         if stream.isatty():  # In a pipe, a reader that leaves early must not cost the model.
             print(understood, end="\n\n", file=stream, flush=True)
-        archive.write(serialize(model := data.fit(estimator)), file)
+        write_model(model := data.fit(estimator), file)
     tuning = summaries.format_tuning(model.estimator_)
     print(*[understood, ""] * (not stream.isatty()), tuning, sep="\n", file=stream)

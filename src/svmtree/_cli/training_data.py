@@ -11,9 +11,10 @@ from svmtree._estimators.tuned import SDTClassifierCV
 from svmtree._io import readers
 from svmtree._io.options import Expectation, ReadOptions
 from svmtree._preprocessing import numbers
+from svmtree._preprocessing.cells import factorize
 from svmtree._preprocessing.labels import default_target, training_labels
 from svmtree._preprocessing.schema import TableSchema
-from svmtree._preprocessing.table import Table, as_text, locate_errors, loose_name, named_columns
+from svmtree._preprocessing.table import Table, locate_errors, loose_name, named_columns
 from svmtree._utils.arrays import Array
 from svmtree._utils.text import format_count
 
@@ -54,8 +55,13 @@ def prepare_data(
 ) -> PreparedData:
     table, model, taken = read_with_roles(paths, reading, columns)
     target = table.find(columns.target) if columns.target else default_target(table, taken)
+    sources, literal = ", ".join(table.sources), target in (model.categorical or ())
     rows, labels = training_labels(
-        table, target, lambda text: reading.note(f"{', '.join(table.sources)}: {text}")
+        table,
+        target,
+        lambda text: reading.note(f"{sources}: {text}"),
+        bool(columns.target),
+        literal,
     )
     table = table.rows(rows) if rows.size < len(table) else table
     groups = row_groups(table, columns)
@@ -84,7 +90,7 @@ def row_groups(table: Table, columns: ColumnOptions) -> Array | None:
     """Numbers for the groups, and -1 where the cell is missing."""
     if not columns.groups:
         return None
-    distinct, places = numbers.factorize(as_text(table.column(table.find(columns.groups))))
+    distinct, places = factorize(table.column(table.find(columns.groups)))
     return np.where(np.array(list(map(numbers.is_marker, distinct)))[places], -1, places)
 
 

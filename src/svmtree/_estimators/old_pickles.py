@@ -62,7 +62,7 @@ _alias_module("_columns.scaling", Scaling=_Attributes)
 
 
 def migrate_tree_state(state: Content) -> Content:
-    """Return a tree estimator's attributes, with a `predictor_` in place of the old private ones."""
+    """Return a tree estimator's attributes, with a `predictor_` in place of the old ones."""
     if "_model" not in state:
         return state
     old = {name: state.pop(name, None) for name in ("_model", "_layout", "_scaling")}

@@ -4,9 +4,10 @@ A file holds a `Predictor`, and beside it what turns that into the estimator aga
 """
 
 import copy
+import io
 import math
 from dataclasses import replace
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,6 +19,7 @@ from svmtree._estimators.clusterer import MaxMarginClustering
 from svmtree._estimators.table import TableClassifier, attach_estimator
 from svmtree._estimators.tuned import SDTClassifierCV
 from svmtree._io.onnx_export import serialize_onnx
+from svmtree._model.migration import migrate
 from svmtree._model.predictor import (
     Predictor,
     deserialize_predictor,
@@ -46,7 +48,18 @@ def save(model: Model, path: PathLike) -> None:
     once the new one is whole.
     """
     with atomic_write(path) as file:
-        archive.write(serialize(model), file)
+        write_model(model, file)
+
+
+def write_model(model: Model, file: IO[bytes]) -> None:
+    """Write a model to an open file, after proving that `load` would accept the bytes."""
+    archive.write(serialize(model), buffer := io.BytesIO())
+    try:
+        buffer.seek(0)
+        deserialize(migrate(archive.read(buffer)))
+    except archive.Refusal as refusal:
+        raise ValueError(f"This model cannot be saved, since load would say: {refusal}.") from None
+    file.write(buffer.getbuffer())
 
 
 def load(path: PathLike) -> Any:

@@ -34,6 +34,7 @@ except ImportError:  # Before scikit-learn 1.9.
 
 __all__ = [
     "CallbackSupportMixin",
+    "delegate_callbacks",
     "find_unconverged",
     "report_progress",
     "warn_if_unconverged",
@@ -79,17 +80,39 @@ class _Reporter(Progress):
 @contextlib.contextmanager
 def report_progress(estimator: BaseEstimator, X: InputData, y: InputData) -> Iterator[Progress]:
     """Yield the `Progress` of one call to `fit`, which must be decorated `with_callbacks`."""
-    context = None
-    if hasattr(estimator, "_skl_callbacks") or hasattr(estimator, "_parent_callback_ctx"):
-        context = estimator._init_callback_context(max_subtasks=None)  # noqa: SLF001  (scikit-learn's hook)
-        context.call_on_fit_task_begin(estimator=estimator, X=X, y=y)
-    with _make_bar() if estimator.verbose else contextlib.nullcontext() as bar:
+    with (
+        _fit_task(estimator, X, y) as context,
+        _make_bar() if estimator.verbose else contextlib.nullcontext() as bar,
+    ):
         yield _Reporter(estimator, context, bar)
         if bar is not None:
             bar.set_description_str("fitted")
             bar.update(1 - bar.n)
-    if context is not None:
-        context.call_on_fit_task_end(estimator=estimator, X=X, y=y, reconstruction_attributes={})
+
+
+@contextlib.contextmanager
+def delegate_callbacks(
+    estimator: BaseEstimator, inner: BaseEstimator, X: InputData, y: InputData
+) -> Iterator[None]:
+    """Like `report_progress`, for an estimator that leaves the work to an `inner` one."""
+    with (
+        _fit_task(estimator, X, y) as context,
+        context.propagate_callback_context(inner) if context else contextlib.nullcontext(),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def _fit_task(
+    estimator: BaseEstimator, X: InputData, y: InputData
+) -> "Iterator[CallbackContext | None]":
+    if not hasattr(estimator, "_skl_callbacks") and not hasattr(estimator, "_parent_callback_ctx"):
+        yield None
+        return
+    context = estimator._init_callback_context(max_subtasks=None)  # noqa: SLF001  (its own hook)
+    context.call_on_fit_task_begin(estimator=estimator, X=X, y=y)
+    yield context
+    context.call_on_fit_task_end(estimator=estimator, X=X, y=y, reconstruction_attributes={})
 
 
 def _make_bar() -> "tqdm":

@@ -11,19 +11,24 @@ from sklearn.utils import Tags
 from svmtree._estimators import parameters
 from svmtree._estimators.base import TreeClassifier, TreeEstimator, get_predictor
 from svmtree._estimators.classifier import SDTClassifier
+from svmtree._estimators.reporting import delegate_callbacks, with_callbacks
 from svmtree._estimators.targets import check_weights
 from svmtree._estimators.tuned import EncodedTable, SDTClassifierCV
 from svmtree._estimators.validation import clear_fit
 from svmtree._model.answers import answer_rows
 from svmtree._model.ensemble import Answer
+from svmtree._preprocessing.cells import factorize, first_spellings, text_cells
 from svmtree._preprocessing.dates import ORDERS
+from svmtree._preprocessing.drift import ColumnProfile
 from svmtree._preprocessing.frames import as_table
+from svmtree._preprocessing.labels import find_label_copies
 from svmtree._preprocessing.schema import TableSchema, infer_schema
 from svmtree._preprocessing.table import Table
 from svmtree._preprocessing.table_encoder import TableEncoder
 from svmtree._utils import rules
-from svmtree._utils.arrays import Array, InputData, Matrix
-from svmtree._utils.dask_collections import materialize_all
+from svmtree._utils.arrays import Array, InputData, Label, Matrix
+from svmtree._utils.dask_collections import is_lazy, materialize_all
+from svmtree._utils.warn import warn_caller
 
 _NAMES = rules.Rule(lambda v: isinstance(v, str | list | tuple), "column names") | rules.NONE
 _TREES = rules.Rule(
@@ -45,8 +50,10 @@ class TableWithSchema(NamedTuple):
 class TableClassifier(TreeClassifier):
     """A tree classifier that takes a table as it is: numbers, categories, dates, text and gaps.
 
-    `svmtree train` makes one of these. `X` may be a pandas or polars data frame, a dict of columns
-    or a matrix. Columns are matched by name, and by position where there are no names.
+    `svmtree train` makes one of these. `X` may be a pandas, polars or Arrow table, a dict of
+    columns, a list of records, one record, or a matrix. Columns are matched by name, and by
+    position where there are no names. A column that at prediction is mostly empty, unseen or far
+    out of range, unlike in training, draws a warning.
 
     Parameters
     ----------
@@ -87,36 +94,45 @@ class TableClassifier(TreeClassifier):
         self.ignore = ignore
         self.dates = dates
 
+    @with_callbacks
     def fit(
         self, X: InputData, y: InputData, sample_weight: InputData = None, groups: InputData = None
     ) -> Self:
         """Learn the columns' encoding and the tree. Rows of one of `groups` share a fold."""
         parameters.check_all(self, **_RULES)
         clear_fit(self)
-        X, y, sample_weight, groups = materialize_all(X, y, sample_weight, groups)
-        if not isinstance(X, TableWithSchema):
-            X = TableWithSchema(table := as_table(X), infer_table_schema(self, table, None))
-        parsed = X.schema.parse(X.schema.align(X.table))
-        encoder = TableEncoder.fit(X.schema, parsed, check_weights(sample_weight, len(X.table)))
-        features = encoder.encode(parsed)
-
-        def encode(weights: Array) -> Matrix:
-            return TableEncoder.fit(encoder.schema, parsed, weights).encode(parsed)
-
         estimator = SDTClassifierCV() if self.estimator is None else clone(self.estimator)
-        if isinstance(estimator, SDTClassifierCV):
-            learns = bool(parsed.counts) or encoder.scaler.offset.any() or encoder.flagged.size
-            estimator.fit(
-                EncodedTable(features, encode if learns else None), y, sample_weight, groups
-            )
-        elif groups is not None or estimator.kernel == "precomputed":
+        tuned = isinstance(estimator, SDTClassifierCV)
+        if not tuned and (groups is not None or estimator.kernel == "precomputed"):
             raise ValueError(
                 "With an SDTClassifier, a table takes no groups and no precomputed kernel."
             )
-        else:
-            estimator.fit(features, y, sample_weight)
-        attach_estimator(self, estimator, encoder)
+        X, y, sample_weight, groups = materialize_all(X, y, sample_weight, groups)
+        with delegate_callbacks(self, estimator, X, y):
+            table, schema = X if isinstance(X, TableWithSchema) else self._read_table(X)
+            parsed, y = schema.parse(table := schema.align(table)), _unify_labels(y)
+            _warn_of_label_copies(table, schema, y)
+            encoder = TableEncoder.fit(schema, parsed, check_weights(sample_weight, len(table)))
+            features = encoder.encode(parsed)
+
+            def encode(weights: Array) -> Matrix:
+                return TableEncoder.fit(schema, parsed, weights).encode(parsed)
+
+            if tuned:
+                learns = bool(parsed.counts) or encoder.scaler.offset.any() or encoder.flagged.size
+                estimator.fit(
+                    EncodedTable(features, encode if learns else None), y, sample_weight, groups
+                )
+            else:
+                estimator.fit(features, y, sample_weight)
+            profile = ColumnProfile.fit(schema, table, parsed)
+            attach_estimator(self, estimator, replace(encoder, profile=profile))
         return self
+
+    def score(self, X: InputData, y: InputData, sample_weight: InputData = None) -> float:
+        """Return the weighted share of rows that are predicted rightly."""
+        labels = y if is_lazy(y) else _unify_labels(y, get_predictor(self).classes_.tolist())
+        return super().score(X, labels, sample_weight)
 
     @property
     def roles_(self) -> dict[str, str]:
@@ -127,6 +143,9 @@ class TableClassifier(TreeClassifier):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
+
+    def _read_table(self, X: InputData) -> TableWithSchema:
+        return TableWithSchema(table := as_table(X), infer_table_schema(self, table, None))
 
     def _answer(self, X: InputData, answer: Answer) -> Array:
         predictor = get_predictor(self)
@@ -145,7 +164,7 @@ def infer_table_schema(model: TableClassifier, table: Table, target: str | None)
     }
     for role, names in asked.items():
         for name in map(table.find, [names] if isinstance(names, str) else map(str, names or ())):
-            if roles.setdefault(name, role) != role:
+            if roles.setdefault(name, role) != role and (name, role) != (target, "category"):
                 raise table.fault(f"column {name!r} cannot be both {roles[name]} and {role}.")
     return infer_schema(table, roles, model.dates)
 
@@ -160,3 +179,22 @@ def attach_estimator(
     model.n_features_in_ = schema.indexed.width if schema.indexed else len(names)
     if schema.named:
         model.feature_names_in_ = np.array(names, object)
+
+
+def _unify_labels(y: InputData, known: Sequence[Label] = ()) -> InputData:
+    """Give labels that differ only in their Unicode form one spelling: the known or first one."""
+    labels = np.asarray(y, object)
+    texts = dict.fromkeys(each for each in (*known, *labels.flat) if isinstance(each, str))
+    changes = {old: new for old, new in first_spellings(texts).items() if old != new}
+    return np.array([changes.get(each, each) for each in labels.flat], object) if changes else y
+
+
+def _warn_of_label_copies(table: Table, schema: TableSchema, y: InputData) -> None:
+    codes = factorize(text_cells(np.asarray(y, object).flat))[1]
+    names = [column.name for column in schema.used] if codes.size == len(table) else []
+    for name in find_label_copies(table, names, codes):
+        advice = table.advice("--ignore", "ignore=")
+        warn_caller(
+            f"The column {name!r} has one value for each class, so it gives the label away. "
+            f"Unless it is known at prediction too, pass it to {advice}."
+        )

@@ -1,44 +1,60 @@
 """Check the arguments of `fit` and `predict`."""
 
-from typing import Any
-
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_consistent_length, validate_data
 
 from svmtree._estimators.targets import check_weights, encode_labels
 from svmtree._preprocessing.checks import canonical_sparse
+from svmtree._preprocessing.frames import as_table
 from svmtree._training.labelled import LabelledData
 from svmtree._training.partitioned import Partitioned
 from svmtree._utils import dask_collections
-from svmtree._utils.arrays import Array, issparse, offsets_from_sizes
+from svmtree._utils.arrays import Array, InputData, Label, Matrix, issparse, offsets_from_sizes
 from svmtree._utils.dask_collections import empty_partition
 from svmtree._utils.rules import NOT_NEGATIVE, check
+from svmtree._utils.text import format_list
 from svmtree._utils.workers import Workers
 
 _CHECKS = {"accept_sparse": "csr", "ensure_all_finite": False, "dtype": "numeric"}
 
 
-def clear_fit(estimator: Any) -> None:
+def clear_fit(estimator: BaseEstimator) -> None:
     """A fit that fails must not leave the old model beside the new data's width and names."""
     for name in [name for name in vars(estimator) if name.endswith("_")]:
         delattr(estimator, name)
 
 
-def check_features(estimator: Any, X: Any, reset: bool) -> Any:
+def check_features(estimator: BaseEstimator, X: InputData, reset: bool) -> Matrix:
     """A real-valued array or canonical CSR matrix. Values are checked where they are read."""
     plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.char in "fd" and X.size
     named = hasattr(estimator, "feature_names_in_")
     if plain and not reset and not named and X.shape[1] == estimator.n_features_in_:
         return X  # scikit-learn's checks would take longer than predicting a row.
-    return _real(validate_data(estimator, _unmasked(X), reset=reset, **_CHECKS))
+    try:
+        return _as_real(validate_data(estimator, _unmask(X), reset=reset, **_CHECKS))
+    except (ValueError, TypeError) as error:
+        if not (raw := _raw_columns(X)):
+            raise
+        raise ValueError(
+            f"{type(estimator).__name__} takes only numbers, but X has other values in "
+            f"{format_list(raw)}. Use TableClassifier, which reads words, dates and gaps."
+        ) from error
 
 
-def _unmasked(X: Any) -> Any:
+def _raw_columns(X: InputData) -> list[str]:
+    """Return the names of a data frame's columns that hold anything but numbers."""
+    if not hasattr(X, "columns") or not len(X):
+        return []
+    return [name for name, cells in as_table(X).columns.items() if cells.dtype.kind not in "biuf"]
+
+
+def _unmask(X: InputData) -> InputData:
     masked = isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X)
     return np.ma.filled(X.astype(float), np.nan) if masked else X
 
 
-def _real(X: Any) -> Any:
+def _as_real(X: InputData) -> Matrix:
     if X.dtype.kind not in "fiubO":
         raise ValueError(f"X must hold numbers, not values of type {X.dtype}.")
     X = X.astype(np.float64) if X.dtype.kind == "O" else X
@@ -47,25 +63,29 @@ def _real(X: Any) -> Any:
     return X
 
 
-def _partitioned(estimator: Any, X: Any, workers: Workers) -> Partitioned:
+def _check_partitions(estimator: BaseEstimator, X: InputData, workers: Workers) -> Partitioned:
     """A Dask collection's partitions, computed once and left where they are."""
     delayed, cluster = dask_collections.list_partitions(X), workers.cluster
     validate_data(estimator, empty_partition(X), skip_check_array=True)
-    parts = workers.placed(_part, cluster.client.compute(delayed) if cluster else delayed)
+    parts = workers.placed(_check_part, cluster.client.compute(delayed) if cluster else delayed)
     sizes, widths = np.array(workers.spread(np.shape, parts)).T
     estimator.n_features_in_ = int(widths[0])
     filled = [part for part, size in zip(parts, sizes, strict=True) if size]
     return Partitioned(filled, offsets_from_sizes(sizes[sizes > 0]), int(widths[0]))
 
 
-def _part(X: Any) -> Any:
-    return _real(
-        check_array(_unmasked(dask_collections.materialize(X)), ensure_min_samples=0, **_CHECKS)
+def _check_part(X: InputData) -> Matrix:
+    return _as_real(
+        check_array(_unmask(dask_collections.materialize(X)), ensure_min_samples=0, **_CHECKS)
     )
 
 
 def check_training_data(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, workers: Workers | None = None
+    estimator: BaseEstimator,
+    X: InputData,
+    y: InputData,
+    sample_weight: InputData,
+    workers: Workers | None = None,
 ) -> LabelledData:
     """With `workers`, a Dask collection stays in its parts. Labels and weights are gathered."""
     if y is None:
@@ -74,7 +94,7 @@ def check_training_data(
     client = workers.cluster.client if workers and workers.cluster else None
     X, y, sample_weight = dask_collections.persist_together(X, y, sample_weight, scheduler=client)
     if workers and dask_collections.is_lazy(X):
-        X = _partitioned(estimator, X, workers)
+        X = _check_partitions(estimator, X, workers)
     else:
         X = check_features(estimator, dask_collections.materialize(X, client), reset=True)
     classes, codes = encode_labels(dask_collections.materialize(y, client))
@@ -93,10 +113,12 @@ def check_training_data(
     return LabelledData(X, codes, weights, classes[present], factors[present], classes[~present])
 
 
-def _class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
+def _class_factors(
+    class_weight: dict[Label, float] | str | None, classes: Array, totals: Array
+) -> Array:
     if class_weight is None:
         return np.ones(classes.size)
-    if class_weight == "balanced":
+    if isinstance(class_weight, str):
         return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
     labels = classes.tolist()
     for label, factor in class_weight.items():

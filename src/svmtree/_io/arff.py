@@ -5,14 +5,15 @@ import math
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from svmtree._io.options import PIECE_CELLS
 from svmtree._io.source import Source
-from svmtree._preprocessing.table import TEXT, Block, Table
+from svmtree._preprocessing.cells import TEXT
+from svmtree._preprocessing.table import Block, Table
 from svmtree._utils.arrays import offsets_from_sizes
 from svmtree._utils.limits import MOST_COLUMNS
 
@@ -195,8 +196,16 @@ def _table(rows: list[_Row], attributes: list[_Attribute], sparse: bool, source:
     weights, lines = np.array([row.weight for row in rows]), np.array([row.line for row in rows])
     given = weights if (weights != 1).any() else None
     positions = {each.name: k for k, each in enumerate(attributes) if k not in places}
-    stated: Any = {"declared": declared, "weights": given, "positions": positions, "decimal": "."}
-    return Table(columns, lines, source.name, block=block, **stated)
+    return Table(
+        columns,
+        lines,
+        source.name,
+        block=block,
+        declared=declared,
+        weights=given,
+        decimal=".",
+        positions=positions,
+    )
 
 
 def _matrix(rows: list[_Row], places: dict[int, int], source: Source) -> sp.csr_array:

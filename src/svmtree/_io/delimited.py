@@ -5,12 +5,13 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 from svmtree._io import grid
 from svmtree._io.source import Source
 from svmtree._preprocessing.table import Table, loose_name
-from svmtree._utils.limits import LONGEST_LINE
+from svmtree._utils.limits import LONGEST_LINE, MOST_COLUMNS
+from svmtree._utils.text import format_count
 
 # In order of preference: a comma may be a decimal mark, and a space part of a cell.
 _DELIMITERS = ("\t", ";", "|", ",", " ")
@@ -18,7 +19,8 @@ _WHOLE_LINE = "\x1f"
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _EXCEL_HINT = re.compile(r'"?sep=([^"\n])"?\s*', re.IGNORECASE)
 _STRICT, _UNQUOTED = {"strict": True}, {"quoting": csv.QUOTE_NONE}
-_QUOTINGS: tuple[dict[str, Any], ...] = (_STRICT, _STRICT | {"escapechar": "\\"}, _UNQUOTED)
+Quoting: TypeAlias = dict[str, Any]  # Arguments for `csv.reader`.
+_QUOTINGS: tuple[Quoting, ...] = (_STRICT, _STRICT | {"escapechar": "\\"}, _UNQUOTED)
 
 
 def read(source: Source) -> Iterator[Table]:
@@ -31,11 +33,21 @@ def read(source: Source) -> Iterator[Table]:
             f"the delimiter must be one character, 'tab' or 'space', not {delimiter!r}."
         )
     skip = int(stated is not None)
+    _check_width(sample[skip:], source)
     delimiter, quoting = _dialect(
         sample[skip:], [delimiter] if delimiter else _candidates(sample, source)
     )
     rows = _rows(itertools.islice(source.lines(), skip, None), delimiter, quoting, skip, source)
-    yield from grid.read_tables(rows, source)
+    yield from grid.read_tables(rows, source, delimiter)
+
+
+def _check_width(sample: list[str], source: Source) -> None:
+    """Refuse too many columns now, since trying every dialect on such lines takes long."""
+    for line in (line for line in sample if len(line) > MOST_COLUMNS):
+        unquoted = "".join(line.split('"')[::2])
+        counts = [unquoted.count(delimiter) for delimiter in _DELIMITERS]
+        if (max(counts[:-1]) or counts[-1]) >= MOST_COLUMNS:
+            raise source.fault(f"there are more than the limit of {MOST_COLUMNS:,} columns.")
 
 
 def _sample(source: Source) -> list[str]:
@@ -68,7 +80,7 @@ def _candidates(sample: list[str], source: Source) -> list[str]:
     return found or [_WHOLE_LINE]
 
 
-def _reader(lines: Iterable[str], delimiter: str, quoting: dict[str, Any]) -> Any:
+def _reader(lines: Iterable[str], delimiter: str, quoting: Quoting) -> Any:
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     elif quoting is _STRICT:
@@ -78,7 +90,7 @@ def _reader(lines: Iterable[str], delimiter: str, quoting: dict[str, Any]) -> An
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, **quoting)
 
 
-def _regularity(sample: list[str], delimiter: str, quoting: dict[str, Any]) -> float:
+def _regularity(sample: list[str], delimiter: str, quoting: Quoting) -> float:
     """The share of lines in rows of the most usual width, if that width is more than one."""
     reader, widths, done = _reader(sample, delimiter, quoting), Counter[int](), 0
     try:
@@ -93,7 +105,7 @@ def _regularity(sample: list[str], delimiter: str, quoting: dict[str, Any]) -> f
     return regular / max(1, widths.total())
 
 
-def _quotings(sample: list[str], delimiter: str) -> tuple[dict[str, Any], ...]:
+def _quotings(sample: list[str], delimiter: str) -> tuple[Quoting, ...]:
     """Only files with tabs are commonly written without quoting."""
     if delimiter != "\t":
         return _QUOTINGS[:2]
@@ -102,7 +114,7 @@ def _quotings(sample: list[str], delimiter: str) -> tuple[dict[str, Any], ...]:
     return (_UNQUOTED, *_QUOTINGS[:2]) if unpaired else _QUOTINGS
 
 
-def _dialect(sample: list[str], delimiters: list[str]) -> tuple[str, dict[str, Any]]:
+def _dialect(sample: list[str], delimiters: list[str]) -> tuple[str, Quoting]:
     only = delimiters[0] if len(delimiters) == 1 and delimiters != [" "] else _WHOLE_LINE
     best, chosen = 0.4, (only, _STRICT)
     for delimiter in delimiters:
@@ -118,14 +130,26 @@ def _dialect(sample: list[str], delimiters: list[str]) -> tuple[str, dict[str, A
 
 
 def _rows(
-    lines: Iterable[str], delimiter: str, quoting: dict[str, Any], skipped: int, source: Source
+    lines: Iterable[str], delimiter: str, quoting: Quoting, skipped: int, source: Source
 ) -> Iterator[grid.Row]:
-    reader, line = _reader(lines, delimiter, quoting), skipped + 1
+    """Yield each row with its line. A blank row is passed over, unless its cells are quoted."""
+    last, blank = "", 0
+
+    def remember(text: str) -> str:
+        nonlocal last
+        return (last := text)
+
+    reader, line = _reader(map(remember, lines), delimiter, quoting), skipped + 1
     try:
         for cells in reader:
-            yield line, cells
+            if any(map(str.strip, cells)) or '"' in last:
+                yield line, cells
+            else:
+                blank += len(cells) > 1
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise source.fault(
             f"a quoted cell that starts here is not closed properly ({error}).", line
         ) from None
+    if blank:
+        source.note(f"skipped {format_count(blank, 'row')} of empty cells.")

@@ -1,5 +1,6 @@
 """A folder of text files, with one sub-folder for each class."""
 
+import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from svmtree._io.options import PIECE_CHARACTERS, ReadOptions
-from svmtree._io.source import marked_encoding
-from svmtree._preprocessing.frames import text_cells
+from svmtree._io.source import BinaryData, Source
+from svmtree._preprocessing.cells import text_cells
 from svmtree._preprocessing.table import DataError, Table
 from svmtree._utils.limits import LONGEST_LINE
 from svmtree._utils.text import format_count, format_list
@@ -16,30 +17,33 @@ from svmtree._utils.text import format_count, format_list
 _DECLARED = {"file": "identifier", "text": "text"}
 
 
-def read(path: str, options: ReadOptions) -> Iterator[Table]:
-    """The columns are `file`, `text` and `class`. Files directly in the folder have no class."""
+def read(path: str, files: list[Path], options: ReadOptions) -> Iterator[Table]:
+    """Yield the columns `file`, `text` and `class`. A file directly in the folder has no class."""
     rows: list[tuple[str, str, str]] = []
+    notes: list[str] = []
     done, size, binary = 0, 0, []
-    for file in _files(Path(path)):
+    for file in files:
         relative = file.relative_to(path)
-        if (text := _text(file, options.encoding)) is None:
+        if (text := _read_document(file, options._replace(note=notes.append))) is None:
             binary.append(relative.as_posix())
             continue
-        rows.append(
-            (relative.as_posix(), text, relative.parts[0] if len(relative.parts) > 1 else "")
-        )
+        label = relative.parts[0] if len(relative.parts) > 1 else ""
+        rows.append((relative.as_posix(), text, label))
         if (size := size + len(text) + 200) > PIECE_CHARACTERS:
             yield _table(rows, done, path)
             rows, done, size = [], done + len(rows), 0
     if binary:
-        options.note(
-            f"{path}: skipped {format_count(len(binary), 'file')} of binary data: {format_list(binary, 3)}."
-        )
+        count = format_count(len(binary), "file")
+        options.note(f"{path}: skipped {count} of binary data: {format_list(binary, 3)}.")
+    if notes:
+        options.note(notes[0] + f" So are {len(notes) - 1:,} more files." * (len(notes) > 1))
     if rows:
         yield _table(rows, done, path)
 
 
-def _files(root: Path) -> Iterator[Path]:
+def list_files(root: Path) -> Iterator[Path]:
+    """Yield the files in and below a folder, in order, but not the hidden ones."""
+
     def refuse(error: OSError) -> None:
         raise error
 
@@ -58,19 +62,14 @@ def _files(root: Path) -> Iterator[Path]:
         yield from filter(Path.is_file, files)
 
 
-def _text(file: Path, encoding: str | None) -> str | None:
+def _read_document(file: Path, options: ReadOptions) -> str | None:
+    """Return the file's text, decoded like any other file's, or None if it is binary."""
     if file.stat().st_size > LONGEST_LINE:
         raise DataError(str(file), f"the document exceeds the limit of {LONGEST_LINE >> 20} MiB.")
-    content = file.read_bytes()
     try:
-        text = content.decode(encoding or marked_encoding(content[:4096]) or "utf-8")
-    except (UnicodeError, LookupError) as error:
-        if encoding:
-            raise DataError(
-                str(file), f"the text cannot be read as {encoding} ({error})."
-            ) from None
-        text = content.decode("cp1252", errors="replace")
-    return None if "\0" in text else text
+        return "".join(Source(io.BytesIO(file.read_bytes()), str(file), options).lines())
+    except BinaryData:
+        return None
 
 
 def _table(rows: list[tuple[str, str, str]], done: int, path: str) -> Table:

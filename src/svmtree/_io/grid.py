@@ -10,8 +10,9 @@ import numpy as np
 from svmtree._io import heading
 from svmtree._io.options import PIECE_CELLS, PIECE_CHARACTERS
 from svmtree._io.source import Source
+from svmtree._preprocessing.cells import TEXT
 from svmtree._preprocessing.numbers import decimal_mark, is_marker, is_number
-from svmtree._preprocessing.table import TEXT, Table, distinct_names
+from svmtree._preprocessing.table import Table, distinct_names
 from svmtree._utils.limits import MOST_COLUMNS
 from svmtree._utils.text import format_count
 
@@ -21,8 +22,11 @@ _SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 200_000
 _TOTAL = re.compile(r"\s*(?:((?:grand )?totals?)|sum|average):?\s*", re.IGNORECASE)
 
 
-def read_tables(rows: Iterable[Row], source: Source, unit: str = "line") -> Iterator[Table]:
-    filled = (row for row in rows if any(row[1]) and any(map(str.strip, row[1])))
+def read_tables(
+    rows: Iterable[Row], source: Source, separator: str | None = None
+) -> Iterator[Table]:
+    """Yield the rows under any title and header, a piece at a time. A workbook has no separator."""
+    filled = itertools.dropwhile(lambda row: not any(map(str.strip, row[1])), rows)
     if not (sample := sample_rows(filled)):
         return
     width = Counter(len(cells) for _, cells in reversed(sample)).most_common(1)[0][0]
@@ -36,15 +40,28 @@ def read_tables(rows: Iterable[Row], source: Source, unit: str = "line") -> Iter
     names = distinct_names(heading.header(cells, width) if named else [""] * width)
     if named and len(names) > len(cells[0]):
         source.note("the header is one name short, so the first column is taken for row names.")
+    # pandas and R write their row index first, under an empty name.
+    first = [row[0] for row in cells[1:]]
+    is_index = named and not heading.header(cells, width)[0] and all(map(str.isdecimal, first))
+    declared = {names[0]: "index"} if is_index and width > 1 else {}
     decimal = source.options.decimal
-    if unit == "line":  # A workbook's number cells have no mark, whatever its text cells use.
+    if separator:  # A workbook's number cells have no mark, whatever its text cells use.
         decimal = decimal or _decimal_mark(cells[named:]) or source.options.expected.decimal
     rest, header = itertools.chain(sample[named:], filled), sample[0][1] if named else None
-    body = _without_total(_checked(rest, len(names), header, source), source)
-    while piece := _piece(body):
+    body = _without_total(_check_widths(rest, len(names), header, source), source)
+    while piece := _next_piece(body):
         lines, grid = zip(*piece, strict=True)
         columns = dict(zip(names, np.strings.strip(np.array(grid, TEXT)).T, strict=True))
-        yield Table(columns, np.array(lines), source.name, unit, named, decimal=decimal)
+        yield Table(
+            columns,
+            np.array(lines),
+            source.name,
+            "line" if separator else "row",
+            named,
+            declared=declared,
+            decimal=decimal,
+            separator=separator,
+        )
 
 
 def sample_rows(rows: Iterator[Row]) -> list[Row]:
@@ -66,7 +83,7 @@ def _is_named(rows: list[list[str]], source: Source, line: int) -> bool:
     return named
 
 
-def _piece(rows: Iterator[Row]) -> list[Row]:
+def _next_piece(rows: Iterator[Row]) -> list[Row]:
     piece, cells, characters = [], 0, 0
     for row in rows:
         piece.append(row)
@@ -88,7 +105,7 @@ def _decimal_mark(rows: list[list[str]]) -> str | None:
     return votes.most_common(1)[0][0] if len(votes) == 1 else None
 
 
-def _checked(
+def _check_widths(
     rows: Iterable[Row], width: int, header: list[str] | None, source: Source
 ) -> Iterator[Row]:
     skipped = 0

@@ -26,7 +26,7 @@ def title_length(rows: list[Cells], width: int, expected: frozenset[str]) -> int
 
     def is_title(place: int) -> bool:
         values = [cell for cell in rows[place] if cell]
-        cells, comment = rows[place], values[0].startswith("#")
+        cells, comment = rows[place], "".join(values[:1]).startswith("#")
         if len(cells) == width and any(loose_name(cell) in expected for cell in values):
             return False
         if comment and len(cells) != width:

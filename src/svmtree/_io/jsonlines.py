@@ -1,118 +1,149 @@
-"""JSON Lines, and JSON arrays of records. Numbers keep their spelling, since they may be labels."""
+"""JSON Lines, and JSON documents in any layout that pandas writes.
 
+Numbers keep their spelling, since they may be labels.
+"""
+
+import contextlib
 import itertools
 import json
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from svmtree._io.options import PIECE_CELLS, PIECE_CHARACTERS
+from svmtree._io.options import PIECE_CELLS
 from svmtree._io.source import Source
-from svmtree._preprocessing.frames import cell_text, text_cells
-from svmtree._preprocessing.table import Table
+from svmtree._preprocessing.cells import TEXT, SpelledNumber, cell_text
+from svmtree._preprocessing.frames import read_columns, record_columns
+from svmtree._preprocessing.table import DataError, Table, loose_name
+from svmtree._utils.archive import Content
 from svmtree._utils.limits import MOST_COLUMNS
 
-Record = tuple[int, dict[str, Any]]  # With its line number.
-
+Record: TypeAlias = tuple[int, Content]  # With its line number.
 _BETWEEN = re.compile(r"[\s,\x1e]*")
-
-
-class _Number(str):
-    __slots__ = ()
 
 
 def read(source: Source) -> Iterator[Table]:
     names: dict[str, None] = {}  # A key that one piece lacks is still a column there.
-    piece, lines, characters = [], [], 0
-    for line, record in _unwrapped(_records(source)):
-        piece.append(cells := _flat(record))
-        lines.append(line)
-        names.update(dict.fromkeys(cells))
-        characters += sum(map(len, cells.values()))
-        if len(names) > MOST_COLUMNS:
-            raise source.fault(f"there are more than the limit of {MOST_COLUMNS:,} keys.", line)
-        if len(lines) * (len(names) + 4) > PIECE_CELLS or characters > PIECE_CHARACTERS:
-            yield _table(list(names), piece, lines, source)
-            piece, lines, characters = [], [], 0
-    if lines:
-        yield _table(list(names), piece, lines, source)
+    piece: list[Record] = []
+    size = 0
+    for line, record in _records(source):
+        piece.append((line, record))
+        size += max(len(record), len(names)) + len(str(record)) // 32 + 4
+        if size > PIECE_CELLS:
+            yield _make_table(piece, names, source)
+            piece, size = [], 0
+    if piece:
+        yield _make_table(piece, names, source)
 
 
-def _table(
-    names: list[str], records: list[dict[str, str]], lines: list[int], source: Source
-) -> Table:
-    columns = {name: text_cells(record.get(name, "") for record in records) for name in names}
-    decimal = source.options.decimal or "."
-    return Table(columns, np.array(lines), source.name, decimal=decimal, keyed=True)
-
-
-def _unwrapped(records: Iterator[Record]) -> Iterator[Record]:
-    """A file's only record may merely hold the list of them, as in {"data": [...]}."""
-    firsts = list(itertools.islice(records, 2))
-    if len(firsts) == 1:
-        ((line, record),) = firsts
-        lists = (value for value in record.values() if isinstance(value, list) and value)
-        inner = [each for each in lists if all(isinstance(entry, dict) for entry in each)]
-        firsts = [(line, each) for each in inner[0]] if len(inner) == 1 else firsts
-    return itertools.chain(firsts, records)
+def _make_table(piece: list[Record], names: dict[str, None], source: Source) -> Table:
+    lines, records = zip(*piece, strict=True)
+    if len(set().union(names, *records)) > MOST_COLUMNS:
+        raise source.fault(f"there are more than the limit of {MOST_COLUMNS:,} keys.", lines[-1])
+    keys, values = record_columns(records)
+    try:
+        found, _ = read_columns(list(map(cell_text, keys)), values)
+    except ValueError as error:
+        raise source.fault(str(error), lines[0]) from None
+    names.update(dict.fromkeys(found))
+    columns = {name: found.get(name, np.zeros(len(lines), TEXT)) for name in names}
+    named, decimal = not any(isinstance(key, int) for key in keys), source.options.decimal or "."
+    return Table(columns, np.array(lines), source.name, named=named, decimal=decimal, keyed=True)
 
 
 def _records(source: Source) -> Iterator[Record]:
-    def record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(found := dict(pairs)) < len(pairs):
-            raise ValueError("a key is repeated")
-        return found
+    values = _values(source)
+    firsts = list(itertools.islice(values, 2))
+    if len(firsts) == 1 and isinstance(firsts[0][1], dict):
+        firsts = [(firsts[0][0], each) for each in _unwrap(firsts[0][1], source)]
+    for line, value in itertools.chain(firsts, values):
+        if not isinstance(value, dict | list):
+            example = '{"text": "...", "label": "..."}'
+            raise source.fault(f"each record must be an object, such as {example}.", line)
+        yield line, value if isinstance(value, dict) else dict(enumerate(value, 1))  # type: ignore[arg-type]
 
+
+def _unwrap(whole: Content, source: Source) -> list[Content]:
+    """Return the records of a file's only object, which may hold a whole table."""
+    wanted, values = source.options.expected.names, list(whole.values())
+    if any(
+        name.startswith(f"{loose_name(key)}.")
+        for key in itertools.islice(whole, 20)
+        for name in wanted
+    ):
+        return [whole]  # One record, whose nested values the model knows.
+    lists = [value for value in values if isinstance(value, list) and value]
+    if {"columns", "data"} <= whole.keys() and _is_grid(whole["data"], whole["columns"]):
+        return [dict(zip(map(str, whole["columns"]), row, strict=True)) for row in whole["data"]]
+    if len(inner := [each for each in lists if all(isinstance(e, dict) for e in each)]) == 1:
+        return inner[0]
+    if values and len(lists) == len(values) and _is_grid(lists, lists[0]):
+        return [dict(zip(whole, row, strict=True)) for row in zip(*lists, strict=True)]
+    if not values or not all(isinstance(v, dict) and v.keys() == values[0].keys() for v in values):
+        return [whole]
+    # The keys on one level are the columns, and on the other the rows.
+    outer, within = (_resemble_names(keys, wanted) for keys in (whole, values[0]))
+    if outer == within:
+        raise source.fault(
+            "this JSON could be by rows or by columns. Write it with orient='records'."
+        )
+    return (
+        [{k: v[row] for k, v in whole.items()} for row in values[0]] if outer > within else values
+    )
+
+
+def _is_grid(rows: object, heading: object) -> bool:
+    if not isinstance(rows, list) or not isinstance(heading, list):
+        return False
+    return all(isinstance(row, list) and len(row) == len(heading) for row in rows)
+
+
+def _resemble_names(keys: Collection[str], wanted: frozenset[str]) -> tuple[bool, bool]:
+    return any(loose_name(key) in wanted for key in keys), not all(map(str.isdecimal, keys))
+
+
+def _values(source: Source) -> Iterator[tuple[int, Any]]:
+    """Yield the file's values with their lines. Those of a lone array come one by one."""
     decoder = json.JSONDecoder(
-        object_pairs_hook=record, parse_float=_Number, parse_int=_Number, strict=False
+        object_pairs_hook=_make_record,
+        parse_float=SpelledNumber,
+        parse_int=SpelledNumber,
+        strict=False,
     )
     lines = enumerate(source.lines(), 1)
     for line, text in lines:
-        if text.strip() == "{" or text.lstrip().startswith("["):  # Records that span lines.
-            text += "".join(rest for _, rest in lines)
-        yield from _values(decoder, text, line, source)
+        found = None
+        if not text.lstrip().startswith("["):
+            with contextlib.suppress(DataError):
+                found = list(_scan(decoder, text, line, source))
+        if found is None:  # A value that spans lines, or else a broken one.
+            found = list(_scan(decoder, text + "".join(rest for _, rest in lines), line, source))
+        yield from found
 
 
-def _values(
+def _scan(
     decoder: json.JSONDecoder, text: str, line: int, source: Source
 ) -> Iterator[tuple[int, Any]]:
     text, at, counted = text.rstrip(), 0, 0
-    if text.lstrip().startswith("["):
+    if re.match(r"\s*\[\s*[\[{\]]", text):
         if not text.endswith("]"):
-            raise source.fault(
-                "the JSON array is not closed; the file may be cut short.", line + text.count("\n")
-            )
+            cause = "the JSON array is not closed; the file may be cut short."
+            raise source.fault(cause, line + text.count("\n"))
         text, at = text[:-1], text.index("[") + 1
     while (at := _BETWEEN.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         line, counted = line + text.count("\n", counted, at), at
         try:
             value, at = decoder.raw_decode(text, at)
         except (ValueError, RecursionError) as error:
-            raise source.fault(
-                f"this is not valid JSON ({getattr(error, 'msg', error)}).", line
-            ) from None
-        if not isinstance(value, dict):
-            raise source.fault(
-                'each record must be an object, such as {"text": "...", "label": "..."}.', line
-            )
+            cause = f"this is not valid JSON ({getattr(error, 'msg', error)})."
+            raise source.fault(cause, line) from None
         yield line, value
 
 
-def _flat(record: dict[str, Any]) -> dict[str, str]:
-    """Inner records and lists of numbers become dotted columns; other lists become text."""
-    cells, pending = {}, list(reversed(record.items()))
-    while pending:
-        key, value = pending.pop()
-        if isinstance(value, list) and value and all(isinstance(each, _Number) for each in value):
-            value = dict(enumerate(value))
-        if isinstance(value, dict):
-            pending += [(f"{key}.{inner}", each) for inner, each in reversed(value.items())]
-        elif isinstance(value, list):
-            cells[cell_text(key)] = " ".join(each for each in value if isinstance(each, str))
-        else:
-            cells[cell_text(key)] = (
-                json.dumps(value) if isinstance(value, bool) else cell_text(value)
-            )
-    return cells
+def _make_record(pairs: list[tuple[str, object]]) -> Content:
+    record = {key: json.dumps(value) if isinstance(value, bool) else value for key, value in pairs}
+    if len(record) < len(pairs):
+        raise ValueError("a key is repeated")
+    return record

@@ -6,12 +6,16 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
 
 from svmtree._io import arff, delimited, folder, jsonlines, libsvm, parquet, workbook
 from svmtree._io.options import Expectation, ReadOptions
-from svmtree._io.source import Source, open_source
+from svmtree._io.source import ZIP_MAGIC, Source, open_source
 from svmtree._io.spreadsheets import SUGGESTIONS, strip_suggestions
 from svmtree._preprocessing import numbers
+from svmtree._preprocessing.cells import TEXT
 from svmtree._preprocessing.table import DataError, Table, loose_name, stack_tables
 from svmtree._utils.text import format_list
 
@@ -33,7 +37,7 @@ _FOREIGN = {
 def read_pieces(path: str, options: ReadOptions) -> Iterator[Table]:
     """`path` may be a file, a folder of class folders, or "-" for standard input."""
     found = False
-    for table in folder.read(path, options) if os.path.isdir(path) else _from_file(path, options):
+    for table in _from_folder(path, options) if os.path.isdir(path) else _from_file(path, options):
         found = True
         yield strip_suggestions(table) if SUGGESTIONS in table.columns else table
     if not found:
@@ -63,7 +67,7 @@ def _like(first: Table, table: Table, options: ReadOptions) -> Table:
         raise table.fault(f"its format or its sparse columns differ from those of {first.source}.")
     by_position = not (first.named and table.named) and set(first.names) != set(table.names)
     if by_position and len(first.names) == len(table.names):
-        return table.renamed(dict(zip(table.names, first.names, strict=True)))
+        return table.rename(dict(zip(table.names, first.names, strict=True)))
     own = {loose_name(name): name for name in table.columns} | {
         name: name for name in table.columns
     }
@@ -81,6 +85,36 @@ def _like(first: Table, table: Table, options: ReadOptions) -> Table:
     return replace(table, columns=columns)
 
 
+def _from_folder(path: str, options: ReadOptions) -> Iterator[Table]:
+    """Read the parts of a Parquet data set as one table, and anything else as documents."""
+    files = list(folder.list_files(Path(path)))
+    parts = [file for file in files if not file.name.startswith("_")]  # Such as Spark's _SUCCESS.
+    if parts and all(part.suffix in (".parquet", ".parq", ".pq") for part in parts):
+        for part in sorted(parts, key=_natural_order):
+            # Hive's layout keeps some columns in the folders' names, as in kind=ant.
+            keys = (name.partition("=") for name in part.relative_to(path).parts[:-1])
+            given = {k: "" if "HIVE_DEFAULT" in v else unquote(v) for k, _, v in keys if v}
+            for table in _from_file(str(part), options):
+                more = {name: np.full(len(table), value, TEXT) for name, value in given.items()}
+                yield replace(table, columns=table.columns | more)
+    elif parts and all(
+        part.parent == Path(path) and _stated_format(part.name) in READERS for part in parts
+    ):
+        raise DataError(path, "this folder holds tables, not documents. Pass the files themselves.")
+    else:
+        yield from folder.read(path, files, options)
+
+
+def _natural_order(path: Path) -> str:
+    """Return a key under which part 2 comes before part 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.as_posix())
+
+
+def _stated_format(name: str) -> str:
+    ending = Path(re.sub(r"\.(gz|bz2|xz)$", "", name.lower())).suffix[1:]
+    return _ENDINGS.get(ending, ending)
+
+
 def _from_file(path: str, options: ReadOptions) -> Iterator[Table]:
     with open_source(path, options) as source:
         yield from READERS[options.format or _format_of(source)](source)
@@ -90,10 +124,9 @@ def _format_of(source: Source) -> str:
     start = source.start(4)
     if start in _FOREIGN:
         raise source.fault(f"this is {_FOREIGN[start]}.")
-    if start in (b"PK\x03\x04", b"PAR1"):
+    if start in (ZIP_MAGIC, b"PAR1"):
         return "parquet" if start == b"PAR1" else "xlsx"
-    ending = Path(re.sub(r"\.(gz|bz2|xz)$", "", source.name.lower())).suffix[1:]
-    stated = _ENDINGS.get(ending, ending)
+    stated = _stated_format(source.name)
     filled = (
         line.strip() for line in source.lines() if line.strip() and line.lstrip()[0] not in "%#"
     )
@@ -101,7 +134,7 @@ def _format_of(source: Source) -> str:
     first = lines[0][:200].lower() if lines else ""
     if first.startswith("@relation"):
         return "arff"
-    if re.match(r'\[?\s*\{\s*("|$)|\[$', first):
+    if re.match(r'\[?\s*\{\s*("|$)|\[\s*(\[|$)', first):
         return "jsonl"
     if first.startswith(("<!doctype", "<html", "<?xml")):
         raise source.fault("this is a web page or XML, not a table.")

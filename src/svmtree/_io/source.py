@@ -10,17 +10,20 @@ import re
 import shutil
 import sys
 import tempfile
+import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import IO, Any
 
 from svmtree._io.options import ReadOptions
 from svmtree._preprocessing.table import DataError
 from svmtree._utils.limits import LONGEST_LINE, unpacking_fault
+from svmtree._utils.text import format_count, format_list
 
+ZIP_MAGIC = b"PK\x03\x04"
 _BLOCK = 1 << 20
-_UNPACKERS: dict[bytes, Any] = {
+_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh[1-9]1AY&SY": bz2.open,
     b"\xfd7zXZ": lzma.open,
@@ -34,7 +37,16 @@ _MARKS = {
 }
 
 
+_BINARY = "this is binary data, in no format that svmtree reads."
+
+
+class BinaryData(DataError):
+    """A file that was to be read as text holds zero bytes."""
+
+
 class Source:
+    """An open file that can be read from its start again and again, with its name for messages."""
+
     def __init__(self, file: IO[bytes], name: str, options: ReadOptions) -> None:
         self.file, self.name, self.options = file, name, options
 
@@ -60,9 +72,7 @@ class Source:
                         f"the line exceeds the limit of {LONGEST_LINE >> 20} MiB.", number
                     )
                 if "\0" in line:
-                    raise self.fault(
-                        "this is binary data, in no format that svmtree reads.", number
-                    )
+                    raise BinaryData(self.name, _BINARY, f"line {number}")
                 yield line.lstrip("\ufeff\x1a")  # Left by joining files, and by DOS.
         except UnicodeError:
             cause = f"the text from here on is not valid {encoding}. Pass --encoding."
@@ -77,7 +87,7 @@ class Source:
                 raise self.fault(f"there is no text encoding {self.options.encoding!r}.") from None
             return self.options.encoding
         start = self.start(4096)
-        return marked_encoding(start) or self._unmarked_encoding()
+        return _marked_encoding(start) or self._unmarked_encoding()
 
     def _unmarked_encoding(self) -> str:
         decoder, line, seen_utf8 = codecs.getincrementaldecoder("utf-8")(), 1, False
@@ -97,7 +107,7 @@ class Source:
 
     def _legacy_encoding(self, block: bytes, seen_utf8: bool, line: int) -> str:
         if b"\0" in block:
-            raise self.fault("this is binary data, in no format that svmtree reads.")
+            raise BinaryData(self.name, _BINARY)
         # Western languages have accents here and there; other scripts have them in runs.
         if seen_utf8 or re.search(rb"[\x80-\xff]{4}", block):
             raise self.fault(
@@ -123,7 +133,7 @@ class _Borrowed(io.BufferedIOBase):
     name = ""
 
 
-def marked_encoding(start: bytes) -> str | None:
+def _marked_encoding(start: bytes) -> str | None:
     """The encoding that a byte-order mark shows, or the zero bytes of unmarked UTF-16."""
     for mark, encoding in _MARKS.items():
         if start.startswith(mark):
@@ -145,16 +155,54 @@ def open_source(path: str, options: ReadOptions) -> Iterator[Source]:
         source = Source(file, name, options)
         for magic, unpacker in _UNPACKERS.items():
             if re.match(magic, source.start(10)):
-                source.file = _unpacked(
+                source.file = _decompress(
                     source, unpacker, stack.enter_context(tempfile.TemporaryFile())
                 )
                 break
+        if source.start(4) == ZIP_MAGIC:
+            _open_archive(source, stack.enter_context(tempfile.TemporaryFile()))
         if not source.start(1):
             raise source.fault("the file is empty.")
         yield source
 
 
-def _unpacked(source: Source, unpacker: Any, out: IO[bytes]) -> IO[bytes]:
+def _open_archive(source: Source, file: IO[bytes]) -> None:
+    """Unpack a zip archive's only member to `file`, and read that. A workbook stays as it is."""
+    try:
+        with zipfile.ZipFile(source.file) as archive:
+            size = sum(entry.file_size for entry in archive.infolist())
+            if fault := unpacking_fault(source.file.seek(0, 2), size):
+                raise source.fault(f"{fault}.")
+            names = [n for n in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX)", n)]
+            if "[Content_Types].xml" in names:
+                return
+            if "model.json" in names:
+                raise source.fault("this is a model file, where data was expected.")
+            if "content.xml" in names:
+                raise source.fault("this is an OpenDocument file; save it as .xlsx or CSV.")
+            if len(names) != 1:
+                found = f"{format_count(len(names), 'file')} ({format_list(names, 3)})"
+                raise source.fault(
+                    f"this is a zip archive of {found}. Unpack it, and pass the data."
+                )
+            with archive.open(names[0]) as member:
+                shutil.copyfileobj(member, file)
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        lzma.LZMAError,
+        EOFError,
+        RuntimeError,
+        OSError,
+        UnicodeError,
+    ) as error:
+        raise source.fault(
+            f"this is not a readable .xlsx workbook or zip archive ({error})."
+        ) from None
+    source.file, source.name = file, f"{source.name}/{names[0]}"
+
+
+def _decompress(source: Source, unpacker: Callable[[IO[bytes]], Any], out: IO[bytes]) -> IO[bytes]:
     source.file.seek(0)
     with unpacker(source.file) as packed:
         while True:

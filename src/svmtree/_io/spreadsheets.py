@@ -5,8 +5,8 @@ import re
 from dataclasses import replace
 from typing import IO
 
-from svmtree._preprocessing.frames import text_cells
-from svmtree._preprocessing.table import Table, as_text
+from svmtree._preprocessing.cells import as_text, text_cells
+from svmtree._preprocessing.table import Table
 from svmtree._utils.text import escape_controls
 
 SUGGESTIONS = "suggested_labels"

@@ -1,85 +1,156 @@
-"""Excel workbooks (.xlsx), through openpyxl."""
+"""Excel workbooks (.xlsx), through openpyxl.
 
+Unlike calamine, it reads a row at a time and gives each cell's format, which codes such as 007
+need. Its quick mode skips merged cells and formulas, so those are looked up in the sheet's XML.
+"""
+
+import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING, TypeAlias
 
 from svmtree._io import grid
 from svmtree._io.source import Source
-from svmtree._preprocessing.frames import cell_text
+from svmtree._preprocessing.cells import cell_text
 from svmtree._preprocessing.table import DataError, Table
-from svmtree._utils.limits import unpacking_fault
-from svmtree._utils.text import format_list
+from svmtree._utils.text import format_count, format_list
+from svmtree._utils.warn import warn_caller
+
+if TYPE_CHECKING:
+    from openpyxl.cell.read_only import ReadOnlyCell
+    from openpyxl.reader.excel import ExcelReader
+    from openpyxl.worksheet._read_only import ReadOnlyWorksheet as Sheet
+
+Place: TypeAlias = tuple[int, int]  # A row and a column, from 1.
+
+_STRICT_NAMESPACE = re.compile(rb"purl\.oclc\.org/ooxml/(spreadsheetml|officeDocument)/")
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+):[A-Z]+(\d+)"')
+_FORMULA = re.compile(
+    rb'<c r="([A-Z]+\d+)"([^>]*)>\s*<f\b[^>]*?(?:/>|>[^<]*</f>)\s*(?:<v>([^<]*)</v>)?'
+)
+_CODE_FORMAT = re.compile(r"(0+)(?:\.(0+))?")
 
 
 def read(source: Source) -> Iterator[Table]:
-    yield from grid.read_tables(_rows(source), source, unit="row")
+    yield from grid.read_tables(_read_rows(source), source)
 
 
-def _rows(source: Source) -> Iterator[grid.Row]:
+def _read_rows(source: Source) -> Iterator[grid.Row]:
     try:
-        sheet = _sheet(_workbook(source), source)
-        sample = grid.sample_rows(_cells(sheet))
-        used = [place for _, cells in sample for place, cell in enumerate(cells) if cell]
-        width = max(used, default=0) + 1
-        for row, cells in _cells(sheet, source.options.decimal or "."):
-            yield row, cells + [""] * (width - len(cells))
+        reader = _open_workbook(source)
+        sheet = _choose_sheet(reader.wb.worksheets, source)
+        merged, uncomputed = _scan_sheet(reader, sheet.title)
+        if uncomputed:
+            warn_caller(
+                f"{source.name}: {format_count(len(uncomputed), 'formula')} never got a result, "
+                f"the first in row {min(uncomputed)[0]}, and so count as empty cells. "
+                "Open the workbook in a spreadsheet program, and save it."
+            )
+        width = max((len(cells) for _, cells in grid.sample_rows(_sheet_rows(sheet))), default=1)
+        rows = _sheet_rows(sheet, source.options.decimal or ".", uncomputed)
+        yield from _fill_merged(rows, merged, width)
     except (DataError, MemoryError):
         raise
     except Exception as error:  # openpyxl passes on whatever its XML and zip parsers raise.
         raise source.fault(f"this is not a readable .xlsx workbook ({error}).") from None
 
 
-def _workbook(source: Source) -> Any:
-    import openpyxl
+def _open_workbook(source: Source) -> "ExcelReader":
+    from openpyxl.reader.excel import ExcelReader
 
-    with zipfile.ZipFile(source.file) as archive:
-        unpacked = sum(entry.file_size for entry in archive.infolist())
-        if "model.json" in archive.namelist():
-            raise source.fault("this is a model file, where data was expected.")
-    if fault := unpacking_fault(source.file.seek(0, 2), unpacked):
-        raise source.fault(f"{fault}.")
+    file = source.file
+    with zipfile.ZipFile(file) as archive:
+        # The Strict variant differs, as far as values go, only in its namespaces.
+        if _STRICT_NAMESPACE.search(archive.read("_rels/.rels")):
+            usual = rb"schemas.openxmlformats.org/\1/2006/"
+            with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as copy:
+                for name in archive.namelist():
+                    copy.writestr(name, _STRICT_NAMESPACE.sub(usual, archive.read(name)))
     with warnings.catch_warnings(action="ignore"):  # They are about styles.
-        return openpyxl.load_workbook(source.file, read_only=True, data_only=True)
+        (reader := ExcelReader(file, read_only=True, data_only=True)).read()
+    return reader
 
 
-def _sheet(workbook: Any, source: Source) -> Any:
-    wanted, sheets = source.options.sheet, workbook.worksheets
+def _choose_sheet(sheets: "list[Sheet]", source: Source) -> "Sheet":
     for sheet in sheets:
         sheet.reset_dimensions()  # Some programs state them wrongly.
-    if wanted is not None:
+    if (wanted := source.options.sheet) is not None:
         by_name = {str(k): s for k, s in enumerate(sheets, 1)} | {s.title: s for s in sheets}
         if wanted not in by_name:
-            raise source.fault(
-                f"there is no sheet {wanted!r}, only {format_list(workbook.sheetnames)}."
-            )
+            titles = format_list([sheet.title for sheet in sheets])
+            raise source.fault(f"there is no sheet {wanted!r}, only {titles}.")
         return by_name[wanted]
     visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"] or sheets
-    sizes = [
-        sum(map(bool, (c for _, row in grid.sample_rows(_cells(s)) for c in row))) for s in visible
-    ]
+    samples = (grid.sample_rows(_sheet_rows(sheet)) for sheet in visible)
+    sizes = [sum(bool(cell) for _, row in sample for cell in row) for sample in samples]
     # The first sheet, unless it is a mere cover for a far fuller one.
-    chosen = next(
-        sheet for sheet, size in zip(visible, sizes, strict=True) if 5 * size >= max(sizes)
-    )
+    chosen = next(s for s, size in zip(visible, sizes, strict=True) if 5 * size >= max(sizes))
     if sum(map(bool, sizes)) > 1:
         source.note(f"reading the sheet {chosen.title!r} of {len(sheets)}. --sheet picks another.")
     return chosen
 
 
-def _cells(sheet: Any, mark: str = ".") -> Iterator[grid.Row]:
+def _scan_sheet(reader: "ExcelReader", title: str) -> tuple[dict[Place, int], set[Place]]:
+    """Return the last row of each merged cell, and the formulas that have no result."""
+    from openpyxl.utils import coordinate_to_tuple
+
+    path = next(rel.target for sheet, rel in reader.parser.find_sheets() if sheet.name == title)
+    empty, zero, computed = set(), set(), False
+    with reader.archive.open(path) as file:
+        tail = b""
+        while block := file.read(1 << 22):
+            text, _, tail = (tail + block).rpartition(b"</c>")
+            for place, attributes, value in _FORMULA.findall(text):
+                if not value and b't="str"' not in attributes:
+                    empty.add(place)
+                elif value == b"0":
+                    zero.add(place)
+                else:
+                    computed = True
+        merged = {coordinate_to_tuple(a.decode()): int(last) for a, last in _MERGED.findall(tail)}
+    # XlsxWriter stores 0 for every formula, and asks for all to be computed on opening.
+    if not computed and b'fullCalcOnLoad="1"' in reader.archive.read(
+        reader.parser.workbook_part_name
+    ):
+        empty |= zero
+    return merged, {coordinate_to_tuple(place.decode()) for place in empty}
+
+
+def _sheet_rows(
+    sheet: "Sheet", mark: str = ".", skipped: Collection[Place] = ()
+) -> Iterator[grid.Row]:
     for row, cells in enumerate(sheet.iter_rows(), 1):
-        texts = [_shown(cell, mark) for cell in cells]
+        texts = ["" if (row, k) in skipped else _show(c, mark) for k, c in enumerate(cells, 1)]
         while texts and not texts[-1]:
             texts.pop()
         if texts:
             yield row, texts
 
 
-def _shown(cell: Any, mark: str) -> str:
-    value = cell.value
-    if isinstance(value, int) and re.fullmatch("00+", cell.number_format or ""):
-        return str(value).zfill(len(cell.number_format))  # A code such as 007.
-    return cell_text(value).replace(".", mark) if isinstance(value, float) else cell_text(value)
+def _fill_merged(
+    rows: Iterator[grid.Row], merged: dict[Place, int], width: int
+) -> Iterator[grid.Row]:
+    """Pad the rows, and give a merged cell's value to every row that it spans."""
+    spanning: dict[int, tuple[int, str]] = {}
+    for row, cells in rows:
+        cells += [""] * (width - len(cells))
+        for k, cell in enumerate(cells if merged else ()):
+            if (row, k + 1) in merged:
+                spanning[k] = merged[row, k + 1], cell
+            elif k in spanning and row <= spanning[k][0]:
+                cells[k] = spanning[k][1]
+        yield row, cells
+
+
+def _show(cell: "ReadOnlyCell", mark: str) -> str:
+    """Return a cell as text. An error is a gap, and a code such as 007 or 10.20 keeps its zeros."""
+    value = None if cell.data_type == "e" else cell.value
+    if type(value) not in (int, float):
+        return cell_text(value)
+    text = cell_text(value)
+    if digits := _CODE_FORMAT.fullmatch(cell.number_format or ""):
+        padded = f"{value:0{len(digits[0])}.{len(digits[2] or '')}f}"
+        text = padded if float(padded) == value else text
+    return text.replace(".", mark)

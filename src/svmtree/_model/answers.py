@@ -33,7 +33,7 @@ class PredictionMethods:
         return self._answer(X, lambda s: (s[:, 1] - s[:, 0]) / 2 if s.shape[1] == 2 else s)
 
     def predict_proba(self, X: InputData) -> Array:
-        """Return calibrated probabilities of shape (n_samples, n_classes), ordered as `classes_`."""
+        """Return calibrated probabilities, shape (n_samples, n_classes), ordered as `classes_`."""
         return self._answer(X, self._ensemble_and_labels()[0].probabilities)
 
     def predict_log_proba(self, X: InputData) -> Array:

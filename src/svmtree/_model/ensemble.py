@@ -107,7 +107,7 @@ class Ensemble:
         return odds - np.log(np.exp(odds).sum(1, keepdims=True))
 
     def groups(self, scores: Array, confidence: float, labels: Labels) -> Array:
-        """Return the labels under each sample's deepest node that is probable enough, best first."""
+        """Return the labels under each row's deepest node that is probable enough, best first."""
         found = np.empty(len(scores), object)
         for row, node in enumerate(self._confident_nodes(scores, confidence)):
             classes = np.sort(self.tree.classes(node))

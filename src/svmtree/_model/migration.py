@@ -70,10 +70,15 @@ def migrate_table(table: Fields) -> Content:
     counted = [role for role in roles if role in ("category", "text")]
     scales = [entry.value("scale", np.ndarray) for entry in table.sections("count_scales")]
     require(len(counted) == len(scales), "scaling")
+    schema = table.unchecked("named", "target", "indexed", "sparse", "decimal")
+    # Only durations in nanoseconds were read as numbers, and they kept that unit.
+    columns = [
+        each | {"symbols": False, "per_second": 1e9} for each in table.value("columns", list)
+    ]
     scaler = table.unchecked("sparse", "scale") | {"offset": table.value("centre", np.ndarray)}
     return table.unchecked("fill", "flagged", "flag_scale", "kept") | {
         "kind": "table",
-        "schema": table.unchecked("columns", "named", "target", "indexed", "sparse", "decimal"),
+        "schema": schema | {"columns": columns, "numbered": False},
         "scaler": scaler,
         "count_weights": [
             {"weights": weights, "formula": "1+log", "normalize": role == "text"}

@@ -95,7 +95,10 @@ def serialize_predictor(predictor: Predictor) -> Content:
 def deserialize_predictor(fields: Fields) -> Predictor:
     classes, entry = _deserialize_labels(fields.section("classes")), fields.section("encoder")
     encoder = _ENCODERS[entry.choice("kind", _ENCODERS)](entry)
-    require(0 < encoder.width <= MOST_FEATURES, "width")
+    indexed = encoder.schema.indexed if isinstance(encoder, TableEncoder) else None
+    if max(encoder.width, indexed.width if indexed else 0) > MOST_FEATURES:
+        raise archive.Refusal(f"it has more than the limit of {MOST_FEATURES:,} features")
+    require(encoder.width, "width")
     require(rules.N_JOBS.allows(n_jobs := fields.value("n_jobs", int | None)), "n_jobs")
     ensemble = Ensemble.deserialize(fields, classes.size, encoder.width)
     return Predictor(classes, encoder, ensemble, n_jobs)
@@ -117,5 +120,7 @@ def _deserialize_labels(fields: Fields) -> Labels:
         # NumPy pads every string to the longest.
         huge = len(strings) * max(map(len, strings), default=0) > 1e8
         classes = np.array(strings, object if fields.value("as_objects", bool) or huge else str)
-    require(classes.ndim == 1 and 2 <= classes.size <= MOST_CLASSES, "classes")
+    if classes.size > MOST_CLASSES:
+        raise archive.Refusal(f"it has more than the limit of {MOST_CLASSES:,} classes")
+    require(classes.ndim == 1 and classes.size >= 2, "classes")
     return classes

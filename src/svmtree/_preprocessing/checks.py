@@ -2,12 +2,11 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmtree._utils.arrays import Array, batch_slices, issparse
+from svmtree._utils.arrays import Array, Matrix, SparseMatrix, batch_slices, issparse
 
 
 class RowError(ValueError):
@@ -28,7 +27,8 @@ class ExtremeValue(RowError):
     def __str__(self) -> str:
         place = f"row {self.row}, column {self.column}"
         if np.isnan(self.value):
-            return f"Input X contains NaN in {place}. Fill in or drop missing values."
+            advice = "Fill in or drop missing values, or use TableClassifier, which fills them in."
+            return f"Input X contains NaN in {place}. {advice}"
         if np.isinf(self.value):
             return f"Input X contains infinity in {place}."
         return (
@@ -46,7 +46,7 @@ def remap_row_numbers(rows: Sequence[int] | Array) -> Iterator[None]:
         raise type(error)(int(rows[error.row]), *error.args[1:]) from None
 
 
-def canonical_sparse(X: Any) -> Any:
+def canonical_sparse(X: Matrix) -> SparseMatrix:
     """CSR with sorted indices, no repeats and no stored zeros. The caller's data is not touched."""
     X = sp.csr_array(X)
     if not X.has_canonical_format or not X.data.all():
@@ -56,7 +56,7 @@ def canonical_sparse(X: Any) -> Any:
     return X
 
 
-def extreme_value_error(X: Any, rows: Array | None = None) -> ValueError:
+def extreme_value_error(X: Matrix, rows: Array | None = None) -> ValueError:
     """The error for the first value of `X` that is not finite, or else for the largest."""
     rows = np.arange(X.shape[0]) if rows is None else np.sort(rows)
     worst = (-1.0, 0, 0)
@@ -66,6 +66,6 @@ def extreme_value_error(X: Any, rows: Array | None = None) -> ValueError:
         sizes[np.isnan(sizes)] = np.inf
         row, column = np.unravel_index(sizes.argmax(), sizes.shape)
         if sizes[row, column] > worst[0]:
-            worst = (sizes[row, column], int(rows[part][row]), int(column))
+            worst = (float(sizes[row, column]), int(rows[part][row]), int(column))
     _, row, column = worst
     return ExtremeValue(int(row), int(column), float(X[row, column]))

@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from svmtree._preprocessing import words
+from svmtree._preprocessing.cells import factorize
 from svmtree._preprocessing.dates import ORDERS
-from svmtree._preprocessing.numbers import factorize, is_marker, spelling_free
-from svmtree._preprocessing.table import Table, as_text
+from svmtree._preprocessing.numbers import category_key
+from svmtree._preprocessing.table import Table
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import offsets_from_sizes
+from svmtree._utils.arrays import SparseMatrix, offsets_from_sizes
 from svmtree._utils.fields import Fields, require
 
 ROLES = ("number", "date", "category", "text", "ignored")
@@ -20,6 +21,8 @@ ROLES = ("number", "date", "category", "text", "ignored")
 
 @dataclass(frozen=True)
 class Column:
+    """A training column's name and role, and what it takes to read the column again."""
+
     name: str
     role: str
     remark: str = ""  # For the user: why it is ignored, or how much is missing.
@@ -27,14 +30,17 @@ class Column:
     pairs: bool = False  # Whether the vocabulary holds word pairs.
     order: str | None = None  # Of day and month.
     gaps: bool = False  # Whether some training row left it empty.
+    symbols: bool = True  # Whether emoji and signs are words.
+    per_second: float = 1.0  # What a typed duration of one second counts as.
 
-    def counts(self, table: Table) -> Any:
-        """How often each level occurs in each row. What training never saw counts for nothing."""
-        distinct, places = factorize(as_text(table.column(self.name)))
+    def count_levels(self, table: Table) -> SparseMatrix:
+        """Return how often each level occurs in each row, shape (n_samples, n_levels)."""
+        distinct, places = factorize(table.column(self.name))
         if self.role == "text":
             known = self._places
             hits = [
-                [known[t] for t in words.terms(cell, self.pairs) if t in known] for cell in distinct
+                [known[t] for t in words.terms(cell, self.pairs, self.symbols) if t in known]
+                for cell in distinct
             ]
         else:
             hits = [self._category(cell) for cell in distinct]
@@ -55,6 +61,8 @@ class Column:
             "pairs": self.pairs,
             "order": self.order,
             "gaps": self.gaps,
+            "symbols": self.symbols,
+            "per_second": self.per_second,
         }
 
     @classmethod
@@ -63,12 +71,19 @@ class Column:
         role, levels = fields.choice("role", ROLES), fields.strings("levels")
         require(levels or role not in ("category", "text"), "levels")
         order = fields.choice("order", ORDERS) if fields.has("order") else None
-        pairs, gaps = (fields.value(key, bool) for key in ("pairs", "gaps"))
-        return cls(name, role, remark, levels, pairs, order, gaps)
+        pairs, gaps, symbols = (fields.value(key, bool) for key in ("pairs", "gaps", "symbols"))
+        return cls(
+            name, role, remark, levels, pairs, order, gaps, symbols, fields.number("per_second", 1)
+        )
+
+    def knows(self, level: str) -> bool:
+        """Whether training saw the category or word, in any spelling."""
+        return level in self._places or (self.role == "category" and bool(self._category(level)))
 
     def _category(self, cell: str) -> list[int]:
-        """Another tool may have respelled the cell: 007 as 7, true as True, NA as nothing."""
-        place = self._places.get(cell, self._loose_places.get(_loosely(cell)))
+        """Return the cell's level in a list, which is empty if training never saw it."""
+        if (place := self._places.get(cell)) is None:
+            place = self._loose_places.get(category_key(cell))
         return [] if place is None else [place]
 
     @cached_property
@@ -77,8 +92,4 @@ class Column:
 
     @cached_property
     def _loose_places(self) -> dict[object, int]:
-        return {_loosely(level): place for level, place in reversed(self._places.items())}
-
-
-def _loosely(cell: str) -> object:
-    return "" if is_marker(cell) else spelling_free(cell)
+        return {category_key(level): place for level, place in reversed(self._places.items())}

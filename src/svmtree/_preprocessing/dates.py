@@ -6,8 +6,9 @@ from datetime import datetime
 
 import numpy as np
 
-from svmtree._preprocessing.numbers import factorize, is_marker
-from svmtree._preprocessing.table import Table, as_text
+from svmtree._preprocessing.cells import factorize
+from svmtree._preprocessing.numbers import is_marker
+from svmtree._preprocessing.table import Table
 from svmtree._utils.arrays import Array
 
 ORDERS = ("day-first", "month-first")
@@ -52,7 +53,9 @@ def is_date(cell: str) -> bool:
 
 def find_order(table: Table, name: str, given: str | None) -> str | None:
     """The order that the column's own dates prove, or else the given one."""
-    distinct, places = factorize(as_text(table.column(name)))
+    if table.column(name).dtype.kind == "M":
+        return given
+    distinct, places = factorize(table.column(name))
     doubtful = None
     for k, cell in enumerate(distinct):
         day_first, month_first = (parse_date(cell, order) for order in ORDERS)
@@ -65,20 +68,30 @@ def find_order(table: Table, name: str, given: str | None) -> str | None:
     if re.match(r"\d\d?\.\d", distinct[doubtful]):  # Nobody who writes dots puts the month first.
         return ORDERS[0]
     cause = f"{distinct[doubtful]!r} could start with the day or the month."
-    advice = "Pass --dates day-first or --dates month-first."
+    advice = table.advice(
+        "Pass --dates day-first or --dates month-first.",
+        "Fit with dates='day-first' or dates='month-first'.",
+    )
     raise table.fault(f"{cause} {advice}", int((places == doubtful).argmax()), name)
 
 
 def date_features(table: Table, name: str, order: str | None) -> Array:
-    """Days since 1970, the season and the time of day as points on circles, and the weekday."""
-    order = find_order(table, name, order) or ORDERS[0]
-    distinct, places = factorize(as_text(table.column(name)))
-    days = np.full(len(distinct), np.nan)
+    """Return days since 1970, the season and time of day as points on circles, and the weekday.
+
+    The shape is (n_samples, 6), with NaN where a date is missing.
+    """
+    if (times := table.column(name)).dtype.kind != "M":
+        times = _parse_column(table, name, find_order(table, name, order) or ORDERS[0])
+    days = (times.astype("M8[s]") - np.datetime64(0, "s")) / np.timedelta64(86400, "s")
+    angles = 2 * np.pi * np.array([days / 365.2425, days % 1])
+    return np.vstack([days, np.sin(angles), np.cos(angles), (days // 1 + 3) % 7]).T
+
+
+def _parse_column(table: Table, name: str, order: str) -> Array:
+    distinct, places = factorize(table.column(name))
+    times = [parse_date(cell, order) for cell in distinct]
     for k, cell in enumerate(distinct):
-        if when := parse_date(cell, order):
-            days[k] = (when - datetime(1970, 1, 1)).total_seconds() / 86400
-        elif not is_marker(cell):
+        if times[k] is None and not is_marker(cell):
             cause = f"{cell[:60]!r} is not a date. Correct or empty it."
             raise table.fault(cause, int((places == k).argmax()), name)
-    angles = 2 * np.pi * np.array([days / 365.2425, days % 1])
-    return np.vstack([days, np.sin(angles), np.cos(angles), (days // 1 + 3) % 7]).T[places]
+    return np.array(times, "M8[s]")[places]

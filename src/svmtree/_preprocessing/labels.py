@@ -2,20 +2,32 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 
 from svmtree._preprocessing import numbers
-from svmtree._preprocessing.numbers import factorize, spelling_free
-from svmtree._preprocessing.table import Table, as_text, loose_name
-from svmtree._utils.arrays import Array
+from svmtree._preprocessing.cells import as_text, factorize, first_spellings
+from svmtree._preprocessing.numbers import spelling_free
+from svmtree._preprocessing.table import Table, loose_name
+from svmtree._utils.arrays import Array, Labels
 from svmtree._utils.limits import MOST_CLASSES
 from svmtree._utils.text import format_count, format_list
 
 LABEL_NAMES = ("class", "label", "target", "labels", "category", "y")
 _NO_LABEL = {"", "?"}
-_USUALLY_NO_LABEL = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "<NA>", "\\N"}
+_USUALLY_NO_LABEL = {
+    "NA",
+    "N/A",
+    "n/a",
+    *numbers.EXCEL_ERRORS,
+    "NaN",
+    "nan",
+    "null",
+    "NULL",
+    "<NA>",
+    "\\N",
+}
 
 
 def named_target(table: Table, excluded: Collection[str] = ()) -> str | None:
@@ -44,38 +56,68 @@ def absent_labels(labels: Collection[str]) -> set[str]:
     others = [label for label in labels if label not in _NO_LABEL | _USUALLY_NO_LABEL]
     if others and all(map(numbers.is_number, others)):
         return {label for label in labels if numbers.is_marker(label)}
-    codes = all(re.fullmatch("[A-Z]{2,4}", label) for label in others)
+    codes = all(re.fullmatch("[A-Z0-9]{1,4}", label) for label in others)
     return _NO_LABEL | (_USUALLY_NO_LABEL - {"NA"} if codes else _USUALLY_NO_LABEL)
 
 
-def training_labels(table: Table, target: str, note: Callable[[str], None]) -> tuple[Array, Array]:
-    """The rows that have a label, and their labels as typed."""
-    distinct, places = factorize(as_text(table.column(target)))
-    absent = absent_labels(distinct)
-    labelled = np.array([label not in absent for label in distinct])
-    rows = labelled[places].nonzero()[0]
+def training_labels(
+    table: Table,
+    target: str,
+    note: Callable[[str], None],
+    named: bool = False,
+    literal: bool = False,
+) -> tuple[Array, Labels]:
+    """Return the rows that have a label, and their labels as typed.
+
+    `named` says that the user chose the column. With `literal`, only an empty cell is no label.
+    """
+    distinct, places = factorize(table.column(target))
+    absent = {""} if literal else absent_labels(distinct)
+    rows = np.array([label not in absent for label in distinct])[places].nonzero()[0]
     if dropped := len(table) - rows.size:
-        markers = format_list([repr(label) for label in distinct if label in absent])
+        markers = [repr(label) for label in distinct if label in absent]
+        keep = " To keep them as classes, name it with both --target and --categorical."
         note(
-            f"left out {format_count(dropped, 'row')} without a label ({markers} in column {target!r})."
+            f"left out {format_count(dropped, 'row')} without a label "
+            f"({format_list(markers)} in column {target!r}).{keep * (markers != [repr('')])}"
         )
-    spellings = defaultdict(list)
-    for label in (label for label in distinct if label not in absent):
+    merged = _merge_spellings([k for k in distinct if k not in absent], table.indexed, note)
+    named = named or loose_name(target) in LABEL_NAMES[:2]
+    _check_classes(table, target, sorted(set(merged.values())), rows.size, named)
+    return rows, np.array([merged.get(label) for label in distinct], object)[places[rows]]
+
+
+def _merge_spellings(
+    labels: list[str], by_value: bool, note: Callable[[str], None]
+) -> dict[str, str]:
+    """Map each label to its class. In LIBSVM files, which go `by_value`, 1 and +1.0 are one."""
+    merged, spellings = first_spellings(labels), defaultdict(list)
+    for label in dict.fromkeys(merged.values()):
         spellings[spelling_free(label)].append(label)
-    if table.indexed:  # In LIBSVM files 1, +1 and 1.0 are one class.
-        first = {
-            s: same[0] for key, same in spellings.items() if not isinstance(key, str) for s in same
-        }
-        distinct = [first.get(label, label) for label in distinct]
-    elif alike := [" and ".join(map(repr, same)) for same in spellings.values() if len(same) > 1]:
-        note(
-            f"these labels differ only in case or spelling, and stay distinct: {format_list(alike, 3)}."
-        )
-    _check_classes(table, target, sorted(set(distinct) - absent), rows.size)
-    return rows, np.array(distinct, object)[places[rows]]
+    if by_value:
+        numeric = (same for key, same in spellings.items() if not isinstance(key, str))
+        return merged | {label: same[0] for same in numeric for label in same}
+    if alike := [" and ".join(map(repr, same)) for same in spellings.values() if len(same) > 1]:
+        examples = format_list(alike, 3)
+        note(f"these labels differ only in case or spelling, and stay distinct: {examples}.")
+    return merged
 
 
-def _check_classes(table: Table, target: str, classes: list[str], n_rows: int) -> None:
+def find_label_copies(table: Table, names: Iterable[str], codes: Array) -> list[str]:
+    """Return the columns that have one value for each class, and so give the label away."""
+    sizes = np.bincount(codes)
+    if codes.size < max(20, 2 * sizes.size):  # So few rows may agree by chance.
+        return []
+    probe, found = np.flatnonzero(codes == sizes.argmax())[:50], []
+    for name in names:
+        if name in table.columns and len(factorize(table.columns[name][probe])[0]) == 1:
+            distinct, places = factorize(table.columns[name])
+            if len(distinct) == sizes.size == np.unique(places * sizes.size + codes).size:
+                found.append(name)
+    return found
+
+
+def _check_classes(table: Table, target: str, classes: list[str], n_rows: int, named: bool) -> None:
     advice = "Name the label column with --target."
     if len(classes) < 2:
         found = f"only {classes[0]!r}" if classes else "no label"
@@ -89,9 +131,9 @@ def _check_classes(table: Table, target: str, classes: list[str], n_rows: int) -
     fractional = (
         sum(value is not None and not value.is_integer() for value in values) > len(values) / 2
     )
-    if len(classes) > max(20, n_rows * (0.1 if fractional else 0.9)) or (
-        fractional and len(classes) > 1000
-    ):
+    # Codes such as 10.11 look like measurements, but not in a column that is named as the label.
+    most = min(1000, 0.1 * n_rows) if fractional and not named else 0.9 * n_rows
+    if len(classes) > max(20, most):
         kind = "measurements" if fractional else "identifiers"
         cause = f"its {len(classes):,} values in {n_rows:,} rows look like {kind}, not classes."
         raise table.fault(f"{cause} {advice}", None, target)

@@ -12,7 +12,6 @@ from svmtree._preprocessing.schema import TableSchema
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import InputData, Matrix, issparse
 from svmtree._utils.fields import Fields, require
-from svmtree._utils.limits import MOST_FEATURES
 from svmtree._utils.onnx_graph import Tensor
 
 
@@ -30,7 +29,7 @@ class MatrixEncoder:
         elif type(X) is not np.ndarray or X.dtype.kind not in "biuf":
             columns = [Column(name, "number") for name in self.feature_names()]
             schema = TableSchema(columns, named=self.names is not None)
-            X = schema.parse(schema.align(as_table(X))).numbers
+            X = schema.parse(schema.align(as_table(X, schema.used_names))).numbers
         if X.ndim != 2 or X.shape[1] != self.width or not X.shape[0]:
             raise ValueError(
                 f"X has shape {X.shape}, but the model takes rows of {self.width} features."
@@ -51,7 +50,7 @@ class MatrixEncoder:
 
     @classmethod
     def deserialize(cls, fields: Fields) -> Self:
-        width = fields.whole("width", 1, MOST_FEATURES)
+        width = fields.whole("width", 1, 2**62)
         names = fields.strings("names") if fields.has("names") else None
         require(names is None or len(names) == width, "feature names")
         return cls(width, names)

@@ -1,7 +1,5 @@
 """The ways of scaling features that the tuner chooses among, each learned from training rows."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse as sp
 
@@ -9,7 +7,8 @@ from svmtree._preprocessing.pipeline import FeaturePipeline
 from svmtree._preprocessing.scaler import Scaler, fit_scaler
 from svmtree._preprocessing.tfidf import TfIdf
 from svmtree._preprocessing.training_set import TrainingSet
-from svmtree._utils.arrays import Array, batch_slices, segment_ids, take_evenly
+from svmtree._utils.arrays import Array, Matrix, batch_slices, segment_ids, take_evenly
+from svmtree._utils.csr import as_matrix
 
 METRICS = ("standard", "uniform", "tfidf", "within", "whiten")
 LEARNED = ("within", "whiten")
@@ -17,7 +16,7 @@ WHITEN_UP_TO_WIDTH = 1024
 _LEAST_SHRINKAGE = 0.02
 
 
-def default_metrics(X: Any, rows: Array, sparse: bool) -> list[str]:
+def default_metrics(X: Matrix, rows: Array, sparse: bool) -> list[str]:
     """The metrics worth trying, the safest first."""
     if not sparse:
         learned = LEARNED if X.shape[1] <= WHITEN_UP_TO_WIDTH else LEARNED[:1]
@@ -47,7 +46,9 @@ def _fit_within_class(metric: str, standard: Scaler, training_set: TrainingSet) 
     """Stretch the directions in which rows of one class agree."""
     width, n_classes = standard.width, training_set.class_offsets.size - 1
     within = _within_class_scatter(
-        standard.transform(training_set.X, training_set.rows), training_set, metric == "whiten"
+        as_matrix(standard.transform(training_set.X, training_set.rows)),
+        training_set,
+        metric == "whiten",
     )
     freedom = max(0, training_set.rows.size - n_classes)
     if metric == "within":
@@ -63,7 +64,7 @@ def _fit_within_class(metric: str, standard: Scaler, training_set: TrainingSet) 
     return Scaler(width, False, standard.offset, standard.scale, rotation)
 
 
-def _within_class_scatter(rows: Any, training_set: TrainingSet, full: bool) -> Array:
+def _within_class_scatter(rows: Array, training_set: TrainingSet, full: bool) -> Array:
     shares, classes = (
         training_set.weights / training_set.weights.sum(),
         segment_ids(training_set.class_offsets),

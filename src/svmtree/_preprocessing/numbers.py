@@ -10,12 +10,29 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svmtree._preprocessing.cells import as_text, compose, factorize
 from svmtree._preprocessing.table import Table
 from svmtree._utils.arrays import Array
 
 # These mean "missing" among numbers. Among categories they are values like any other.
-_WORDS = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "none", "nil", "missing")
-MARKERS = frozenset([*_WORDS, "", "?", "\\n", "-", "--", "---", ".", "\u2013", "\u2014"])
+_WORDS = ("na", "n/a", "n.a.", "<na>", "nan", "-nan", "null", "none", "nil", "missing")
+EXCEL_ERRORS = ("#N/A", "#VALUE!", "#DIV/0!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!")
+_BOOLEANS = {"false": 0, "true": 1}
+MARKERS = frozenset(
+    [
+        *_WORDS,
+        *map(str.lower, EXCEL_ERRORS),
+        "",
+        "?",
+        "\\n",
+        "-",
+        "--",
+        "---",
+        ".",
+        "\u2013",
+        "\u2014",
+    ]
+)
 
 _CURRENCY = r"[$€£¥₹₩]|USD|EUR|GBP|CHF"
 _DRESSED = re.compile(
@@ -26,6 +43,14 @@ _DIGITS = {
     mark: re.compile(rf"({_GROUPED.format(other)}|\d*)(?:[{mark}](\d*))?")
     for mark, other in ((".", ","), (",", "."))
 }
+_BRACKETED = re.compile(rf"(?:{_CURRENCY})?\s*\(\s*(.*?)\s*\)\s*(?:{_CURRENCY})?")
+_ACCOUNTING_ZERO = re.compile(rf"(?:{_CURRENCY})\s*-|-\s*(?:{_CURRENCY})")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
+# As Python, pandas and clocks write them, and as in ISO 8601.
+_CLOCK = re.compile(
+    r"(?:(-?\d+) days?,? ?)?(?:([-+]?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?)?"
+)
+_PERIOD = re.compile(r"(-?)p(?=.*\d)(?:(-?\d+)d)?(?:t(?:(\d+)h)?(?:(\d+)m)?(?:(\d+(?:\.\d+)?)s)?)?")
 _LOOKALIKES = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '")
 _LOOKALIKES |= {0xFEE0 + code: code for code in range(0x21, 0x7F)}  # Full-width forms.
 
@@ -41,19 +66,43 @@ def is_marker(cell: str) -> bool:
 
 
 def parse_number(cell: str, mark: str = ".") -> float | None:
+    """Return the value of an amount, percentage, duration or plain number, or else None."""
     if len(cell) > 400:
         return None
     cell = cell if cell.isascii() else cell.translate(_LOOKALIKES)
-    bracketed = cell[:1] == "(" and cell[-1:] == ")"
-    if not (dressed := _DRESSED.fullmatch(cell[1:-1] if bracketed else cell)):
-        return None
+    bracketed = _BRACKETED.fullmatch(cell) if "(" in cell else None
+    if not (dressed := _DRESSED.fullmatch(bracketed[1] if bracketed else cell)):
+        return 0.0 if _ACCOUNTING_ZERO.fullmatch(cell) else parse_duration(cell)
     before, after, body, exponent, unit, behind = dressed.groups("")
     if not (digits := _DIGITS[mark].fullmatch(body)) or not any(digits.groups()):
         return None
-    if len(signs := before + after + behind + "-" * bracketed) > 1:
+    if len(signs := before + after + behind + "-" * bool(bracketed)) > 1:
         return None
     value = float(f"{signs}{re.sub(r'[^0-9]', '', digits[1]) or 0}.{digits[2] or 0}{exponent}")
     return value / 100 if unit == "%" else value
+
+
+def parse_duration(cell: str) -> float | None:
+    """Return the seconds of a duration, or of a time of day since midnight, or else None."""
+    if not 0 < len(cell) < 50:
+        return None
+    if found := _CLOCK.fullmatch(cell.lower()):
+        days, sign, hours, minutes, seconds, half = found.groups("")
+    elif found := _PERIOD.fullmatch(cell.lower()):
+        (sign, days, hours, minutes, seconds), half = found.groups(""), ""
+        days = str(-int(days)) if sign and days else days
+    else:
+        return None
+    hour = int(hours) % 12 + 12 * (half == "pm") if half else int(hours or 0)
+    clock = 3600 * hour + 60 * int(minutes or 0) + float(seconds or 0)
+    return 86400 * int(days or 0) + (-clock if sign == "-" else clock)
+
+
+def are_booleans(cells: Iterable[str]) -> bool:
+    """Whether all cells are true, false, 1, 0 or gaps."""
+    return all(
+        is_marker(c) or c.lower() in _BOOLEANS or c in ("0", "1", "0.0", "1.0") for c in cells
+    )
 
 
 def is_number(cell: str) -> bool:
@@ -61,11 +110,19 @@ def is_number(cell: str) -> bool:
 
 
 def spelling_free(cell: str) -> object:
-    """Equal for cells that differ only in case, or in how a number is spelled."""
+    """Equal for cells that differ only in case, Unicode form, or how a number is spelled."""
     with contextlib.suppress(ArithmeticError):
         if "_" not in cell and (value := exact.Decimal(cell)).is_finite():
             return value
-    return cell.casefold()
+    return compose(cell).casefold()
+
+
+def category_key(cell: str) -> object:
+    """Equal for the spellings that tools give one value: 007 and 7, True and 1, NA and nothing."""
+    if is_marker(cell):
+        return ""
+    value = _BOOLEANS.get(cell.lower(), parse_duration(cell) if ":" in cell else None)
+    return spelling_free(cell) if value is None else value
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -80,36 +137,37 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 def read(cells: Array, mark: str | None) -> Reading:
     """`mark` decides only where the column itself does not."""
     nothing = np.empty(0, np.int64)
-    if cells.dtype.kind != "T":
+    if cells.dtype.kind == "m":
+        return Reading(cells / np.timedelta64(1, "s"), nothing, nothing)
+    if cells.dtype.kind not in "TM":
         return Reading(cells.astype(float), np.isinf(cells).nonzero()[0], nothing)
+    cells = as_text(cells)
     with contextlib.suppress(ValueError), np.errstate(over="ignore"):
         if mark != "," and not (np.strings.find(cells, "_") >= 0).any():  # Python would skip those.
             blank = cells == ""
             values = (np.where(blank, "nan", cells) if blank.any() else cells).astype(float)
             return Reading(values, np.isinf(values).nonzero()[0], nothing)
     distinct, places = factorize(cells)
+    if are_booleans(distinct):
+        distinct = [str(_BOOLEANS.get(cell.lower(), cell)) for cell in distinct]
     mark = decimal_mark(distinct[:2000]) or mark
-    found = [math.nan if is_marker(cell) else _quickly(cell, mark or ".") for cell in distinct]
+    found = [math.nan if is_marker(cell) else _parse_cell(cell, mark or ".") for cell in distinct]
     stray = np.array([value is None or math.isinf(value) for value in found], bool)
-    doubt = np.array([mark is None and "," in cell for cell in distinct], bool) & ~stray
+    doubt = (
+        np.array([mark is None and "," in cell and ":" not in cell for cell in distinct], bool)
+        & ~stray
+    )
     values = np.where(stray, math.nan, np.array(found, float))
     return Reading(values[places], stray[places].nonzero()[0], doubt[places].nonzero()[0])
 
 
-def _quickly(cell: str, mark: str) -> float | None:
+def _parse_cell(cell: str, mark: str) -> float | None:
     if "_" not in cell and (mark == "." or "." not in cell):
         try:
             return float(cell.replace(mark, "."))
         except ValueError:
             pass
     return parse_number(cell, mark)
-
-
-def factorize(cells: Array) -> tuple[list[str], Array]:
-    """The distinct cells in order of appearance, and each cell's place among them."""
-    seen: dict[str, int] = {}
-    places = [seen.setdefault(cell, len(seen)) for cell in cells.tolist()]
-    return list(seen), np.array(places, np.int64)
 
 
 def read_checked(table: Table, name: str, advice: str = "") -> Array:
@@ -120,12 +178,36 @@ def read_checked(table: Table, name: str, advice: str = "") -> Array:
         others = f", nor are {strays.size - 1:,} more cells" * (strays.size > 1)
         cause = f"{str(cells[strays[0]])[:60]!r} is not a finite number{others}."
         raise table.fault(f"{cause} Correct or empty it{advice}.", strays[0], name)
+    settle = table.advice(
+        "Pass --decimal , or --decimal . to say which.", "Convert the column to numbers first."
+    )
     if doubtful.size:
         cause = f"the comma in {cells[doubtful[0]]!r} could mark decimals or thousands."
-        raise table.fault(
-            f"{cause} Pass --decimal , or --decimal . to say which.", doubtful[0], name
-        )
+        raise table.fault(f"{cause} {settle}", doubtful[0], name)
+    if (
+        table.separator
+        and not table.decimal
+        and (row := _doubtful_dot(cells, table.separator)) >= 0
+    ):
+        cause = f"the dot in {cells[row]!r} could mark decimals or thousands."
+        raise table.fault(f"{cause} {settle}", row, name)
     return values
+
+
+def _doubtful_dot(cells: Array, separator: str) -> int:
+    """Return the first row whose dot may well mark thousands, or -1.
+
+    All dots must fit that reading. It is likely between semicolons, and wherever 850 stands beside
+    2.400, since whoever writes the zeros of the one would write those of the other.
+    """
+    if cells.dtype.kind != "T":
+        return -1
+    dotted = np.strings.find(cells, ".") >= 0
+    if not dotted.any() or not all(map(_THOUSANDS.fullmatch, cells[dotted])):
+        return -1
+    plain = any(cell.isdecimal() and cell != "0" and len(cell) < 4 for cell in cells[~dotted])
+    padded = plain and np.strings.endswith(cells[dotted], "0").any()
+    return int(dotted.argmax()) if separator == ";" or padded else -1
 
 
 def without_commas(table: Table) -> Table:

@@ -2,51 +2,73 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
 
 from svmtree._preprocessing import dates, numbers, words
+from svmtree._preprocessing.cells import compose, factorize
 from svmtree._preprocessing.column import Column
-from svmtree._preprocessing.numbers import factorize, is_marker
-from svmtree._preprocessing.table import Table, as_text
+from svmtree._preprocessing.numbers import is_marker
+from svmtree._preprocessing.table import Table
 from svmtree._utils.arrays import Array, take_evenly
 from svmtree._utils.text import format_count
 
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid|key)$|^(index|row|no\.?|#|unnamed: 0)$)|[a-z]I[dD]$"
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key)$|^(index|row|no\.?|#)$)|[a-z]I[dD]$")
+# What pandas, Arrow, Dask, polars and R call a saved row index.
+_INDEX_NAME = re.compile(
+    r"unnamed: \d+(\.\d+)?|level_\d|__\w*index\w*__|row[_.]?(nr|num(ber)?|idx|index|names?|id)|idx",
+    re.IGNORECASE,
 )
+# What R, Spark, DuckDB and Excel call any first column that lacks a name.
+_FILLER_NAME = re.compile(r"X(\.?1)?|V1|\.\.\.1|_c0|[cC]olumn0*1?|1")
 _CODE = re.compile(r"0\d+")
 _ENOUGH_TO_TELL = 10  # Rows. In fewer, any column may be distinct throughout.
 _STRAY_SHARE = 0.1
-_ADVICE = ", or pass the column to --categorical or --ignore"
+_TITLES_FROM = 20  # Distinct values. Fewer make a closed list, which is a category.
 
 
-def infer_column(table: Table, name: str, role: str | None, date_order: str | None) -> Column:
-    """`role` is the user's word, if any."""
+def infer_column(
+    table: Table, name: str, role: str | None, date_order: str | None, alone: bool = False
+) -> Column:
+    """Return what a column is taken for. `role` is the user's word, if any.
+
+    `alone` says that the table has no other feature.
+    """
     if role == "ignored":
         return Column(name, role, "as asked")
     cells, forced = table.column(name), role is not None
     role = role or table.declared.get(name)
-    if role == "identifier":
-        return Column(name, "ignored", "an identifier")
+    if role in ("identifier", "index"):
+        return Column(name, "ignored", "an identifier" if role == "identifier" else "a row index")
     if role == "number" or (role is None and _holds_numbers(cells, table.decimal)):
-        return _number_column(name, numbers.read_checked(table, name, _ADVICE), forced)
-    distinct, places = factorize(as_text(cells))
+        advice = table.advice("--categorical or --ignore", "categorical= or ignore=")
+        values = numbers.read_checked(table, name, f", or pass the column to {advice}")
+        return _number_column(name, values, forced, _has_index_name(table, name))
+    distinct, places = factorize(cells)
     present = np.array([not is_marker(cell) for cell in distinct])
-    values = list(itertools.compress(distinct, present))
+    spelled = list(itertools.compress(distinct, present))
     if len(distinct) == 1 and not forced:
-        return Column(name, "ignored", "constant" if values else "empty")
-    found = role or _role_of_words(name, values, int(present[places].sum()))
+        return Column(name, "ignored", "constant" if spelled else "empty")
+    found = role or _role_of_words(name, spelled, int(present[places].sum()), alone)
     if found == "date":
         return Column(name, found, order=dates.find_order(table, name, date_order))
     if found == "text":
         return _text_column(name, distinct)
     if found == "ignored":
         return Column(name, found, "an identifier")
-    mixed = role is None and 0.5 < _share(numbers.is_number, values) < 1
-    remark = format_count(len(distinct), "value") + ", some of them numbers" * mixed
-    return Column(name, found, remark, sorted(distinct))
+    mixed = role is None and 0.5 < _share(numbers.is_number, spelled) < 1
+    levels = sorted(set(map(compose, distinct)))
+    remark = format_count(len(levels), "value") + ", some of them numbers" * mixed
+    return Column(name, found, remark, levels)
+
+
+def _has_index_name(table: Table, name: str) -> bool:
+    """A filler name counts only on the first column, and only if no other is named alike."""
+    if not (table.named and _FILLER_NAME.fullmatch(name) and name == table.names[0]):
+        return False
+    return not {"2", "Y", "X2", "V2", "_c1", "column1", "Column2"} & set(table.names)
 
 
 def _text_column(name: str, texts: list[str]) -> Column:
@@ -64,8 +86,10 @@ def _share(test: Callable[[str], bool], cells: list[str]) -> float:
 def _holds_numbers(cells: Array, mark: str | None) -> bool:
     """A few stray words do not count against it: they are reported, not made into categories."""
     if cells.dtype.kind != "T":
-        return True
+        return cells.dtype.kind != "M"
     sample = [cell for cell in take_evenly(cells, 500).tolist() if not is_marker(cell)]
+    if sample and numbers.are_booleans(sample):
+        return numbers.are_booleans(set(cells.tolist())) or _share(numbers.is_number, sample) > 0.5
     if sample and _share(numbers.is_number, sample) < 0.2:
         return False
     if (
@@ -88,30 +112,40 @@ def _holds_numbers(cells: Array, mark: str | None) -> bool:
     )
 
 
-def _number_column(name: str, values: Array, forced: bool) -> Column:
+def _number_column(name: str, values: Array, forced: bool, filler_name: bool) -> Column:
     found = values[~np.isnan(values)]
     missing = values.size - found.size
     if not forced and (not found.size or (not missing and found.min() == found.max())):
         return Column(name, "ignored", "constant" if found.size else "empty")
     if not forced and found.size >= _ENOUGH_TO_TELL and (found == np.round(found)).all():
-        counts_rows = (np.diff(found) == 1).all()
-        if counts_rows or (_ID_NAME.search(name) and np.unique(found).size > 0.9 * found.size):
+        steps, distinct = np.diff(found), np.unique(found).size / found.size
+        counts_rows = (steps > 0).all() and (steps == 1).mean() > 0.7  # Some rows may be gone.
+        if _INDEX_NAME.fullmatch(name) or (filler_name and distinct > 0.9):
+            return Column(name, "ignored", "a row index")
+        if counts_rows or (_ID_NAME.search(name) and distinct > 0.9):
             return Column(name, "ignored", "an identifier")
     return Column(name, "number", f"{missing:,} missing" * (missing > 0))
 
 
-def _role_of_words(name: str, values: list[str], filled: int) -> str:
+def _role_of_words(name: str, values: list[str], filled: int, alone: bool) -> str:
     if _share(dates.is_date, values) > 0.8:
         return "date"
-    varied = len(values) > 0.5 * filled or len(values) > 200
     unique = len(values) > 0.9 * filled and filled >= _ENOUGH_TO_TELL
-    spaced = _share(lambda cell: " " in cell or not cell.isascii(), values) > 0.5
-    if (
-        varied
-        and spaced
-        and not _ID_NAME.search(name)
-        and words.mean_length(values) >= (2 if unique else 3)
-    ):
+    if _ID_NAME.search(name) or _INDEX_NAME.fullmatch(name):
+        return (
+            "ignored" if unique or len(values) > max(_ENOUGH_TO_TELL, 0.3 * filled) else "category"
+        )
+    spaced = _share(lambda cell: " " in cell or not cell.isascii(), values)
+    varied = len(values) > 0.5 * filled or len(values) > 200
+    if varied and spaced > 0.5 and words.mean_length(values) >= (2 if unique else 3):
         return "text"
-    named_so = _ID_NAME.search(name) and len(values) > max(_ENOUGH_TO_TELL, 0.3 * filled)
-    return "ignored" if unique or named_so else "category"
+    if spaced > 0.25 and (alone or len(values) >= _TITLES_FROM) and _share_words(values):
+        return "text"
+    return "ignored" if unique else "category"
+
+
+def _share_words(values: list[str]) -> bool:
+    """Whether most values have a word in common with another, as titles do and names do not."""
+    split = [{w for w in words.words(v) if not w.isdigit()} for v in take_evenly(values, 2000)]
+    uses = Counter(word for each in split for word in each)
+    return sum(any(uses[word] > 1 for word in each) for each in split) > len(split) / 2

@@ -4,7 +4,7 @@ Centring comes first and in float64, so a large constant in a feature costs no p
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -96,7 +96,7 @@ def stored_values(X: Rows) -> Array:
     return X.values if isinstance(X, Csr) else X
 
 
-def is_sparse(X: Any, rows: Array) -> bool:
+def is_sparse(X: Matrix, rows: Array) -> bool:
     """Content decides, not the container, so both containers give the same model."""
     if X.shape[1] < _SPARSE_FROM_WIDTH:
         return False
@@ -105,7 +105,7 @@ def is_sparse(X: Any, rows: Array) -> bool:
     return bool(stored <= _SPARSE_UP_TO_DENSITY * sample.size * X.shape[1])
 
 
-def find_centre(X: Any, rows: Array, sparse: bool) -> Array:
+def find_centre(X: Matrix, rows: Array, sparse: bool) -> Array:
     """Near the median. Of sparse data, only columns that lie far from zero throughout are moved."""
     sample = X[take_evenly(rows, _MEDIAN_OF)]
     if not sparse:
@@ -121,7 +121,7 @@ def find_centre(X: Any, rows: Array, sparse: bool) -> Array:
 
 
 def weighted_moments(
-    X: Any, rows: Array, weights: Array, sparse: bool, offset: Array
+    X: Matrix, rows: Array, weights: Array, sparse: bool, offset: Array
 ) -> tuple[Array, Array]:
     """Each feature's weighted mean and variance. `offset` is a guess at the mean, for precision."""
     shares = weights / weights.sum()

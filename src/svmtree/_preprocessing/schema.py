@@ -1,27 +1,20 @@
 """The columns that a model was trained on: finding them in a new table, and reading them."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from svmtree._preprocessing import dates, numbers
+from svmtree._preprocessing.cells import TEXT, as_text, factorize, is_empty
 from svmtree._preprocessing.column import Column
 from svmtree._preprocessing.roles import infer_column
-from svmtree._preprocessing.table import (
-    TEXT,
-    Block,
-    Table,
-    as_text,
-    has_gaps,
-    loose_name,
-    resize_columns,
-)
+from svmtree._preprocessing.table import Block, Table, loose_name, resize_columns
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, SparseMatrix
 from svmtree._utils.fields import Fields, require
-from svmtree._utils.limits import MOST_FEATURES
 from svmtree._utils.text import format_list
 
 
@@ -47,13 +40,19 @@ class TableSchema:
     indexed: IndexRange | None = None
     sparse: bool = False  # Whether numbers are kept sparse.
     decimal: str | None = None  # The training file's mark, where it showed one.
+    numbered: bool = False  # As in `Table`.
 
     def having(self, *roles: str) -> list[Column]:
+        """Return the columns that have one of the roles, in order."""
         return [column for column in self.columns if column.role in roles]
 
     @property
     def used(self) -> list[Column]:
         return self.having("number", "date", "category", "text")
+
+    @cached_property
+    def used_names(self) -> frozenset[str]:
+        return frozenset(column.name for column in self.used)
 
     @property
     def n_numbers(self) -> int:
@@ -62,23 +61,25 @@ class TableSchema:
         return len(self.having("number")) + dates.N_FEATURES * len(self.having("date"))
 
     def align(self, table: Table) -> Table:
-        """The table under the training table's names."""
+        """Return the table under the training table's names, or say which columns it lacks."""
         if self.indexed:
             return self._by_index(table)
         if table.indexed:
             table = self._with_named_block(table)
-        same_names = set(table.names) == {column.name for column in self.columns}
-        if table.named and (self.named or same_names):
+        if self._matches_by_name(table):
             return self._by_name(table)
-        return table.renamed(dict(zip(table.names, self._names_by_position(table), strict=True)))
+        return table.rename(dict(zip(table.names, self._names_by_position(table), strict=True)))
 
     def parse(self, table: Table) -> ParsedColumns:
-        """The features of an aligned table."""
+        """Return the numbers and counts of an aligned table, before any scaling."""
         if self.indexed and table.block:
             base, width = self.indexed
             return ParsedColumns(resize_columns(table.block.matrix, base + width)[:, base:], [])
         names = [column.name for column in self.having("number")]
         parts = [_sparse_numbers(table, names) if self.sparse else _dense_numbers(table, names)]
+        for place, column in enumerate(() if self.sparse else self.having("number")):
+            if table.column(column.name).dtype.kind == "m":
+                parts[0][:, place] *= column.per_second
         parts += [
             dates.date_features(table, column.name, column.order) for column in self.having("date")
         ]
@@ -86,7 +87,7 @@ class TableSchema:
             sp.hstack(list(map(sp.csr_array, parts)), "csr") if self.sparse else np.hstack(parts)
         )
         return ParsedColumns(
-            joined, [column.counts(table) for column in self.having("category", "text")]
+            joined, [column.count_levels(table) for column in self.having("category", "text")]
         )
 
     def empty_rows(self, table: Table) -> Array:
@@ -95,7 +96,7 @@ class TableSchema:
         for column in self.used if rows.size else ():
             cells = as_text(table.column(column.name)[rows])
             short = (np.strings.str_len(cells) < 8).nonzero()[0]
-            distinct, places = numbers.factorize(cells[short])
+            distinct, places = factorize(cells[short])
             gaps = [
                 numbers.is_marker(cell) and (not cell or cell not in column.levels)
                 for cell in distinct
@@ -112,6 +113,7 @@ class TableSchema:
             "indexed": self.indexed and {"base": self.indexed.base, "width": self.indexed.width},
             "sparse": self.sparse,
             "decimal": self.decimal,
+            "numbered": self.numbered,
         }
 
     @classmethod
@@ -120,12 +122,28 @@ class TableSchema:
         require(len({column.name for column in columns}) == len(columns), "column names")
         if fields.has("indexed"):
             entry = fields.section("indexed")
-            indexed = IndexRange(entry.whole("base", 0, 1), entry.whole("width", 1, MOST_FEATURES))
+            indexed = IndexRange(entry.whole("base", 0, 1), entry.whole("width", 1, 2**62))
         named, sparse = fields.value("named", bool), fields.value("sparse", bool)
         decimal = fields.choice("decimal", (".", ",")) if fields.has("decimal") else None
-        schema = cls(columns, named, fields.value("target", str | None), indexed, sparse, decimal)
+        schema = cls(
+            columns,
+            named,
+            fields.value("target", str | None),
+            indexed,
+            sparse,
+            decimal,
+            fields.value("numbered", bool),
+        )
         require(not indexed or (sparse and not schema.used), "columns")
         return schema
+
+    def _matches_by_name(self, table: Table) -> bool:
+        names, own = set(table.names), {column.name for column in self.columns}
+        if table.named and (self.named or names == own):
+            return True
+        # Keys that are not strings may be mere positions, so they count only if they are known.
+        both = (table.named or table.numbered) and (self.named or self.numbered)
+        return both and bool(names & own)
 
     def _by_name(self, table: Table) -> Table:
         present, known = set(table.names), {column.name for column in self.columns}
@@ -135,11 +153,16 @@ class TableSchema:
         present.update(renames.values())
         lacking = [column for column in self.used if column.name not in present]
         optional = table.keyed and len(lacking) < len(self.used)
-        if needed := [column.name for column in lacking if not (optional and column.gaps)]:
+        # An empty vector or record stands for all the columns that it would have made.
+        parents = (f"{name}." for name in table.columns if lacking and name not in known)
+        blank = tuple(name for name in parents if is_empty(table.columns[name[:-1]]).all())
+        if needed := [
+            c.name for c in lacking if not (optional and c.gaps) and not c.name.startswith(blank)
+        ]:
             raise table.fault(
                 f"the model needs columns that are missing here: {format_list(needed)}."
             )
-        table = table.renamed(renames)
+        table = table.rename(renames)
         empty = {column.name: np.zeros(len(table), TEXT) for column in lacking}
         return replace(table, columns=table.columns | empty)
 
@@ -183,7 +206,7 @@ def _dense_numbers(table: Table, names: list[str]) -> Array:
     return out.T
 
 
-def _sparse_numbers(table: Table, names: list[str]) -> Any:
+def _sparse_numbers(table: Table, names: list[str]) -> SparseMatrix:
     block = table.block or Block(sp.csr_array((len(table), 0)), [])
     apart = [name for name in names if name in table.columns]
     places = {name: place for place, name in enumerate([*(block.names or ()), *apart])}
@@ -202,16 +225,19 @@ def infer_schema(table: Table, roles: dict[str, str], date_order: str | None) ->
             label, False, target, IndexRange(base, max(1, matrix.shape[1] - base)), True
         )
 
+    only_feature = [name for name in table.names if roles.get(name) not in ("label", "ignored")]
+    only_feature *= len(only_feature) == 1
+
     def column(name: str) -> Column:
         if name == target:
             return Column(name, "ignored", "the label")
         if name in table.columns or name in roles:
-            found = infer_column(table, name, roles.get(name), date_order)
-            return replace(found, gaps=has_gaps(table.column(name)))
+            found = infer_column(table, name, roles.get(name), date_order, name in only_feature)
+            return replace(found, gaps=bool(is_empty(table.column(name)).any()))
         return Column(name, "number")
 
     columns, sparse = list(map(column, table.names)), table.block is not None
-    schema = TableSchema(columns, table.named, target, None, sparse, table.decimal)
+    schema = TableSchema(columns, table.named, target, None, sparse, table.decimal, table.numbered)
     if not schema.used:
         reasons = [f"{each.name} ({each.remark})" for each in schema.columns]
         raise table.fault(f"no column is left to learn from: {format_list(reasons)}.")

@@ -1,19 +1,20 @@
-"""A table as it was read: cells still as typed, and each row with its place in the source."""
+"""A table as it was read: typed columns, and each row with its place in the source."""
 
 import contextlib
 import difflib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
 
+from svmtree._preprocessing.cells import TEXT, as_text, compose
 from svmtree._preprocessing.checks import ExtremeValue
-from svmtree._utils.arrays import Array
+from svmtree._utils.arrays import Array, SparseMatrix
 from svmtree._utils.text import format_list
 
-TEXT = np.dtypes.StringDType()
+Value = TypeVar("Value")
 
 
 class DataError(ValueError):
@@ -22,20 +23,20 @@ class DataError(ValueError):
     def __init__(self, source: str, cause: str, place: str | None = None) -> None:
         super().__init__(": ".join(filter(None, [source + (f", {place}" if place else ""), cause])))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return ValueError, self.args
 
 
 class Block(NamedTuple):
     """Number columns held as one sparse matrix. Without names, they go by their LIBSVM index."""
 
-    matrix: Any
+    matrix: SparseMatrix
     names: list[str] | None
 
 
 @dataclass(frozen=True)
 class Table:
-    """A column is an array of `TEXT`, in which "" is empty, or of numbers, in which NaN is."""
+    """Columns of equal length, typed as in `cells`. `lines` numbers the rows for messages."""
 
     columns: dict[str, Array]
     lines: Array
@@ -49,6 +50,9 @@ class Table:
     parts: tuple[tuple[str, int], ...] = ()  # Of several sources: each one's name and line offset.
     positions: dict[str, int] = field(default_factory=dict)  # Of columns that stand amid the block.
     keyed: bool = False  # Whether a row may leave a column out, as in JSON.
+    numbered: bool = False  # Whether an unnamed table's names are keys that were not strings.
+    separator: str | None = None  # Of delimited text.
+    in_memory: bool = False  # Whether it comes from Python, where advice must not name flags.
 
     def __len__(self) -> int:
         return self.lines.size
@@ -82,23 +86,33 @@ class Table:
             weights=None if self.weights is None else self.weights[chosen],
         )
 
-    def renamed(self, names: dict[str, str]) -> "Table":
+    def rename(self, names: dict[str, str]) -> "Table":
         block = self.block
         if block and block.names:
             block = Block(block.matrix, [names.get(name, name) for name in block.names])
-        by_name: Any = {
-            kind: {names.get(name, name): value for name, value in getattr(self, kind).items()}
-            for kind in ("columns", "declared", "positions")
-        }
-        return replace(self, block=block, **by_name)
+
+        def rekey(values: dict[str, Value]) -> dict[str, Value]:
+            return {names.get(name, name): value for name, value in values.items()}
+
+        columns, declared, positions = (
+            rekey(self.columns),
+            rekey(self.declared),
+            rekey(self.positions),
+        )
+        return replace(self, block=block, columns=columns, declared=declared, positions=positions)
 
     def fault(self, cause: str, row: int | None = None, column: str | None = None) -> DataError:
+        """Return an error that names the source and, if given, the row's line and the column."""
         source, places = self.source, [] if column is None else [f"column {column!r}"]
         if row is not None:
             line = int(self.lines[row])
             source, offset = [(source, 0), *(part for part in self.parts if part[1] <= line)][-1]
             places.insert(0, f"{self.unit} {line - offset}")
         return DataError(source, cause, ", ".join(places))
+
+    def advice(self, shell: str, python: str) -> str:
+        """Return the wording that suits where the table came from."""
+        return python if self.in_memory else shell
 
     def find(self, wanted: str) -> str:
         """The column that a user means by a name, or by a position counted from 1."""
@@ -127,22 +141,7 @@ class Table:
 
 def loose_name(name: str) -> str:
     """A column's name without the differences that retyping it brings."""
-    return "".join(name.casefold().replace("_", " ").replace("-", " ").split())
-
-
-def as_text(cells: Array) -> Array:
-    if cells.dtype.kind == "T":
-        return cells
-    if cells.dtype.kind != "f":
-        return cells.astype(TEXT)
-    whole = (cells == np.round(cells)) & (np.abs(cells) < 1e15)
-    text = np.where(np.isnan(cells), "", cells.astype(TEXT))
-    text[whole] = cells[whole].astype(np.int64).astype(TEXT)
-    return text
-
-
-def has_gaps(cells: Array) -> bool:
-    return bool((cells == "" if cells.dtype.kind == "T" else np.isnan(cells)).any())
+    return "".join(compose(name).casefold().replace("_", " ").replace("-", " ").split())
 
 
 def stack_tables(tables: Sequence[Table]) -> Table:
@@ -173,7 +172,7 @@ def stack_tables(tables: Sequence[Table]) -> Table:
     )
 
 
-def resize_columns(matrix: Any, width: int) -> Any:
+def resize_columns(matrix: SparseMatrix, width: int) -> SparseMatrix:
     if matrix.shape[1] >= width:
         return matrix[:, :width] if matrix.shape[1] > width else matrix
     return sp.csr_array((matrix.data, matrix.indices, matrix.indptr), (matrix.shape[0], width))
@@ -193,6 +192,7 @@ def distinct_names(header: Sequence[str]) -> list[str]:
 
 
 def named_columns(table: Table, entries: Sequence[str]) -> list[str]:
+    """Return the columns that some flags name. One entry may hold several, parted by commas."""
     parts = (entry.split(",") if entry not in table.names else [entry] for entry in entries)
     return [table.find(name.strip()) for names in parts for name in names]
 

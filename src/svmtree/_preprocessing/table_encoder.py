@@ -7,9 +7,11 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
+from svmtree._preprocessing.drift import ColumnProfile
 from svmtree._preprocessing.frames import as_table
 from svmtree._preprocessing.scaler import Scaler, inverse_spread, weighted_moments
 from svmtree._preprocessing.schema import ParsedColumns, TableSchema
+from svmtree._preprocessing.table import Table
 from svmtree._preprocessing.tfidf import TfIdf, document_frequencies
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, InputData, Matrix, issparse, to_dense
@@ -17,6 +19,7 @@ from svmtree._utils.csr import as_matrix
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
 from svmtree._utils.text import format_list
+from svmtree._utils.warn import warn_caller
 
 _DENSE_UP_TO_WIDTH, _HASHED_FROM_WIDTH = 100, 100_000
 _BESIDE_TEXT = 0.5  # The length of all other columns together, beside a text's length of 1.
@@ -34,6 +37,7 @@ class TableEncoder:
     flag_scale: float
     count_weights: list[TfIdf]  # For each category or text column.
     kept: Array | None = None  # Of indexed features, where nearly all never occur.
+    profile: ColumnProfile | None = None  # Models of format 1 have none.
 
     @classmethod
     def fit(
@@ -69,7 +73,15 @@ class TableEncoder:
 
     def transform(self, X: InputData) -> Matrix:
         """Return the features of a table in any container, shape (n_samples, width)."""
-        return self.encode(self.schema.parse(self.schema.align(as_table(X))))
+        table = self.schema.align(as_table(X, self.schema.used_names))
+        parsed = self.schema.parse(table)
+        for message in self.find_drift(table, parsed).values():
+            warn_caller(message)
+        return self.encode(parsed)
+
+    def find_drift(self, table: Table, parsed: ParsedColumns) -> dict[str, str]:
+        """Return a message for each column of an aligned table that is unlike in training."""
+        return self.profile.check(self.schema, table, parsed) if self.profile else {}
 
     def encode(self, parsed: ParsedColumns) -> Matrix:
         parts = self._encode_numbers(parsed.numbers)
@@ -127,6 +139,7 @@ class TableEncoder:
             "flag_scale": self.flag_scale,
             "count_weights": [step.serialize() for step in self.count_weights],
             "kept": self.kept,
+            "profile": self.profile and self.profile.serialize(),
         }
 
     @classmethod
@@ -142,7 +155,12 @@ class TableEncoder:
         counted, entries = schema.having("category", "text"), fields.sections("count_weights")
         require(len(counted) == len(entries), "count weights")
         steps = [TfIdf.deserialize(e, len(c.levels)) for e, c in zip(entries, counted, strict=True)]
-        return cls(schema, fill, scaler, flagged, fields.number("flag_scale"), steps, kept)
+        profile = (
+            ColumnProfile.deserialize(fields.section("profile"), schema)
+            if fields.has("profile")
+            else None
+        )
+        return cls(schema, fill, scaler, flagged, fields.number("flag_scale"), steps, kept, profile)
 
     def _encode_numbers(self, numbers: Matrix) -> list[Matrix]:
         if issparse(numbers):

@@ -5,7 +5,7 @@ or repeating one instead of weighting it, gives the very same model. Rows are ra
 projection, not by a hash, because a shift of the features then leaves their order alone.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,12 +40,12 @@ class TrainingSet(NamedTuple):
 
 
 def make_training_set(
-    X: Any, codes: Array, weights: Array, seed: int, direction: Array | None = None
+    X: Matrix, codes: Array, weights: Array, seed: int, direction: Array | None = None
 ) -> TrainingSet:
     """`codes` numbers the classes that have any weight. `direction` replaces the random one."""
     rng = np.random.default_rng(seed)
     keys, hashes = fingerprint_rows(
-        X, rng.random(X.shape[1]) + 0.5 if direction is None else direction
+        X, rng.random(int(X.shape[1])) + 0.5 if direction is None else direction
     )
     kept = weights.nonzero()[0]
     if not np.isfinite(keys[kept]).all():
@@ -82,7 +82,7 @@ def _sorted(codes: Array, keys: Array, hashes: Array) -> Array:
     return order[stable_order(codes[order])]
 
 
-def fingerprint_rows(X: Any, direction: Array) -> tuple[Array, Array]:
+def fingerprint_rows(X: Matrix, direction: Array) -> tuple[Array, Array]:
     """Each row's projection and 64-bit hash: the same for dense and sparse, float32 and float64."""
     keys, hashes = np.empty(X.shape[0]), np.empty(X.shape[0], np.uint64)
     row_length = mean_row_length(X) + issparse(X)

@@ -1,4 +1,4 @@
-"""Split free text into terms. Saved vocabularies depend on these rules, so they must not change."""
+"""Split free text into terms. Saved vocabularies depend on these rules: only add to them."""
 
 import re
 import unicodedata
@@ -12,21 +12,29 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # Parts of letters.
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[{_MARKS}])+")
 _PLAIN_WORD = re.compile(r"\w+", re.ASCII)
+# Emoji and signs that carry meaning, as in C++ or 5%, are words of their own.
+_SYMBOL = "[#$%+\u00a2-\u00a5\u00b0\u20a0-\u20bf\u2190-\u2bff\U0001f000-\U0001faff]"
+_WORD_OR_SYMBOL = re.compile(rf"{_WORD.pattern}|{_SYMBOL}")
+_PLAIN_WORD_OR_SYMBOL = re.compile(r"\w+|[#$%+]", re.ASCII)
 _PAIRS_UP_TO_WORDS = 60  # Longer documents gain little from word pairs, and have millions.
 
 
-def words(text: str) -> list[str]:
+def words(text: str, symbols: bool = True) -> list[str]:
+    """Return a text's words in lower case. Models of format 1 were trained without `symbols`."""
     if text.isascii():
-        return _PLAIN_WORD.findall(text.lower())
-    return _WORD.findall(unicodedata.normalize("NFKC", text).lower())
+        return (_PLAIN_WORD_OR_SYMBOL if symbols else _PLAIN_WORD).findall(text.lower())
+    pattern = _WORD_OR_SYMBOL if symbols else _WORD
+    return pattern.findall(unicodedata.normalize("NFKC", text).lower())
 
 
-def terms(text: str, pairs: bool) -> list[str]:
-    found = words(text)
+def terms(text: str, pairs: bool, symbols: bool = True) -> list[str]:
+    """Return a text's words and, with `pairs`, each two neighbours too."""
+    found = words(text, symbols)
     return [*found, *map(" ".join, pairwise(found))] if pairs else found
 
 
 def mean_length(texts: list[str]) -> float:
+    """Return the mean number of words in a sample of the texts."""
     sample = take_evenly(texts, 300)
     return sum(len(words(text)) for text in sample) / max(1, len(sample))
 
