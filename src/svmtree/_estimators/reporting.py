@@ -95,11 +95,10 @@ def delegate_callbacks(
     estimator: BaseEstimator, inner: BaseEstimator, X: InputData, y: InputData
 ) -> Iterator[None]:
     """Like `report_progress`, for an estimator that leaves the work to an `inner` one."""
-    with (
-        _fit_task(estimator, X, y) as context,
-        context.propagate_callback_context(inner) if context else contextlib.nullcontext(),
-    ):
-        yield
+    with _fit_task(estimator, X, y) as context:
+        task = context and context.subcontext(task_name="tree")
+        with task.propagate_callback_context(inner) if task else contextlib.nullcontext():
+            yield
 
 
 @contextlib.contextmanager

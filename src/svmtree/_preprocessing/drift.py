@@ -112,9 +112,13 @@ def _usual_bounds(values: Array) -> Array:
     low, high = np.quantile(values, [0.05, 0.95], method="nearest")
     small, large = np.quantile(np.abs(values), [0.05, 0.95], method="nearest")
     with np.errstate(over="ignore"):
-        reach = _REACH * (high - low or large)
+        span = high - low or large
+        low, high = (
+            max(low - _REACH * span, values.min() - span),
+            min(high + _REACH * span, values.max() + span),
+        )
         magnitudes = small / (5 * _REACH), large * _REACH
-        return np.nan_to_num([low - reach, high + reach, *magnitudes, has_zeros])
+        return np.nan_to_num([low, high, *magnitudes, has_zeros])
 
 
 def _count_numbers(values: Array, bounds: Array) -> Array:

@@ -122,7 +122,7 @@ def _number_column(name: str, values: Array, forced: bool, filler_name: bool) ->
         counts_rows = (steps > 0).all() and (steps == 1).mean() > 0.7  # Some rows may be gone.
         if _INDEX_NAME.fullmatch(name) or (filler_name and distinct > 0.9):
             return Column(name, "ignored", "a row index")
-        if counts_rows or (_ID_NAME.search(name) and distinct > 0.9):
+        if counts_rows or (_ID_NAME.search(name) and distinct > 0.5):
             return Column(name, "ignored", "an identifier")
     return Column(name, "number", f"{missing:,} missing" * (missing > 0))
 
