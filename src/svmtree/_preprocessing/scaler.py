@@ -11,14 +11,7 @@ import scipy.sparse as sp
 
 from svmtree._preprocessing.checks import extreme_value_error
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import (
-    Array,
-    Matrix,
-    batch_slices,
-    issparse,
-    take_evenly,
-    to_dense,
-)
+from svmtree._utils.arrays import Array, Matrix, batch_slices, issparse, take_evenly, to_dense
 from svmtree._utils.csr import Csr, Rows, as_matrix
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor

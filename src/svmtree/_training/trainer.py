@@ -226,11 +226,7 @@ class Trainer:
         return fit_blend(calibration, evidence, weights, scorers)
 
     def _build_model(
-        self,
-        solved: list[_Solved],
-        slopes: Array | None,
-        runoff: Runoff | None,
-        temperature: float,
+        self, solved: list[_Solved], slopes: Array | None, runoff: Runoff | None, temperature: float
     ) -> tuple[TreeModel, Array, Array]:
         """Return what `fit` does, from the nodes' solutions and then any of the run-off."""
         parts = [each.final for each in solved]
