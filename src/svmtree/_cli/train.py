@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--kernel", choices=["rbf", "laplacian", "linear"])
     add(
         "--metric",
-        choices=["standard", "uniform", "within", "whiten", "tfidf"],
+        choices=["standard", "uniform", "within", "whiten", "warp", "tfidf"],
         help="how features are scaled",
     )
     add("-C", "--C", type=flags.positive, help="the cost of a margin violation")

@@ -15,7 +15,7 @@ from svmtree._estimators.old_pickles import migrate_tree_state
 from svmtree._estimators.reporting import CallbackSupportMixin
 from svmtree._estimators.validation import check_features
 from svmtree._model.answers import PredictionMethods, answer_rows
-from svmtree._model.ensemble import Answer, Ensemble, Member, top_class
+from svmtree._model.ensemble import Answer, Ensemble, top_class
 from svmtree._model.predictor import Predictor
 from svmtree._model.printing import format_tree
 from svmtree._model.tree import Tree
@@ -98,12 +98,12 @@ class TreeEstimator(BaseEstimator):
         encode = partial(check_features, copy.copy(self) if is_lazy(X) else self, reset=False)
         return answer_rows(ensemble, encode, X, answer, self.n_jobs)
 
-    def _set_predictor(self, classes: Labels, *members: Member) -> None:
+    def _set_predictor(self, classes: Labels, ensemble: Ensemble) -> None:
         """Set `classes_` and `predictor_` at the end of a fit on a matrix."""
         names = getattr(self, "feature_names_in_", None)
         encoder = MatrixEncoder(self.n_features_in_, None if names is None else names.tolist())
         self.classes_ = classes
-        self.predictor_ = Predictor(classes, encoder, Ensemble(members, encoder.width), self.n_jobs)
+        self.predictor_ = Predictor(classes, encoder, ensemble, self.n_jobs)
 
 
 class TreeClassifier(CallbackSupportMixin, ClassifierMixin, TreeEstimator, PredictionMethods):

@@ -10,6 +10,7 @@ from svmtree._estimators.base import TreeClassifier
 from svmtree._estimators.computing import open_workers
 from svmtree._estimators.reporting import report_progress, warn_if_unconverged, with_callbacks
 from svmtree._estimators.validation import check_training_data, clear_fit
+from svmtree._model.ensemble import Ensemble
 from svmtree._preprocessing.given_kernels import KernelFunction
 from svmtree._preprocessing.training_set import TrainingSet, make_training_set
 from svmtree._training.config import FitConfig
@@ -166,7 +167,7 @@ class SDTClassifier(TreeClassifier):
             training_set, sample = self._choose_rows(data, config, workers)
             fitted = fit_tree_model(training_set, config, workers, progress, sample=sample)
             self.support_, self.optimality_gap_ = fitted.support, float(fitted.gaps.max())
-            self._set_predictor(data.classes, fitted.member)
+            self._set_predictor(data.classes, Ensemble((fitted.member,), self.n_features_in_))
         warn_if_unconverged(fitted, self.tol, self.classes_)
         return self
 

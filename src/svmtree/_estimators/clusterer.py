@@ -10,7 +10,7 @@ from svmtree._estimators.base import TreeEstimator
 from svmtree._estimators.reporting import warn_if_unconverged
 from svmtree._estimators.targets import check_weights
 from svmtree._estimators.validation import check_features, clear_fit
-from svmtree._model.ensemble import top_class
+from svmtree._model.ensemble import Ensemble, top_class
 from svmtree._preprocessing.training_set import make_training_set
 from svmtree._training.clustering import UnlabelledData, find_clusters
 from svmtree._training.config import FitConfig
@@ -113,7 +113,9 @@ class MaxMarginClustering(ClusterMixin, TreeEstimator):
             found = find_clusters(data, config, workers)
         self.labels_ = found.all_labels(data, self.n_jobs)
         self.support_, self.optimality_gap_ = found.fitted.support, float(found.fitted.gaps.max())
-        self._set_predictor(np.arange(self.n_clusters), found.fitted.member)
+        self._set_predictor(
+            np.arange(self.n_clusters), Ensemble((found.fitted.member,), X.shape[1])
+        )
         warn_if_unconverged(found.fitted, config.tol, self.classes_)
         if (kept := np.mean(self.labels_[found.rows] == found.started)) < _LEAST_KEPT:
             warn_caller(

@@ -21,6 +21,8 @@ class _Answered(ClassifierMixin, BaseEstimator):
 
     classes_: Array
     probabilities_: Array
+    offsets_: Array
+    predicted_ = False  # Whether the scorer has asked for labels.
 
     def predict_proba(self, X: Matrix) -> Array:
         if X.shape[0] != len(self.probabilities_):
@@ -28,7 +30,8 @@ class _Answered(ClassifierMixin, BaseEstimator):
         return self.probabilities_
 
     def predict(self, X: Matrix) -> Array:
-        return self.classes_[self.predict_proba(X).argmax(1)]
+        self.predicted_ = True
+        return self.classes_[(self.predict_proba(X) * np.exp(self.offsets_)).argmax(1)]
 
     def decision_function(self, X: Matrix) -> Array:
         logs = np.log(np.maximum(self.predict_proba(X), 1e-300))
@@ -48,12 +51,15 @@ def make_scorer(estimator: BaseEstimator, scoring: Scoring, weighted: bool) -> S
     if weighted and not passed:
         warn_caller("The scorer takes no sample_weight, so it counts each row once.")
 
-    def score(probabilities: Array, fold: Fold) -> float:
+    def score(probabilities: Array, fold: Fold, offsets: Array) -> tuple[float, bool]:
         data, (rows, weights) = fold.study.data, fold.validation
         places = np.arange(rows.size).repeat(1 if weighted else np.round(weights).astype(int))
         answered = _Answered()
         answered.classes_, answered.probabilities_ = data.classes, probabilities[places]
         X, y = fold.X[rows[places]], data.classes[data.codes[rows[places]]]
-        return scorer(answered, X, y, **({"sample_weight": weights} if passed else {}))
+        answered.offsets_ = offsets
+        found = float(scorer(answered, X, y, **({"sample_weight": weights} if passed else {})))
+        # The most probable class is already the best answer for accuracy.
+        return found, answered.predicted_ and scoring != "accuracy"
 
     return score

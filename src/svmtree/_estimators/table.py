@@ -121,7 +121,10 @@ class TableClassifier(TreeClassifier):
             if tuned:
                 learns = bool(parsed.counts) or encoder.scaler.offset.any() or encoder.flagged.size
                 estimator.fit(
-                    EncodedTable(features, encode if learns else None), y, sample_weight, groups
+                    EncodedTable(features, encode if learns else None, encoder.count_spans()),
+                    y,
+                    sample_weight,
+                    groups,
                 )
             else:
                 estimator.fit(features, y, sample_weight)

@@ -4,6 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -17,33 +18,41 @@ from svmtree._estimators.reporting import report_progress, warn_if_unconverged, 
 from svmtree._estimators.scoring import Scoring, make_scorer
 from svmtree._estimators.validation import check_training_data, clear_fit
 from svmtree._kernels.base import KINDS
+from svmtree._model.ensemble import Ensemble
 from svmtree._preprocessing.metrics import METRICS, default_metrics
 from svmtree._preprocessing.scaler import is_sparse
+from svmtree._preprocessing.table_encoder import ColumnSpan
 from svmtree._preprocessing.training_set import make_training_set
+from svmtree._solvers.learner import ignore_progress
 from svmtree._training.config import FitConfig
-from svmtree._training.fitting import TOO_LARGE_TO_GATHER
+from svmtree._training.cross_fitting import dense_width
+from svmtree._training.fitting import TOO_LARGE_TO_GATHER, FittedTree
 from svmtree._training.gamma import guess_gamma
 from svmtree._training.groups import group_codes, group_units
 from svmtree._training.hierarchy import Grouping, parse_hierarchy
 from svmtree._training.labelled import LabelledData
+from svmtree._training.metric_learning import WARP_UP_TO_WIDTH
 from svmtree._training.partitioned import Partitioned
 from svmtree._training.sampling import Sample, draw_sample
+from svmtree._tuning.averaging import Average
 from svmtree._tuning.budget import FinalFit, Fit
 from svmtree._tuning.candidates import KERNELS, Candidate, Family
 from svmtree._tuning.evaluation import Evaluator
 from svmtree._tuning.folds import Fold, Study, Validation, given_folds, stratified_folds
 from svmtree._tuning.results import results_table
-from svmtree._tuning.search import Grid, Search
+from svmtree._tuning.search import GREAT_EFFORT, USUAL_EFFORT, Grid, Search
 from svmtree._tuning.sizing import Sizing
 from svmtree._utils import rules
-from svmtree._utils.arrays import Array, InputData, Matrix, mean_row_length
+from svmtree._utils.arrays import Array, InputData, Labels, Matrix, mean_row_length
 from svmtree._utils.warn import warn_caller
-from svmtree._utils.workers import OutOfTime, WorkersFactory
+from svmtree._utils.workers import OutOfTime, Workers, WorkersFactory
 
 _Encode: TypeAlias = Callable[[Array], Matrix]
 
 _USUAL_FOLDS = 5
 _SEARCH_SHARE = 0.6  # Of a time budget. The rest is for fitting the winner.
+_GREAT_EFFORT_COSTS = 10  # The budget, in usual searches, from which a longer search is tried.
+_WARP_FROM_ROWS = 100
 _LINEAR_FROM_WIDTH = 2000  # On sparse data this wide, kernels cost much and add little.
 _RULES = {
     "Cs": parameters.one_or_many(rules.POSITIVE),
@@ -63,6 +72,7 @@ class EncodedTable(NamedTuple):
 
     X: Matrix
     encode: _Encode | None
+    spans: tuple[ColumnSpan, ...] = ()
 
 
 class SDTClassifierCV(TreeClassifier):
@@ -162,7 +172,7 @@ class SDTClassifierCV(TreeClassifier):
 
         None, NaN, an empty string and -1 mark a row that is in no group.
         """
-        X, encode = X if isinstance(X, EncodedTable) else (X, None)
+        X, encode, spans = X if isinstance(X, EncodedTable) else (X, None, ())
         started, budget = time.monotonic(), self._check_budget()
         clear_fit(self)
         evaluator = Evaluator(make_scorer(self, self.scoring, sample_weight is not None))
@@ -170,6 +180,7 @@ class SDTClassifierCV(TreeClassifier):
             with make_workers() as workers:
                 data = check_training_data(self, X, y, sample_weight, workers)
             whole, sample = self._choose_rows(data, groups, encode, make_workers)
+            whole = replace(whole, study=whole.study._replace(spans=spans))
             sizing = _make_sizing(self.n_landmarks, whole, sample)
             grid = self._make_grid(whole)
             search = Search(grid, evaluator, sizing, all_folds=self.cv is not None)
@@ -178,13 +189,22 @@ class SDTClassifierCV(TreeClassifier):
                 contextlib.suppress(OutOfTime),
                 make_workers(started + _SEARCH_SHARE * budget) as workers,
             ):
-                search.run(filter(None, self._make_folds(whole, groups)), workers, report)
-            winner = self._select_winner(search, whole)
-            final = FinalFit(winner, make_workers, started + budget, progress.part(0.15))
-            fitted, n_used = self._refit_winner(final, whole, sample)
-            self.support_, self.optimality_gap_ = fitted.support, float(fitted.gaps.max())
-            self._set_predictor(data.classes, fitted.member)
-        warn_if_unconverged(fitted, whole.config(1.0).tol, self.classes_)
+                folds = filter(None, self._make_folds(whole, groups))
+                search.run(folds, USUAL_EFFORT, workers, report)
+                if _GREAT_EFFORT_COSTS * (time.monotonic() - started) < budget < math.inf:
+                    search.run(folds, GREAT_EFFORT, workers, ignore_progress)
+            average = self._record_choice(search, whole)
+            final = FinalFit(
+                average.leader,
+                make_workers,
+                started + budget,
+                progress.part(0.15 / len(average.weights)),
+            )
+            leader, n_used = self._refit_winner(final, whole, sample)
+            trees = [leader, *final.fit_others(list(average.weights)[1:], whole, sample)]
+            self._keep_trees(trees, average, data.classes)
+        for fitted in trees:
+            warn_if_unconverged(fitted, whole.config(1.0).tol, self.classes_)
         if n_used < sizing.n_rows:
             message = f"The time budget allowed only {n_used:,} of {sizing.n_rows:,} distinct rows."
             warn_caller(message)
@@ -217,21 +237,40 @@ class SDTClassifierCV(TreeClassifier):
             raise ValueError(TOO_LARGE_TO_GATHER)
         return whole, sample
 
-    def _select_winner(self, search: Search, whole: Fold) -> Candidate:
-        """Return the settings to fit, and record the search in `cv_results_` and `best_*`."""
-        found = search.winner()
-        self.cv_results_, self.best_index_ = results_table(search.rounds, found)
+    def _record_choice(self, search: Search, whole: Fold) -> Average:
+        """Return what to fit, and record the search in `cv_results_` and `best_*`."""
+        found = search.choice()
+        average = found or Average(
+            {search.sized(_guess_candidate(whole, self._make_grid(whole))): 1.0}
+        )
+        self.cv_results_, self.best_index_ = results_table(search.rounds, found and found.leader)
         scores = self.cv_results_["mean_test_score"]
         self.best_score_ = float(scores[self.best_index_]) if found else math.nan
-        winner = search.sized(found or _guess_candidate(whole, self._make_grid(whole)))
-        self.best_params_ = winner._asdict()
-        if winner.n_landmarks and self.n_landmarks == "auto":
+        self.best_params_ = average.leader._asdict()
+        if average.leader.n_landmarks and self.n_landmarks == "auto":
             warn_caller(
                 f"There are too many rows for an exact kernel fit, so each node gets "
-                f"{winner.n_landmarks:,} landmarks. More are slower and closer to it; set their "
-                "number to choose, and to silence this."
+                f"{average.leader.n_landmarks:,} landmarks. More are slower and closer to it; set "
+                "their number to choose, and to silence this."
             )
-        return winner
+        return average
+
+    def _keep_trees(self, trees: list[FittedTree], average: Average, classes: Labels) -> None:
+        """Make the predictor. Time may have run out before all the trees were fitted."""
+        weights = list(average.weights.values())[: len(trees)]
+        members = tuple(
+            t.member._replace(weight=w / sum(weights)) for t, w in zip(trees, weights, strict=True)
+        )
+        temperature = average.temperature if len(trees) == len(average.weights) else 1.0
+        self._set_predictor(
+            classes, Ensemble(members, self.n_features_in_, temperature, average.offsets)
+        )
+        self.support_ = (
+            np.unique(np.concatenate([tree.support for tree in trees]))
+            if trees[1:]
+            else trees[0].support
+        )
+        self.optimality_gap_ = max(float(tree.gaps.max()) for tree in trees)
 
     def _refit_winner(self, final: FinalFit, whole: Fold, sample: Sample | None) -> Fit:
         """Return the winner's fitted tree, and the number of rows that there was time for."""
@@ -274,7 +313,21 @@ class SDTClassifierCV(TreeClassifier):
         )
         families = [Family(metric, kernel) for metric in metrics for kernel in kernels]
         if self.metrics is None and not sparse:  # A linear function undoes any metric anyway.
-            families = [f for f in families if f.kernel != "linear" or f.metric in metrics[:2]]
+            families = [f for f in families if f.kernel != "linear" or f.metric == metrics[0]]
+        can_warp = _suits_warp(whole)
+        if "warp" in metrics and not can_warp:
+            raise ValueError(
+                f"The metric 'warp' is only for up to {WARP_UP_TO_WIDTH:,} dense features, "
+                "and for tables that hold more than text."
+            )
+        allowed = "laplacian" in (parameters.as_list(self.kernels) or KERNELS)
+        if (
+            self.metrics is None
+            and allowed
+            and can_warp
+            and whole.training.rows.size >= _WARP_FROM_ROWS
+        ):
+            families.append(Family("warp", "laplacian"))
         gammas, Cs = (parameters.as_list(each, float) for each in (self.gammas, self.Cs))
         return Grid(families, gammas, Cs, bool(self.node_kernels))
 
@@ -302,5 +355,15 @@ def _guess_candidate(whole: Fold, grid: Grid) -> Candidate:
     (metric, kernel), C = grid.families[0], float(np.median(grid.Cs or [4.0]))
     if kernel == "linear":
         return Candidate(metric, kernel, None, C)
-    gammas = grid.gammas or [guess_gamma(KINDS.index(kernel), whole.subsample(1000).rows(metric))]
+    gammas = grid.gammas or [
+        guess_gamma(KINDS.index(kernel), whole.subsample(1000).transform(metric, Workers())[1])
+    ]
     return Candidate(metric, kernel, float(np.median(gammas)), C)
+
+
+def _suits_warp(whole: Fold) -> bool:
+    """Whether the rows are dense, or a table's that class scores would make so."""
+    study, width = whole.study, whole.X.shape[1]
+    only_text = sum(s.stop - s.start for s in study.spans if s.role == "text") == width
+    narrow = dense_width(width, study.spans, whole.present.size) <= WARP_UP_TO_WIDTH
+    return narrow and not only_text and (not study.sparse or bool(study.spans))

@@ -43,4 +43,9 @@ def _add_ensemble(ensemble: Ensemble, X: Tensor) -> tuple[Tensor, Tensor]:
         scores = onnx_decisions.class_scores(model, margins)
         shares.append(onnx_decisions.class_probabilities(model, scores) * weight)
     total = sum(shares[1:], shares[0])
-    return scores if len(shares) == 1 else total, total / total.sum()
+    total = total if ensemble.temperature == 1 else total.op("Pow", ensemble.temperature)
+    if ensemble.offsets is not None:
+        scores = total * np.exp(ensemble.offsets)
+    elif len(shares) > 1:
+        scores = total
+    return scores, total / total.sum()

@@ -51,12 +51,15 @@ class Member(NamedTuple):
 class Ensemble:
     """Gives one score for each sample and class, from which every other answer follows.
 
-    A single member's scores pass through. Of several, the score is the logarithm of their weighted
-    mean probability. The first member leads: its tree is the one that is shown and explained.
+    The score is the logarithm of the members' weighted mean probability, times `temperature`, plus
+    the class's offset. A single member without either passes its own scores through. The first
+    member leads: its tree is the one that is shown and explained.
     """
 
     members: tuple[Member, ...]
     n_features: int
+    temperature: float = 1.0
+    offsets: Array | None = None  # They move the decision, and leave the probabilities alone.
 
     def __reduce__(self) -> tuple[object, ...]:
         # A pickle holds the model file's content, so it does not depend on the classes' names.
@@ -87,16 +90,18 @@ class Ensemble:
 
     def scores(self, X: Matrix) -> Array:
         """Return shape (n_samples, n_classes) for features of shape (n_samples, n_features)."""
-        if len(self.members) == 1:
+        if self._is_plain:
             return self.leader.scores(X)
         shares = (m.weight * _normalize(m.model.log_odds(m.scores(X))) for m in self.members)
-        return np.log(sum(shares))
+        scores = self.temperature * np.log(sum(shares))
+        return scores if self.offsets is None else scores + self.offsets
 
     def log_odds(self, scores: Array) -> Array:
         """Return calibrated log odds relative to each sample's top class, shaped like `scores`."""
         model = self.leader.model
-        if len(self.members) == 1:
+        if self._is_plain:
             return model.log_odds(scores)
+        scores = scores if self.offsets is None else scores - self.offsets
         return model.clip_log_odds(scores - scores.max(1, keepdims=True), scores.argmax(1))
 
     def probabilities(self, scores: Array) -> Array:
@@ -105,6 +110,11 @@ class Ensemble:
     def log_probabilities(self, scores: Array) -> Array:
         odds = self.log_odds(scores)
         return odds - np.log(np.exp(odds).sum(1, keepdims=True))
+
+    def best_with_probability(self, scores: Array) -> Array:
+        """Return each sample's predicted class and that class's probability, shape (n, 2)."""
+        best = scores.argmax(1)
+        return np.column_stack([best, self.probabilities(scores)[np.arange(best.size), best]])
 
     def groups(self, scores: Array, confidence: float, labels: Labels) -> Array:
         """Return the labels under each row's deepest node that is probable enough, best first."""
@@ -119,7 +129,7 @@ class Ensemble:
             {"pipeline": pipeline.serialize(), "model": serialize_model(model), "weight": weight}
             for pipeline, model, weight in self.members
         ]
-        return {"members": members}
+        return {"members": members, "temperature": self.temperature, "offsets": self.offsets}
 
     @classmethod
     def deserialize(cls, fields: Fields, n_classes: int, n_features: int) -> Self:
@@ -129,7 +139,12 @@ class Ensemble:
             model = deserialize_model(entry.section("model"), n_classes, pipeline.scaler)
             members.append(Member(pipeline, model, entry.number("weight", 1e-9, 1.0)))
         require(members, "members")
-        return cls(tuple(members), n_features)
+        offsets = fields.array("offsets", np.float64, n_classes) if fields.has("offsets") else None
+        return cls(tuple(members), n_features, fields.number("temperature", 1e-3, 1e3), offsets)
+
+    @property
+    def _is_plain(self) -> bool:
+        return len(self.members) == 1 and self.temperature == 1 and self.offsets is None
 
     def _confident_nodes(self, scores: Array, confidence: float) -> Array:
         tree = self.tree

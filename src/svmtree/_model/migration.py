@@ -43,7 +43,11 @@ def _from_format_1(outer: Fields) -> Content:
         width, names = inner.unchecked("n_features", "feature_names").values()
         encoder = {"kind": "matrix", "width": width, "names": names}
     predictor = inner.unchecked("classes") | inner.section("parameters").unchecked("n_jobs")
-    predictor |= {"encoder": encoder, "members": [_migrate_member(inner.section("model"))]}
+    predictor |= {
+        "encoder": encoder,
+        "temperature": 1.0,
+        "members": [_migrate_member(inner.section("model"))],
+    }
     return {"predictor": predictor, "estimator": estimator}
 
 

@@ -36,6 +36,9 @@ class PrecomputedKernel:
     def transform(self, X: Matrix) -> Array:
         return to_dense(_check_finite(X)[:, self.columns])
 
+    def output_names(self, names: list[str]) -> list[str]:
+        return [f"support vector {k}" for k in range(self.width)]
+
     def to_onnx(self, X: Tensor) -> Tensor:
         return X.columns(self.columns)
 
@@ -60,6 +63,9 @@ class CallableKernel:
 
     def transform(self, X: Matrix) -> Array:
         return call_kernel(self.kernel, _check_finite(X), self.vectors)
+
+    def output_names(self, names: list[str]) -> list[str]:
+        return [f"support vector {k}" for k in range(self.width)]
 
     def to_onnx(self, X: Tensor) -> Tensor:
         raise ValueError("A callable kernel is Python code, which ONNX cannot hold.")

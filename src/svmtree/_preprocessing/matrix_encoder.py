@@ -10,7 +10,7 @@ from svmtree._preprocessing.column import Column
 from svmtree._preprocessing.frames import as_table
 from svmtree._preprocessing.schema import TableSchema
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import InputData, Matrix, issparse
+from svmtree._utils.arrays import Array, InputData, Matrix, issparse
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
 
@@ -38,6 +38,9 @@ class MatrixEncoder:
 
     def feature_names(self) -> list[str]:
         return self.names or [f"x{k}" for k in range(self.width)]
+
+    def feature_sources(self) -> tuple[list[str], Array]:
+        return self.feature_names(), np.arange(self.width)
 
     def onnx_inputs(self) -> list[str]:
         return self.feature_names()

@@ -10,17 +10,17 @@ from svmtree._preprocessing.training_set import TrainingSet
 from svmtree._utils.arrays import Array, Matrix, batch_slices, segment_ids, take_evenly
 from svmtree._utils.csr import as_matrix
 
-METRICS = ("standard", "uniform", "tfidf", "within", "whiten")
+METRICS = ("standard", "uniform", "tfidf", "within", "whiten", "warp")
 LEARNED = ("within", "whiten")
 WHITEN_UP_TO_WIDTH = 1024
 _LEAST_SHRINKAGE = 0.02
 
 
 def default_metrics(X: Matrix, rows: Array, sparse: bool) -> list[str]:
-    """The metrics worth trying, the safest first."""
+    """Return the metrics worth trying besides "warp", the safest first."""
     if not sparse:
-        learned = LEARNED if X.shape[1] <= WHITEN_UP_TO_WIDTH else LEARNED[:1]
-        return ["standard", "uniform", *learned] if X.shape[1] > 1 else ["standard"]
+        learned = "whiten" if X.shape[1] <= WHITEN_UP_TO_WIDTH else "within"
+        return ["standard", "uniform", learned] if X.shape[1] > 1 else ["standard"]
     sample = sp.csr_array(X[take_evenly(rows, 256)]).astype(float)
     squares = sample.power(2).sum(1)
     already_normalised = np.abs(squares[squares > 0] - 1).max(initial=0) < 1e-3
@@ -28,7 +28,7 @@ def default_metrics(X: Matrix, rows: Array, sparse: bool) -> list[str]:
 
 
 def fit_metric(metric: str, training_set: TrainingSet, sparse: bool) -> FeaturePipeline:
-    """Return the pipeline of one of `METRICS`. `sparse` says whether its rows stay sparse."""
+    """Return the pipeline of one of `METRICS` but "warp". With `sparse`, its rows stay sparse."""
     if metric in (LEARNED if sparse else ("tfidf",)):
         kind = "dense" if sparse else "wide, mostly zero"
         raise ValueError(f"The metric {metric!r} is only for {kind} data.")

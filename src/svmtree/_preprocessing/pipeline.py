@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Protocol, Self
 
 from svmtree._preprocessing.checks import extreme_value_error
+from svmtree._preprocessing.class_scores import LinearScores, ValueScores
 from svmtree._preprocessing.given_kernels import CallableKernel, PrecomputedKernel
 from svmtree._preprocessing.scaler import LARGEST, Scaler, stored_values
 from svmtree._preprocessing.tfidf import TfIdf
+from svmtree._preprocessing.warp import Warp
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix
 from svmtree._utils.csr import Rows
@@ -24,6 +26,9 @@ class Step(Protocol):
 
     def transform(self, X: Matrix) -> Matrix: ...
 
+    def output_names(self, names: list[str]) -> list[str]:
+        """Return a name for each column that it gives, from those of its input."""
+
     def to_onnx(self, X: Tensor) -> Tensor: ...
 
     def serialize(self) -> Content:
@@ -33,6 +38,9 @@ class Step(Protocol):
 # Each takes a step's entry, and the width of the step's input.
 _READERS: dict[str, Callable[[Fields, int], Step]] = {
     "tfidf": TfIdf.deserialize,
+    "warp": Warp.deserialize,
+    "linear_scores": LinearScores.deserialize,
+    "value_scores": ValueScores.deserialize,
     "precomputed_kernel": PrecomputedKernel.deserialize,
     "callable_kernel": CallableKernel.deserialize,
 }
@@ -70,6 +78,11 @@ class FeaturePipeline:
         if not -LARGEST <= values.min(initial=0) <= values.max(initial=0) <= LARGEST:
             raise extreme_value_error(X, rows)
         return found
+
+    def output_names(self, names: list[str]) -> list[str]:
+        for step in self.steps:
+            names = step.output_names(names)
+        return names
 
     def to_onnx(self, X: Tensor) -> Tensor:
         for step in self.steps:

@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from itertools import accumulate, pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -24,6 +25,15 @@ from svmtree._utils.warn import warn_caller
 _DENSE_UP_TO_WIDTH, _HASHED_FROM_WIDTH = 100, 100_000
 _BESIDE_TEXT = 0.5  # The length of all other columns together, beside a text's length of 1.
 _DATE_PARTS = ("", " season", " time of day", " season'", " time of day'", " weekday")
+
+
+class ColumnSpan(NamedTuple):
+    """The features, from `start` up to `stop`, that one column of a table became."""
+
+    name: str
+    role: str
+    start: int
+    stop: int
 
 
 @dataclass(frozen=True)
@@ -92,6 +102,28 @@ class TableEncoder:
             joined.sort_indices()
             return joined
         return np.hstack(list(map(to_dense, parts)))
+
+    def count_spans(self) -> tuple[ColumnSpan, ...]:
+        """Return where the features of each category or text column lie."""
+        sizes = [self.scaler.width + self.flagged.size, *(s.width for s in self.count_weights)]
+        spans = zip(
+            self.schema.having("category", "text"), pairwise(accumulate(sizes)), strict=True
+        )
+        return tuple(ColumnSpan(column.name, column.role, *span) for column, span in spans)
+
+    def feature_sources(self) -> tuple[list[str], Array]:
+        """Return the names of the columns that are used, and each feature's place among them."""
+        if self.schema.indexed:
+            return self.feature_names(), np.arange(self.width)
+        numbers, spans = (
+            self.schema.having("number") + self.schema.having("date"),
+            self.count_spans(),
+        )
+        sizes = [len(_DATE_PARTS) if column.role == "date" else 1 for column in numbers]
+        of_numbers = np.arange(len(numbers)).repeat(sizes)
+        of_counts = (len(numbers) + np.arange(len(spans))).repeat([s.stop - s.start for s in spans])
+        names = [column.name for column in numbers] + [span.name for span in spans]
+        return names, np.concatenate([of_numbers, of_numbers[self.flagged], of_counts])
 
     def feature_names(self) -> list[str]:
         schema = self.schema

@@ -49,6 +49,9 @@ class TfIdf:
                 values /= np.where(lengths > 0, lengths, 1)[rows]
         return sp.csr_array((values, counts.indices, counts.indptr), counts.shape)
 
+    def output_names(self, names: list[str]) -> list[str]:
+        return names
+
     def to_onnx(self, X: Tensor) -> Tensor:
         size = X.op("Abs")
         damped = size + 1.0 if self.formula == "log1p" else size.op("Max", 1.0) * math.e

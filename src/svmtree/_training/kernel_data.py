@@ -44,6 +44,7 @@ class KernelSettings(NamedTuple):
     loss: str = "auto"
     cache_bytes: int = DEFAULT_CACHE_BYTES
     pipeline: FeaturePipeline | None = None
+    rows: Rows | None = None  # The training rows, if they are at hand as the pipeline's output.
 
     @property
     def is_given(self) -> bool:
@@ -129,7 +130,8 @@ def make_kernel_data(
     if settings.is_given:
         return _given_kernel_data(training_set, settings, workers)
     pipeline = settings.pipeline or _fit_centring(training_set, settings)
-    rows = pipeline.transform_checked(training_set.X, training_set.rows)
+    if (rows := settings.rows) is None:
+        rows = pipeline.transform_checked(training_set.X, training_set.rows)
     if settings.kernel == "linear":
         squared = pipeline.sparse if settings.loss == "auto" else settings.loss == "squared_hinge"
         return KernelData(training_set, pipeline, rows, LinearLearner(rows, squared, workers))

@@ -62,6 +62,17 @@ class FinalFit(NamedTuple):
             best = Fit(fitted, int(sample.class_sizes.sum()))
         return best
 
+    def fit_others(
+        self, candidates: list[Candidate], whole: Fold, sample: Sample | None
+    ) -> list[FittedTree]:
+        """Return the fits of the average's other members, as far as there is time for them."""
+        trees = []
+        with contextlib.suppress(OutOfTime), self.make_workers(self.deadline) as workers:
+            for candidate in candidates:
+                workers.checkpoint()
+                trees.append(fit_candidate(whole, candidate, workers, self.progress, sample))
+        return trees
+
     def _next_size(self, done: int, n_rows: int, started: float) -> int:
         """Return how many rows to fit next, given that a fit on `done` rows began at `started`."""
         now = time.monotonic()

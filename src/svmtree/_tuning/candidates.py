@@ -40,12 +40,15 @@ class Candidate(NamedTuple):
     def richness(self, sparse: bool) -> int:
         """Return a rank that rises with how easily the candidate fits noise, or what it costs."""
         unusual = self.kernel != "linear" if sparse else self.kernel == "laplacian"
-        return unusual + 2 * (self.metric in LEARNED) + 4 * self.node_kernels
+        return unusual + 2 * (self.metric in (*LEARNED, "warp")) + 4 * self.node_kernels
 
 
-def kernel_settings(fold: Fold, family: Family, gamma: float | None) -> KernelSettings:
+def kernel_settings(
+    fold: Fold, family: Family, gamma: float | None, workers: Workers
+) -> KernelSettings:
     """Return the family's kernel settings, with its metric fitted on the fold's training rows."""
-    return KernelSettings(family.kernel, gamma or 1.0, pipeline=fold.pipeline(family.metric))
+    pipeline, rows = fold.transform(family.metric, workers)
+    return KernelSettings(family.kernel, gamma or 1.0, pipeline=pipeline, rows=rows)
 
 
 def fit_candidate(
@@ -59,7 +62,7 @@ def fit_candidate(
     if sample:
         fold = replace(fold, training=sample.training_set(fold.study.seed))
     with remap_row_numbers(sample.rows) if sample else contextlib.nullcontext():
-        kernel = kernel_settings(fold, candidate.family, candidate.gamma)
+        kernel = kernel_settings(fold, candidate.family, candidate.gamma, workers)
     config = fold.config(candidate.C)._replace(
         kernel=kernel, n_landmarks=candidate.n_landmarks, node_kernels=candidate.node_kernels
     )

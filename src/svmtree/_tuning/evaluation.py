@@ -1,7 +1,8 @@
 """Turn a candidate's validation scores into a result for each fold, and compare results."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import softmax
@@ -9,10 +10,19 @@ from scipy.special import softmax
 from svmtree._tuning.folds import Fold
 from svmtree._utils.arrays import Array
 
-# Takes probabilities for all classes and the fold whose validation rows they belong to.
-Scorer = Callable[[Array, Fold], float]
+
+class Scorer(Protocol):
+    """The caller's metric."""
+
+    def __call__(self, probabilities: Array, fold: Fold, offsets: Array) -> tuple[float, bool]:
+        """Return the score of a fold's validation rows, and whether `offsets` could change it.
+
+        A row's label is the class with the highest sum of log probability and offset.
+        """
+
 
 _TEMPERATURES = np.array([0.5, 1.0, 2.0, 4.0])
+_IMBALANCED = math.log(1.5)
 _BRIER_CLASSES = 18  # Classes that matter to one row's Brier score.
 
 
@@ -22,6 +32,7 @@ class FoldResult(NamedTuple):
     score: float  # Accuracy, or the user's score.
     row_scores: Array  # What choices rest on: one for each row, or the user's score again.
     weights: Array
+    log_odds: Array | None = None  # Of a full fit, shape (n_rows, n_classes in the fold).
 
 
 class Comparison(NamedTuple):
@@ -63,9 +74,7 @@ class Evaluator(NamedTuple):
         Each batch holds log odds, shape (n_candidates, n_rows, n_classes).
         """
         data, (rows, weights) = fold.study.data, fold.validation
-        codes = data.codes[rows]
-        truth = np.where(fold.present[codes], fold.present.cumsum()[codes] - 1, -1)
-        weights = weights * data.class_factors[codes]
+        truth, weights = fold.validation_classes, weights * data.class_factors[data.codes[rows]]
         temperatures = np.ones(1) if calibrated else _TEMPERATURES
         batches = list(batches) if self.scorer else batches
         parts, done = [], 0
@@ -96,9 +105,24 @@ def _hits_and_briers(odds: Array, truth: Array, temperatures: Array) -> tuple[Ar
     return hits, np.where(truth < 0, 1, briers)
 
 
-def _apply_scorer(scorer: Scorer, fold: Fold, odds: Array) -> FoldResult:
-    """Return the user's score of one candidate. Classes that the fold lacks get zero odds."""
+def spread_probabilities(fold: Fold, odds: Array) -> Array:
+    """Return the probabilities of all classes. Those that the fold lacks get zero."""
     probabilities = np.zeros((len(odds), fold.present.size))
     probabilities[:, fold.present] = softmax(odds, 1)
-    score = float(scorer(probabilities, fold))
+    return probabilities
+
+
+def rarity(fold: Fold) -> Array:
+    """Return minus the log of each class's share: the offsets that make all equally likely."""
+    data = fold.study.data
+    totals = np.bincount(data.codes, data.weights) * data.class_factors
+    return np.log(totals.max() / totals)
+
+
+def _apply_scorer(scorer: Scorer, fold: Fold, odds: Array) -> FoldResult:
+    """Return the user's score of one candidate, under the best of a few rough offsets."""
+    probabilities, offsets = spread_probabilities(fold, odds), rarity(fold)
+    score, movable = scorer(probabilities, fold, 0 * offsets)
+    if movable and offsets.max() > _IMBALANCED:
+        score = max(score, *(scorer(probabilities, fold, k * offsets)[0] for k in (0.5, 1)))
     return FoldResult(score, np.array([score]), np.ones(1))

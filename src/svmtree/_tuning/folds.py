@@ -8,11 +8,14 @@ import numpy as np
 
 from svmtree._preprocessing.metrics import fit_metric
 from svmtree._preprocessing.pipeline import FeaturePipeline
+from svmtree._preprocessing.table_encoder import ColumnSpan
 from svmtree._preprocessing.training_set import TrainingSet, make_training_set
 from svmtree._training.config import FitConfig
 from svmtree._training.labelled import LabelledData
+from svmtree._training.metric_learning import fit_warp_pipeline
 from svmtree._utils.arrays import Array, Matrix, concatenate_ranges, offsets_from_sizes, stride_for
 from svmtree._utils.csr import Rows
+from svmtree._utils.workers import Workers
 
 
 class Study(NamedTuple):
@@ -23,6 +26,7 @@ class Study(NamedTuple):
     seed: int
     config_for: Callable[[Array], FitConfig]  # Given which classes are present.
     encode: Callable[[Array], Matrix] | None = None
+    spans: tuple[ColumnSpan, ...] = ()  # Of a table's categories and texts.
 
 
 class Validation(NamedTuple):
@@ -40,6 +44,7 @@ class Fold:
     training: TrainingSet
     present: Array  # Marks the classes that have training rows.
     validation: Validation
+    _warped: list[tuple[FeaturePipeline, Rows]] = field(default_factory=list, init=False)
     _pipelines: dict[str, FeaturePipeline] = field(default_factory=dict, init=False)
 
     @property
@@ -47,19 +52,29 @@ class Fold:
         """All rows, in the encoding that was learned from the training rows."""
         return self.training.X
 
+    @property
+    def validation_classes(self) -> Array:
+        """Each validation row's class among those that are present, or -1."""
+        codes = self.study.data.codes[self.validation.rows]
+        return np.where(self.present[codes], self.present.cumsum()[codes] - 1, -1)
+
     def config(self, C: float) -> FitConfig:
         """Return the settings of a fit at `C` on the classes that are present."""
         return self.study.config_for(self.present)._replace(C=C)
 
-    def pipeline(self, metric: str) -> FeaturePipeline:
-        """Return the metric's pipeline, which is fitted on the training rows at first use."""
+    def transform(self, metric: str, workers: Workers) -> tuple[FeaturePipeline, Rows]:
+        """Return the metric's pipeline, which is fitted at first use, and the training rows."""
+        if metric == "warp":
+            if not self._warped:
+                factors, study = self.study.data.class_factors[self.present], self.study
+                self._warped.append(
+                    fit_warp_pipeline(self.training, factors, study.spans, study.seed, workers)
+                )
+            return self._warped[0]
         if metric not in self._pipelines:
             self._pipelines[metric] = fit_metric(metric, self.training, self.study.sparse)
-        return self._pipelines[metric]
-
-    def rows(self, metric: str) -> Rows:
-        """Return the training rows as the metric transforms them, shape (n_rows, n_features)."""
-        return self.pipeline(metric).transform_checked(self.X, self.training.rows)
+        pipeline = self._pipelines[metric]
+        return pipeline, pipeline.transform_checked(self.X, self.training.rows)
 
     def subsample(self, n_training: int, n_validation: int | None = None) -> "Fold":
         """Return a fold of about that many rows: classes in proportion, but a few of each."""

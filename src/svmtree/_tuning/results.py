@@ -29,5 +29,10 @@ def results_table(rounds: list[Round], winner: Candidate | None) -> tuple[Conten
     table["mean_test_score"] = np.array([np.mean(each) for each in scores])
     table["std_test_score"] = np.array([np.std(each) for each in scores])
     table["merit"] = np.array([selection_score(results) for *_, results in entries])
-    rows = [row for row, entry in enumerate(entries) if entry[2] == winner]
+    table["weight"] = np.array([each.weights.get(c, 0.0) for _, each, c, _ in entries])
+    rows = [
+        row
+        for row, entry in enumerate(entries)
+        if winner and entry[2] in (winner, winner._replace(n_landmarks=None))
+    ]
     return table, rows[-1] if rows else -1

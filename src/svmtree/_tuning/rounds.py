@@ -6,8 +6,7 @@ from svmtree._tuning.candidates import Candidate, Family
 from svmtree._tuning.evaluation import FoldResult, compare_results, selection_score
 from svmtree._tuning.folds import Fold
 
-_SURVIVORS = 3
-_BEYOND_NOISE, _HOPELESS = 1.0, 6.0  # Standard errors.
+_BEYOND_NOISE, _HOPELESS = 1.0, 4.0  # Standard errors.
 
 
 @dataclass
@@ -17,6 +16,7 @@ class Round:
     name: str
     folds: list[Fold]
     results: dict[Candidate, list[FoldResult]] = field(default_factory=dict)
+    weights: dict[Candidate, float] = field(default_factory=dict)  # Of those that are averaged.
 
     def best_in_family(self, family: Family) -> Candidate:
         """Return the family's best candidate. Ties go to the smoother one."""
@@ -24,24 +24,25 @@ class Round:
         plain = (each for each in own if not each.node_kernels)
         return max(sorted(plain, key=lambda each: (each.C, each.gamma)), key=self._selection_score)
 
-    def survivors(self) -> list[Candidate]:
-        """Return the winner, the leading families' best, and the plainest for others to beat."""
-        leaders = self._leaders()
-        needed = list(dict.fromkeys([winner := self.winner(), leaders[0]]))
-        plainest = min(leaders, key=self._richness)
-        kept = list(dict.fromkeys([*needed, plainest, *leaders]))[:_SURVIVORS]
-        return [c for c in kept if c == winner or not self._measure_lead(leaders[0], c) > _HOPELESS]
+    def survivors(self, count: int = 2) -> list[Candidate]:
+        """Return the winner and the best of each other kernel, unless that is far behind."""
+        leaders, winner = self.leaders(), self.winner()
+        by_kernel = {winner.kernel: winner}
+        for each in leaders:
+            if not self._measure_lead(leaders[0], each) > _HOPELESS:
+                by_kernel.setdefault(each.kernel, each)
+        return list(by_kernel.values())[:count]
 
     def winner(self) -> Candidate:
         """Return the candidate to choose. A richer one has to win by more than the noise."""
         by_node = (each for each in self.results if each.node_kernels)
-        winner, *others = sorted([*self._leaders(), *by_node], key=self._richness)
+        winner, *others = sorted([*self.leaders(), *by_node], key=self._richness)
         for other in others:
             if self._measure_lead(other, winner) > _BEYOND_NOISE:
                 winner = other
         return winner
 
-    def _leaders(self) -> list[Candidate]:
+    def leaders(self) -> list[Candidate]:
         """Return each family's best candidate, the best first."""
         families = sorted({each.family for each in self.results})
         return sorted(map(self.best_in_family, families), key=self._selection_score, reverse=True)

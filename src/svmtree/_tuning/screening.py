@@ -6,6 +6,8 @@ matrix of distances serves every gamma.
 
 import functools
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from svmtree._kernels.stored import StoredGram
 from svmtree._model.descent import Beam, descend_tree
 from svmtree._model.functions import Margins
 from svmtree._model.tree import Tree
+from svmtree._preprocessing.pipeline import FeaturePipeline
 from svmtree._solvers.kernel_learner import KernelLearner
 from svmtree._solvers.learner import BinarySolutions, Stage
 from svmtree._training.gamma import guess_gamma
@@ -21,6 +24,7 @@ from svmtree._training.induction import grow_tree
 from svmtree._training.kernel_data import (
     DEFAULT_CACHE_BYTES,
     KernelData,
+    KernelSettings,
     make_gram,
     make_kernel_data,
 )
@@ -45,6 +49,10 @@ class Screen:
         self._tree: Tree | None = None
         self._distances: Array | None = None
 
+    @cached_property
+    def _settings(self) -> KernelSettings:
+        return kernel_settings(self._fold, self._family, None, self._workers)
+
     def score_classes(self, gamma: float | None, Cs: Sequence[float]) -> Iterator[Array]:
         """Return the validation rows' scores for each of the rising `Cs`, in batches.
 
@@ -62,25 +70,25 @@ class Screen:
 
     def _prepare_rows(self, gamma: float | None) -> tuple[KernelData, Rows]:
         """Return the kernel data of the training rows, and the validation rows in the same form."""
-        fold, pipeline = self._fold, self._fold.pipeline(self._family.metric)
+        fold, pipeline = self._fold, cast(FeaturePipeline, self._settings.pipeline)
         n, n_validation = fold.training.rows.size, fold.validation.rows.size
-        few = n + n_validation <= _DISTANCES_UP_TO_ROWS
+        few = n + n_validation <= _DISTANCES_UP_TO_ROWS and self._family.metric != "warp"
         if gamma is None or pipeline.width < _DISTANCES_FROM_WIDTH or not few:
             validation = pipeline.transform_checked(fold.X, fold.validation.rows)
-            settings = kernel_settings(fold, self._family, gamma)
+            settings = self._settings._replace(gamma=gamma or 1.0)
             return make_kernel_data(fold.training, settings, self._workers), validation
         if self._distances is None:
-            self._distances = self._compute_distances()
+            self._distances = self._compute_distances(pipeline)
         values = np.multiply(self._distances, np.float32(-gamma))
         np.exp(np.maximum(values, _LEAST_EXPONENT, out=values), out=values)
         learner = KernelLearner(StoredGram(values[:n]), DEFAULT_CACHE_BYTES, self._workers)
         return KernelData(fold.training, pipeline, values[:n], learner), values[n:]
 
-    def _compute_distances(self) -> Array:
+    def _compute_distances(self, pipeline: FeaturePipeline) -> Array:
         """Return the distances from the training and then the validation rows to the former."""
         fold, kind = self._fold, KINDS.index(self._family.kernel)
         both = np.append(fold.training.rows, fold.validation.rows)
-        rows = fold.pipeline(self._family.metric).transform_checked(fold.X, both)
+        rows = pipeline.transform_checked(fold.X, both)
         gamma = guess_gamma(kind, rows)
         columns = make_gram(Kernel(kind, gamma), rows).columns(np.arange(fold.training.rows.size))
         return np.log(columns.matrix(np.arange(both.size))) * np.float32(-1 / gamma)

@@ -1,19 +1,22 @@
-"""The search: screen all families on a subsample, the best on more rows, and fit the finalists.
+"""The search: screen a short portfolio on a subsample, fit the best in full, and average them.
 
 Within a family, gamma climbs to a local optimum and every step covers a whole range of C.
 """
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from svmtree._kernels.base import KINDS
 from svmtree._model.ensemble import Ensemble
-from svmtree._solvers.learner import Report
+from svmtree._solvers.learner import Report, ignore_progress
 from svmtree._training.gamma import guess_gamma
+from svmtree._tuning.averaging import Average, fit_average
 from svmtree._tuning.candidates import Candidate, Family, fit_candidate
 from svmtree._tuning.evaluation import Evaluator, FoldResult
 from svmtree._tuning.folds import Fold
@@ -23,10 +26,24 @@ from svmtree._tuning.sizing import Sizing
 from svmtree._utils.workers import Workers
 
 _KERNEL_CS, _LINEAR_CS = 4.0 ** np.arange(-1, 5), 4.0 ** np.arange(-3, 4)
-_FIRST_ROWS, _MOST_ROWS, _MOST_LINEAR_ROWS = 1200, 16_000, 100_000
-_SCREENING_VALIDATION, _FINAL_VALIDATION = 1500, 6000
+_WARP_CS = [0.5, 2.0, 8.0, 32.0]
+_MOST_ROWS, _MOST_LINEAR_ROWS = 16_000, 100_000
+_MOST_KEPT_ODDS = 1 << 24  # Of one candidate on one fold. With more, nothing is averaged.
 _MOST_STEPS = 4
 _USUAL_SUPPORT_SHARE = 0.5
+
+
+class Effort(NamedTuple):
+    """How many rows each stage looks at, and how many candidates go on."""
+
+    screening_rows: int
+    screening_validation: int
+    final_validation: int
+    climbers: int  # Of each kernel, the families whose gamma is tuned.
+    finalists: int  # Besides the learned warp.
+
+
+USUAL_EFFORT, GREAT_EFFORT = Effort(1000, 600, 1800, 1, 2), Effort(2000, 2000, 6000, 4, 3)
 
 
 class Grid(NamedTuple):
@@ -47,24 +64,50 @@ class Search:
         self._folds: list[Fold] = []
         self._support_shares: dict[Candidate, float] = {}
         self.rounds: list[Round] = []
+        self._average: Average | None = None
+        self._effort = USUAL_EFFORT
 
-    def run(self, folds: Iterable[Fold], workers: Workers, report: Report) -> None:
-        """Screen the families, and fit the finalists in full. The results go into `rounds`."""
+    def run(self, folds: Iterator[Fold], effort: Effort, workers: Workers, report: Report) -> None:
+        """Screen the families, and fit the finalists in full. A second run adds further rounds."""
+        self._effort = effort
         self._collect_folds(folds, workers)
         if not self._folds:
             return
         sizes = self._screening_sizes()
-        finalists = self._screen_families(sizes, workers, lambda share: report(0.7 * share))
-        final_folds = self._subsample_folds(sizes[-1], _FINAL_VALIDATION, self._all_folds)
+        final_folds = self._subsample_folds(sizes[-1], effort.final_validation, self._all_folds)
+        warped = [family for family in self._grid.families if family.metric == "warp"]
+        plain = [family for family in self._grid.families if family not in warped]
+        finalists = self._screen_families(plain, sizes, workers, lambda share: report(0.4 * share))
+        if warped:
+            # The warp is costly to learn, so it is screened on the very folds of the final round.
+            self.rounds.append(current := Round("screening", final_folds))
+            self._climb_families(dict.fromkeys(warped), workers, lambda share: report(0.3 * share))
+            finalists += current.survivors(1)
         self.rounds.append(final := Round("final", final_folds))
         # One at a time here, so that the leader is evaluated before any deadline.
         for batch in [finalists] if workers.cluster else [[each] for each in finalists]:
             self._fit_in_full(batch, workers)
-            report(0.3 * len(batch) / len(finalists))
+            report((0.3 if warped else 0.6) * len(batch) / len(finalists))
         if (winner := self.sized(final.winner())).n_landmarks:
-            self._widen_kernel(winner, workers)
-        elif self._grid.node_kernels and winner.gamma is not None:
+            self._widen_kernel(winner, workers)  # An average would multiply a long fit.
+            self._average = None
+            return
+        if self._grid.node_kernels and winner.gamma is not None:
             self._fit_in_full([winner._replace(node_kernels=True)], workers)
+        self._combine_finalists(final)
+
+    def choice(self) -> Average | None:
+        """Return what to fit on all rows, or None if nothing was validated."""
+        if self._average or not (winner := self._find_winner()):
+            return self._average
+        return Average({self.sized(winner): 1.0})
+
+    def _combine_finalists(self, final: Round) -> None:
+        exact = {c: found for c, found in final.results.items() if not self.sized(c).n_landmarks}
+        self._average, results = fit_average(replace(final, results=exact), self._evaluator)
+        final.weights = self._average.weights
+        if len(final.weights) > 1 or self._average.offsets is not None:
+            self.rounds.append(Round("average", final.folds, {self._average.leader: results}))
 
     def sized(self, candidate: Candidate) -> Candidate:
         """Return the candidate with the landmarks that a fit on all rows calls for."""
@@ -73,7 +116,7 @@ class Search:
         share = self._support_shares.get(candidate, _USUAL_SUPPORT_SHARE)
         return candidate._replace(n_landmarks=self._sizing.landmarks_for(candidate, share))
 
-    def winner(self) -> Candidate | None:
+    def _find_winner(self) -> Candidate | None:
         """Return the last round's winner, or None if nothing was validated.
 
         A round that was cut short counts only if it got as far as the leader before it.
@@ -84,32 +127,46 @@ class Search:
                 found = each.winner()
         return found
 
-    def _collect_folds(self, folds: Iterable[Fold], workers: Workers) -> None:
+    def _collect_folds(self, folds: Iterator[Fold], workers: Workers) -> None:
         """Keep only as many folds as will be used, since each may hold an encoding of all rows."""
-        for fold in folds:
+        wanted = math.inf if self._all_folds else self._effort.final_validation
+        while sum(each.validation.rows.size for each in self._folds) < wanted:
             workers.checkpoint()
-            self._folds.append(fold)
-            rows = sum(each.validation.rows.size for each in self._folds)
-            if rows >= _FINAL_VALIDATION and not self._all_folds:
+            if (fold := next(folds, None)) is None:
                 return
+            self._folds.append(fold)
 
     def _screen_families(
-        self, sizes: list[int], workers: Workers, report: Report
+        self, families: list[Family], sizes: list[int], workers: Workers, report: Report
     ) -> list[Candidate]:
         """Run a screening round on each number of rows, and return the last one's survivors."""
-        starts: dict[Family, Candidate | None] = dict.fromkeys(self._grid.families)
-
-        def report_round(share: float) -> None:
-            report(share / len(sizes))
-
-        for size in sizes:
-            folds = self._subsample_folds(size, _SCREENING_VALIDATION, all_folds=False)
+        starts: dict[Family, Candidate | None] = dict.fromkeys(families)
+        for size in sizes if families else ():
+            folds = self._subsample_folds(size, self._effort.screening_validation, all_folds=False)
             self.rounds.append(current := Round("screening", folds))
-            climb = functools.partial(self._climb_gamma, workers)
-            for results in workers.spread(climb, starts, starts.values(), report=report_round):
-                current.results.update(results)
-            starts = {each.family: each for each in current.survivors()}
+            if len(starts) > len({family.kernel for family in starts}):
+                # A first guess at gamma is enough to tell which metrics suit each kernel.
+                self._climb_families(starts, workers, ignore_progress, steps=1)
+                ranked = [each.family for each in current.leaders()]
+                starts = {
+                    f: None
+                    for k, f in enumerate(ranked)
+                    if [r.kernel for r in ranked[:k]].count(f.kernel) < self._effort.climbers
+                }
+            self._climb_families(starts, workers, lambda share: report(share / len(sizes)))
+            starts = {each.family: each for each in current.survivors(self._effort.finalists)}
         return list(filter(None, starts.values()))
+
+    def _climb_families(
+        self,
+        starts: dict[Family, Candidate | None],
+        workers: Workers,
+        report: Report,
+        steps: int | None = None,
+    ) -> None:
+        climb = functools.partial(self._climb_gamma, workers, steps)
+        for results in workers.spread(climb, starts, starts.values(), report=report):
+            self.rounds[-1].results.update(results)
 
     def _widen_kernel(self, candidate: Candidate, workers: Workers) -> None:
         """Halve gamma for as long as that helps.
@@ -127,7 +184,7 @@ class Search:
         """Return the number of training rows in each screening round."""
         linear = all(family.kernel == "linear" for family in self._grid.families)
         rows = max(fold.training.rows.size for fold in self._folds)
-        first = max(_FIRST_ROWS, 8 * self._folds[0].present.size)
+        first = max(self._effort.screening_rows, 8 * self._folds[0].present.size)
         last = min(rows, _MOST_LINEAR_ROWS if linear else _MOST_ROWS)
         return [first, last] if last > 1.6 * first and len(self._grid.families) > 1 else [last]
 
@@ -140,7 +197,7 @@ class Search:
         return [fold.subsample(size, most) for fold in self._folds[:count]]
 
     def _climb_gamma(
-        self, workers: Workers, family: Family, start: Candidate | None
+        self, workers: Workers, steps: int | None, family: Family, start: Candidate | None
     ) -> dict[Candidate, list[FoldResult]]:
         """Screen one family by hill climbing on gamma, and return its results.
 
@@ -149,7 +206,10 @@ class Search:
         current = self.rounds[-1]
         screens = [Screen(fold, family, workers) for fold in current.folds]
         Cs = self._choose_Cs(family, start)
-        for gamma in self._propose_gammas(family, start):
+        proposals = self._propose_gammas(family, start, workers)
+        for gamma in itertools.islice(proposals, None if self._grid.gammas else steps):
+            if Candidate(*family, gamma, Cs[0]) in current.results:
+                continue
 
             def evaluate(k: int, gamma: float | None = gamma) -> list[FoldResult]:
                 scores = screens[k].score_classes(gamma, Cs)
@@ -167,18 +227,27 @@ class Search:
             return [C for C in Cs if start is None or start.C / 16 <= C <= start.C * 64]
         if start is not None:  # More rows seldom want a smaller C.
             return [start.C * factor for factor in (0.25, 1.0, 4.0)]
+        if family.metric == "warp":
+            return _WARP_CS
         if family.kernel != "linear":
             return _KERNEL_CS.tolist()
         return (2.0 ** np.arange(-3, 6) if self._folds[0].study.sparse else _LINEAR_CS).tolist()
 
-    def _propose_gammas(self, family: Family, start: Candidate | None) -> Iterator[float | None]:
+    def _propose_gammas(
+        self, family: Family, start: Candidate | None, workers: Workers
+    ) -> Iterator[float | None]:
         """Yield the values to try, each chosen once those before it have been evaluated."""
         current = self.rounds[-1]
         if family.kernel == "linear" or self._grid.gammas is not None:
             yield from [None] if family.kernel == "linear" else self._grid.gammas or ()
             return
+        if family == ("warp", "laplacian"):  # Gamma is part of what was learned.
+            yield 1.0
+            return
         kind = KINDS.index(family.kernel)
-        first = (start and start.gamma) or guess_gamma(kind, current.folds[0].rows(family.metric))
+        first = (start and start.gamma) or guess_gamma(
+            kind, current.folds[0].transform(family.metric, workers)[1]
+        )
         tried = {first}
         yield first
         for stride in (2.0,) if start else (4.0, 2.0):
@@ -199,6 +268,7 @@ class Search:
             model = Ensemble((member,), fold.X.shape[1])
             odds = model.predict_in_batches(fold.X[fold.validation.rows], model.log_odds, 1)
             (result,) = evaluator.evaluate_fold(fold, [odds[None]], calibrated=True)
+            result = result._replace(log_odds=odds if odds.size <= _MOST_KEPT_ODDS else None)
             return result, support.size / fold.training.rows.size
 
         tasks = itertools.product(candidates, range(len(folds)))

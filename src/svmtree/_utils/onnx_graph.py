@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from svmtree import __version__
+from svmtree._utils.arrays import Array
 from svmtree._utils.extras import import_extra
 
 _OPSET, _IR_VERSION = 17, 8
@@ -138,6 +139,19 @@ class Tensor:
     def columns(self, places: ArrayLike) -> "Tensor":
         """Return the columns at the given indices, shape (n_samples, len(places))."""
         return self.op("Gather", np.asarray(places, np.int64), axis=1)
+
+    def locate(self, edges: Array) -> "Tensor":
+        """Return for each value in column k the flat index of the last of `edges[k]` not above it.
+
+        The rows of `edges` are sorted. A value below them all gets the first. ONNX has no such
+        operator, so this is a binary search, written out.
+        """
+        flat, size = self.graph.op("Identity", edges.ravel()), edges.shape[1]
+        at = (self >= np.inf).cast(np.int64) * 0 + np.arange(len(edges)) * size
+        while size > 1:
+            at += (self >= flat.op("Gather", at + size // 2)).cast(np.int64) * (size // 2)
+            size -= size // 2
+        return at
 
     def sum(self, axis: int = 1, keep: bool = True) -> "Tensor":
         """Return the sums along an axis, which stays with length 1 if `keep` is set."""

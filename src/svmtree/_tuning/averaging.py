@@ -1,0 +1,151 @@
+"""Combine the finalists from their out-of-fold predictions: weights, a temperature, and offsets."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, logsumexp
+
+from svmtree._tuning.candidates import Candidate
+from svmtree._tuning.evaluation import (
+    Evaluator,
+    FoldResult,
+    Scorer,
+    rarity,
+    selection_score,
+    spread_probabilities,
+)
+from svmtree._tuning.folds import Fold
+from svmtree._tuning.rounds import Round
+from svmtree._utils.arrays import Array
+
+_LEAST_WEIGHT = 0.15  # A member with less is not worth its time at prediction.
+_PRIOR_ROWS = 2.0  # Each member is credited with this many rows, which pulls the weights even.
+_TEMPERATURE_SPREAD = 0.15  # The prior's standard deviation, on a logarithmic scale.
+_OFFSET_STEPS, _MOST_FREE_OFFSETS = (-1.0, -0.5, 0.5, 1.0), 12
+
+
+class Average(NamedTuple):
+    """The candidates to fit, the leader first, and how their answers are combined."""
+
+    weights: dict[Candidate, float]
+    temperature: float = 1.0
+    offsets: Array | None = None
+
+    @property
+    def leader(self) -> Candidate:
+        return next(iter(self.weights))
+
+
+def fit_average(final: Round, evaluator: Evaluator) -> tuple[Average, list[FoldResult]]:
+    """Return the best combination of a round of full fits, and its result on each fold."""
+    leader = final.winner()
+    logs = {
+        candidate: [log_softmax(result.log_odds, 1) for result in results]
+        for candidate, results in final.results.items()
+        if all(result.log_odds is not None for result in results)
+    }
+    options = [Average({leader: 1.0})]
+    if leader not in logs:
+        return options[0], final.results[leader]
+    if len(logs) > 1:
+        weights = _fit_weights(logs, leader, final.folds)
+        # A lone candidate under a caller's own metric may beat the average, which goes by log loss.
+        options = [
+            Average(weights, _fit_temperature(logs, weights, final.folds)),
+            *options[: bool(evaluator.scorer)],
+        ]
+    tried = []
+    for option in options:
+        odds = [option.temperature * each for each in _mix(logs, option.weights)]
+        pairs = list(zip(final.folds, odds, strict=True))
+        if evaluator.scorer:
+            offsets, scores = _fit_offsets(evaluator.scorer, pairs)
+            results = [FoldResult(score, np.array([score]), np.ones(1)) for score in scores]
+            tried.append((option._replace(offsets=offsets), results))
+        else:
+            tried.append(
+                (option, [evaluator.evaluate_fold(f, [o[None]], True)[0] for f, o in pairs])
+            )
+    return max(tried, key=lambda each: selection_score(each[1]))
+
+
+def _mix(logs: dict[Candidate, list[Array]], weights: dict[Candidate, float]) -> list[Array]:
+    """Return the logarithm of the weighted mean probability, for each fold."""
+    shares = np.array(list(weights.values()))[:, None, None]
+    by_fold = zip(*(logs[candidate] for candidate in weights), strict=True)
+    return [logsumexp(np.array(each), 0, shares) for each in by_fold]
+
+
+def _true_class(values: list[Array], folds: list[Fold]) -> tuple[Array, Array]:
+    """Return the true class's entry, and the weight, of each row whose class its fold knows."""
+    found, weights = [], []
+    for each, fold in zip(values, folds, strict=True):
+        data, truth = fold.study.data, fold.validation_classes
+        rows = np.flatnonzero(truth >= 0)
+        found.append(each[rows, truth[rows]])
+        weights.append(
+            (fold.validation.weights * data.class_factors[data.codes[fold.validation.rows]])[rows]
+        )
+    return np.concatenate(found), (joined := np.concatenate(weights)) / joined.mean()
+
+
+def _fit_weights(
+    logs: dict[Candidate, list[Array]], leader: Candidate, folds: list[Fold]
+) -> dict[Candidate, float]:
+    """Maximise the mixture's likelihood by EM, and drop the members that add little."""
+    members = [leader, *(candidate for candidate in logs if candidate != leader)]
+    columns, row_weights = zip(*(_true_class(logs[each], folds) for each in members), strict=True)
+    # The floor keeps a few wild rows from earning a vague member its place.
+    chances, weights = np.exp(columns) + 1e-2, np.full(len(members), 1 / len(members))
+    for _ in range(300):
+        credit = chances * weights[:, None]
+        weights = credit / credit.sum(0) @ row_weights[0] + _PRIOR_ROWS
+        weights /= weights.sum()
+    kept = {
+        c: w
+        for c, w in zip(members, weights.tolist(), strict=True)
+        if w >= _LEAST_WEIGHT or c == leader
+    }
+    return {candidate: weight / sum(kept.values()) for candidate, weight in kept.items()}
+
+
+def _fit_temperature(
+    logs: dict[Candidate, list[Array]], weights: dict[Candidate, float], folds: list[Fold]
+) -> float:
+    """A mean of probabilities is too shy, and a tree on a learned metric too sure."""
+    mixed = _mix(logs, weights)
+
+    def loss(log_temperature: float) -> float:
+        scaled = [log_softmax(math.exp(log_temperature) * each, 1) for each in mixed]
+        own, row_weights = _true_class(scaled, folds)
+        return (log_temperature / _TEMPERATURE_SPREAD) ** 2 / 2 - float(own @ row_weights)
+
+    return math.exp(minimize_scalar(loss, bounds=(-0.7, 0.7), options={"xatol": 0.01}).x)
+
+
+def _fit_offsets(scorer: Scorer, pairs: list[tuple[Fold, Array]]) -> tuple[Array | None, Array]:
+    """Return the class offsets that suit the caller's metric, if any do, and each fold's score."""
+    probabilities = [(spread_probabilities(fold, odds), fold) for fold, odds in pairs]
+
+    def score(offsets: Array) -> Array:
+        return np.array([scorer(each, fold, offsets)[0] for each, fold in probabilities])
+
+    direction = rarity(pairs[0][0])
+    best = 0 * direction
+    if not scorer(*probabilities[0], best)[1]:
+        return None, score(best)
+    if direction.any():
+        # The curve is rough, so each point is judged together with its neighbours.
+        amounts = np.arange(-1, 14) / 8
+        curve = np.convolve([score(k * direction).mean() for k in amounts], [1, 2, 1], "valid")
+        best = amounts[1 + np.nan_to_num(curve, nan=-np.inf).argmax()] * direction
+    scores = score(best)
+    # A class moves on its own only for a gain that holds across the folds.
+    for unit in np.eye(best.size) if best.size <= _MOST_FREE_OFFSETS and len(pairs) > 2 else ():
+        for trial in best + np.multiply.outer(_OFFSET_STEPS, unit):
+            gains = (found := score(trial)) - scores
+            if gains.min() > 0 and gains.mean() > 3 * gains.std(ddof=1) / math.sqrt(gains.size):
+                best, scores = trial, found
+    return (best if best.any() else None), scores
