@@ -191,10 +191,10 @@ class SDTClassifier(TreeClassifier):
 
     @property
     def _kernel(self) -> KernelSettings:
+        # On landmarks the loss is not the exact learner's, which only helps to choose them.
+        loss = self.loss if self.kernel == "linear" else "auto"
         cache_bytes = int(self.cache_size * 2**20)
-        return KernelSettings(
-            self.kernel, self.gamma, self.coef0, self.degree, self.loss, cache_bytes
-        )
+        return KernelSettings(self.kernel, self.gamma, self.coef0, self.degree, loss, cache_bytes)
 
     def _make_config(self, data: LabelledData) -> FitConfig:
         return FitConfig(

@@ -19,6 +19,7 @@ from svmtree._preprocessing.training_set import TrainingSet
 from svmtree._solvers.kernel_learner import KernelLearner
 from svmtree._solvers.learner import Learner
 from svmtree._solvers.linear_learner import LinearLearner
+from svmtree._solvers.squared_learner import SquaredKernelLearner
 from svmtree._training.rerankers import suits_scorers
 from svmtree._utils.arrays import Array, batch_slices, segment_ids, to_dense
 from svmtree._utils.csr import Csr, Rows
@@ -143,11 +144,12 @@ def make_kernel_data(
     gram, n_classes = make_gram(kernel, rows), training_set.class_offsets.size - 1
     # In small classes of wide rows nearly every row is a support vector, of several functions.
     reused = gram.cost >= _STORE_FROM_COST and suits_scorers(gram.size / n_classes, pipeline.width)
+    make_learner = SquaredKernelLearner if settings.loss == "squared_hinge" else KernelLearner
     if reused and 4 * gram.size**2 <= settings.cache_bytes:
         stored = StoredGram(whole_matrix(gram, workers))
-        learner = KernelLearner(stored, settings.cache_bytes, workers, TAG_LIMIT)
+        learner = make_learner(stored, settings.cache_bytes, workers, TAG_LIMIT)
     else:
-        learner = KernelLearner(gram, settings.cache_bytes, workers)
+        learner = make_learner(gram, settings.cache_bytes, workers)
     return KernelData(training_set, pipeline, rows, learner, (kernel,))
 
 

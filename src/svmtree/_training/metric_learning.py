@@ -29,8 +29,9 @@ WARP_UP_TO_WIDTH = 1024
 _SEGMENTS, _STRETCHES = 32, 6  # Of a column. A stretch is a run of segments.
 _POOL_ROWS = 8000
 _RATE = 0.25
-# Gaussian priors on the log slopes of a column, a stretch and a segment, as precisions.
-_PRIORS = (1.0, 2.0, 4.0)
+# Gaussian priors on the log slopes of a column, a stretch and a segment, as precisions. The first
+# is weak, so that a useless column can fade away.
+_PRIORS = (0.05, 4.0, 8.0)
 _FIRST_RIDGE, _LEAST_RIDGE, _FIRST_TEMPERATURE = 0.3, 2e-3, 5.0
 _ANCHORS = 3
 _NEGLIGIBLE = 0.03  # The weakest columns go, as long as they make up at most this of the distance.

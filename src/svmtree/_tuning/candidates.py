@@ -48,7 +48,8 @@ def kernel_settings(
 ) -> KernelSettings:
     """Return the family's kernel settings, with its metric fitted on the fold's training rows."""
     pipeline, rows = fold.transform(family.metric, workers)
-    return KernelSettings(family.kernel, gamma or 1.0, pipeline=pipeline, rows=rows)
+    loss = "squared_hinge" if family.metric == "warp" else "auto"
+    return KernelSettings(family.kernel, gamma or 1.0, loss=loss, pipeline=pipeline, rows=rows)
 
 
 def fit_candidate(

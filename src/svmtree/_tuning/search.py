@@ -26,7 +26,7 @@ from svmtree._tuning.sizing import Sizing
 from svmtree._utils.workers import Workers
 
 _KERNEL_CS, _LINEAR_CS = 4.0 ** np.arange(-1, 5), 4.0 ** np.arange(-3, 4)
-_WARP_CS = [0.5, 2.0, 8.0, 32.0]
+_WARP_CS = [0.25, 1.0, 4.0, 16.0]
 _MOST_ROWS, _MOST_LINEAR_ROWS = 16_000, 100_000
 _MOST_KEPT_ODDS = 1 << 24  # Of one candidate on one fold. With more, nothing is averaged.
 _MOST_STEPS = 4

@@ -1,0 +1,50 @@
+"""Kernel nodes under the squared hinge, whose margins rank noisy rows better than the hinge's.
+
+That problem is a hard-margin SVM on K + diag(1 / 2C), so the hinge's solver serves for it too.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from svmtree._kernels.shifted import ShiftedGram
+from svmtree._solvers.kernel_learner import KernelLearner
+from svmtree._solvers.learner import BinarySolutions, Problems, Report, Stage, ignore_progress
+from svmtree._utils.arrays import Array, segment_ids
+
+_NO_BOUND = 100.0  # In units of a row's cost. A coefficient is twice that times the row's slack.
+
+
+class SquaredKernelLearner(KernelLearner):
+    """Trains with the squared hinge. Its sketches for choosing splits are those of the hinge."""
+
+    squared = True
+
+    def train(
+        self, problems: Problems, stages: Sequence[Stage], report: Report = ignore_progress
+    ) -> list[BinarySolutions]:
+        """Stages that only bring held-out rows in share a diagonal, and so a warm start."""
+        costs = stages[-1].costs
+        if any(stage.costs.max() < costs.max() / 1.5 for stage in stages):
+            return [
+                self.train(problems, [stage], report if stage is stages[-1] else ignore_progress)[0]
+                for stage in stages
+            ]
+        shifts = np.divide(0.5, costs, out=np.zeros(costs.size), where=costs > 0).clip(max=1e6)
+        gram = ShiftedGram(self.gram, shifts.astype(np.float32))
+        hard = KernelLearner(
+            gram, self._cache_bytes * self.workers.count, self.workers, self._whole_up_to
+        )
+        found = hard.train(problems, [Stage(_NO_BOUND * c, tol) for c, tol in stages], report)
+        return [_remove_shifts(solutions, problems, shifts) for solutions in found]
+
+
+def _remove_shifts(found: BinarySolutions, problems: Problems, shifts: Array) -> BinarySolutions:
+    coefs = np.zeros(problems.rows.size)
+    if found.weights.values.size:
+        coefs = found.weights.to_scipy().sorted_indices()[
+            segment_ids(problems.offsets), problems.rows
+        ]
+    excess = coefs * shifts[problems.rows]
+    norms = found.squared_norms - np.add.reduceat(coefs * excess, problems.offsets[:-1])
+    return found._replace(margins=found.margins - excess, squared_norms=norms)
