@@ -44,6 +44,19 @@ def patches():
     return X + 3 * y[:, None], 2 * y + (X * 3).astype(int).sum(1) % 2
 
 
+def skewed():
+    X, y = blobs(2, 60, spread=3.0)
+    return X[:72], y[:72]
+
+
+def prices(n_rows=240):
+    """The first column's exact value gives the class, and its size says nothing."""
+    rng = np.random.default_rng(0)
+    codes = rng.integers(60, size=n_rows)
+    X = np.column_stack([codes * 0.37, rng.normal(size=(n_rows, 2))])
+    return X, np.random.default_rng(1).integers(3, size=60)[codes]
+
+
 def dense():
     return blobs(4, 8)
 
@@ -88,6 +101,13 @@ KINDS = {
     "two-classes": (SDTClassifier(), lambda: blobs(2, 8)),
     "fixed-landmarks": (SDTClassifier(n_landmarks=6), dense),
     "tuned": (SDTClassifierCV(cv=2), dense),
+    "warp": (SDTClassifierCV(metrics="warp", kernels="laplacian", Cs=1, cv=2), dense),
+    "offsets": (SDTClassifierCV(kernels="rbf", Cs=1, cv=2, scoring="balanced_accuracy"), skewed),
+    "exact-values": (SDTClassifierCV(metrics="warp", kernels="laplacian", Cs=1, cv=2), prices),
+    "table-warped": (
+        TableClassifier(SDTClassifierCV(metrics="warp", Cs=1, cv=2, kernels="laplacian")),
+        table,
+    ),
     "table-of-text": (TableClassifier(SDTClassifier(kernel="linear")), columns("notes")),
     "table-with-gaps": (TableClassifier(SDTClassifier()), columns("wing", "mass")),
     "table-without-text": (TableClassifier(SDTClassifier()), columns("mass", "site", "seen")),

@@ -2,20 +2,20 @@
 
 Every function takes a fitted `SDTClassifier`, `SDTClassifierCV` or `TableClassifier`, with rows in
 the form that its `predict` takes, and returns plain lists and dicts. Nodes are numbered as in the
-model's `children_` and `export_text`.
+model's `children_` and `export_text`. In an average of several trees, they are those of the first.
 """
 
 import numpy as np
 
 from svmtree._estimators.base import Model, get_predictor
-from svmtree._inspection import bound, importance, structure, tracing
+from svmtree._inspection import bound, column_importance, importance, structure, tracing
 from svmtree._inspection.view import ModelView
 from svmtree._model.ensemble import top_class
 from svmtree._utils import rules
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import InputData
 
-__all__ = ["error_bound", "errors", "features", "nodes", "paths"]
+__all__ = ["error_bound", "errors", "features", "importances", "nodes", "paths"]
 
 
 def nodes(model: Model) -> list[Content]:
@@ -45,6 +45,18 @@ def features(
     node = view.check_node(node)
     data = None if X is None else view.encode_with_classes(X, y)
     return importance.rank_features(view, node, data, top)
+
+
+def importances(model: Model, X: InputData, y: InputData = None) -> list[Content]:
+    """Return how much the whole model relies on each original column, the most first.
+
+    Each has its `column` name, its `importance` and its `accuracy_lost`: the rise in log loss and
+    the fall in accuracy when the column is shuffled among up to 2,000 rows of `X`. Give rows that
+    the model was not trained on. Without `y`, the model's own predictions count as the truth. Of
+    more than 300 columns, only those that differ most between the classes are judged.
+    """
+    view = ModelView(get_predictor(model))
+    return column_importance.rank_columns(view, *view.encode_with_classes(X, y))
 
 
 def paths(model: Model, X: InputData) -> list[Content]:

@@ -9,35 +9,50 @@ from svmtree._utils.arrays import Array, Matrix
 from svmtree._utils.csr import stack_rows
 from svmtree._utils.text import format_count, format_list
 
+ALL_ROWS = 1 << 60
 
-def evaluate_file(model_input: ModelInput, keep_rows: bool = False) -> Evaluation:
+
+def evaluate_file(model_input: ModelInput, keep_rows: int = 0) -> Evaluation:
     """Return the model's results on the labelled rows, which are read a piece at a time.
 
-    With `keep_rows`, the result also holds those rows' features and true classes.
+    The result also holds the features and true classes of a random `keep_rows` of them.
     """
     ensemble, tally, unlabelled = model_input.predictor.ensemble, Tally(), 0
     unseen: dict[str, int] = {}
-    kept: list[tuple[Matrix, Array]] = []
+    kept = _Reservoir(keep_rows)
     for piece in model_input.pieces():
         truth = model_input.truth(piece, unseen)
         rows = (truth != UNLABELLED).nonzero()[0]
-        p = model_input.predict_piece(piece, ensemble.probabilities)[rows]
-        tally.add(truth[rows], p.argmax(1), p.max(1))
+        best, p = model_input.predict_piece(piece, ensemble.best_with_probability)[rows].T
+        tally.add(truth[rows], best.astype(int), p)
         unlabelled += truth.size - rows.size
-        kept += [(piece.X[rows], truth[rows])] * keep_rows
+        kept.add(piece.X[rows], truth[rows])
+    source, note = piece.table.source, model_input.reading.note
     if not tally.pairs:
-        raise DataError(piece.table.source, "no row has a label.")
+        raise DataError(source, "no row has a label.")
     if unlabelled:
-        model_input.reading.note(
-            f"{piece.table.source}: left out {format_count(unlabelled, 'row')} without a label."
-        )
+        note(f"{source}: left out {format_count(unlabelled, 'row')} without a label.")
     if unseen:
         unknown = format_list(list(map(repr, unseen)))
-        model_input.reading.note(
-            f"{piece.table.source}: labels that the model lacks count as errors: {unknown}."
-        )
-    labels = [*model_input.labels, *unseen]
-    if not keep_rows:
-        return Evaluation(tally, labels, None, np.empty(0))
-    parts, truths = zip(*kept, strict=True)
-    return Evaluation(tally, labels, stack_rows(parts), np.concatenate(truths))
+        note(f"{source}: labels that the model lacks count as errors: {unknown}.")
+    return Evaluation(tally, [*model_input.labels, *unseen], *kept.thin()[:2])
+
+
+class _Reservoir:
+    """Keeps a random sample of the rows that stream past, in their order."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._rng = size, np.random.default_rng(0)
+        self._parts: list[tuple[Matrix, Array, Array]] = []
+
+    def add(self, X: Matrix, classes: Array) -> None:
+        self._parts.append((X, classes, self._rng.random(classes.size)))
+        if sum(keys.size for *_, keys in self._parts) > 2 * self._size:
+            self._parts = [self.thin()]
+
+    def thin(self) -> tuple[Matrix, Array, Array]:
+        """Return the sample's features, classes and random keys."""
+        matrices, *arrays = zip(*self._parts, strict=True)
+        classes, keys = map(np.concatenate, arrays)
+        rows = np.sort(keys.argsort()[: self._size])
+        return stack_rows(matrices)[rows], classes[rows], keys[rows]

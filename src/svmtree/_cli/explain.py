@@ -4,11 +4,11 @@ import argparse
 
 from svmtree._cli import console, flags
 
-ABOUT = "say what a node looks at, how a row was judged, or where errors happen"
+ABOUT = "say which columns matter, where errors happen, or how a row was judged"
 EXAMPLES = [
     "birds.model --node 0",
     "birds.model new.csv --row 17",
-    "birds.model test.csv                 (the errors, by node)",
+    "birds.model test.csv                 (the columns that matter, and the errors)",
     "birds.model birds.csv --bound 0.05",
 ]
 
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=flags.count,
         default=10,
         metavar="K",
-        help="features or nodes to list (default: 10)",
+        help="columns, features or nodes to list (default: 10)",
     )
     parser.add_argument("--json", action="store_true", help="write JSON")
     flags.add_model_and_data(parser, "?")
@@ -52,8 +52,10 @@ def run(arguments: argparse.Namespace) -> None:
     elif arguments.bound:
         content, text = explaining.explain_bound(model_input, arguments.bound)
     else:
-        content, text = explaining.explain_errors(model_input, arguments.top)
+        content, text = explaining.explain_model(model_input, arguments.top)
     if arguments.json:
         console.print_json(content)
     else:
         print(text)
+    if note := model_input.predictor.ensemble.describe_average():
+        model_input.reading.note(note)

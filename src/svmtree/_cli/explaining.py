@@ -1,8 +1,8 @@
 """Explain a model on the rows of a file. Each function returns data for JSON, and text."""
 
-from svmtree._cli.evaluating import evaluate_file
+from svmtree._cli.evaluating import ALL_ROWS, evaluate_file
 from svmtree._cli.model_input import ModelInput
-from svmtree._inspection import bound, explanations, importance, tracing
+from svmtree._inspection import bound, column_importance, explanations, importance, tracing
 from svmtree._inspection.view import ModelView
 
 
@@ -11,7 +11,7 @@ def explain_node(model_input: ModelInput, node: int, top: int) -> tuple[object, 
     view, data = ModelView(model_input.predictor), None
     view.check_node(node)
     if model_input.path is not None:
-        found = evaluate_file(model_input, keep_rows=True)
+        found = evaluate_file(model_input, ALL_ROWS)
         data = found.X, found.truth
     features = importance.rank_features(view, node, data, top)
     return features, explanations.format_node(view, node, features)
@@ -28,17 +28,23 @@ def explain_row(model_input: ModelInput, row: int) -> tuple[object, str]:
     raise piece.table.fault(f"there is no row {row:,}; the last is {passed:,}.")
 
 
-def explain_errors(model_input: ModelInput, top: int) -> tuple[object, str]:
-    """Return the errors at each node. The text lists only the `top` worst nodes."""
+def explain_model(model_input: ModelInput, top: int) -> tuple[object, str]:
+    """Return the errors at each node. The text has the `top` columns, and the `top` worst nodes."""
     view = ModelView(model_input.predictor)
-    errors = tracing.count_node_errors(view.tree, evaluate_file(model_input).tally.pairs)
-    if not errors[0]["rows"]:
+    found = evaluate_file(model_input, column_importance.MOST_ROWS)
+    errors = tracing.count_node_errors(view.tree, found.tally.pairs)
+    if not (found.truth < view.tree.n_classes).any():
         raise ValueError(f"{model_input.path}: the model knows none of its labels.")
-    return errors, explanations.format_errors(view, errors, top)
+    columns = column_importance.rank_columns(view, found.X, found.truth)
+    parts = (
+        explanations.format_columns(columns[:top]),
+        explanations.format_errors(view, errors, top),
+    )
+    return errors, "\n\n".join(parts)
 
 
 def explain_bound(model_input: ModelInput, delta: float) -> tuple[object, str]:
     """Return the paper's error bound, given a file of the training rows."""
-    rows = evaluate_file(model_input, keep_rows=True)
+    rows = evaluate_file(model_input, ALL_ROWS)
     found = bound.compute_bound(ModelView(model_input.predictor), rows.X, rows.truth, delta)
     return found, explanations.format_bound(found)

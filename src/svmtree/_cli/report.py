@@ -15,14 +15,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree._cli.evaluating import evaluate_file
+    from svmtree._cli.evaluating import ALL_ROWS, evaluate_file
     from svmtree._estimators.persistence import load
     from svmtree._inspection.report import render_report
 
     inputs = [arguments.data, arguments.model]
     with console.open_output(arguments.output, inputs, text=True) as file:
         model_input = flags.open_model_input(arguments)
-        found = evaluate_file(model_input, keep_rows=True)
+        found = evaluate_file(model_input, ALL_ROWS)
         title = f"{Path(arguments.model).name} on {Path(arguments.data).name}"
         n_nodes = model_input.predictor.classes_.size - 1
         with console.progress_bar(arguments, "nodes", n_nodes) as bar:

@@ -1,6 +1,7 @@
 """The `svmtree show` command."""
 
 import argparse
+import sys
 
 from svmtree._cli import console, flags
 
@@ -41,3 +42,5 @@ def run(arguments: argparse.Namespace) -> None:
         print(structure.format_annotated_tree(view, fitting if depth is None else depth))
         if depth is None and fitting is not None:
             console.say(f"note: folded at depth {fitting}; --max-depth shows more.")
+    if note := view.ensemble.describe_average():
+        print(note, file=sys.stderr if arguments.json or arguments.dot else sys.stdout)

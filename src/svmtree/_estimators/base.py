@@ -46,7 +46,8 @@ class TreeEstimator(BaseEstimator):
     def export_text(self, max_depth: int | None = None) -> str:
         """Return the tree as text, down to `max_depth` levels below the root."""
         rules.check("max_depth", max_depth, rules.WHOLE | rules.NONE)
-        return format_tree(self._tree, self.classes_.tolist(), max_depth, lambda _: "")
+        text = format_tree(self._tree, self.classes_.tolist(), max_depth, lambda _: "")
+        return f"{text}\n{self.predictor_.ensemble.describe_average()}".removesuffix("\n")
 
     @property
     def children_(self) -> Array:

@@ -35,7 +35,7 @@ from svmtree._training.metric_learning import WARP_UP_TO_WIDTH
 from svmtree._training.partitioned import Partitioned
 from svmtree._training.sampling import Sample, draw_sample
 from svmtree._tuning.averaging import Average
-from svmtree._tuning.budget import FinalFit, Fit
+from svmtree._tuning.budget import FinalFit
 from svmtree._tuning.candidates import KERNELS, Candidate, Family
 from svmtree._tuning.evaluation import Evaluator
 from svmtree._tuning.folds import Fold, Study, Validation, given_folds, stratified_folds
@@ -53,6 +53,7 @@ _USUAL_FOLDS = 5
 _SEARCH_SHARE = 0.6  # Of a time budget. The rest is for fitting the winner.
 _GREAT_EFFORT_COSTS = 10  # The budget, in usual searches, from which a longer search is tried.
 _WARP_FROM_ROWS = 100
+_LINEAR_UP_TO_ROWS = 4  # For each feature.
 _LINEAR_FROM_WIDTH = 2000  # On sparse data this wide, kernels cost much and add little.
 _RULES = {
     "Cs": parameters.one_or_many(rules.POSITIVE),
@@ -76,10 +77,11 @@ class EncodedTable(NamedTuple):
 
 
 class SDTClassifierCV(TreeClassifier):
-    """An `SDTClassifier` that scales its features and chooses its kernel, gamma and C.
+    """Trees that scale their features and choose their kernel, gamma and C, averaged.
 
     It needs no arguments, and takes raw numbers. Every choice is made by cross-validation on the
-    training rows.
+    training rows. The model is the weighted average of the best few trees that are unlike each
+    other. `best_params_`, `children_` and the printed tree are those of the leading one.
 
     Parameters
     ----------
@@ -87,12 +89,13 @@ class SDTClassifierCV(TreeClassifier):
         The values to try; a single one fixes the setting. None searches freely. Gamma applies to
         the scaled features.
     kernels : {"rbf", "laplacian", "linear"} or a list of them, default=None
-        None tries all three, but only "linear" on sparse data of 2,000 features or more.
-    metrics : {"standard", "uniform", "within", "whiten", "tfidf"} or a list of them, default=None
+        None tries those that suit the data: only "linear" on sparse data of 2,000 features or more.
+    metrics : str or list of str, default=None
         How to scale the features. "standard" gives each the same spread, and "uniform" keeps their
-        proportions. For dense data, "within" equalises their spread within classes, and "whiten"
-        also undoes their correlation there. For sparse counts, "tfidf" damps them, weights rare
-        features up and gives rows unit length. None tries those that suit the data.
+        proportions. For dense data, "within" equalises their spread within classes, "whiten" also
+        undoes their correlation there, and "warp" learns a weight and a monotone curve for each.
+        For sparse counts, "tfidf" damps them, weights rare features up and gives rows unit length.
+        None tries those that suit the data.
     node_kernels : bool, default=False
         Also try a tree whose nodes each choose their own C and mix of kernels, or stay linear.
     n_landmarks : "auto", int or None, default="auto"
@@ -100,13 +103,15 @@ class SDTClassifierCV(TreeClassifier):
         many minutes or `X` is a large Dask collection. None is always exact.
     cv : int, splitter or iterable of splits, default=None
         As in scikit-learn; a number means stratified, shuffled folds, or with groups
-        `GroupKFold`. None is 5, of which large data uses only as many as give 6,000 rows.
+        `GroupKFold`. None is 5, of which only as many are used as give about 1,200 rows.
     scoring : str or callable, default=None
         As in scikit-learn, but a callable gets its rows as a matrix. None reports accuracy, and
-        chooses by the steadier Brier score.
+        chooses by the steadier Brier score. For a metric on labels, such as "balanced_accuracy",
+        each class gets an offset, so `predict` may differ from the most probable class.
     time_budget : float, default=None
-        Seconds for the whole fit. The search ends early, and if even the winner cannot be fitted
-        on all rows in time, it is fitted on a sample, with a warning.
+        Seconds for the whole fit. Ample time buys a wider search on more rows. With little, the
+        search ends early, and if even the winner cannot be fitted on all rows in time, it is
+        fitted on a sample, with a warning.
     split, decision, hierarchy, class_weight, n_jobs, scheduler, random_state, verbose
         As in `SDTClassifier`.
 
@@ -116,9 +121,10 @@ class SDTClassifierCV(TreeClassifier):
         The chosen `metric`, `kernel`, `gamma`, `C`, `node_kernels` and `n_landmarks`. Gamma and C
         refer to the scaled features, so they do not carry over to an `SDTClassifier` on raw ones.
     best_score_ : float
-        Their mean validation score; NaN if nothing could be validated.
+        The average's mean validation score; NaN if nothing could be validated.
     cv_results_ : dict of arrays
-        A row for each candidate in each round. Scores compare only within a `round`.
+        A row for each candidate in each round. Scores compare only within a `round`. The
+        members of the average have a `weight`.
     best_index_ : int
         The winner's row in `cv_results_`, or -1.
     classes_, support_, children_, hierarchy_, optimality_gap_, n_features_in_, feature_names_in_
@@ -180,7 +186,8 @@ class SDTClassifierCV(TreeClassifier):
             with make_workers() as workers:
                 data = check_training_data(self, X, y, sample_weight, workers)
             whole, sample = self._choose_rows(data, groups, encode, make_workers)
-            whole = replace(whole, study=whole.study._replace(spans=spans))
+            ranks_rows = self.scoring not in (None, "accuracy")
+            whole = replace(whole, study=whole.study._replace(spans=spans, ranks_rows=ranks_rows))
             sizing = _make_sizing(self.n_landmarks, whole, sample)
             grid = self._make_grid(whole)
             search = Search(grid, evaluator, sizing, all_folds=self.cv is not None)
@@ -200,8 +207,7 @@ class SDTClassifierCV(TreeClassifier):
                 started + budget,
                 progress.part(0.15 / len(average.weights)),
             )
-            leader, n_used = self._refit_winner(final, whole, sample)
-            trees = [leader, *final.fit_others(list(average.weights)[1:], whole, sample)]
+            trees, n_used = self._refit(final, list(average.weights), whole, sample)
             self._keep_trees(trees, average, data.classes)
         for fitted in trees:
             warn_if_unconverged(fitted, whole.config(1.0).tol, self.classes_)
@@ -272,12 +278,17 @@ class SDTClassifierCV(TreeClassifier):
         )
         self.optimality_gap_ = max(float(tree.gaps.max()) for tree in trees)
 
-    def _refit_winner(self, final: FinalFit, whole: Fold, sample: Sample | None) -> Fit:
-        """Return the winner's fitted tree, and the number of rows that there was time for."""
+    def _refit(
+        self, final: FinalFit, candidates: list[Candidate], whole: Fold, sample: Sample | None
+    ) -> tuple[list[FittedTree], int]:
+        """Return the chosen trees, and the number of rows that there was time for."""
         if sample is None and final.candidate.n_landmarks:
             with final.make_workers() as workers:
                 sample = draw_sample(whole.study.data, whole.study.seed, workers)
-        return final.on_held_rows(whole) if sample is None else final.on_everything(whole, sample)
+        leader, n_used = (
+            final.on_held_rows(whole) if sample is None else final.on_everything(whole, sample)
+        )
+        return [leader, *final.fit_others(candidates[1:], whole, sample)], n_used
 
     def _check_budget(self) -> float:
         """Check all parameters, and return the time budget in seconds, which may be infinite."""
@@ -312,8 +323,8 @@ class SDTClassifierCV(TreeClassifier):
             whole.X, whole.training.rows, sparse
         )
         families = [Family(metric, kernel) for metric in metrics for kernel in kernels]
-        if self.metrics is None and not sparse:  # A linear function undoes any metric anyway.
-            families = [f for f in families if f.kernel != "linear" or f.metric == metrics[0]]
+        if self.metrics is None and not sparse:
+            families = [family for family in families if self._is_worth_trying(family, whole)]
         can_warp = _suits_warp(whole)
         if "warp" in metrics and not can_warp:
             raise ValueError(
@@ -330,6 +341,14 @@ class SDTClassifierCV(TreeClassifier):
             families.append(Family("warp", "laplacian"))
         gammas, Cs = (parameters.as_list(each, float) for each in (self.gammas, self.Cs))
         return Grid(families, gammas, Cs, bool(self.node_kernels))
+
+    def _is_worth_trying(self, family: Family, whole: Fold) -> bool:
+        """Whether a family belongs in the portfolio for dense data."""
+        if family.kernel != "linear":
+            return True
+        # A linear function undoes any metric, and on many rows a kernel does as well.
+        few_rows = whole.training.rows.size < _LINEAR_UP_TO_ROWS * whole.X.shape[1]
+        return family.metric == "standard" and bool(few_rows or self.kernels or self.time_budget)
 
     def _make_folds(self, whole: Fold, groups: InputData) -> Iterator[Fold | None]:
         """Return the cross-validation folds, with None in place of any that is unusable."""

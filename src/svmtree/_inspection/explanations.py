@@ -57,6 +57,15 @@ def format_path(view: ModelView, row: int, path: Content) -> str:
     )
 
 
+def format_columns(columns: list[Content]) -> str:
+    """Return the result of `rank_columns` as a table."""
+    rows = [
+        [shorten(c["column"]), f"{c['importance']:.3f}", format_percent(c["accuracy_lost"])]
+        for c in columns
+    ]
+    return format_table([["Column shuffled", "Rise in log loss", "Accuracy lost"], *rows], "<>>")
+
+
 def format_errors(view: ModelView, errors: list[Content], top: int) -> str:
     """Return a table of the `top` nodes with the most errors."""
     total = sum(each["errors"] for each in errors)

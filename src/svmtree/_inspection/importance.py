@@ -28,18 +28,18 @@ def rank_features(
         raise ValueError(
             "A model on a precomputed or callable kernel has no features of its own to rank."
         )
-    function = view.extract_function(node)
+    function, names = view.extract_function(node), view.pipeline.output_names(view.feature_names)
     if function.linear is not None:
         columns, importances, leftward = _score_by_weight(view, function.linear)
     elif data is None:
         X, signs = _sample_support_vectors(function)
         columns, importances, leftward = _score_by_permutation(function, X, signs)
     else:
-        X, signs = _sample_node_rows(view, node, *data)
+        (X, signs), names = _sample_node_rows(view, node, *data), view.feature_names
         columns, importances, leftward = _score_by_permutation(function, X, signs, view.transform)
     return [
         {
-            "feature": view.feature_names[columns[k]],
+            "feature": names[columns[k]],
             "importance": float(importances[k]),
             "side": "left" if leftward[k] else "right",
         }

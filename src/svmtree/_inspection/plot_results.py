@@ -19,11 +19,8 @@ _MOST_NAMED, _MOST_COUNTED, _MOST_CELLS = 50, 26, 200
 
 
 def _tally_predictions(view: ModelView, X: InputData, y: InputData) -> Tally:
-    def predict_with_confidence(scores: Array) -> Array:
-        return np.column_stack([scores.argmax(1), view.ensemble.probabilities(scores).max(1)])
-
     (X, truth), tally = view.encode_with_classes(X, y), Tally()
-    predicted, confidence = view.predict_in_batches(X, predict_with_confidence).T
+    predicted, confidence = view.predict_in_batches(X, view.ensemble.best_with_probability).T
     tally.add(truth, predicted.astype(int), confidence)
     return tally
 
@@ -116,7 +113,9 @@ def tuning_surface(model: Model, *, ax: "Axes | None" = None) -> "Axes":
     if not len(getattr(tuned, "cv_results_", {}).get("round", ())):
         raise ValueError("A tuning surface needs a model that SDTClassifierCV has tuned.")
     results, best = tuned.cv_results_, tuned.best_params_
-    Cs, gammas, scores = _tabulate_scores(results, best)
+    own = (results["param_kernel"] == best["kernel"]) & (results["param_metric"] == best["metric"])
+    own &= results["round"] == results["round"][first := own.argmax()]
+    Cs, gammas, scores = _tabulate_scores(results, own, best)
     ax = get_axes(ax, max(4.8, 2.2 + 0.6 * Cs.size), 1.4 + 0.45 * gammas.size)
     image = ax.imshow(scores, cmap="Blues", origin="lower", aspect="auto")
     for cell in zip(*np.isfinite(scores).nonzero(), strict=True):
@@ -129,17 +128,16 @@ def tuning_surface(model: Model, *, ax: "Axes | None" = None) -> "Axes":
     ax.set_yticks(range(gammas.size), [f"{gamma:.3g}" if gamma else "" for gamma in gammas])
     ax.set(xlabel="C", ylabel="gamma" if best["gamma"] else "")
     family = f"{best['kernel']} kernel, {best['metric']} metric"
-    ax.set_title(f"{family}: score on {results['n_rows'][0]:,} rows", fontsize=10)
+    ax.set_title(f"{family}: score on {results['n_rows'][first]:,} rows", fontsize=10)
     return ax
 
 
-def _tabulate_scores(results: Content, best: Content) -> tuple[Array, Array, Array]:
+def _tabulate_scores(results: Content, own: Array, best: Content) -> tuple[Array, Array, Array]:
     """Return the values of C and of gamma, and the scores, shape (n_gammas, n_Cs).
 
-    The winner's values are always among them. A pair that was not tried has the score NaN.
+    `own` marks the rows of `results` to show. The winner's values are always among them. A pair
+    that was not tried has the score NaN.
     """
-    own = (results["round"] == 0) & (results["param_kernel"] == best["kernel"])
-    own &= results["param_metric"] == best["metric"]
     tried_Cs, tried_gammas = results["param_C"][own], np.nan_to_num(results["param_gamma"][own])
     Cs, gammas = np.union1d(tried_Cs, best["C"]), np.union1d(tried_gammas, best["gamma"] or 0)
     scores = np.full((gammas.size, Cs.size), np.nan)

@@ -1,5 +1,5 @@
 "use strict";
-const { title, settings, labels, nodes, figures, calibration } = JSON.parse(byId("data").textContent);
+const { title, settings, average, columns, labels, nodes, figures, calibration } = JSON.parse(byId("data").textContent);
 const MOST_MATCHES = 12;
 const parents = new Map(nodes.flatMap((node, id) => node.children.map((child) => [child, id])));
 const shown = new Map(); // Tree items are made when first unfolded, so a large tree opens at once.
@@ -125,7 +125,16 @@ function search() {
   return matches;
 }
 
+function drawColumns() {
+  byId("columns").hidden = !columns.length;
+  byId("column-rows").append(...columns.map((each) => {
+    const bar = Object.assign(make("progress", ""), { max: Math.max(columns[0].importance, 1e-9), value: Math.max(each.importance, 0), ariaHidden: true });
+    return row([make("bdi", "", each.column), bar], [each.importance.toFixed(3), percent(each.accuracy_lost)]);
+  }));
+}
+
 function drawTree() {
+  byId("average").textContent = average;
   byId("tree").append(item(0));
   nodes.slice(0, nodes.length > 40 ? 3 : 7).forEach((_, id) => unfold(id));
   byId("unfold").onclick = () => nodes.forEach((_, id) => unfold(id));
@@ -205,6 +214,7 @@ function drawSummary() {
 }
 
 drawSummary();
+drawColumns();
 drawTree();
 drawClassHeadings();
 drawClasses("recall", 1);

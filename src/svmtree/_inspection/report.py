@@ -12,14 +12,15 @@ from importlib.resources import files
 from typing import Any
 
 from svmtree._estimators.base import Model, get_predictor
-from svmtree._inspection import importance, structure, summaries, tracing
+from svmtree._inspection import column_importance, importance, structure, summaries, tracing
 from svmtree._inspection.tally import Evaluation
 from svmtree._inspection.view import ModelView
 from svmtree._model.predictor import Predictor
+from svmtree._utils.archive import Content
 from svmtree._utils.blas import single_threaded_blas
 from svmtree._utils.text import escape_controls
 
-_FEATURES_PER_NODE, _CONFUSIONS = 8, 30
+_FEATURES_PER_NODE, _CONFUSIONS, _COLUMNS = 8, 30, 20
 
 
 def render_report(
@@ -67,9 +68,18 @@ def _content(
         "title": escape_controls(title),
         "labels": list(map(escape_controls, evaluation.labels)),
         "nodes": nodes,
+        "average": view.ensemble.describe_average(),
+        "columns": _rank_columns(view, evaluation),
         "figures": tally.figures(range(len(evaluation.labels)), _CONFUSIONS),
         "calibration": tally.calibration(),
     }
+
+
+def _rank_columns(view: ModelView, evaluation: Evaluation) -> list[Content]:
+    if view.pipeline.has_given_kernel or not (evaluation.truth < view.tree.n_classes).any():
+        return []
+    found = column_importance.rank_columns(view, evaluation.X, evaluation.truth)[:_COLUMNS]
+    return [each | {"column": escape_controls(each["column"])} for each in found]
 
 
 def _features(view: ModelView, node: int, evaluation: Evaluation) -> list[list[Any]]:

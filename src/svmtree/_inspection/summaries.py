@@ -109,7 +109,23 @@ def format_tuning(estimator: "SDTClassifierCV") -> str:
         if results["stage"][best] == "screening":
             score += ", before the run-off, as time ran out"
     name = f"Cross-validated {estimator.scoring or 'accuracy'}"
-    return format_table([["Chosen", format_settings(estimator.best_params_)], [name, score]])
+    return format_table([*_list_members(estimator), [name, score]])
+
+
+def _list_members(estimator: "SDTClassifierCV") -> list[list[str]]:
+    """Return a table row for each tree of the model, the leader first."""
+    results, members = estimator.cv_results_, estimator.predictor_.ensemble.members
+    rows = [["Chosen", format_settings(estimator.best_params_)]]
+    if len(members) > 1:
+        rows[0][1] += f" (weight {members[0].weight:.0%})"
+        final = results["round"] == results["round"][results["weight"] > 0].max()
+        others = [
+            ["Averaged with", f"{format_settings(params)} (weight {weight:.0%})"]
+            for params, weight in zip(results["params"], results["weight"] * final, strict=True)
+            if weight and params != estimator.best_params_
+        ]
+        rows += others[: len(members) - 1]
+    return rows
 
 
 def format_percent(share: float | None) -> str:

@@ -75,5 +75,5 @@ class Evaluation(NamedTuple):
 
     tally: Tally
     labels: list[str]  # The model's, and then those that only the file has.
-    X: Matrix | None  # With `truth`, the labelled rows, if they were asked for.
+    X: Matrix  # With `truth`, as many of the labelled rows as were asked for.
     truth: Array

@@ -21,7 +21,7 @@ def trace_paths(view: ModelView, X: Matrix) -> list[Content]:
 def _trace_batch(view: ModelView, X: Matrix, part: slice) -> list[Content]:
     model, labels = view.model, view.labels
     with remap_row_numbers(range(part.start, part.stop)):
-        p = view.ensemble.probabilities(view.ensemble.scores(X[part]))
+        p = view.ensemble.probabilities(final := view.ensemble.scores(X[part]))
     margins = model.functions.bind(view.transform(X[part]))
     descent = model.descend(margins, len(p))
     scores, evidence = descent.top_scores, None
@@ -47,7 +47,7 @@ def _trace_batch(view: ModelView, X: Matrix, part: slice) -> list[Content]:
                 if c >= 0
             ],
         }
-        for row, winner in enumerate(p.argmax(1))
+        for row, winner in enumerate(final.argmax(1))
     ]
 
 

@@ -73,6 +73,15 @@ class Ensemble:
     def tree(self) -> Tree:
         return self.leader.model.tree
 
+    def describe_average(self) -> str:
+        """Return a sentence that says whose tree is shown, or "" if there is only one."""
+        if len(self.members) == 1:
+            return ""
+        return (
+            f"The model averages {len(self.members)} trees. "
+            f"This is the leading one, with {self.leader.weight:.0%} of the weight."
+        )
+
     def predict_in_batches(self, X: Matrix, answer: Answer, n_jobs: int | None) -> Array:
         """Apply `answer` to the scores of one batch of rows after another, and join the results."""
         size = min(member.model.functions.batch_size for member in self.members)

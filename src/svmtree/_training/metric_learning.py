@@ -8,7 +8,6 @@ factorisation and two passes over batch x batch x columns, however many rows the
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg.lapack import spotrf, spotri
 from scipy.special import softmax
 
 from svmtree._kernels.base import LAPLACIAN, Kernel
@@ -23,6 +22,7 @@ from svmtree._training.cross_fitting import add_class_scores
 from svmtree._utils.arrays import Array, issparse, segment_ids, take_evenly
 from svmtree._utils.csr import Rows
 from svmtree._utils.jit import compiled, summing_helper
+from svmtree._utils.lapack import invert_shifted
 from svmtree._utils.workers import Workers
 
 WARP_UP_TO_WIDTH = 1024
@@ -135,7 +135,7 @@ class _WarpLearner:
         ridge, temperature = np.exp(parts[0][1:]).tolist()
         U, places = self._apply(rises, rows), np.arange(rows.size)
         K = DenseGram(Kernel(LAPLACIAN), U).columns(places).matrix(places)
-        A = _invert(K, ridge + _LEAST_RIDGE)
+        A = invert_shifted(K, ridge + _LEAST_RIDGE)
         present, truth = np.unique(self._classes[rows], return_inverse=True)
         Y = (np.eye(present.size)[truth] - self._priors[present]).astype(np.float32)
         diagonal, alpha = A.diagonal()[:, None], A @ Y
@@ -184,16 +184,6 @@ def _place_knots(values: Array) -> tuple[Array, Array]:
         chosen = np.unique(np.minimum(ranks.searchsorted(wanted), distinct.size - 1))
     chosen = chosen[np.minimum(np.arange(_SEGMENTS + 1), chosen.size - 1)]
     return distinct[chosen], ranks[chosen]
-
-
-def _invert(K: Array, ridge: float) -> Array:
-    """Return (K + ridge I)^-1 in float32."""
-    shifted = np.array(K, order="F")
-    np.einsum("ii->i", shifted)[:] += ridge
-    upper = spotri(spotrf(shifted, overwrite_a=True)[0], overwrite_c=True)[0]
-    inverse = np.add(upper, upper.T, order="C")
-    np.einsum("ii->i", inverse)[:] /= 2
-    return inverse
 
 
 @compiled

@@ -48,7 +48,8 @@ def kernel_settings(
 ) -> KernelSettings:
     """Return the family's kernel settings, with its metric fitted on the fold's training rows."""
     pipeline, rows = fold.transform(family.metric, workers)
-    loss = "squared_hinge" if family.metric == "warp" else "auto"
+    # Where a rare class is nowhere the likeliest, the hinge's optimum is a constant.
+    loss = "squared_hinge" if family.metric == "warp" or fold.study.ranks_rows else "auto"
     return KernelSettings(family.kernel, gamma or 1.0, loss=loss, pipeline=pipeline, rows=rows)
 
 

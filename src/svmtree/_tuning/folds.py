@@ -27,6 +27,7 @@ class Study(NamedTuple):
     config_for: Callable[[Array], FitConfig]  # Given which classes are present.
     encode: Callable[[Array], Matrix] | None = None
     spans: tuple[ColumnSpan, ...] = ()  # Of a table's categories and texts.
+    ranks_rows: bool = False  # Whether the caller's metric looks beyond the most probable class.
 
 
 class Validation(NamedTuple):

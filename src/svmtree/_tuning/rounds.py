@@ -21,7 +21,7 @@ class Round:
     def best_in_family(self, family: Family) -> Candidate:
         """Return the family's best candidate. Ties go to the smoother one."""
         own = [each for each in list(self.results) if each.family == family]
-        plain = (each for each in own if not each.node_kernels)
+        plain = [each for each in own if not each.node_kernels] or own
         return max(sorted(plain, key=lambda each: (each.C, each.gamma)), key=self._selection_score)
 
     def survivors(self, count: int = 2) -> list[Candidate]:

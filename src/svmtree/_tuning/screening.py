@@ -19,6 +19,7 @@ from svmtree._model.tree import Tree
 from svmtree._preprocessing.pipeline import FeaturePipeline
 from svmtree._solvers.kernel_learner import KernelLearner
 from svmtree._solvers.learner import BinarySolutions, Stage
+from svmtree._solvers.squared_learner import SquaredKernelLearner
 from svmtree._training.gamma import guess_gamma
 from svmtree._training.induction import grow_tree
 from svmtree._training.kernel_data import (
@@ -81,7 +82,8 @@ class Screen:
             self._distances = self._compute_distances(pipeline)
         values = np.multiply(self._distances, np.float32(-gamma))
         np.exp(np.maximum(values, _LEAST_EXPONENT, out=values), out=values)
-        learner = KernelLearner(StoredGram(values[:n]), DEFAULT_CACHE_BYTES, self._workers)
+        kind = SquaredKernelLearner if self._settings.loss == "squared_hinge" else KernelLearner
+        learner = kind(StoredGram(values[:n]), DEFAULT_CACHE_BYTES, self._workers)
         return KernelData(fold.training, pipeline, values[:n], learner), values[n:]
 
     def _compute_distances(self, pipeline: FeaturePipeline) -> Array:

@@ -5,7 +5,6 @@ Within a family, gamma climbs to a local optimum and every step covers a whole r
 
 import functools
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -25,10 +24,11 @@ from svmtree._tuning.screening import Screen
 from svmtree._tuning.sizing import Sizing
 from svmtree._utils.workers import Workers
 
-_KERNEL_CS, _LINEAR_CS = 4.0 ** np.arange(-1, 5), 4.0 ** np.arange(-3, 4)
+_KERNEL_CS, _LINEAR_CS = 4.0 ** np.arange(-1, 4), 4.0 ** np.arange(-3, 4)
 _WARP_CS = [0.25, 1.0, 4.0, 16.0]
 _MOST_ROWS, _MOST_LINEAR_ROWS = 16_000, 100_000
 _MOST_KEPT_ODDS = 1 << 24  # Of one candidate on one fold. With more, nothing is averaged.
+_USUAL_FOLDS = 3  # Of the five, unless they hold few rows.
 _MOST_STEPS = 4
 _USUAL_SUPPORT_SHARE = 0.5
 
@@ -43,7 +43,7 @@ class Effort(NamedTuple):
     finalists: int  # Besides the learned warp.
 
 
-USUAL_EFFORT, GREAT_EFFORT = Effort(1000, 600, 1800, 1, 2), Effort(2000, 2000, 6000, 4, 3)
+USUAL_EFFORT, GREAT_EFFORT = Effort(1000, 400, 1200, 1, 2), Effort(2000, 2000, 6000, 4, 3)
 
 
 class Grid(NamedTuple):
@@ -77,15 +77,26 @@ class Search:
         final_folds = self._subsample_folds(sizes[-1], effort.final_validation, self._all_folds)
         warped = [family for family in self._grid.families if family.metric == "warp"]
         plain = [family for family in self._grid.families if family not in warped]
-        finalists = self._screen_families(plain, sizes, workers, lambda share: report(0.4 * share))
+        finalists: list[Candidate] = []
+
+        def prepare(fold: Fold | None) -> None:
+            if fold:
+                fold.transform("warp", workers)
+            else:
+                finalists.extend(
+                    self._screen_families(plain, sizes, workers, lambda share: report(0.4 * share))
+                )
+
+        # Small fits spend much of their time in Python, so the warps are learned beside them.
+        workers.map(prepare, [None, *final_folds * bool(warped and not workers.cluster)])
         if warped:
             # The warp is costly to learn, so it is screened on the very folds of the final round.
             self.rounds.append(current := Round("screening", final_folds))
             self._climb_families(dict.fromkeys(warped), workers, lambda share: report(0.3 * share))
             finalists += current.survivors(1)
         self.rounds.append(final := Round("final", final_folds))
-        # One at a time here, so that the leader is evaluated before any deadline.
-        for batch in [finalists] if workers.cluster else [[each] for each in finalists]:
+        # Under a deadline one at a time, so that the leader at least is evaluated.
+        for batch in [[each] for each in finalists] if workers.has_deadline else [finalists]:
             self._fit_in_full(batch, workers)
             report((0.3 if warped else 0.6) * len(batch) / len(finalists))
         if (winner := self.sized(final.winner())).n_landmarks:
@@ -104,6 +115,9 @@ class Search:
 
     def _combine_finalists(self, final: Round) -> None:
         exact = {c: found for c, found in final.results.items() if not self.sized(c).n_landmarks}
+        # A tree with kernels by node is too like its plain twin to be averaged with it.
+        winner = final.winner()
+        exact.pop(winner._replace(node_kernels=not winner.node_kernels), None)
         self._average, results = fit_average(replace(final, results=exact), self._evaluator)
         final.weights = self._average.weights
         if len(final.weights) > 1 or self._average.offsets is not None:
@@ -129,12 +143,17 @@ class Search:
 
     def _collect_folds(self, folds: Iterator[Fold], workers: Workers) -> None:
         """Keep only as many folds as will be used, since each may hold an encoding of all rows."""
-        wanted = math.inf if self._all_folds else self._effort.final_validation
-        while sum(each.validation.rows.size for each in self._folds) < wanted:
+        while self._all_folds or not self._has_enough_folds():
             workers.checkpoint()
             if (fold := next(folds, None)) is None:
                 return
             self._folds.append(fold)
+
+    def _has_enough_folds(self) -> bool:
+        n_rows = sum(each.validation.rows.size for each in self._folds)
+        if self._effort == USUAL_EFFORT and len(self._folds) >= _USUAL_FOLDS:
+            return n_rows >= self._effort.screening_validation
+        return n_rows >= self._effort.final_validation
 
     def _screen_families(
         self, families: list[Family], sizes: list[int], workers: Workers, report: Report

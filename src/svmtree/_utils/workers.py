@@ -105,6 +105,10 @@ class Workers:
             raise self._failure from None
 
     @property
+    def has_deadline(self) -> bool:
+        return self._deadline < math.inf
+
+    @property
     def idle(self) -> int:
         """The number of threads that could take up a task. Results must never depend on it."""
         return self._waiting if self._threads else self.count - 1
