@@ -43,6 +43,11 @@ def small(name):
     return read("vowel.train" if name == "vowel" else name)
 
 
+def texts(name):
+    """A set of raw texts with fixed test rows."""
+    return Split(*read(f"{name}.train"), *read(f"{name}.test"))
+
+
 def load(name, scaled=True):
     """A set with fixed test rows. Labels become integers, which no contender pays to sort."""
     (X, y), (X_test, y_test) = read(f"{name}.train"), read(f"{name}.test")

@@ -9,11 +9,14 @@ import numpy as np
 
 from svmtree._estimators.base import Model, get_predictor
 from svmtree._inspection import bound, column_importance, importance, structure, tracing
+from svmtree._inspection.deciding_words import add_deciding_words
 from svmtree._inspection.view import ModelView
 from svmtree._model.ensemble import top_class
+from svmtree._preprocessing.table_encoder import TableEncoder
 from svmtree._utils import rules
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import InputData
+from svmtree._utils.dask_collections import materialize
 
 __all__ = ["error_bound", "errors", "features", "importances", "nodes", "paths"]
 
@@ -65,9 +68,15 @@ def paths(model: Model, X: InputData) -> list[Content]:
     A step has the `node`, the `side` taken, and the row's `margin` towards that side; a negative
     one means that the rest of the evidence overruled the node. Each class on the short list has its
     `path_score`, its `runoff_margin` against the others, and its final `probability`.
+
+    For a model that reads text, a row also has `texts`. Each has its `column`, the `text`, and up
+    to ten `words`, each a `word` with the `weight` that it adds to the prediction's log odds.
     """
     view = ModelView(get_predictor(model))
-    return tracing.trace_paths(view, view.encode(X))
+    found = tracing.trace_paths(view, view.encode(X := materialize(X)))
+    if isinstance(encoder := view.predictor.encoder, TableEncoder):
+        add_deciding_words(view, found, encoder.align(X))
+    return found
 
 
 def errors(model: Model, X: InputData, y: InputData) -> list[Content]:

@@ -1,8 +1,11 @@
 """Explain a model on the rows of a file. Each function returns data for JSON, and text."""
 
+import numpy as np
+
 from svmtree._cli.evaluating import ALL_ROWS, evaluate_file
 from svmtree._cli.model_input import ModelInput
 from svmtree._inspection import bound, column_importance, explanations, importance, tracing
+from svmtree._inspection.deciding_words import add_deciding_words
 from svmtree._inspection.view import ModelView
 
 
@@ -23,6 +26,7 @@ def explain_row(model_input: ModelInput, row: int) -> tuple[object, str]:
     for piece in model_input.pieces():
         if row <= passed + len(piece.table):
             (path,) = tracing.trace_paths(view, piece.X[[row - passed - 1]])
+            add_deciding_words(view, [path], piece.table.rows(np.array([row - passed - 1])))
             return path, explanations.format_path(view, row, path)
         passed += len(piece.table)
     raise piece.table.fault(f"there is no row {row:,}; the last is {passed:,}.")

@@ -7,8 +7,10 @@ from typing import Any
 
 from svmtree._cli.console import say
 
-FORMATS = ("csv", "xlsx", "parquet", "jsonl", "arff", "libsvm")
-DATA_HELP = "a table, ARFF or LIBSVM file, a folder of class folders, or - for standard input"
+FORMATS = ("csv", "xlsx", "parquet", "jsonl", "arff", "libsvm", "fasttext", "lines")
+DATA_HELP = (
+    "a table, ARFF, LIBSVM or fastText file, a folder of class folders, or - for standard input"
+)
 
 
 def _bounded(kind: type, least: float, most: float, wording: str) -> Callable[[str], Any]:
@@ -35,7 +37,7 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "reading (each is worked out from the file unless given)"
     ).add_argument
-    add("--format", choices=FORMATS, help="csv stands for any delimited text")
+    add("--format", choices=FORMATS, help="csv is any delimited text, and lines one text a line")
     add("--delimiter", metavar="CHAR", help="one character, tab or space")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
     add("--dates", choices=["day-first", "month-first"], help="how to read 01/02/2024")

@@ -12,12 +12,12 @@ from svmtree._model.predictor import Predictor
 from svmtree._preprocessing.cells import as_text, factorize, first_spellings
 from svmtree._preprocessing.checks import canonical_sparse
 from svmtree._preprocessing.column import Column
-from svmtree._preprocessing.labels import absent_labels, default_target
+from svmtree._preprocessing.labels import absent_labels, default_target, named_target
 from svmtree._preprocessing.matrix_encoder import MatrixEncoder
 from svmtree._preprocessing.numbers import spelling_free
 from svmtree._preprocessing.schema import IndexRange, TableSchema
 from svmtree._preprocessing.table import Table, locate_errors, loose_name
-from svmtree._preprocessing.table_encoder import TableEncoder
+from svmtree._preprocessing.table_encoder import TableEncoder, add_vectors
 from svmtree._utils.arrays import Array, Matrix, batch_slices, issparse
 from svmtree._utils.text import format_count
 from svmtree._utils.warn import warn_caller
@@ -94,6 +94,13 @@ class ModelInput:
         return np.array(list(map(code, distinct)))[places]
 
     def _label_column(self, piece: Piece) -> str:
+        schema = self._trained_schema
+        if (
+            piece.target is None
+            and schema
+            and (found := named_target(piece.table, schema.used_names))
+        ):
+            return found
         if piece.target is None:
             raise piece.table.fault("no label column was found. Name it with --target.")
         if piece.target not in piece.table.names:
@@ -142,16 +149,21 @@ class ModelInput:
         expected = Expectation(
             frozenset(map(loose_name, names)), not schema.named, schema.decimal, lone
         )
+        if lone == "text":
+            columns = schema.used[0].name, schema.target or "label"
+            expected = expected._replace(
+                text_and_label=columns, labels=frozenset(self.labels), width=len(schema.columns)
+            )
         return self.reading._replace(expected=expected)
 
     def _encode(self, schema: TableSchema, table: Table) -> Matrix:
-        parsed = schema.parse(table)
-        if isinstance(self.predictor.encoder, TableEncoder):
-            for name, message in self.predictor.encoder.find_drift(table, parsed).items():
+        parsed, encoder = schema.parse(table), self.predictor.encoder
+        if isinstance(encoder, TableEncoder):
+            for name, message in encoder.find_drift(table, parsed).items():
                 if name not in self._drifted:
                     self._drifted.add(name)
                     warn_caller(message)
-            return self.predictor.encoder.encode(parsed)
+            return encoder.encode(add_vectors(parsed, schema, table, encoder.sentences))
         return canonical_sparse(parsed.numbers) if issparse(parsed.numbers) else parsed.numbers
 
     def _check_columns(self, schema: TableSchema, table: Table) -> str | None:

@@ -40,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["balanced"],
         help="make rare classes count as much as common ones",
     )
+    add("--encoder", metavar="NAME", help="a sentence encoder for text: a hub name or a folder")
     add("--node-kernels", action="store_true", help="also try a kernel of its own for each node")
     size = group.add_mutually_exclusive_group().add_argument
     size(
@@ -78,6 +79,7 @@ def run(arguments: argparse.Namespace) -> None:
         understood = summaries.format_understood(data.schema, data.labels)
         if stream.isatty():  # In a pipe, a reader that leaves early must not cost the model.
             print(understood, end="\n\n", file=stream, flush=True)
+        data.model.encoder = arguments.encoder
         write_model(model := data.fit(estimator), file)
     tuning = summaries.format_tuning(model.estimator_)
     print(*[understood, ""] * (not stream.isatty()), tuning, sep="\n", file=stream)

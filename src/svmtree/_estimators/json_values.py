@@ -1,5 +1,6 @@
 """Convert constructor parameters and `cv_results_` to JSON, and back."""
 
+import os
 from numbers import Real
 from typing import Any
 
@@ -22,6 +23,8 @@ def serialize_parameter(value: object) -> object:
     """
     if isinstance(value, dict):
         return {"pairs": [list(pair) for pair in value.items()]}
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     if isinstance(value, _LISTS):
         return {"tokens": _flatten_lists(value)}
     if isinstance(value, Real) and not isinstance(value, bool | int | np.generic):

@@ -1,5 +1,7 @@
 """A classifier for tables of raw columns."""
 
+import os
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self, cast
@@ -15,6 +17,7 @@ from svmtree._estimators.reporting import delegate_callbacks, with_callbacks
 from svmtree._estimators.targets import check_weights
 from svmtree._estimators.tuned import EncodedTable, SDTClassifierCV
 from svmtree._estimators.validation import clear_fit
+from svmtree._io.encoder_files import load_encoder
 from svmtree._model.answers import answer_rows
 from svmtree._model.ensemble import Answer
 from svmtree._preprocessing.cells import factorize, first_spellings, text_cells
@@ -23,11 +26,14 @@ from svmtree._preprocessing.drift import ColumnProfile
 from svmtree._preprocessing.frames import as_table
 from svmtree._preprocessing.labels import find_label_copies
 from svmtree._preprocessing.schema import TableSchema, infer_schema
+from svmtree._preprocessing.sentence_encoder import SentenceEncoder
 from svmtree._preprocessing.table import Table
-from svmtree._preprocessing.table_encoder import TableEncoder
+from svmtree._preprocessing.table_encoder import TableEncoder, add_vectors
 from svmtree._utils import rules
+from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, InputData, Label, Matrix
 from svmtree._utils.dask_collections import is_lazy, materialize_all
+from svmtree._utils.files import PathLike
 from svmtree._utils.warn import warn_caller
 
 _NAMES = rules.Rule(lambda v: isinstance(v, str | list | tuple), "column names") | rules.NONE
@@ -36,6 +42,8 @@ _TREES = rules.Rule(
 )
 _RULES = dict.fromkeys(["numeric", "categorical", "text", "ignore"], _NAMES) | {
     "estimator": _TREES | rules.NONE,
+    "encoder": rules.Rule(lambda v: isinstance(v, str | os.PathLike), "a hub name, a folder")
+    | rules.NONE,
     "dates": rules.one_of(*ORDERS) | rules.NONE,
 }
 
@@ -64,6 +72,11 @@ class TableClassifier(TreeClassifier):
         Overrule what a column is taken for.
     dates : {"day-first", "month-first"}, default=None
         How to read dates such as 01/02/2024, where the column itself does not show it.
+    encoder : str or path, default=None
+        A pretrained sentence encoder for the text columns: a name on the Hugging Face Hub, such as
+        "sentence-transformers/all-MiniLM-L6-v2", or a folder. It needs the `encoder` extra. A tree
+        on its vectors joins the average; an `SDTClassifier` gets them as further features. The
+        fitted model holds the encoder, and needs no network.
 
     Attributes
     ----------
@@ -86,6 +99,7 @@ class TableClassifier(TreeClassifier):
         text: Sequence[str] | None = None,
         ignore: Sequence[str] | None = None,
         dates: str | None = None,
+        encoder: PathLike | None = None,
     ) -> None:
         self.estimator = estimator
         self.numeric = numeric
@@ -93,6 +107,7 @@ class TableClassifier(TreeClassifier):
         self.text = text
         self.ignore = ignore
         self.dates = dates
+        self.encoder = encoder
 
     @with_callbacks
     def fit(
@@ -110,26 +125,9 @@ class TableClassifier(TreeClassifier):
         X, y, sample_weight, groups = materialize_all(X, y, sample_weight, groups)
         with delegate_callbacks(self, estimator, X, y):
             table, schema = X if isinstance(X, TableWithSchema) else self._read_table(X)
-            parsed, y = schema.parse(table := schema.align(table)), _unify_labels(y)
-            _warn_of_label_copies(table, schema, y)
-            encoder = TableEncoder.fit(schema, parsed, check_weights(sample_weight, len(table)))
-            features = encoder.encode(parsed)
-
-            def encode(weights: Array) -> Matrix:
-                return TableEncoder.fit(schema, parsed, weights).encode(parsed)
-
-            if tuned:
-                learns = bool(parsed.counts) or encoder.scaler.offset.any() or encoder.flagged.size
-                estimator.fit(
-                    EncodedTable(features, encode if learns else None, encoder.count_spans()),
-                    y,
-                    sample_weight,
-                    groups,
-                )
-            else:
-                estimator.fit(features, y, sample_weight)
-            profile = ColumnProfile.fit(schema, table, parsed)
-            attach_estimator(self, estimator, replace(encoder, profile=profile))
+            self._fit_table(
+                estimator, schema.align(table), schema, _unify_labels(y), sample_weight, groups
+            )
         return self
 
     def score(self, X: InputData, y: InputData, sample_weight: InputData = None) -> float:
@@ -146,6 +144,48 @@ class TableClassifier(TreeClassifier):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
+
+    def _fit_table(
+        self,
+        estimator: TreeEstimator,
+        table: Table,
+        schema: TableSchema,
+        y: InputData,
+        sample_weight: InputData,
+        groups: InputData,
+    ) -> None:
+        parsed, weights = schema.parse(table), check_weights(sample_weight, len(table))
+        _warn_of_label_copies(table, schema, y)
+        watched = bool(estimator.verbose) or (self.estimator is None and sys.stderr.isatty())
+        sentences = self._load_encoder(table, schema, watched)
+        parsed = add_vectors(parsed, schema, table, sentences, watched)
+        encoder = TableEncoder.fit(schema, parsed, weights, sentences=sentences)
+        features = encoder.encode(parsed)
+
+        def encode(weights: Array) -> Matrix:
+            return TableEncoder.fit(schema, parsed, weights).encode(parsed)
+
+        if isinstance(estimator, SDTClassifierCV):
+            learns = bool(parsed.counts) or encoder.scaler.offset.any() or encoder.flagged.size
+            encoded = EncodedTable(features, encode if learns else None, encoder.spans)
+            estimator.fit(encoded, y, sample_weight, groups)
+        else:
+            estimator.fit(features, y, sample_weight)
+        profile = ColumnProfile.fit(schema, table, parsed)
+        attach_estimator(self, estimator, replace(encoder, profile=profile))
+
+    def _load_encoder(
+        self, table: Table, schema: TableSchema, watched: bool
+    ) -> SentenceEncoder | None:
+        if self.encoder is not None and not schema.having("text"):
+            advice = table.advice("--text", "text=")
+            raise table.fault(f"an encoder needs a column of text. Name one with {advice}.")
+        return None if self.encoder is None else load_encoder(self.encoder, watched)
+
+    def __setstate__(self, state: Content) -> None:
+        super().__setstate__(
+            TableClassifier().get_params(deep=False) | state
+        )  # An older pickle lacks some.
 
     def _read_table(self, X: InputData) -> TableWithSchema:
         return TableWithSchema(table := as_table(X), infer_table_schema(self, table, None))

@@ -4,7 +4,6 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -19,26 +18,25 @@ from svmtree._estimators.scoring import Scoring, make_scorer
 from svmtree._estimators.validation import check_training_data, clear_fit
 from svmtree._kernels.base import KINDS
 from svmtree._model.ensemble import Ensemble
-from svmtree._preprocessing.metrics import METRICS, default_metrics
+from svmtree._preprocessing.metrics import METRICS
 from svmtree._preprocessing.scaler import is_sparse
 from svmtree._preprocessing.table_encoder import ColumnSpan
 from svmtree._preprocessing.training_set import make_training_set
 from svmtree._solvers.learner import ignore_progress
 from svmtree._training.config import FitConfig
-from svmtree._training.cross_fitting import dense_width
 from svmtree._training.fitting import TOO_LARGE_TO_GATHER, FittedTree
 from svmtree._training.gamma import guess_gamma
 from svmtree._training.groups import group_codes, group_units
 from svmtree._training.hierarchy import Grouping, parse_hierarchy
 from svmtree._training.labelled import LabelledData
-from svmtree._training.metric_learning import WARP_UP_TO_WIDTH
 from svmtree._training.partitioned import Partitioned
 from svmtree._training.sampling import Sample, draw_sample
 from svmtree._tuning.averaging import Average
 from svmtree._tuning.budget import FinalFit
-from svmtree._tuning.candidates import KERNELS, Candidate, Family
+from svmtree._tuning.candidates import KERNELS, Candidate
 from svmtree._tuning.evaluation import Evaluator
 from svmtree._tuning.folds import Fold, Study, Validation, given_folds, stratified_folds
+from svmtree._tuning.portfolio import choose_families
 from svmtree._tuning.results import results_table
 from svmtree._tuning.search import GREAT_EFFORT, USUAL_EFFORT, Grid, Search
 from svmtree._tuning.sizing import Sizing
@@ -52,9 +50,6 @@ _Encode: TypeAlias = Callable[[Array], Matrix]
 _USUAL_FOLDS = 5
 _SEARCH_SHARE = 0.6  # Of a time budget. The rest is for fitting the winner.
 _GREAT_EFFORT_COSTS = 10  # The budget, in usual searches, from which a longer search is tried.
-_WARP_FROM_ROWS = 100
-_LINEAR_UP_TO_ROWS = 4  # For each feature.
-_LINEAR_FROM_WIDTH = 2000  # On sparse data this wide, kernels cost much and add little.
 _RULES = {
     "Cs": parameters.one_or_many(rules.POSITIVE),
     "gammas": parameters.one_or_many(rules.POSITIVE),
@@ -178,16 +173,14 @@ class SDTClassifierCV(TreeClassifier):
 
         None, NaN, an empty string and -1 mark a row that is in no group.
         """
-        X, encode, spans = X if isinstance(X, EncodedTable) else (X, None, ())
+        X = (table := X if isinstance(X, EncodedTable) else EncodedTable(X, None)).X
         started, budget = time.monotonic(), self._check_budget()
         clear_fit(self)
         evaluator = Evaluator(make_scorer(self, self.scoring, sample_weight is not None))
         with open_workers(self, X) as make_workers, report_progress(self, X, y) as progress:
             with make_workers() as workers:
                 data = check_training_data(self, X, y, sample_weight, workers)
-            whole, sample = self._choose_rows(data, groups, encode, make_workers)
-            ranks_rows = self.scoring not in (None, "accuracy")
-            whole = replace(whole, study=whole.study._replace(spans=spans, ranks_rows=ranks_rows))
+            whole, sample = self._choose_rows(data, groups, table, make_workers)
             sizing = _make_sizing(self.n_landmarks, whole, sample)
             grid = self._make_grid(whole)
             search = Search(grid, evaluator, sizing, all_folds=self.cv is not None)
@@ -220,7 +213,7 @@ class SDTClassifierCV(TreeClassifier):
         self,
         data: LabelledData,
         groups: InputData,
-        encode: _Encode | None,
+        table: EncodedTable,
         make_workers: WorkersFactory,
     ) -> tuple[Fold, Sample | None]:
         """Return the rows to search on as one fold, and their `Sample` if one was drawn.
@@ -229,7 +222,7 @@ class SDTClassifierCV(TreeClassifier):
         """
         seed = parameters.make_seed(self.random_state)
         if not isinstance(data.X, Partitioned):
-            return self._make_whole_fold(data, seed, encode), None
+            return self._make_whole_fold(data, seed, table), None
         if groups is not None or not isinstance(self.cv, Integral | None):
             raise ValueError(
                 "A Dask collection is tuned on a sample, "
@@ -237,7 +230,7 @@ class SDTClassifierCV(TreeClassifier):
             )
         with make_workers() as workers:
             sample = draw_sample(data, seed, workers)
-        whole = self._make_whole_fold(sample.alone, seed, None)
+        whole = self._make_whole_fold(sample.alone, seed, table)
         kernels = any(family.kernel != "linear" for family in self._make_grid(whole).families)
         if kernels and self.n_landmarks is None and not sample.is_everything:
             raise ValueError(TOO_LARGE_TO_GATHER)
@@ -297,7 +290,7 @@ class SDTClassifierCV(TreeClassifier):
             rules.check("cv", self.cv, rules.Rule(lambda v: v >= 2, "at least 2 folds"))
         return math.inf if self.time_budget is None else self.time_budget
 
-    def _make_whole_fold(self, data: LabelledData, seed: int, encode: _Encode | None) -> Fold:
+    def _make_whole_fold(self, data: LabelledData, seed: int, table: EncodedTable) -> Fold:
         """Return a fold that trains on all rows and validates on none."""
         hierarchy, (*_, classes, factors, absent) = self.hierarchy, data
         usual = FitConfig(
@@ -310,45 +303,18 @@ class SDTClassifierCV(TreeClassifier):
             return usual._replace(grouping=groups, class_factors=factors[present])
 
         training_set = make_training_set(data.X, data.codes, data.weights, seed, None)
-        study = Study(data, is_sparse(data.X, training_set.rows), seed, config_for, encode)
+        ranks_rows = self.scoring not in (None, "accuracy")
+        study = Study(data, False, seed, config_for, table.encode, table.spans, ranks_rows)
+        study = study._replace(sparse=is_sparse(study.without_vectors, training_set.rows))
         nothing = Validation(np.empty(0, np.int64), np.empty(0))
         return Fold(study, training_set, np.ones(data.classes.size, bool), nothing)
 
     def _make_grid(self, whole: Fold) -> Grid:
         """Return the settings to search: those that were given, or else what suits the data."""
-        sparse = whole.study.sparse
-        wide = sparse and whole.X.shape[1] >= _LINEAR_FROM_WIDTH and self.gammas is None
-        kernels = parameters.as_list(self.kernels) or (["linear"] if wide else KERNELS)
-        metrics = parameters.as_list(self.metrics) or default_metrics(
-            whole.X, whole.training.rows, sparse
-        )
-        families = [Family(metric, kernel) for metric in metrics for kernel in kernels]
-        if self.metrics is None and not sparse:
-            families = [family for family in families if self._is_worth_trying(family, whole)]
-        can_warp = _suits_warp(whole)
-        if "warp" in metrics and not can_warp:
-            raise ValueError(
-                f"The metric 'warp' is only for up to {WARP_UP_TO_WIDTH:,} dense features, "
-                "and for tables that hold more than text."
-            )
-        allowed = "laplacian" in (parameters.as_list(self.kernels) or KERNELS)
-        if (
-            self.metrics is None
-            and allowed
-            and can_warp
-            and whole.training.rows.size >= _WARP_FROM_ROWS
-        ):
-            families.append(Family("warp", "laplacian"))
+        asked = parameters.as_list(self.metrics), parameters.as_list(self.kernels)
+        families = choose_families(whole, *asked, self.gammas is not None, bool(self.time_budget))
         gammas, Cs = (parameters.as_list(each, float) for each in (self.gammas, self.Cs))
         return Grid(families, gammas, Cs, bool(self.node_kernels))
-
-    def _is_worth_trying(self, family: Family, whole: Fold) -> bool:
-        """Whether a family belongs in the portfolio for dense data."""
-        if family.kernel != "linear":
-            return True
-        # A linear function undoes any metric, and on many rows a kernel does as well.
-        few_rows = whole.training.rows.size < _LINEAR_UP_TO_ROWS * whole.X.shape[1]
-        return family.metric == "standard" and bool(few_rows or self.kernels or self.time_budget)
 
     def _make_folds(self, whole: Fold, groups: InputData) -> Iterator[Fold | None]:
         """Return the cross-validation folds, with None in place of any that is unusable."""
@@ -378,11 +344,3 @@ def _guess_candidate(whole: Fold, grid: Grid) -> Candidate:
         guess_gamma(KINDS.index(kernel), whole.subsample(1000).transform(metric, Workers())[1])
     ]
     return Candidate(metric, kernel, float(np.median(gammas)), C)
-
-
-def _suits_warp(whole: Fold) -> bool:
-    """Whether the rows are dense, or a table's that class scores would make so."""
-    study, width = whole.study, whole.X.shape[1]
-    only_text = sum(s.stop - s.start for s in study.spans if s.role == "text") == width
-    narrow = dense_width(width, study.spans, whole.present.size) <= WARP_UP_TO_WIDTH
-    return narrow and not only_text and (not study.sparse or bool(study.spans))

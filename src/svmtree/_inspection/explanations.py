@@ -51,10 +51,21 @@ def format_path(view: ModelView, row: int, path: Content) -> str:
         [
             f"Row {row} is taken for {shorten(path['prediction'])}, "
             f"with probability {format_percent(path['probability'])}.",
+            *map(_format_text, path.get("texts", ())),
             format_table([["Node", "Margin", "Towards", ""], *steps], ">><"),
             format_table([header, *top_classes], "<>>>"),
         ]
     )
+
+
+def _format_text(found: Content) -> str:
+    """Return one of a row's texts, and the words that spoke most for and against the label."""
+    rows = [[shorten(found["column"]), shorten(found["text"], 400)]]
+    for name, sign in (("For", 1), ("Against", -1)):
+        own = [each for each in found["words"] if sign * each["weight"] >= 0.05]
+        listed = ", ".join(f"{shorten(each['word'], 24)} ({each['weight']:+.1f})" for each in own)
+        rows += [[name, listed]] * bool(own)
+    return format_table(rows)
 
 
 def format_columns(columns: list[Content]) -> str:

@@ -14,6 +14,11 @@ class Expectation(NamedTuple):
     headless: bool = False
     decimal: str | None = None
     lone_role: str | None = None  # Of the model's only column: a line may then be one cell.
+    # For a model on one column of text: its name and the label's, the labels, and the table's
+    # width.
+    text_and_label: tuple[str, str] = ("text", "label")
+    labels: frozenset[str] = frozenset()
+    width: int = 0
 
 
 class ReadOptions(NamedTuple):

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from svmtree._io import arff, delimited, folder, jsonlines, libsvm, parquet, workbook
+from svmtree._io import arff, delimited, folder, jsonlines, libsvm, lines, parquet, workbook
 from svmtree._io.options import Expectation, ReadOptions
 from svmtree._io.source import ZIP_MAGIC, Source, open_source
 from svmtree._io.spreadsheets import SUGGESTIONS, strip_suggestions
@@ -26,6 +26,8 @@ READERS: dict[str, Callable[[Source], Iterator[Table]]] = {
     "jsonl": jsonlines.read,
     "arff": arff.read,
     "libsvm": libsvm.read,
+    "fasttext": lines.read_fasttext,
+    "lines": lines.read_plain,
 }
 _ENDINGS = {"tsv": "csv", "json": "jsonl", "ndjson": "jsonl", "svm": "libsvm", "svmlight": "libsvm"}
 _FOREIGN = {
@@ -130,8 +132,10 @@ def _format_of(source: Source) -> str:
     filled = (
         line.strip() for line in source.lines() if line.strip() and line.lstrip()[0] not in "%#"
     )
-    lines = list(itertools.islice(filled, 20))
-    first = lines[0][:200].lower() if lines else ""
+    sample = list(itertools.islice(filled, 20))
+    first = sample[0][:200].lower() if sample else ""
+    if lines.resembles_fasttext(sample):
+        return "fasttext"
     if first.startswith("@relation"):
         return "arff"
     if re.match(r'\[?\s*\{\s*("|$)|\[\s*(\[|$)', first):
@@ -140,4 +144,10 @@ def _format_of(source: Source) -> str:
         raise source.fault("this is a web page or XML, not a table.")
     if stated in READERS:
         return stated
-    return "libsvm" if libsvm.resembles(lines) else "csv"
+    if libsvm.resembles(sample):
+        return "libsvm"
+    options = source.options
+    undecided = (
+        options.expected.lone_role == "text" and not options.delimiter and not options.header
+    )
+    return "lines" if undecided and lines.resembles_plain(sample, options.expected) else "csv"

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
-from svmtree._preprocessing import words
-from svmtree._preprocessing.cells import factorize
+from svmtree._preprocessing import terms
+from svmtree._preprocessing.cells import as_text, factorize
 from svmtree._preprocessing.dates import ORDERS
 from svmtree._preprocessing.numbers import category_key
 from svmtree._preprocessing.table import Table
@@ -32,25 +32,26 @@ class Column:
     gaps: bool = False  # Whether some training row left it empty.
     symbols: bool = True  # Whether emoji and signs are words.
     per_second: float = 1.0  # What a typed duration of one second counts as.
+    ngrams: list[str] = field(default_factory=list)  # Of characters, in a column of short texts.
 
-    def count_levels(self, table: Table) -> SparseMatrix:
-        """Return how often each level occurs in each row, shape (n_samples, n_levels)."""
-        distinct, places = factorize(table.column(self.name))
+    @property
+    def vocabularies(self) -> list[list[str]]:
+        """The levels, and then any n-grams. Each makes one block of features."""
+        return [self.levels, self.ngrams] if self.ngrams else [self.levels]
+
+    def count_levels(self, table: Table) -> list[SparseMatrix]:
+        """Return each vocabulary's counts in each row, shape (n_samples, len(vocabulary))."""
         if self.role == "text":
-            known = self._places
-            hits = [
-                [known[t] for t in words.terms(cell, self.pairs, self.symbols) if t in known]
-                for cell in distinct
-            ]
-        else:
-            hits = [self._category(cell) for cell in distinct]
+            texts = as_text(table.column(self.name)).tolist()
+            return [counter.count(texts) for counter in self._counters]
+        distinct, places = factorize(table.column(self.name))
+        hits = [self._category(cell) for cell in distinct]
         offsets = offsets_from_sizes([len(each) for each in hits])
         columns = np.fromiter((place for each in hits for place in each), np.int64, offsets[-1])
-        counts = sp.csr_array(
+        flags = sp.csr_array(
             (np.ones(columns.size), columns, offsets), (len(hits), len(self.levels))
         )
-        counts.sum_duplicates()
-        return counts[places]
+        return [flags[places]]
 
     def serialize(self) -> Content:
         return {
@@ -63,6 +64,7 @@ class Column:
             "gaps": self.gaps,
             "symbols": self.symbols,
             "per_second": self.per_second,
+            "ngrams": self.ngrams,
         }
 
     @classmethod
@@ -72,9 +74,9 @@ class Column:
         require(levels or role not in ("category", "text"), "levels")
         order = fields.choice("order", ORDERS) if fields.has("order") else None
         pairs, gaps, symbols = (fields.value(key, bool) for key in ("pairs", "gaps", "symbols"))
-        return cls(
-            name, role, remark, levels, pairs, order, gaps, symbols, fields.number("per_second", 1)
-        )
+        per_second = fields.number("per_second", 1)
+        ngrams = fields.strings("ngrams") if role == "text" and fields.has("ngrams") else []
+        return cls(name, role, remark, levels, pairs, order, gaps, symbols, per_second, ngrams)
 
     def knows(self, level: str) -> bool:
         """Whether training saw the category or word, in any spelling."""
@@ -85,6 +87,15 @@ class Column:
         if (place := self._places.get(cell)) is None:
             place = self._loose_places.get(category_key(cell))
         return [] if place is None else [place]
+
+    @property
+    def term_kinds(self) -> list[int]:
+        """What each of a text column's `vocabularies` holds."""
+        return [terms.PAIRS if self.pairs else terms.WORDS, *[terms.NGRAMS] * bool(self.ngrams)]
+
+    @cached_property
+    def _counters(self) -> list[terms.TermCounter]:
+        return list(map(terms.TermCounter, self.vocabularies, self.term_kinds, [self.symbols] * 2))
 
     @cached_property
     def _places(self) -> dict[str, int]:

@@ -8,6 +8,7 @@ from svmtree._preprocessing.checks import extreme_value_error
 from svmtree._preprocessing.class_scores import LinearScores, ValueScores
 from svmtree._preprocessing.given_kernels import CallableKernel, PrecomputedKernel
 from svmtree._preprocessing.scaler import LARGEST, Scaler, stored_values
+from svmtree._preprocessing.selection import Selection
 from svmtree._preprocessing.tfidf import TfIdf
 from svmtree._preprocessing.warp import Warp
 from svmtree._utils.archive import Content
@@ -38,6 +39,7 @@ class Step(Protocol):
 # Each takes a step's entry, and the width of the step's input.
 _READERS: dict[str, Callable[[Fields, int], Step]] = {
     "tfidf": TfIdf.deserialize,
+    "selection": Selection.deserialize,
     "warp": Warp.deserialize,
     "linear_scores": LinearScores.deserialize,
     "value_scores": ValueScores.deserialize,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from svmtree._preprocessing import dates, numbers, words
+from svmtree._preprocessing import dates, numbers, terms, words
 from svmtree._preprocessing.cells import compose, factorize
 from svmtree._preprocessing.column import Column
 from svmtree._preprocessing.numbers import is_marker
@@ -26,6 +26,9 @@ _FILLER_NAME = re.compile(r"X(\.?1)?|V1|\.\.\.1|_c0|[cC]olumn0*1?|1")
 _CODE = re.compile(r"0\d+")
 _ENOUGH_TO_TELL = 10  # Rows. In fewer, any column may be distinct throughout.
 _STRAY_SHARE = 0.1
+# Longer documents gain little from word pairs and character n-grams, and have millions of them.
+_SHORT_UP_TO_WORDS = 60
+_NGRAMS_UP_TO_CHARACTERS = 8_000_000  # They make a fit several times as large.
 _TITLES_FROM = 20  # Distinct values. Fewer make a closed list, which is a category.
 
 
@@ -72,10 +75,14 @@ def _has_index_name(table: Table, name: str) -> bool:
 
 
 def _text_column(name: str, texts: list[str]) -> Column:
-    terms = words.vocabulary(texts, pairs := words.wants_pairs(texts))
-    return Column(
-        name, "text" if terms else "ignored", format_count(len(terms), "term"), terms, pairs
-    )
+    short = words.mean_length(sorted(texts)) <= _SHORT_UP_TO_WORDS
+    if not (levels := terms.collect_terms(texts, terms.PAIRS if short else terms.WORDS)):
+        return Column(name, "ignored", "0 terms")
+    remark, ngrams = format_count(len(levels), "term"), []
+    if short and sum(map(len, texts)) <= _NGRAMS_UP_TO_CHARACTERS:
+        ngrams = [terms.UNKNOWN, *terms.collect_terms(texts, terms.NGRAMS)]
+        remark += f", {format_count(len(ngrams) - 1, 'character n-gram')}"
+    return Column(name, "text", remark, [terms.UNKNOWN, *levels], short, ngrams=ngrams)
 
 
 def _share(test: Callable[[str], bool], cells: list[str]) -> float:

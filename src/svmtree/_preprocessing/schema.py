@@ -1,5 +1,6 @@
 """The columns that a model was trained on: finding them in a new table, and reading them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -27,7 +28,8 @@ class IndexRange(NamedTuple):
 
 class ParsedColumns(NamedTuple):
     numbers: Matrix  # Of the number columns and then the date columns, with NaN where missing.
-    counts: list[SparseMatrix]  # Of each category or text column.
+    counts: list[SparseMatrix]  # Of each of `TableSchema.blocks`.
+    vectors: Sequence[Array] = ()  # Of each text column, from a sentence encoder.
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,11 @@ class TableSchema:
     @property
     def used(self) -> list[Column]:
         return self.having("number", "date", "category", "text")
+
+    @property
+    def blocks(self) -> list[tuple[Column, list[str]]]:
+        """Each vocabulary of each category or text column, in the order of the features."""
+        return [(c, each) for c in self.having("category", "text") for each in c.vocabularies]
 
     @cached_property
     def used_names(self) -> frozenset[str]:
@@ -86,9 +93,8 @@ class TableSchema:
         joined = (
             sp.hstack(list(map(sp.csr_array, parts)), "csr") if self.sparse else np.hstack(parts)
         )
-        return ParsedColumns(
-            joined, [column.count_levels(table) for column in self.having("category", "text")]
-        )
+        counts = [each for c in self.having("category", "text") for each in c.count_levels(table)]
+        return ParsedColumns(joined, counts)
 
     def empty_rows(self, table: Table) -> Array:
         """The rows of an aligned table in which every feature is missing."""
@@ -139,7 +145,7 @@ class TableSchema:
 
     def _matches_by_name(self, table: Table) -> bool:
         names, own = set(table.names), {column.name for column in self.columns}
-        if table.named and (self.named or names == own):
+        if table.named and (self.named or names >= own):
             return True
         # Keys that are not strings may be mere positions, so they count only if they are known.
         both = (table.named or table.numbered) and (self.named or self.numbered)

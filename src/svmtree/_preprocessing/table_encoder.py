@@ -2,16 +2,20 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 
+from svmtree._preprocessing.cells import as_text
+from svmtree._preprocessing.column import Column
 from svmtree._preprocessing.drift import ColumnProfile
 from svmtree._preprocessing.frames import as_table
 from svmtree._preprocessing.scaler import Scaler, inverse_spread, weighted_moments
 from svmtree._preprocessing.schema import ParsedColumns, TableSchema
+from svmtree._preprocessing.sentence_encoder import SentenceEncoder
 from svmtree._preprocessing.table import Table
 from svmtree._preprocessing.tfidf import TfIdf, document_frequencies
 from svmtree._utils.archive import Content
@@ -24,6 +28,7 @@ from svmtree._utils.warn import warn_caller
 
 _DENSE_UP_TO_WIDTH, _HASHED_FROM_WIDTH = 100, 100_000
 _BESIDE_TEXT = 0.5  # The length of all other columns together, beside a text's length of 1.
+_WORDS_LENGTH, _NGRAMS_LENGTH = 0.6, 0.8  # Together they make 1.
 _DATE_PARTS = ("", " season", " time of day", " season'", " time of day'", " weekday")
 
 
@@ -31,27 +36,36 @@ class ColumnSpan(NamedTuple):
     """The features, from `start` up to `stop`, that one column of a table became."""
 
     name: str
-    role: str
+    role: str  # "category", "text", or "vectors" for a sentence encoder's.
     start: int
     stop: int
 
 
 @dataclass(frozen=True)
 class TableEncoder:
-    """The features are the numbers, then a flag for each that can be missing, then the counts."""
+    """The features are the numbers, a flag for each that can be missing, and the counts.
+
+    With a sentence encoder, each text column's vector comes last.
+    """
 
     schema: TableSchema
     fill: Array  # What a missing number becomes.
     scaler: Scaler  # Of the numbers.
     flagged: Array  # The numbers that were missing in some training row.
     flag_scale: float
-    count_weights: list[TfIdf]  # For each category or text column.
+    count_weights: list[TfIdf]  # For each of the schema's blocks.
     kept: Array | None = None  # Of indexed features, where nearly all never occur.
     profile: ColumnProfile | None = None  # Models of format 1 have none.
+    sentences: SentenceEncoder | None = None
 
     @classmethod
     def fit(
-        cls, schema: TableSchema, parsed: ParsedColumns, weights: Array, keep_units: bool = True
+        cls,
+        schema: TableSchema,
+        parsed: ParsedColumns,
+        weights: Array,
+        keep_units: bool = True,
+        sentences: SentenceEncoder | None = None,
     ) -> Self:
         """Learn fills, spreads and term weights from the rows that have a weight.
 
@@ -60,10 +74,10 @@ class TableEncoder:
         others = len(schema.used) - len(schema.having("text"))
         unit = _BESIDE_TEXT / math.sqrt(max(1, others)) if schema.having("text") else 1.0
         count_weights = [
-            TfIdf.fit(counts, weights, "1+log")
+            TfIdf.fit(counts, weights, "1+log", _block_length(column, levels))
             if column.role == "text"
             else TfIdf(unit * (document_frequencies(counts, weights) > 0), "1+log", False)
-            for column, counts in zip(schema.having("category", "text"), parsed.counts, strict=True)
+            for (column, levels), counts in zip(schema.blocks, parsed.counts, strict=True)
         ]
         fill, flagged, kept = np.zeros(1), np.empty(0, np.int64), _used_indices(schema, parsed)
         width = schema.n_numbers if kept is None else kept.size
@@ -72,22 +86,29 @@ class TableEncoder:
             fill, spreads, flagged = _summarize_numbers(parsed.numbers, weights)
             if not keep_units or flagged.size or len(schema.having("number")) < len(schema.used):
                 scaler = Scaler(width, False, fill, unit * inverse_spread(spreads))
-        return cls(schema, fill, scaler, flagged, unit, count_weights, kept)
+        return cls(schema, fill, scaler, flagged, unit, count_weights, kept, None, sentences)
 
     def __reduce__(self) -> tuple[object, ...]:
         return _unpickle, (self.serialize(),)
 
     @property
     def width(self) -> int:
-        return self.scaler.width + self.flagged.size + sum(s.width for s in self.count_weights)
+        return self.spans[-1].stop if self.spans else self.scaler.width + self.flagged.size
 
     def transform(self, X: InputData) -> Matrix:
         """Return the features of a table in any container, shape (n_samples, width)."""
-        table = self.schema.align(as_table(X, self.schema.used_names))
-        parsed = self.schema.parse(table)
+        parsed = self.parse(table := self.align(X))
         for message in self.find_drift(table, parsed).values():
             warn_caller(message)
         return self.encode(parsed)
+
+    def align(self, X: InputData) -> Table:
+        """Return a table in any container under the names of training."""
+        return self.schema.align(as_table(X, self.schema.used_names))
+
+    def parse(self, table: Table) -> ParsedColumns:
+        """Return the numbers, counts and vectors of an aligned table."""
+        return add_vectors(self.schema.parse(table), self.schema, table, self.sentences)
 
     def find_drift(self, table: Table, parsed: ParsedColumns) -> dict[str, str]:
         """Return a message for each column of an aligned table that is unlike in training."""
@@ -96,34 +117,39 @@ class TableEncoder:
     def encode(self, parsed: ParsedColumns) -> Matrix:
         parts = self._encode_numbers(parsed.numbers)
         parts += [s.transform(c) for s, c in zip(self.count_weights, parsed.counts, strict=True)]
+        parts += parsed.vectors
         if self.schema.sparse or (self.count_weights and self.width > _DENSE_UP_TO_WIDTH):
-            joined = sp.hstack(list(map(sp.csr_array, parts)), "csr")
+            joined = sp.hstack([sp.csr_array(part) for part in parts if part.shape[1]], "csr")
             joined.eliminate_zeros()
             joined.sort_indices()
             return joined
         return np.hstack(list(map(to_dense, parts)))
 
-    def count_spans(self) -> tuple[ColumnSpan, ...]:
-        """Return where the features of each category or text column lie."""
-        sizes = [self.scaler.width + self.flagged.size, *(s.width for s in self.count_weights)]
-        spans = zip(
-            self.schema.having("category", "text"), pairwise(accumulate(sizes)), strict=True
+    @cached_property
+    def spans(self) -> tuple[ColumnSpan, ...]:
+        """Where the features of each category or text column lie."""
+        counted, sentences = self.schema.having("category", "text"), self.sentences
+        parts = [(c.name, c.role, sum(map(len, c.vocabularies))) for c in counted]
+        parts += [
+            (c.name, "vectors", sentences.width) for c in counted if sentences and c.role == "text"
+        ]
+        ends = accumulate(
+            (size for *_, size in parts), initial=self.scaler.width + self.flagged.size
         )
-        return tuple(ColumnSpan(column.name, column.role, *span) for column, span in spans)
+        return tuple(
+            ColumnSpan(*part[:2], *span) for part, span in zip(parts, pairwise(ends), strict=True)
+        )
 
     def feature_sources(self) -> tuple[list[str], Array]:
         """Return the names of the columns that are used, and each feature's place among them."""
         if self.schema.indexed:
             return self.feature_names(), np.arange(self.width)
-        numbers, spans = (
-            self.schema.having("number") + self.schema.having("date"),
-            self.count_spans(),
-        )
+        numbers = self.schema.having("number") + self.schema.having("date")
+        places = {c.name: k for k, c in enumerate(numbers + self.schema.having("category", "text"))}
         sizes = [len(_DATE_PARTS) if column.role == "date" else 1 for column in numbers]
         of_numbers = np.arange(len(numbers)).repeat(sizes)
-        of_counts = (len(numbers) + np.arange(len(spans))).repeat([s.stop - s.start for s in spans])
-        names = [column.name for column in numbers] + [span.name for span in spans]
-        return names, np.concatenate([of_numbers, of_numbers[self.flagged], of_counts])
+        others = [np.full(span.stop - span.start, places[span.name]) for span in self.spans]
+        return list(places), np.concatenate([of_numbers, of_numbers[self.flagged], *others])
 
     def feature_names(self) -> list[str]:
         schema = self.schema
@@ -135,9 +161,14 @@ class TableEncoder:
         names += [column.name + part for column in schema.having("date") for part in _DATE_PARTS]
         names += [f"{names[place]} is missing" for place in self.flagged]
         for column in schema.having("category", "text"):
-            text_prefix = f"{column.name}: " * (len(schema.used) > 1)
-            prefix = f"{column.name} = " if column.role == "category" else text_prefix
-            names += [prefix + level for level in column.levels]
+            if column.role == "category":
+                names += [f"{column.name} = {level}" for level in column.levels]
+                continue
+            prefix = f"{column.name}: " * (len(schema.used) > 1)
+            names += [prefix + (level or "(unknown words)") for level in column.levels]
+            names += [f"{prefix}[{ngram.replace(' ', '_')}]" for ngram in column.ngrams]
+        for name, role, start, stop in self.spans:
+            names += [f"{name}: vector {k}" for k in range(stop - start) if role == "vectors"]
         return names
 
     def onnx_inputs(self) -> list[str]:
@@ -172,6 +203,7 @@ class TableEncoder:
             "count_weights": [step.serialize() for step in self.count_weights],
             "kept": self.kept,
             "profile": self.profile and self.profile.serialize(),
+            "sentences": self.sentences and self.sentences.serialize(),
         }
 
     @classmethod
@@ -184,15 +216,30 @@ class TableEncoder:
         scaler = Scaler.deserialize(fields.section("scaler"), width)
         require(fill.size in (1, width) and scaler.sparse == schema.sparse, "scaling")
         flagged = fields.indices("flagged", 0 if schema.sparse else width, None)
-        counted, entries = schema.having("category", "text"), fields.sections("count_weights")
+        counted, entries = schema.blocks, fields.sections("count_weights")
         require(len(counted) == len(entries), "count weights")
-        steps = [TfIdf.deserialize(e, len(c.levels)) for e, c in zip(entries, counted, strict=True)]
+        steps = [TfIdf.deserialize(e, len(v)) for e, (_, v) in zip(entries, counted, strict=True)]
         profile = (
             ColumnProfile.deserialize(fields.section("profile"), schema)
             if fields.has("profile")
             else None
         )
-        return cls(schema, fill, scaler, flagged, fields.number("flag_scale"), steps, kept, profile)
+        sentences = (
+            SentenceEncoder.deserialize(fields.section("sentences"))
+            if fields.has("sentences")
+            else None
+        )
+        return cls(
+            schema,
+            fill,
+            scaler,
+            flagged,
+            fields.number("flag_scale"),
+            steps,
+            kept,
+            profile,
+            sentences,
+        )
 
     def _encode_numbers(self, numbers: Matrix) -> list[Matrix]:
         if issparse(numbers):
@@ -202,6 +249,26 @@ class TableEncoder:
         missing = np.isnan(numbers)
         scaled = self.scaler.transform(np.where(missing, self.fill, numbers), dtype=float)
         return [scaled, missing[:, self.flagged] * self.flag_scale]
+
+
+def add_vectors(
+    parsed: ParsedColumns,
+    schema: TableSchema,
+    table: Table,
+    sentences: SentenceEncoder | None,
+    show_progress: bool = False,
+) -> ParsedColumns:
+    """Return `parsed` with the vectors of each text column, if there is a sentence encoder."""
+    if sentences is None:
+        return parsed
+    columns = (as_text(table.column(column.name)).tolist() for column in schema.having("text"))
+    return parsed._replace(vectors=[sentences.embed(texts, show_progress) for texts in columns])
+
+
+def _block_length(column: Column, vocabulary: list[str]) -> float:
+    if not column.ngrams:
+        return 1.0
+    return _NGRAMS_LENGTH if vocabulary is column.ngrams else _WORDS_LENGTH
 
 
 def _unpickle(content: Content) -> TableEncoder:

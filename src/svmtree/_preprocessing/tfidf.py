@@ -8,8 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix, SparseMatrix, segment_ids
+from svmtree._utils.arrays import Array, Matrix, SparseMatrix
 from svmtree._utils.fields import Fields
+from svmtree._utils.jit import compiled
 from svmtree._utils.onnx_graph import Tensor
 
 # Text columns use "1+log", as scikit-learn's `sublinear_tf` does. Counts in a caller's matrix may
@@ -19,17 +20,25 @@ _FORMULAS = ("1+log", "log1p")
 
 @dataclass(frozen=True)
 class TfIdf:
-    """Damps each count by `formula`, weights it, and optionally gives each row unit length."""
+    """Damps each count by `formula`, weights it, and optionally gives all rows one length."""
 
-    weights: Array  # Shape (width,). Zero for a term that no training row has.
+    weights: Array  # Shape (width,).
     formula: str
     normalize: bool = True
+    length: float = 1.0  # Of a normalised row.
 
     @classmethod
-    def fit(cls, counts: SparseMatrix, row_weights: Array, formula: str) -> Self:
-        """Learn smoothed inverse document frequencies from weighted rows."""
+    def fit(
+        cls, counts: SparseMatrix, row_weights: Array, formula: str, length: float = 1.0
+    ) -> Self:
+        """Learn smoothed inverse document frequencies from weighted rows.
+
+        In a text, a term that no training row has still counts towards the length. So unknown
+        words shorten the known ones, and lower the confidence.
+        """
         used = document_frequencies(counts, row_weights)
-        return cls((1 + np.log((1 + row_weights.sum()) / (1 + used))) * (used > 0), formula)
+        weights = 1 + np.log((1 + row_weights.sum()) / (1 + used))
+        return cls(weights * (used > 0) if formula == "log1p" else weights, formula, True, length)
 
     @property
     def width(self) -> int:
@@ -44,9 +53,7 @@ class TfIdf:
                 values = 1 + np.log(counts.data, dtype=float)
             values *= self.weights[counts.indices]
             if self.normalize:
-                rows = segment_ids(counts.indptr)
-                lengths = np.sqrt(np.bincount(rows, values * values, counts.shape[0]))
-                values /= np.where(lengths > 0, lengths, 1)[rows]
+                _normalize_rows(values, counts.indptr.astype(np.int64), self.length)
         return sp.csr_array((values, counts.indices, counts.indptr), counts.shape)
 
     def output_names(self, names: list[str]) -> list[str]:
@@ -56,7 +63,7 @@ class TfIdf:
         size = X.op("Abs")
         damped = size + 1.0 if self.formula == "log1p" else size.op("Max", 1.0) * math.e
         X = X.op("Sign") * damped.op("Log") * self.weights
-        return X / (X * X).sum().op("Sqrt").op("Max", 1e-300) if self.normalize else X
+        return X / (X * X).sum().op("Sqrt").op("Max", 1e-300) * self.length if self.normalize else X
 
     def serialize(self) -> Content:
         return {
@@ -64,14 +71,29 @@ class TfIdf:
             "weights": self.weights,
             "formula": self.formula,
             "normalize": self.normalize,
+            "length": self.length,
         }
 
     @classmethod
     def deserialize(cls, fields: Fields, width: int) -> Self:
         weights = fields.array("weights", np.float64, width)
-        return cls(weights, fields.choice("formula", _FORMULAS), fields.value("normalize", bool))
+        formula, normalize = fields.choice("formula", _FORMULAS), fields.value("normalize", bool)
+        return cls(
+            weights, formula, normalize, fields.number("length") if fields.has("length") else 1.0
+        )
 
 
 def document_frequencies(counts: SparseMatrix, row_weights: Array) -> Array:
     """Return the total weight of the rows that use each term, shape (n_terms,)."""
     return np.bincount(counts.indices, row_weights.repeat(np.diff(counts.indptr)), counts.shape[1])
+
+
+@compiled
+def _normalize_rows(values: Array, offsets: Array, length: float) -> None:
+    for row in range(offsets.size - 1):
+        total = 0.0
+        for at in range(offsets[row], offsets[row + 1]):
+            total += values[at] * values[at]
+        divisor = math.sqrt(total) / length if total > 0 else 1.0
+        for at in range(offsets[row], offsets[row + 1]):
+            values[at] /= divisor

@@ -1,9 +1,7 @@
-"""Split free text into terms. Saved vocabularies depend on these rules: only add to them."""
+"""Split free text into words. Saved vocabularies depend on these rules: only add to them."""
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from itertools import pairwise
 
 from svmtree._utils.arrays import take_evenly
 
@@ -16,7 +14,8 @@ _PLAIN_WORD = re.compile(r"\w+", re.ASCII)
 _SYMBOL = "[#$%+\u00a2-\u00a5\u00b0\u20a0-\u20bf\u2190-\u2bff\U0001f000-\U0001faff]"
 _WORD_OR_SYMBOL = re.compile(rf"{_WORD.pattern}|{_SYMBOL}")
 _PLAIN_WORD_OR_SYMBOL = re.compile(r"\w+|[#$%+]", re.ASCII)
-_PAIRS_UP_TO_WORDS = 60  # Longer documents gain little from word pairs, and have millions.
+
+SEPARATOR, LETTER, LONE = range(3)  # What a character is. A lone one is a word by itself.
 
 
 def words(text: str, symbols: bool = True) -> list[str]:
@@ -24,24 +23,27 @@ def words(text: str, symbols: bool = True) -> list[str]:
     if text.isascii():
         return (_PLAIN_WORD_OR_SYMBOL if symbols else _PLAIN_WORD).findall(text.lower())
     pattern = _WORD_OR_SYMBOL if symbols else _WORD
-    return pattern.findall(unicodedata.normalize("NFKC", text).lower())
+    return pattern.findall(normalize(text))
 
 
-def terms(text: str, pairs: bool, symbols: bool = True) -> list[str]:
-    """Return a text's words and, with `pairs`, each two neighbours too."""
-    found = words(text, symbols)
-    return [*found, *map(" ".join, pairwise(found))] if pairs else found
+def normalize(text: str) -> str:
+    """Return the form in which a text is split: Unicode's NFKC, in lower case."""
+    return unicodedata.normalize("NFKC", text).lower()
+
+
+def classify_characters(characters: str, symbols: bool) -> list[int]:
+    """Return `SEPARATOR`, `LETTER` or `LONE` for each character, as `words` treats it."""
+    pattern = _WORD_OR_SYMBOL if symbols else _WORD
+    return [len(pattern.findall(character * 2)) for character in characters]
+
+
+def remove_word(text: str, word: str, symbols: bool) -> str:
+    """Return the normalised text without any occurrence of one of its words."""
+    pattern = _WORD_OR_SYMBOL if symbols else _WORD
+    return pattern.sub(lambda found: " " if found[0] == word else found[0], normalize(text))
 
 
 def mean_length(texts: list[str]) -> float:
     """Return the mean number of words in a sample of the texts."""
     sample = take_evenly(texts, 300)
     return sum(len(words(text)) for text in sample) / max(1, len(sample))
-
-
-def wants_pairs(texts: list[str]) -> bool:
-    return mean_length(texts) <= _PAIRS_UP_TO_WORDS
-
-
-def vocabulary(texts: Iterable[str], pairs: bool) -> list[str]:
-    return sorted({term for text in texts for term in terms(text, pairs)})

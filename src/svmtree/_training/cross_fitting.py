@@ -66,7 +66,7 @@ def add_class_scores(
 
 def _wide_spans(spans: Sequence[ColumnSpan], n_classes: int) -> list[ColumnSpan]:
     def is_scored(span: ColumnSpan) -> bool:
-        if span.role == "text":
+        if span.role != "category":
             return n_classes <= _MOST_TEXT_CLASSES
         return span.stop - span.start > _FLAGS_UP_TO and n_classes <= _MOST_CLASSES
 
@@ -81,7 +81,7 @@ def _score_spans(
         kept[start:stop], part = False, X[:, start:stop]
         scores, own = (
             _score_text(part, classes, weights, workers)
-            if role == "text"
+            if role != "category"
             else _score_levels(part, classes, weights)
         )
         block = Csr.from_scipy(sp.csr_array(scores.T))

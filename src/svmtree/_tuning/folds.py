@@ -8,6 +8,7 @@ import numpy as np
 
 from svmtree._preprocessing.metrics import fit_metric
 from svmtree._preprocessing.pipeline import FeaturePipeline
+from svmtree._preprocessing.selection import Selection
 from svmtree._preprocessing.table_encoder import ColumnSpan
 from svmtree._preprocessing.training_set import TrainingSet, make_training_set
 from svmtree._training.config import FitConfig
@@ -28,6 +29,15 @@ class Study(NamedTuple):
     encode: Callable[[Array], Matrix] | None = None
     spans: tuple[ColumnSpan, ...] = ()  # Of a table's categories and texts.
     ranks_rows: bool = False  # Whether the caller's metric looks beyond the most probable class.
+
+    @property
+    def vectors_start(self) -> int | None:
+        """Where a sentence encoder's vectors begin, if there are any. They come last."""
+        return next((span.start for span in self.spans if span.role == "vectors"), None)
+
+    @property
+    def without_vectors(self) -> Matrix:
+        return self.data.X if self.vectors_start is None else self.data.X[:, : self.vectors_start]
 
 
 class Validation(NamedTuple):
@@ -73,9 +83,21 @@ class Fold:
                 )
             return self._warped[0]
         if metric not in self._pipelines:
-            self._pipelines[metric] = fit_metric(metric, self.training, self.study.sparse)
+            self._pipelines[metric] = self._fit_metric(metric)
         pipeline = self._pipelines[metric]
         return pipeline, pipeline.transform_checked(self.X, self.training.rows)
+
+    def _fit_metric(self, metric: str) -> FeaturePipeline:
+        """A sentence encoder's vectors go to the metric "encoder", and all else to the others."""
+        if (start := self.study.vectors_start) is None:
+            return fit_metric(metric, self.training, self.study.sparse)
+        step = Selection(start, self.X.shape[1]) if metric == "encoder" else Selection(0, start)
+        own = self.training._replace(X=step.transform(self.X))
+        settings = (
+            ("uniform", own, False) if metric == "encoder" else (metric, own, self.study.sparse)
+        )
+        pipeline = fit_metric(*settings)
+        return replace(pipeline, steps=(step, *pipeline.steps))
 
     def subsample(self, n_training: int, n_validation: int | None = None) -> "Fold":
         """Return a fold of about that many rows: classes in proportion, but a few of each."""

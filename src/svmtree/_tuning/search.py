@@ -76,7 +76,8 @@ class Search:
         sizes = self._screening_sizes()
         final_folds = self._subsample_folds(sizes[-1], effort.final_validation, self._all_folds)
         warped = [family for family in self._grid.families if family.metric == "warp"]
-        plain = [family for family in self._grid.families if family not in warped]
+        encoded = [family for family in self._grid.families if family.metric == "encoder"]
+        plain = [family for family in self._grid.families if family not in warped + encoded]
         finalists: list[Candidate] = []
 
         def prepare(fold: Fold | None) -> None:
@@ -89,6 +90,8 @@ class Search:
 
         # Small fits spend much of their time in Python, so the warps are learned beside them.
         workers.map(prepare, [None, *final_folds * bool(warped and not workers.cluster)])
+        # An encoder errs on other rows than the words do, so it goes on however it compares.
+        finalists += self._screen_families(encoded, sizes[:1], workers, ignore_progress)
         if warped:
             # The warp is costly to learn, so it is screened on the very folds of the final round.
             self.rounds.append(current := Round("screening", final_folds))

@@ -50,6 +50,7 @@ def write(content: Content, file: IO[bytes]) -> None:
         for number, array in enumerate(arrays):
             # Packing nothing but zeros would look like an attack on the reader's memory.
             packed = int(np.count_nonzero(array)) * 50 > array.size
+            packed &= array.dtype != np.uint8  # A network's weights take long, and hardly shrink.
             entry = _make_entry(f"{number}.npy", array.nbytes, packed)
             with archive.open(entry, "w") as member:
                 npy.write_array(member, array, (1, 0), allow_pickle=False)

@@ -1,0 +1,99 @@
+"""One text on each line: plain, or with a label in fastText's form, as in `__label__spam`."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from svmtree._io.options import PIECE_CELLS, PIECE_CHARACTERS, Expectation
+from svmtree._io.source import Source
+from svmtree._preprocessing.cells import text_cells
+from svmtree._preprocessing.table import Table, loose_name
+from svmtree._utils.text import format_list
+
+_LABEL = re.compile(r"(?<!\S)__label__(\S+)(?: , )?")  # fastText's own scripts leave that comma.
+
+
+def resembles_fasttext(lines: list[str]) -> bool:
+    """Whether the first line and most others start or end with a label."""
+    marked = [
+        any(
+            word.startswith("__label__") and "," not in word[:-1]
+            for word in (line.split()[0], line.split()[-1])
+        )
+        for line in lines
+    ]
+    return any(marked[:1]) and 2 * sum(marked) > len(marked)
+
+
+def resembles_plain(lines: list[str], expected: Expectation) -> bool:
+    """Whether the input of a model on one text is bare texts, whatever commas they hold.
+
+    It is a table if it has a header, or regular columns that the training table would explain.
+    """
+    for delimiter in "\t,;|":
+        rows = [
+            [cell.strip() for cell in row]
+            for row in csv.reader((line[:5000] for line in lines), delimiter=delimiter)
+        ]
+        if any(loose_name(expected.text_and_label[0]) in map(loose_name, row) for row in rows[:1]):
+            return False
+        if any(len(expected.names.intersection(map(loose_name, row))) > 1 for row in rows):
+            return False
+        if len(widths := set(map(len, rows))) == 1 and (width := widths.pop()) > 1:
+            known = expected.labels | {"", "?"}
+            labelled = any(
+                2 * sum(c in known for c in cells) > len(rows) for cells in zip(*rows, strict=True)
+            )
+            if labelled or (
+                width in (expected.width, expected.width - 1)
+                and (expected.width > 2 or delimiter == "\t")
+            ):
+                return False
+    return True
+
+
+def read_plain(source: Source) -> Iterator[Table]:
+    """Yield a row for every line up to the last filled one, so that output lines up with input."""
+
+    def rows() -> Iterator[tuple[int, str]]:
+        done = 0
+        for line, text in enumerate(source.lines(), 1):
+            if text.strip():
+                yield from ((blank, "") for blank in range(done + 1, line))
+                yield (done := line), text
+
+    return _make_tables(rows(), source)
+
+
+def read_fasttext(source: Source) -> Iterator[Table]:
+    def rows() -> Iterator[tuple[int, str, str]]:
+        for line, text in enumerate(source.lines(), 1):
+            if len(labels := list(dict.fromkeys(_LABEL.findall(text)))) > 1:
+                cause = (
+                    f"the row has several labels ({format_list(labels, 3)}); svmtree predicts one."
+                )
+                raise source.fault(cause, line)
+            if text.strip():
+                yield line, _LABEL.sub("", text), "".join(labels)
+
+    return _make_tables(rows(), source)
+
+
+def _make_tables(rows: Iterable[tuple], source: Source) -> Iterator[Table]:
+    """Yield rows of a line number, a text and perhaps a label, a piece at a time."""
+    names, rows = source.options.expected.text_and_label, iter(rows)
+    while piece := _next_piece(rows):
+        lines, *cells = zip(*piece, strict=True)
+        columns = dict(zip(names, map(text_cells, cells), strict=False))
+        yield Table(columns, np.array(lines), source.name, declared={names[0]: "text"})
+
+
+def _next_piece(rows: Iterator[tuple]) -> list[tuple]:
+    piece, size = [], 0
+    for row in rows:
+        piece.append(row)
+        if (size := size + len(row[1])) > PIECE_CHARACTERS // 8 or 4 * len(piece) > PIECE_CELLS:
+            break
+    return piece
