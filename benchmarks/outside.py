@@ -22,6 +22,5 @@ def run_peer(*arguments):
         Path(__file__).with_name("outside_peers.py"),
         *map(str, arguments),
     ]
-    return json.loads(
-        subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1]
-    )
+    done = subprocess.run(command, check=True, capture_output=True)  # They print their progress.
+    return json.loads(done.stdout.splitlines()[-1])

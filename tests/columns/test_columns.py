@@ -172,10 +172,8 @@ def test_text_becomes_scikit_learns_tfidf():
     peer = TfidfVectorizer(sublinear_tf=True, ngram_range=(1, 2), token_pattern=r"\w+").fit(
         X["notes"]
     )
-    new = split_birds(seed=1)[0]
-    np.testing.assert_allclose(
-        model.predictor_.encoder.transform(new).toarray(), peer.transform(new["notes"]).toarray()
-    )
+    words = model.predictor_.encoder.transform(X)[:, 1 : 1 + len(peer.vocabulary_)]
+    np.testing.assert_allclose(words.toarray(), 0.6 * peer.transform(X["notes"]).toarray())
 
 
 def test_a_raw_frame_in_any_container_and_order():

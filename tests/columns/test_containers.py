@@ -158,7 +158,7 @@ def test_unicode_forms_match_and_labels_come_back_as_in_training():
 def test_a_released_model_keeps_its_categories_and_units():
     """Format 1 took booleans for categories, and durations for nanoseconds."""
     flags = Column("x", "category", levels=["False", "True"])
-    assert flags.count_levels(as_table({"x": [1, 0]})).toarray().tolist() == [[0, 1], [1, 0]]
+    assert flags.count_levels(as_table({"x": [1, 0]}))[0].toarray().tolist() == [[0, 1], [1, 0]]
     model, rows = load(RELEASED / "format-1" / "table-with-gaps.model"), birds(2)
     as_durations = rows | {"wing": np.array([20, 26, 32] * 2, "m8[ns]")}
     expected = model.predict_proba(rows | {"wing": [20, 26, 32] * 2})

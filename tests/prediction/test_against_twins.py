@@ -49,7 +49,8 @@ def walk():
 
     def run(slopes, beam):
         asked.clear()
-        return descend_tree(model.tree, lookup, len(X), slopes, beam), sum(asked)
+        found = descend_tree(model.tree, lookup, len(X), slopes, beam)
+        return (found.class_scores(model.tree), found.top_classes), sum(asked)
 
     return model, margins, run
 

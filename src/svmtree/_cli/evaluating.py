@@ -17,14 +17,14 @@ def evaluate_file(model_input: ModelInput, keep_rows: int = 0) -> Evaluation:
 
     The result also holds the features and true classes of a random `keep_rows` of them.
     """
-    ensemble, tally, unlabelled = model_input.predictor.ensemble, Tally(), 0
+    tally, unlabelled = Tally(), 0
     unseen: dict[str, int] = {}
     kept = _Reservoir(keep_rows)
     for piece in model_input.pieces():
         truth = model_input.truth(piece, unseen)
         rows = (truth != UNLABELLED).nonzero()[0]
-        best, p = model_input.predict_piece(piece, ensemble.best_with_probability)[rows].T
-        tally.add(truth[rows], best.astype(int), p)
+        best = model_input.rank_piece(piece, 1)
+        tally.add(truth[rows], best.classes[rows, 0], best.probabilities[rows, 0])
         unlabelled += truth.size - rows.size
         kept.add(piece.X[rows], truth[rows])
     source, note = piece.table.source, model_input.reading.note

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from svmtree._io import readers
 from svmtree._io.options import Expectation, ReadOptions
 from svmtree._model.predictor import Predictor
+from svmtree._model.ranking import Ranking
 from svmtree._preprocessing.cells import as_text, factorize, first_spellings
 from svmtree._preprocessing.checks import canonical_sparse
 from svmtree._preprocessing.column import Column
@@ -23,7 +25,7 @@ from svmtree._utils.text import format_count
 from svmtree._utils.warn import warn_caller
 
 UNLABELLED = -1
-_MOST_SCORES = 1 << 21  # In one piece.
+_MOST_RESULTS = 1 << 21  # In one piece.
 
 
 class Piece(NamedTuple):
@@ -47,12 +49,12 @@ class ModelInput:
     _told: set[str] = field(default_factory=set, init=False)
     _drifted: set[str] = field(default_factory=set, init=False)
 
-    @property
+    @cached_property
     def labels(self) -> list[str]:
         return as_text(np.array(self.predictor.classes_.tolist())).tolist()
 
-    def pieces(self) -> Iterator[Piece]:
-        """Yield the file in pieces, small enough for their scores to fit the memory."""
+    def pieces(self, results_per_row: int = 1) -> Iterator[Piece]:
+        """Yield the file in pieces, small enough for their results to fit the memory."""
         schema = self._trained_schema
         empty: list[int] = []
         for table in readers.read_pieces(self.path, self._read_options()):
@@ -63,7 +65,7 @@ class ModelInput:
             target = aligned.find(self.target) if self.target else schema.target
             X = self._encode(schema, aligned)
             empty += aligned.lines[schema.empty_rows(aligned)].tolist()
-            for part in batch_slices(len(table), _MOST_SCORES / self.predictor.classes_.size):
+            for part in batch_slices(len(table), _MOST_RESULTS / results_per_row):
                 yield Piece(aligned.rows(np.arange(part.start, part.stop)), X[part], target)
         if empty:
             first = f"{table.unit} {empty[0]}"
@@ -75,6 +77,10 @@ class ModelInput:
             return self.predictor.ensemble.predict_in_batches(
                 piece.X, answer, self.predictor.n_jobs
             )
+
+    def rank_piece(self, piece: Piece, k: int) -> Ranking:
+        with locate_errors(piece.table, self.predictor.encoder.feature_names):
+            return self.predictor.ensemble.rank(piece.X, k, self.predictor.n_jobs)
 
     def truth(self, piece: Piece, strangers: dict[str, int]) -> Array:
         """Each row's class. Labels that the model lacks get further numbers, in `strangers`."""

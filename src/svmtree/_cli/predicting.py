@@ -25,11 +25,20 @@ class Extras(NamedTuple):
 def predict_columns(model_input: ModelInput, extras: Extras) -> Iterator[Columns]:
     """Yield the output's columns for one piece of the file after another."""
     labels = np.array(model_input.labels, object)
-    for piece in model_input.pieces():
-        scores = model_input.predict_piece(piece, lambda scores: scores)
+    full_rows = extras.probabilities or extras.confidence
+    for piece in model_input.pieces(
+        labels.size if full_rows else min(labels.size, extras.top or 1)
+    ):
+        best = model_input.rank_piece(piece, extras.top or 1)
         columns = copy_columns(piece.table, extras.keep, "prediction")
-        columns.append(("prediction", labels[scores.argmax(1)].tolist()))
-        if any(extras[1:]):
+        columns.append(("prediction", labels[best.classes[:, 0]].tolist()))
+        for k in range(best.classes.shape[1] if extras.top else 0):
+            columns.append((f"top{k + 1}", labels[best.classes[:, k]].tolist()))
+            columns.append(
+                (f"top{k + 1}_probability", _format_probabilities(best.probabilities[:, k]))
+            )
+        if full_rows:
+            scores = model_input.predict_piece(piece, lambda scores: scores)
             columns += _make_extra_columns(model_input, scores, labels, extras)
         yield columns
 
@@ -50,13 +59,9 @@ def copy_columns(table: Table, names: Sequence[str], result: str) -> Columns:
 def _make_extra_columns(
     model_input: ModelInput, scores: Array, labels: Array, extras: Extras
 ) -> Columns:
-    """Return the columns for --top, --confidence and --probabilities."""
-    ensemble, rows = model_input.predictor.ensemble, np.arange(len(scores))
-    p, columns = ensemble.probabilities(scores), []
-    best = (-scores).argsort(1, kind="stable")[:, : extras.top].T if extras.top else ()
-    for rank, classes in enumerate(best, 1):
-        columns.append((f"top{rank}", labels[classes].tolist()))
-        columns.append((f"top{rank}_probability", _format_probabilities(p[rows, classes])))
+    """Return the columns for --confidence and --probabilities."""
+    ensemble, columns = model_input.predictor.ensemble, []
+    p = ensemble.probabilities(scores)
     if extras.confidence:
         groups = ensemble.groups(scores, extras.confidence, np.arange(labels.size))
         totals = np.array([p[row, group].sum() for row, group in enumerate(groups)])

@@ -11,6 +11,7 @@ from svmtree._cli.predicting import Columns
 from svmtree._inspection.uncertainty import Picker
 from svmtree._inspection.view import ModelView
 from svmtree._io.spreadsheets import SUGGESTIONS
+from svmtree._model.ensemble import BestClasses
 from svmtree._preprocessing.cells import as_text
 from svmtree._preprocessing.table import Block, DataError, Table, locate_errors, stack_tables
 from svmtree._utils.arrays import Array
@@ -61,13 +62,9 @@ def suggest_rows(model_input: ModelInput, count: int, labelled: Sequence[str]) -
             f"{table.source}: only {format_count(picks.size, 'distinct row')} had no label."
         )
     picked = table.rows(numbers.searchsorted(picks))
-    best = view.predict_in_batches(X, _rank_candidates)
+    best = view.predict_in_batches(X, BestClasses(_CANDIDATES, flat=False))
     labels = np.array(model_input.labels, object)[best]
     return Suggestions(picked, target or "label", list(map(" | ".join, labels)))
-
-
-def _rank_candidates(scores: Array) -> Array:
-    return (-scores).argsort(1, kind="stable")[:, :_CANDIDATES]
 
 
 def _offer_rows(model_input: ModelInput, picker: Picker) -> tuple[Table, Array, str | None]:

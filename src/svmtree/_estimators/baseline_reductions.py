@@ -89,7 +89,9 @@ class HierarchicalSVM(Baseline):
         return _solve_all(node_problems(self._tree, data.training_set.class_offsets), data, config)
 
     def _score_classes(self, margins: Margins, n_rows: int) -> Array:
-        return descend_tree(self._tree, margins, n_rows, None, DEFAULT_CONSTANTS.beam).scores
+        return descend_tree(self._tree, margins, n_rows, None, DEFAULT_CONSTANTS.beam).class_scores(
+            self._tree
+        )
 
 
 class OutputCodeSVM(Baseline):

@@ -14,7 +14,7 @@ from svmtree._estimators import parameters
 from svmtree._estimators.base import TreeClassifier, TreeEstimator, get_predictor
 from svmtree._estimators.classifier import SDTClassifier
 from svmtree._estimators.reporting import delegate_callbacks, with_callbacks
-from svmtree._estimators.targets import check_weights
+from svmtree._estimators.targets import check_class_count, check_weights
 from svmtree._estimators.tuned import EncodedTable, SDTClassifierCV
 from svmtree._estimators.validation import clear_fit
 from svmtree._io.encoder_files import load_encoder
@@ -34,6 +34,7 @@ from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, InputData, Label, Matrix
 from svmtree._utils.dask_collections import is_lazy, materialize_all
 from svmtree._utils.files import PathLike
+from svmtree._utils.limits import MOST_CLASSES
 from svmtree._utils.warn import warn_caller
 
 _NAMES = rules.Rule(lambda v: isinstance(v, str | list | tuple), "column names") | rules.NONE
@@ -123,6 +124,8 @@ class TableClassifier(TreeClassifier):
                 "With an SDTClassifier, a table takes no groups and no precomputed kernel."
             )
         X, y, sample_weight, groups = materialize_all(X, y, sample_weight, groups)
+        if (labels := np.asarray(y, object)).ndim == 1 and labels.size > MOST_CLASSES:
+            check_class_count(len(set(map(str, labels))))  # Before the long work on the columns.
         with delegate_callbacks(self, estimator, X, y):
             table, schema = X if isinstance(X, TableWithSchema) else self._read_table(X)
             self._fit_table(
@@ -159,7 +162,7 @@ class TableClassifier(TreeClassifier):
         watched = bool(estimator.verbose) or (self.estimator is None and sys.stderr.isatty())
         sentences = self._load_encoder(table, schema, watched)
         parsed = add_vectors(parsed, schema, table, sentences, watched)
-        encoder = TableEncoder.fit(schema, parsed, weights, sentences=sentences)
+        encoder = replace(TableEncoder.fit(schema, parsed, weights), sentences=sentences)
         features = encoder.encode(parsed)
 
         def encode(weights: Array) -> Matrix:

@@ -7,6 +7,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from svmtree._utils.arrays import Array, InputData, Labels
+from svmtree._utils.limits import MOST_CLASSES
 
 
 def encode_labels(y: InputData) -> tuple[Labels, Array]:
@@ -26,7 +27,15 @@ def encode_labels(y: InputData) -> tuple[Labels, Array]:
         check_classification_targets(
             classes[:2].repeat(2) if _are_whole_floats(classes) else classes
         )
+    check_class_count(classes.size)
     return classes, codes
+
+
+def check_class_count(n_classes: int) -> None:
+    if n_classes > MOST_CLASSES:
+        raise ValueError(
+            f"The {n_classes:,} labels in y exceed the limit of {MOST_CLASSES:,} classes."
+        )
 
 
 def _are_whole_floats(classes: Array) -> bool:

@@ -41,7 +41,7 @@ from svmtree._tuning.results import results_table
 from svmtree._tuning.search import GREAT_EFFORT, USUAL_EFFORT, Grid, Search
 from svmtree._tuning.sizing import Sizing
 from svmtree._utils import rules
-from svmtree._utils.arrays import Array, InputData, Labels, Matrix, mean_row_length
+from svmtree._utils.arrays import Array, InputData, Labels, Matrix, issparse, mean_row_length
 from svmtree._utils.warn import warn_caller
 from svmtree._utils.workers import OutOfTime, Workers, WorkersFactory
 
@@ -305,7 +305,11 @@ class SDTClassifierCV(TreeClassifier):
         training_set = make_training_set(data.X, data.codes, data.weights, seed, None)
         ranks_rows = self.scoring not in (None, "accuracy")
         study = Study(data, False, seed, config_for, table.encode, table.spans, ranks_rows)
-        study = study._replace(sparse=is_sparse(study.without_vectors, training_set.rows))
+        # Few short texts fill many of their columns, and yet must not be standardised like numbers.
+        has_text = issparse(data.X) and any(span.role == "text" for span in table.spans)
+        study = study._replace(
+            sparse=has_text or is_sparse(study.without_vectors, training_set.rows)
+        )
         nothing = Validation(np.empty(0, np.int64), np.empty(0))
         return Fold(study, training_set, np.ones(data.classes.size, bool), nothing)
 

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from svmtree._inspection.view import ModelView
 from svmtree._preprocessing.checks import canonical_sparse
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix, batch_slices, issparse
+from svmtree._utils.arrays import Array, Matrix, issparse
 
 MOST_ROWS, _LEAST_ROWS = 2000, 300
 _MOST_COLUMNS = 300
@@ -58,10 +58,6 @@ def _mix(X: Matrix, other: Matrix, taken: Array) -> Matrix:
 
 def _measure(view: ModelView, X: Matrix, classes: Array) -> tuple[float, float]:
     """Return the model's log loss and accuracy on some rows."""
-    loss = hits = 0.0
-    for part in batch_slices(classes.size, 2e6 / view.tree.n_classes):
-        scores, own = view.predict_in_batches(X[part], lambda scores: scores), classes[part]
-        logs = view.ensemble.log_probabilities(scores)[np.arange(own.size), own]
-        loss += np.minimum(-logs, _WORST_LOSS).sum()
-        hits += np.count_nonzero(scores.argmax(1) == own)
-    return float(loss / classes.size), float(hits / classes.size)
+    best = view.ensemble.rank(X, 1, view.predictor.n_jobs, classes)
+    losses = np.minimum(-np.log(best.own), _WORST_LOSS)
+    return float(losses.mean()), float(np.mean(best.classes[:, 0] == classes))

@@ -1,5 +1,6 @@
 """Rank the features that tell a node's two sides apart."""
 
+import itertools
 from collections.abc import Callable
 from typing import cast
 
@@ -8,6 +9,7 @@ import scipy.sparse as sp
 
 from svmtree._inspection.view import ModelView
 from svmtree._model.functions import DecisionFunctions
+from svmtree._preprocessing.table_encoder import NgramName
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, batch_slices, issparse, take_evenly, to_dense
 from svmtree._utils.csr import Csr, Rows, as_matrix
@@ -28,7 +30,7 @@ def rank_features(
         raise ValueError(
             "A model on a precomputed or callable kernel has no features of its own to rank."
         )
-    function, names = view.extract_function(node), view.pipeline.output_names(view.feature_names)
+    function, names = view.extract_function(node), view.pipeline_names
     if function.linear is not None:
         columns, importances, leftward = _score_by_weight(view, function.linear)
     elif data is None:
@@ -37,14 +39,16 @@ def rank_features(
     else:
         (X, signs), names = _sample_node_rows(view, node, *data), view.feature_names
         columns, importances, leftward = _score_by_permutation(function, X, signs, view.transform)
+    order = (k for k in (-importances).argsort(kind="stable") if importances[k] > 0)
     return [
         {
             "feature": names[columns[k]],
             "importance": float(importances[k]),
             "side": "left" if leftward[k] else "right",
         }
-        for k in (-importances).argsort(kind="stable")[:top]
-        if importances[k] > 0
+        for k in itertools.islice(
+            (k for k in order if not isinstance(names[columns[k]], NgramName)), top
+        )
     ]
 
 

@@ -20,8 +20,8 @@ _MOST_NAMED, _MOST_COUNTED, _MOST_CELLS = 50, 26, 200
 
 def _tally_predictions(view: ModelView, X: InputData, y: InputData) -> Tally:
     (X, truth), tally = view.encode_with_classes(X, y), Tally()
-    predicted, confidence = view.predict_in_batches(X, view.ensemble.best_with_probability).T
-    tally.add(truth, predicted.astype(int), confidence)
+    best = view.ensemble.rank(X, 1, view.predictor.n_jobs)
+    tally.add(truth, best.classes[:, 0], best.probabilities[:, 0])
     return tally
 
 

@@ -1,6 +1,6 @@
 "use strict";
 const { title, settings, average, columns, labels, nodes, figures, calibration } = JSON.parse(byId("data").textContent);
-const MOST_MATCHES = 12;
+const [MOST_MATCHES, MOST_LISTED] = [12, 2000];
 const parents = new Map(nodes.flatMap((node, id) => node.children.map((child) => [child, id])));
 const shown = new Map(); // Tree items are made when first unfolded, so a large tree opens at once.
 
@@ -137,7 +137,7 @@ function drawTree() {
   byId("average").textContent = average;
   byId("tree").append(item(0));
   nodes.slice(0, nodes.length > 40 ? 3 : 7).forEach((_, id) => unfold(id));
-  byId("unfold").onclick = () => nodes.forEach((_, id) => unfold(id));
+  byId("unfold").onclick = () => nodes.slice(0, MOST_LISTED).forEach((_, id) => unfold(id));
   byId("fold").onclick = () => document.querySelectorAll("#tree details").forEach((each) => (each.open = false));
   byId("search").oninput = () => {
     const matches = search();
@@ -152,7 +152,8 @@ function drawClasses(key, direction) {
   const value = (each) => each[key] ?? Infinity;
   const sorted = [...figures.classes].sort((a, b) => direction * (value(a) - value(b)) || 0);
   byId("class-rows").replaceChildren(
-    ...sorted.map((c) => row([classLink(c.label)], [count(c.rows), percent(c.precision), percent(c.recall)])));
+    ...sorted.slice(0, MOST_LISTED).map((c) => row([classLink(c.label)], [count(c.rows), percent(c.precision), percent(c.recall)])));
+  byId("unlisted").textContent = sorted.length > MOST_LISTED ? `The first ${count(MOST_LISTED)} of ${count(sorted.length)} are listed.` : "";
   for (const heading of byId("class-headings").children) {
     heading.ariaSort = heading.dataset.key !== key ? null : direction > 0 ? "ascending" : "descending";
   }

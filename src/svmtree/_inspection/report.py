@@ -21,6 +21,7 @@ from svmtree._utils.blas import single_threaded_blas
 from svmtree._utils.text import escape_controls
 
 _FEATURES_PER_NODE, _CONFUSIONS, _COLUMNS = 8, 30, 20
+_NODES_WITH_FEATURES = 2000  # The upper ones. Ranking takes a pass over the rows for each.
 
 
 def render_report(
@@ -83,7 +84,7 @@ def _rank_columns(view: ModelView, evaluation: Evaluation) -> list[Content]:
 
 
 def _features(view: ModelView, node: int, evaluation: Evaluation) -> list[list[Any]]:
-    if view.pipeline.has_given_kernel:
+    if view.pipeline.has_given_kernel or node >= _NODES_WITH_FEATURES:
         return []
     found = importance.rank_features(
         view, node, (evaluation.X, evaluation.truth), _FEATURES_PER_NODE

@@ -28,6 +28,11 @@ class ModelView:
         """The name of each column of an encoded matrix."""
         return self.predictor.encoder.feature_names()
 
+    @cached_property
+    def pipeline_names(self) -> list[str]:
+        """The name of each column that the leading tree sees."""
+        return self.pipeline.output_names(self.feature_names)
+
     def encode(self, X: InputData) -> Matrix:
         """Return a user's rows as a matrix of numbers, shape (n_samples, n_features)."""
         return self.predictor.encoder.transform(materialize(X))

@@ -5,6 +5,7 @@ import numpy as np
 from svmtree._model.constants import PredictionConstants
 from svmtree._model.runoff import Runoff
 from svmtree._model.tree_model import TreeModel
+from svmtree._utils.arrays import Array
 from svmtree._utils.onnx_graph import Tensor
 
 _NEVER = -1e300
@@ -51,6 +52,9 @@ def _descend_tree(model: TreeModel, margins: Tensor) -> tuple[Tensor, Tensor]:
             )
             best = visited.where(values, _NEVER).max().op("Max", best_leaf)
             kept = visited & (values >= best - model.constants.beam_width)
+            kept = _limit_branches(
+                kept, values, children < tree.n_inner, model.constants.most_branches
+            )
         followed, is_leaf = kept.cast(np.float64), children >= tree.n_inner
         if is_leaf.any():
             places = is_leaf.nonzero()[0]
@@ -64,6 +68,17 @@ def _descend_tree(model: TreeModel, margins: Tensor) -> tuple[Tensor, Tensor]:
         for p in parts
     )
     return path, reached
+
+
+def _limit_branches(kept: Tensor, values: Tensor, is_inner: Array, most: int) -> Tensor:
+    """Return `kept` with only each row's `most` best inner nodes, and all its leaves."""
+    if not 0 < most < is_inner.sum():
+        return kept
+    _, places = kept.graph.ops("TopK", 2, [(kept & is_inner).where(values, _NEVER), [most]], {})
+    marks = (values * 0.0 + (~is_inner).astype(float)).op(
+        "ScatterElements", places, places.cast(np.float64) * 0.0 + 1.0, axis=1
+    )
+    return kept & (marks >= 1.0)
 
 
 def _branch_cost(signed: Tensor) -> Tensor:

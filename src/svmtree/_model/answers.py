@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from svmtree._model.ensemble import Answer, Ensemble
+from svmtree._model.ensemble import Answer, BestClasses, Ensemble
 from svmtree._utils import rules
 from svmtree._utils.arrays import Array, InputData, Labels, Matrix
 from svmtree._utils.dask_collections import is_lazy, map_partitions
@@ -22,7 +22,7 @@ class PredictionMethods:
     def predict(self, X: InputData) -> Labels:
         """Return the class with the highest score for each row, shape (n_samples,)."""
         _, labels = self._ensemble_and_labels()
-        return self._answer(X, lambda scores: labels[scores.argmax(1)])
+        return self._answer(X, BestClasses(labels=labels))
 
     def decision_function(self, X: InputData) -> Array:
         """Return scores of shape (n_samples, n_classes). The highest is the prediction.
@@ -44,7 +44,7 @@ class PredictionMethods:
         """Return each row's `k` best classes in order, shape (n_samples, min(k, n_classes))."""
         rules.check("k", k, rules.COUNT)
         _, labels = self._ensemble_and_labels()
-        return self._answer(X, lambda s: labels[(-s).argsort(1, kind="stable")[:, :k]])
+        return self._answer(X, BestClasses(int(k), False, labels))
 
     def predict_group(self, X: InputData, confidence: float = 0.9) -> list[Labels]:
         """Return, for each row, the tree's deepest group whose probability reaches `confidence`.

@@ -14,7 +14,7 @@ from svmtree._kernels.dense import compute_tile, pack_panels
 from svmtree._kernels.sparse import SparseColumns, norms
 from svmtree._utils.arrays import Array, as_writable
 from svmtree._utils.csr import Csr
-from svmtree._utils.jit import compiled
+from svmtree._utils.jit import compiled, helper
 from svmtree._utils.simd import (
     LANES,
     aligned_empty,
@@ -44,16 +44,20 @@ class _BlockedTerm:
 
     def _make_adder(self, values: Array) -> Adder:
         """Return a function that adds dot products with the flat, padded `values` to margins."""
-        return lambda *request: _add_dots(*self._blocked, values, self._stride, *request)
+        return lambda *request: add_dots(*self._blocked, values, self._stride, *request)
 
 
 class DenseLinearTerm(_BlockedTerm):
     """The linear part of the functions, on dense rows."""
 
     def bind(self, X: Array) -> Adder:
+        return self._make_adder(self.bind_rows(X)[3])
+
+    def bind_rows(self, X: Array) -> tuple:
+        """Return the first five arguments of `add_dots`."""
         values = np.zeros((len(X), self._stride), np.float32)
         values[:, : self._used.size] = X if self._used.size == X.shape[1] else X[:, self._used]
-        return self._make_adder(values.reshape(-1))
+        return (*self._blocked, values.reshape(-1), self._stride)
 
 
 class SparseKernelTerm(_BlockedTerm):
@@ -83,9 +87,22 @@ class DenseKernelTerm(_BlockedTerm):
 
         def add(functions: Array, rows: Array, out: Array) -> None:
             _fill_missing(self._kernel, self._panels, offsets, blocks, batch, functions, rows)
-            _add_dots(offsets, blocks, coefs, values, self._stride, functions, rows, out)
+            add_dots(offsets, blocks, coefs, values, self._stride, functions, rows, out)
 
         return add
+
+    def bind_rows(self, X: Array) -> tuple:
+        """Return the first argument of `add_row_expansions`, with room for one row's values."""
+        ready, scratch = np.empty((self._stride // LANES, 1), np.bool_), np.empty(1, np.int64)
+        return (
+            self._kernel,
+            self._panels,
+            *self._blocked,
+            X,
+            np.empty(self._stride, np.float32),
+            ready,
+            scratch,
+        )
 
 
 def _pack_blocks(coefs: Csr, columns: Array) -> tuple[Array, Array, Array]:
@@ -146,8 +163,19 @@ def _fill_missing(
         first = end
 
 
+@helper
+def add_row_expansions(term: tuple, row: int, functions: Array, zeros: Array, out: Array) -> None:
+    """Add a kernel term's margins on one row to `out`. The root, function 0, begins a new row."""
+    kernel, panels, offsets, blocks, coefs, X, values, ready, lacking = term
+    for block in range(len(ready) if functions.size and functions[0] == 0 else 0):
+        ready[block, 0] = False
+    batch = (X[row : row + 1], values, ready, lacking)
+    _fill_missing(kernel, panels, offsets, blocks, batch, functions, zeros)
+    add_dots(offsets, blocks, coefs, values, values.size, functions, zeros, out)
+
+
 @compiled
-def _add_dots(
+def add_dots(
     offsets: Array,
     blocks: Array,
     coefs: Array,

@@ -21,10 +21,15 @@ class PredictionConstants(NamedTuple):
     tail: float = 8.0  # The log odds at which damping sets in.
     least_log_odds: float = -200.0  # Keeps every probability above zero.
     least_lead: float = 1e-9  # Keeps the winner's probability the largest after rounding.
+    most_branches: int = 16  # That a row follows on one level. Zero sets no limit.
 
     @property
     def beam(self) -> Beam:
-        return Beam(self.beam_width, self.list_length)
+        return Beam(self.beam_width, self.list_length, self.most_branches)
+
+    @property
+    def evidence(self) -> tuple[float, float, float]:
+        return self.sharpness, self.score_per_margin, self.largest_stand_in
 
     def damp(self, log_odds: Array) -> Array:
         """Shorten long odds: a class far behind wins more often than a softmax would allow."""

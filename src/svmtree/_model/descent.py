@@ -11,21 +11,8 @@ import numpy as np
 
 from svmtree._model.functions import Margins
 from svmtree._model.tree import Tree
-from svmtree._utils.arrays import Array
+from svmtree._utils.arrays import Array, as_writable
 from svmtree._utils.jit import compiled, helper
-
-
-class Descent(NamedTuple):
-    """The path scores of a batch of rows, and each row's short list of classes."""
-
-    scores: Array  # Shape (n_samples, n_classes).
-    # The short list: the most probable classes among those reached, best first, padded with -1.
-    top_classes: Array  # Shape (n_samples, list_length).
-
-    @property
-    def top_scores(self) -> Array:
-        """The scores of `top_classes`, shape (n_samples, list_length). Ignore those of padding."""
-        return self.scores[np.arange(len(self.scores))[:, None], self.top_classes]
 
 
 class Beam(NamedTuple):
@@ -33,6 +20,41 @@ class Beam(NamedTuple):
 
     width: float  # How far a branch's score may trail the row's best and still be followed.
     list_length: int
+    most_branches: int = 0  # That a row follows on one level. Zero sets no limit.
+
+
+class Descent(NamedTuple):
+    """Where each row's search ended: at leaves, and at the branches that it left.
+
+    Those nodes cover every class once. Under a limit on the branches, their number grows with the
+    tree's depth and not with its classes.
+    """
+
+    nodes: Array  # Shape (n_samples, n_ends), padded with -1.
+    scores: Array  # Of each class under the node. Padded with minus infinity.
+    # The short list: the most probable classes among those reached, best first, padded with -1.
+    top_classes: Array  # Shape (n_samples, list_length).
+    top_places: Array  # Their columns in `nodes`.
+
+    @property
+    def top_scores(self) -> Array:
+        """The scores of `top_classes`, shape (n_samples, list_length). Ignore those of padding."""
+        return np.take_along_axis(self.scores, self.top_places, 1)
+
+    def class_scores(self, tree: Tree) -> Array:
+        """Return every class's score, shape (n_samples, n_classes)."""
+        out = np.empty((len(self.nodes), tree.n_classes))
+        _spread_scores(tree.arrays, self.nodes, self.scores, out)
+        return out
+
+    def class_counts(self, tree: Tree) -> Array:
+        """Return the number of classes under each of `nodes`, and zero for padding."""
+        return tree.sizes[self.nodes] * (self.nodes >= 0)
+
+    def places_of(self, tree: Tree, classes: Array) -> Array:
+        """Return the column whose node holds each row's class, shape (n_samples,)."""
+        ahead = tree.first[tree.n_inner + classes][:, None] - tree.first[self.nodes]
+        return ((ahead >= 0) & (ahead < self.class_counts(tree))).argmax(1)
 
 
 def descend_tree(
@@ -46,31 +68,51 @@ def descend_tree(
     Without slopes the descent is greedy. A score is then the least signed margin on the part of the
     class's path that the row took: at least zero for the leaf reached, at most zero for the others.
     """
-    greedy = slopes is None
-    scores = np.empty((n_rows, tree.n_classes))
-    top_classes = np.full((n_rows, beam.list_length), -1)
-    outputs = (scores, top_classes, np.empty(n_rows))
-    shape = (tree.children, tree.first, tree.sizes, tree.order)
-    settings = (greedy, np.ones(1) if slopes is None else slopes, beam.width)
+    settings, (descent, state) = (
+        make_settings(slopes, beam),
+        start_descent(tree, n_rows, slopes, beam),
+    )
     nodes, rows = np.zeros(n_rows, np.int64), np.arange(n_rows)
-    values = np.full(n_rows, np.inf if greedy else 0.0)
+    values = np.full(n_rows, np.inf if slopes is None else 0.0)
     while nodes.size:
         level = (nodes, rows, values, margins(nodes, rows))
         (nodes, rows), values = np.empty((2, 2 * nodes.size), np.int64), np.empty(2 * nodes.size)
-        count = _descend_level(shape, settings, level, (nodes, rows, values), outputs)
+        count = descend_level(tree.arrays, settings, level, (nodes, rows, values), state)
         nodes, rows, values = nodes[:count], rows[:count], values[:count]
-    return Descent(scores, top_classes)
+    return descent
+
+
+def make_settings(slopes: Array | None, beam: Beam) -> tuple[bool, Array, float]:
+    """Return the `settings` of `descend_level`."""
+    return slopes is None, np.ones(1) if slopes is None else as_writable(slopes), beam.width
+
+
+def start_descent(
+    tree: Tree, n_rows: int, slopes: Array | None, beam: Beam
+) -> tuple[Descent, tuple]:
+    """Return an empty result, and the `state` through which `descend_level` fills it."""
+    n_ends, binds = tree.count_ends(1 if slopes is None else beam.most_branches)
+    nodes, scores = np.empty((n_rows, n_ends), np.int64), np.empty((n_rows, n_ends))
+    lists, counts = (
+        np.empty((2, n_rows, beam.list_length), np.int64),
+        np.zeros((n_rows, 2), np.int64),
+    )
+    nodes[:], scores[:], lists[:] = -1, -np.inf, -1
+    leaders = np.empty((n_rows, beam.most_branches * (binds and slopes is not None)), np.int64)
+    descent = Descent(nodes, scores, lists[0], lists[1])
+    return descent, (*descent, np.empty(n_rows), counts, leaders)
 
 
 @helper
-def _insert_top_class(top_classes: Array, scores: Array, new: int) -> None:
-    """Insert the class `new` into one row's sorted short list, if it scores high enough."""
-    at = top_classes.size
-    while at and (top_classes[at - 1] < 0 or scores[top_classes[at - 1]] < scores[new]):
+def _insert(ranking: Array, count: int, values: Array, new: int) -> None:
+    """Insert `new` among the first `count` places of a ranking by value, dropping any overflow."""
+    at = count
+    while at and values[ranking[at - 1]] < values[new]:
         at -= 1
-        if at + 1 < top_classes.size:
-            top_classes[at + 1] = top_classes[at]
-        top_classes[at] = new
+        if at + 1 < ranking.size:
+            ranking[at + 1] = ranking[at]
+    if at < ranking.size:
+        ranking[at] = new
 
 
 @helper
@@ -104,29 +146,54 @@ def _score_children(
 
 
 @compiled
-def _descend_level(shape: tuple, settings: tuple, level: tuple, out: tuple, outputs: tuple) -> int:
+def descend_level(shape: tuple, settings: tuple, level: tuple, out: tuple, state: tuple) -> int:
     """Score one level's children, and return how many visits in `out` go on to the next.
 
-    Leaves and abandoned branches write their classes' scores.
+    Leaves and abandoned branches go into the result.
     """
-    children, first, sizes, order = shape
+    children, _, sizes, _ = shape
     greedy, _, width = settings
-    scores, top_classes, best = outputs
+    ends, scores, top_classes, top_places, best, counts, leaders = state
     for row in level[1]:
-        best[row] = scores[row, top_classes[row, 0]] if top_classes[row, 0] >= 0 else -np.inf
+        best[row] = scores[row, top_places[row, 0]] if top_places[row, 0] >= 0 else -np.inf
+        counts[row, 1] = 0
     _score_children(children, settings, level, out, best)
     nodes, rows, values = out
-    count = 0
+    most = leaders.shape[1]
+    for k in range(nodes.size if most else 0):
+        if sizes[nodes[k]] > 1 and values[k] >= best[rows[k]] - width:
+            _insert(leaders[rows[k]], min(most, counts[rows[k], 1]), values, k)
+            counts[rows[k], 1] += 1
     for k in range(nodes.size):
         node, row, value = nodes[k], rows[k], values[k]
         followed = value >= (0.0 if greedy else best[row] - width)
         if followed and sizes[node] > 1:
-            nodes[count], rows[count], values[count] = node, row, value
+            last = leaders[row, most - 1] if counts[row, 1] > most else k
+            if value > values[last] or (value == values[last] and k <= last):
+                continue
+        nodes[k], place = -1, counts[row, 0]
+        counts[row, 0] += 1
+        ends[row, place] = node
+        scores[row, place] = value if greedy or sizes[node] == 1 else value - math.log(sizes[node])
+        if followed and sizes[node] == 1:
+            listed = 0 * most
+            while listed < top_places.shape[1] and top_places[row, listed] >= 0:
+                listed += 1
+            _insert(top_places[row], listed, scores[row], place)
+            for at in range(min(listed + 1, top_places.shape[1])):
+                top_classes[row, at] = ends[row, top_places[row, at]] - len(children)
+    count = 0
+    for k in range(nodes.size):
+        if nodes[k] >= 0:
+            nodes[count], rows[count], values[count] = nodes[k], rows[k], values[k]
             count += 1
-            continue
-        share = value if greedy or sizes[node] == 1 else value - math.log(sizes[node])
-        for place in range(first[node], first[node] + sizes[node]):
-            scores[row, order[place]] = share
-        if followed:
-            _insert_top_class(top_classes[row], scores[row], order[first[node]])
     return count
+
+
+@compiled
+def _spread_scores(shape: tuple, nodes: Array, scores: Array, out: Array) -> None:
+    _, first, sizes, order = shape
+    for row in range(nodes.shape[0]):
+        for k, node in enumerate(nodes[row]):
+            for place in range(first[node], first[node] + sizes[node] * (node >= 0)):
+                out[row, order[place]] = scores[row, k]

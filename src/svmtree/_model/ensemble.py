@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
+from svmtree._model.descent import Descent
+from svmtree._model.ranking import Ranking, rank_classes, rank_descent, rank_scores
 from svmtree._model.serialization import deserialize_model, serialize_model
 from svmtree._model.tree import Tree
 from svmtree._model.tree_model import TreeModel
@@ -22,6 +24,26 @@ Answer: TypeAlias = Callable[[Array], Array]  # From a batch's scores to one res
 
 _SQUARE_OVERFLOWS = 1e150
 _MOST_SCORES = 1 << 19  # In one batch.
+_MOST_RANKED = 128  # A longer list is sorted out of the full row.
+
+Result = TypeVar("Result")
+
+
+class BestClasses(NamedTuple):
+    """An `Answer` that needs only each row's best classes, which a single tree finds directly."""
+
+    k: int = 1
+    flat: bool = True  # Whether the result has shape (n_samples,), and not (n_samples, k).
+    labels: Labels | None = None  # What to give in place of the classes' numbers.
+
+    def __call__(self, scores: Array) -> Array:
+        if self.k == 1:
+            return self.finish(scores.argmax(1)[:, None])
+        return self.finish((-scores).argsort(1, kind="stable")[:, : self.k])
+
+    def finish(self, classes: Array) -> Array:
+        classes = classes[:, 0] if self.flat else classes
+        return classes if self.labels is None else self.labels[classes]
 
 
 class Member(NamedTuple):
@@ -40,11 +62,14 @@ class Member(NamedTuple):
             np.clip(values, -10 * LARGEST, 10 * LARGEST, out=values)
         return rows
 
+    def search(self, X: Matrix) -> Descent:
+        descent = self.model.search.run(self.transform(X))
+        if not descent.scores.max(initial=0) < np.inf:
+            raise extreme_value_error(X, np.flatnonzero(~(descent.scores.max(1) < np.inf)))
+        return descent
+
     def scores(self, X: Matrix) -> Array:
-        scores = self.model.scores(self.transform(X))
-        if not np.isfinite(scores).all():
-            raise extreme_value_error(X, np.flatnonzero(~np.isfinite(scores).all(1)))
-        return scores
+        return self.search(X).class_scores(self.model.tree)
 
 
 @dataclass(frozen=True)
@@ -83,19 +108,50 @@ class Ensemble:
         )
 
     def predict_in_batches(self, X: Matrix, answer: Answer, n_jobs: int | None) -> Array:
-        """Apply `answer` to the scores of one batch of rows after another, and join the results."""
-        size = min(member.model.functions.batch_size for member in self.members)
-        n_batches = -(-X.shape[0] // min(size, max(16, _MOST_SCORES // self.tree.n_classes)))
-        if n_batches == 1:
-            return answer(self.scores(X))
+        """Apply `answer` to one batch of rows after another, and join the results."""
+        if isinstance(answer, BestClasses) and self._is_plain and answer.k <= _MOST_RANKED:
+            k = min(answer.k, self.tree.n_classes)
+            found = self._map_batches(
+                lambda X, _: rank_classes(self.tree, self.leader.search(X), k)[0], X, n_jobs, False
+            )
+            return answer.finish(np.concatenate(found) if found[1:] else found[0])
+        found = self._map_batches(lambda X, _: answer(self.scores(X)), X, n_jobs, True)
+        return np.concatenate(found) if found[1:] else found[0]
 
-        def answer_batch(part: slice) -> Array:
+    def rank(self, X: Matrix, k: int, n_jobs: int | None, given: Array | None = None) -> Ranking:
+        """Return each row's `k` best classes, and the probability of its class in `given`."""
+        k, full_rows = min(k, self.tree.n_classes), not self._is_plain or k > _MOST_RANKED
+        classes = np.zeros(X.shape[0], np.int64) if given is None else given
+
+        def rank_batch(X: Matrix, part: slice) -> Ranking:
+            if full_rows:
+                return rank_scores(
+                    scores := self.scores(X), self.probabilities(scores), k, classes[part]
+                )
+            return rank_descent(self.leader.model, self.leader.search(X), k, classes[part])
+
+        batches = self._map_batches(rank_batch, X, n_jobs, full_rows)
+        return Ranking(*map(np.concatenate, zip(*batches, strict=True)))
+
+    def _map_batches(
+        self,
+        task: Callable[[Matrix, slice], Result],
+        X: Matrix,
+        n_jobs: int | None,
+        full_rows: bool,
+    ) -> list[Result]:
+        """Return `task` of each batch and its place. With `full_rows`, it scores all classes."""
+        n_rows, size = X.shape[0], min(member.model.search.batch_size for member in self.members)
+        size = min(size, max(16, _MOST_SCORES // self.tree.n_classes)) if full_rows else size
+        if n_rows <= size:
+            return [task(X, slice(0, n_rows))]
+
+        def run_batch(part: slice) -> Result:
             with remap_row_numbers(range(part.start, part.stop)):
-                return answer(self.scores(X[part]))
+                return task(X[part], part)
 
-        parts = batch_slices(X.shape[0], -(-X.shape[0] // n_batches))
         with Workers(thread_count(n_jobs)) as workers:
-            return np.concatenate(workers.map(answer_batch, parts))
+            return workers.map(run_batch, batch_slices(n_rows, -(-n_rows // -(-n_rows // size))))
 
     def scores(self, X: Matrix) -> Array:
         """Return shape (n_samples, n_classes) for features of shape (n_samples, n_features)."""
@@ -119,11 +175,6 @@ class Ensemble:
     def log_probabilities(self, scores: Array) -> Array:
         odds = self.log_odds(scores)
         return odds - np.log(np.exp(odds).sum(1, keepdims=True))
-
-    def best_with_probability(self, scores: Array) -> Array:
-        """Return each sample's predicted class and that class's probability, shape (n, 2)."""
-        best = scores.argmax(1)
-        return np.column_stack([best, self.probabilities(scores)[np.arange(best.size), best]])
 
     def groups(self, scores: Array, confidence: float, labels: Labels) -> Array:
         """Return the labels under each row's deepest node that is probable enough, best first."""
@@ -165,9 +216,7 @@ class Ensemble:
         return np.where(reaches, tree.depths + mass / 2, -1.0).argmax(1)
 
 
-def top_class(scores: Array) -> Array:
-    """The `Answer` that gives the number of each sample's best class."""
-    return scores.argmax(1)
+top_class = BestClasses()  # The `Answer` that gives the number of each sample's best class.
 
 
 def _normalize(log_odds: Array) -> Array:

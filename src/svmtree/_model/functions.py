@@ -59,7 +59,7 @@ class DecisionFunctions:
         return DecisionFunctions, fields
 
     @cached_property
-    def _terms(self) -> list[Term]:
+    def terms(self) -> list[Term]:
         kernel_term: Any = SparseKernelTerm if self.sparse else DenseKernelTerm
         terms = [kernel_term(kernel, coefs, self.vectors) for kernel, coefs in self.expansions]
         if self.linear is not None:
@@ -69,11 +69,11 @@ class DecisionFunctions:
     @property
     def batch_size(self) -> int:
         """How many rows are best evaluated together."""
-        return max(32, _BATCH_BYTES // sum(term.bytes_per_row for term in self._terms))
+        return max(32, _BATCH_BYTES // sum(term.bytes_per_row for term in self.terms))
 
     def bind(self, X: Rows) -> Margins:
         """Return a function that gives margins on the rows of `X`, reusing kernel values."""
-        adders = [term.bind(X) for term in self._terms]
+        adders = [term.bind(X) for term in self.terms]
 
         def margins(functions: Array, rows: Array) -> Array:
             out = self.bias[functions]

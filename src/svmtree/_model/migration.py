@@ -20,6 +20,7 @@ FORMAT_1_CONSTANTS: Content = {
     "tail": 8.0,
     "least_log_odds": -200.0,
     "least_lead": 1e-9,
+    "most_branches": 0,
 }
 
 

@@ -36,22 +36,24 @@ class Rerankers(NamedTuple):
         functions from `first` on. `scores` holds the path scores of `top_classes`.
         """
         length = top_classes.shape[1]
-        if self.pairs is None:
-            rows, places = (top_classes >= 0).nonzero()
-            order = stable_order(top_classes[rows, places])
-            rows, places = rows[order], places[order]
-            found = np.zeros((len(top_classes), length, 1))
-            found[rows, places, 0] = margins(top_classes[rows, places] + first, rows)
-        else:
-            requests = np.empty((3, top_classes.size * (length - 1) // 2), np.int64)
-            count = _find_pairs(top_classes, as_writable(self.pairs), self.n_classes, requests)
-            classifiers, rows, slots = requests[:, :count]
-            found = np.full((len(top_classes), length, length), np.nan)
-            found.reshape(-1)[slots] = margins(classifiers + first, rows)
-        features = np.zeros((3, *top_classes.shape))
-        settings = (constants.sharpness, constants.score_per_margin, constants.largest_stand_in)
-        _compute_evidence(top_classes, scores, self.pairs is None, found, settings, features)
-        return features
+        requests = np.empty((3, top_classes.size * length // 2 + 1), np.int64)
+        count = list_requests(top_classes, self.arrays, requests)
+        # Scorers on sparse rows are quickest with all their rows together.
+        order = stable_order(requests[0, :count]) if self.pairs is None else slice(count)
+        classifiers, rows, slots = (each[order] for each in requests)
+        found = np.full((len(top_classes), length, length), np.nan)
+        found.reshape(-1)[slots] = margins(classifiers + first, rows)
+        features = np.empty((len(top_classes), 3, length))
+        compute_evidence(
+            top_classes, scores, self.pairs is None, found, constants.evidence, features
+        )
+        return features.transpose(1, 0, 2)
+
+    @property
+    def arrays(self) -> tuple[bool, Array, int]:
+        """For compiled code: whether they are scorers, the pairs, and the number of classes."""
+        pairs = np.empty(0, np.int64) if self.pairs is None else as_writable(self.pairs)
+        return self.pairs is None, pairs, self.n_classes
 
 
 class Runoff(NamedTuple):
@@ -62,24 +64,32 @@ class Runoff(NamedTuple):
 
     def rerank(
         self, margins: Margins, first: int, descent: Descent, constants: PredictionConstants
-    ) -> Array:
-        """Add the evidence to the descent's scores, and return them: (n_samples, n_classes)."""
-        (scores, top_classes), top_scores = descent, descent.top_scores
+    ) -> None:
+        """Add the evidence to the descent's scores."""
+        top_classes, top_scores = descent.top_classes, descent.top_scores
         features = self.rerankers.evidence(margins, first, top_classes, top_scores, constants)
-        _add_evidence(scores, top_classes, features, as_writable(self.blend))
-        return scores
+        add_evidence(
+            descent.scores, descent.top_places, features.transpose(1, 0, 2), as_writable(self.blend)
+        )
 
 
 @compiled
-def _find_pairs(top_classes: Array, pairs: Array, n_classes: int, requests: Array) -> int:
-    """Write a request for each listed pair that has a classifier, and return how many there are.
+def list_requests(top_classes: Array, rerankers: tuple, requests: Array) -> int:
+    """Write a request for each listed class or pair with a classifier, and return their number.
 
     A request holds the classifier's number, the row, and a flat slot for the margin.
     """
+    scorers, pairs, n_classes = rerankers
     count, length = 0, top_classes.shape[1]
     for row in range(top_classes.shape[0]):
-        for j in range(1, length):
-            for i in range(j if top_classes[row, j] >= 0 else 0):
+        for j in range(length):
+            if top_classes[row, j] < 0:
+                break
+            if scorers:
+                requests[0, count], requests[1, count] = top_classes[row, j], row
+                requests[2, count] = (row * length + j) * length
+                count += 1
+            for i in range(0 if scorers else j):
                 a, b = top_classes[row, i], top_classes[row, j]
                 key, at, size = min(a, b) * n_classes + max(a, b), 0, pairs.size
                 while size > 1:
@@ -93,13 +103,15 @@ def _find_pairs(top_classes: Array, pairs: Array, n_classes: int, requests: Arra
 
 
 @compiled
-def _compute_evidence(
+def compute_evidence(
     top_classes: Array, scores: Array, scorers: bool, found: Array, settings: tuple, out: Array
 ) -> None:
     """Write the three features to `out`. With pairs, a class's margin is its soft minimum."""
     sharpness, score_per_margin, largest_stand_in = settings
     for row in range(top_classes.shape[0]):
-        classes, path, evidence = top_classes[row], scores[row], out[1, row]
+        classes, path, evidence = top_classes[row], scores[row], out[row, 1]
+        for i in range(classes.size):
+            out[row, 0, i] = evidence[i] = out[row, 2, i] = 0
         count, mass = 0, 0.0
         while count < classes.size and classes[count] >= 0:
             mass += math.exp(path[count] - path[0])
@@ -115,13 +127,13 @@ def _compute_evidence(
         mass = path[0] + math.log(mass)
         for i in range(count):
             evidence[i] = found[row, i, 0] if scorers else -math.log(1 + evidence[i]) / sharpness
-            out[0, row, i], out[2, row, i] = 1, path[i] - mass
+            out[row, 0, i], out[row, 2, i] = 1, path[i] - mass
 
 
 @compiled
-def _add_evidence(scores: Array, top_classes: Array, features: Array, blend: Array) -> None:
+def add_evidence(scores: Array, top_places: Array, features: Array, blend: Array) -> None:
     """Add the blended features to the scores of the listed classes."""
-    for row in range(top_classes.shape[0]):
-        for i in range(top_classes.shape[1]):
-            for feature in range(3 if top_classes[row, i] >= 0 else 0):
-                scores[row, top_classes[row, i]] += blend[feature] * features[feature, row, i]
+    for row in range(top_places.shape[0]):
+        for i in range(top_places.shape[1]):
+            for feature in range(3 if top_places[row, i] >= 0 else 0):
+                scores[row, top_places[row, i]] += blend[feature] * features[row, feature, i]

@@ -36,6 +36,7 @@ def serialize_model(model: TreeModel) -> Content:
             "tail": constants.tail,
             "least_log_odds": constants.least_log_odds,
             "least_lead": constants.least_lead,
+            "most_branches": constants.most_branches,
         },
     }
 
@@ -90,6 +91,7 @@ def _read_constants(fields: Fields) -> PredictionConstants:
         tail=fields.number("tail", 1e-3),
         least_log_odds=fields.number("least_log_odds", -600, -1),
         least_lead=fields.number("least_lead", 1e-15, 1),
+        most_branches=fields.whole("most_branches", 0, 1024),
     )
 
 

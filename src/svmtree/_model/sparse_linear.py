@@ -1,18 +1,19 @@
-"""Linear functions of sparse rows. Each holds weights only for the features that it uses."""
+"""Linear functions of sparse rows. Each holds weights only for the features that it uses.
+
+Both ways of taking a margin add its terms in the same order, and so agree to the last bit.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from svmtree._utils.arrays import Array
+from svmtree._utils.arrays import Array, offsets_from_sizes, stable_order
 from svmtree._utils.csr import Csr
-from svmtree._utils.jit import compiled, helper
-
-_SEARCH_COST = 24  # Of looking one weight up, relative to spreading one into a dense array.
+from svmtree._utils.jit import compiled
 
 
 class SparseLinearTerm:
-    """The linear part of the functions, on sparse rows."""
+    """The linear part of the functions, for many rows of a few functions."""
 
     bytes_per_row = 2048
 
@@ -24,41 +25,72 @@ class SparseLinearTerm:
         return lambda *request: _add_dots(self._weights.arrays, X.arrays, spread, *request)
 
 
-@helper
-def _find_weight(features: Array, weights: Array, feature: int) -> np.float32:
-    """Return a feature's weight by binary search, or zero if the function does not use it."""
-    at, size = 0, features.size
-    while size > 1:
-        half = size // 2
-        at += half * (features[at + half] <= feature)
-        size -= half
-    return weights[at] if size and features[at] == feature else np.float32(0)
+class InvertedIndex:
+    """The same weights listed by feature, for one row at a time.
+
+    Functions that are needed together form a *chunk*, whose margins are all taken at once. A
+    function's *slot* is its place when they are sorted by chunk.
+    """
+
+    def __init__(self, weights: Csr, chunks: Array) -> None:
+        order, offsets = stable_order(chunks), offsets_from_sizes(np.bincount(chunks))
+        by_feature = weights.to_scipy()[order].tocsc()
+        postings = (
+            by_feature.data,
+            by_feature.indices.astype(np.uint32),
+            by_feature.indptr.astype(np.uint32),
+        )
+        self._arrays = (*postings, order.argsort(), chunks, offsets)
+        self._sizes = chunks.size, offsets.size
+
+    def bind(self, X: Csr) -> tuple:
+        """Return the first argument of `add_indexed_dots`."""
+        n_slots, n_chunks = self._sizes
+        return (*self._arrays, *X.arrays, np.empty(n_slots), np.zeros(n_chunks, np.int32))
+
+
+@compiled
+def add_indexed_dots(index: tuple, row: int, functions: Array, out: Array) -> None:
+    """Add one row's dot product with each of `functions` to `out`."""
+    weights, slots, starts, slot_of, chunk_of, chunks, values, features, offsets, sums, done = index
+    for k in range(functions.size):
+        chunk = chunk_of[functions[k]]
+        if done[chunk] != row + 1:
+            done[chunk], first, last = row + 1, chunks[chunk], chunks[chunk + 1]
+            for slot in range(first, last):
+                sums[slot] = 0
+            for j in range(offsets[row], offsets[row + 1]):
+                at, end = np.int64(starts[features[j]]), np.int64(starts[features[j] + 1])
+                size, x = (end - at) * (first > 0), np.float64(values[j])
+                while size > 4:
+                    at += size // 2 * (slots[at + size // 2] < first)
+                    size -= size // 2
+                while at < end and slots[at] < first:
+                    at += 1
+                for posting in range(np.uint64(at), np.uint64(end)):
+                    if slots[posting] >= last:
+                        break
+                    sums[slots[posting]] += weights[posting] * x
+        out[k] += sums[slot_of[functions[k]]]
 
 
 @compiled
 def _add_dots(W: tuple, X: tuple, spread: Array, functions: Array, rows: Array, out: Array) -> None:
-    """Add the dot product of each (function, row) pair to `out`.
-
-    A function's weights are spread into a dense array where that is cheaper than searching them.
-    """
+    """Add the dot product of each (function, row) pair to `out`."""
     values, indices, offsets = X
-    first = stored = 0
+    first = 0
     for end in range(1, functions.size + 1):
-        stored += offsets[rows[end - 1] + 1] - offsets[rows[end - 1]]
         if end < functions.size and functions[end] == functions[first]:
             continue
         span = slice(W[2][functions[first]], W[2][functions[first] + 1])
         weights, features = W[0][span], W[1][span]
-        n_spread = features.size if stored * _SEARCH_COST > features.size else 0
-        for k in range(n_spread):
+        for k in range(features.size):
             spread[features[k]] = weights[k]
         for k in range(first, end):
-            total, row = 0.0, slice(offsets[rows[k]], offsets[rows[k] + 1])
-            x, used = values[row], indices[row]
-            for j in range(x.size):
-                weight = spread[used[j]] if n_spread else _find_weight(features, weights, used[j])
-                total += np.float64(weight) * x[j]
+            total = 0.0
+            for j in range(offsets[rows[k]], offsets[rows[k] + 1]):
+                total += np.float64(spread[indices[j]]) * values[j]
             out[k] += total
-        for k in range(n_spread):
+        for k in range(features.size):
             spread[features[k]] = 0
-        first, stored = end, 0
+        first = end

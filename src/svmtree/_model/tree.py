@@ -33,6 +33,9 @@ class Tree:
         self.sizes, self.first = np.array(sizes), np.array(first)
         self.depths, self.parents = np.array(depths), np.array(parents)
         self.order = self.first[self.n_inner :].argsort()
+        self.arrays = self.children, self.first, self.sizes, self.order  # For compiled code.
+        self._ends: dict[int, tuple[int, bool]] = {}
+        self._lowest = np.empty((0, 0), np.int32)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Tree, (self.children,)
@@ -40,6 +43,32 @@ class Tree:
     def classes(self, node: int) -> Array:
         """Return the classes under a node, from left to right, shape (sizes[node],)."""
         return self.order[self.first[node] : self.first[node] + self.sizes[node]]
+
+    def count_ends(self, most_branches: int) -> tuple[int, bool]:
+        """Return at how many nodes a descent can end, and whether its limit can bind."""
+        if most_branches not in self._ends:
+            levels = np.bincount(self.depths[: self.n_inner])
+            visits = int(np.minimum(levels, most_branches or self.n_inner).sum())
+            self._ends[most_branches] = visits + 1, visits < self.n_inner
+        return self._ends[most_branches]
+
+    def lowest_classes(self, count: int) -> Array:
+        """Return the `count` lowest classes under each node, padded with `n_classes`.
+
+        They are the ones that win a tie. The shape is (n_nodes, count), or wider.
+        """
+        if (lowest := self._lowest).shape[1] < count:
+            lowest = np.full((self.sizes.size, count), self.n_classes, np.int32)
+            lowest[self.n_inner :, 0], depths = (
+                np.arange(self.n_classes),
+                self.depths[: self.n_inner],
+            )
+            for nodes in np.split(depths.argsort(), np.bincount(depths).cumsum()[:-1])[::-1]:
+                lowest[nodes] = np.sort(lowest[self.children[nodes]].reshape(nodes.size, -1))[
+                    :, :count
+                ]
+            self._lowest = lowest
+        return lowest
 
     def members(self) -> tuple[Array, Array, Array]:
         """Return every inner node's classes as one flat array, their sides, and the offsets.

@@ -1,6 +1,7 @@
 """One fitted tree: from feature rows to a score for each class."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,9 @@ from svmtree._model.constants import DEFAULT_CONSTANTS, PredictionConstants
 from svmtree._model.descent import Descent, descend_tree
 from svmtree._model.functions import DecisionFunctions, Margins
 from svmtree._model.runoff import Runoff
+from svmtree._model.search import BeamSearch
 from svmtree._model.tree import Tree
-from svmtree._utils.arrays import Array, as_writable
-from svmtree._utils.csr import Rows
+from svmtree._utils.arrays import Array
 
 
 class NodeStatistics(NamedTuple):
@@ -35,18 +36,13 @@ class TreeModel:
     statistics: NodeStatistics
     constants: PredictionConstants = DEFAULT_CONSTANTS
 
-    def scores(self, rows: Rows) -> Array:
-        """Return a score for each class, shape (n_samples, n_classes). The highest wins."""
-        margins = self.functions.bind(rows)
-        descent = self.descend(margins, len(rows))
-        if self.runoff is None:
-            return descent.scores
-        return self.runoff.rerank(margins, self.tree.n_inner, descent, self.constants)
+    @cached_property
+    def search(self) -> BeamSearch:
+        return BeamSearch(self.tree, self.functions, self.slopes, self.constants, self.runoff)
 
     def descend(self, margins: Margins, n_rows: int) -> Descent:
         """Return the path scores and short lists, before any run-off."""
-        slopes = None if self.slopes is None else as_writable(self.slopes)
-        return descend_tree(self.tree, margins, n_rows, slopes, self.constants.beam)
+        return descend_tree(self.tree, margins, n_rows, self.slopes, self.constants.beam)
 
     def log_odds(self, scores: Array) -> Array:
         """Return damped log odds relative to each sample's top class, shaped like `scores`."""

@@ -107,7 +107,7 @@ def find_centre(X: Matrix, rows: Array, sparse: bool) -> Array:
     full = (np.bincount(sample.indices, minlength=X.shape[1]) == sample.shape[0]).nonzero()[0]
     values = np.sort(sample[:, full].toarray(), 0)
     medians = values[len(values) // 2]
-    distant = np.abs(medians) > 10 * (values[-1] - values[0])
+    distant = np.abs(medians) > np.maximum(1, 10 * (values[-1] - values[0]))
     offset = np.zeros(X.shape[1] if distant.any() else 1)
     offset[full[distant]] = medians[distant]
     return offset

@@ -32,6 +32,12 @@ _WORDS_LENGTH, _NGRAMS_LENGTH = 0.6, 0.8  # Together they make 1.
 _DATE_PARTS = ("", " season", " time of day", " season'", " time of day'", " weekday")
 
 
+class NgramName(str):
+    """The name of a character n-gram's feature, which says little to a reader."""
+
+    __slots__ = ()
+
+
 class ColumnSpan(NamedTuple):
     """The features, from `start` up to `stop`, that one column of a table became."""
 
@@ -60,12 +66,7 @@ class TableEncoder:
 
     @classmethod
     def fit(
-        cls,
-        schema: TableSchema,
-        parsed: ParsedColumns,
-        weights: Array,
-        keep_units: bool = True,
-        sentences: SentenceEncoder | None = None,
+        cls, schema: TableSchema, parsed: ParsedColumns, weights: Array, keep_units: bool = True
     ) -> Self:
         """Learn fills, spreads and term weights from the rows that have a weight.
 
@@ -86,7 +87,7 @@ class TableEncoder:
             fill, spreads, flagged = _summarize_numbers(parsed.numbers, weights)
             if not keep_units or flagged.size or len(schema.having("number")) < len(schema.used):
                 scaler = Scaler(width, False, fill, unit * inverse_spread(spreads))
-        return cls(schema, fill, scaler, flagged, unit, count_weights, kept, None, sentences)
+        return cls(schema, fill, scaler, flagged, unit, count_weights, kept)
 
     def __reduce__(self) -> tuple[object, ...]:
         return _unpickle, (self.serialize(),)
@@ -166,7 +167,7 @@ class TableEncoder:
                 continue
             prefix = f"{column.name}: " * (len(schema.used) > 1)
             names += [prefix + (level or "(unknown words)") for level in column.levels]
-            names += [f"{prefix}[{ngram.replace(' ', '_')}]" for ngram in column.ngrams]
+            names += [NgramName(f"{prefix}[{ngram.replace(' ', '_')}]") for ngram in column.ngrams]
         for name, role, start, stop in self.spans:
             names += [f"{name}: vector {k}" for k in range(stop - start) if role == "vectors"]
         return names

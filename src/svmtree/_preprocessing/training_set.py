@@ -22,6 +22,7 @@ from svmtree._utils.arrays import (
 from svmtree._utils.jit import compiled
 
 _FEW_PATTERNS = 32
+_MANY_CLASSES = 256
 
 
 class TrainingSet(NamedTuple):
@@ -32,6 +33,11 @@ class TrainingSet(NamedTuple):
     weights: Array
     class_offsets: Array
     copies: Array  # How many separate observations each row is taken for.
+
+    @property
+    def has_many_classes(self) -> bool:
+        """Whether a fit takes the cheaper ways that keep its time near N log N in the classes."""
+        return self.class_offsets.size - 1 > _MANY_CLASSES
 
     def subset(self, places: Array, class_offsets: Array) -> "TrainingSet":
         """Return the rows at `places`, of which class c starts at `class_offsets[c]`."""

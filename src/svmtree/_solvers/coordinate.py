@@ -5,6 +5,8 @@ each coefficient like the weight of a constant feature, and after every pass aga
 still lacks, so that it ends unpenalised. Data on which the passes stall go on to Newton's method.
 """
 
+import math
+
 import numpy as np
 
 from svmtree._solvers.base import Solution
@@ -16,7 +18,7 @@ from svmtree._utils.jit import compiled, helper
 from svmtree._utils.workers import Workers
 
 _MAX_PASSES = 300
-_BIAS_FEATURE_SHARE = 0.05  # The constant feature's square, relative to a row's squared norm.
+BIAS_FEATURE_SHARE = 0.05  # The constant feature's square, relative to a row's squared norm.
 
 
 class CoordinateSolver:
@@ -31,7 +33,7 @@ class CoordinateSolver:
         self._design, self._rows, self._targets = design, rows, targets
         self._squared, self._workers = squared, workers
         self._norms = design.squared_norms[rows]
-        self._bias_rate = _BIAS_FEATURE_SHARE * self._norms.sum() / rows.size or 1.0
+        self._bias_rate = BIAS_FEATURE_SHARE * self._norms.sum() / rows.size or 1.0
         self._w, self._coef = np.zeros(design.width), np.zeros(rows.size)
         self._residual = targets.copy()
         self._bias_and_sum, self._seed = np.zeros(2), np.ones(1, np.uint64)
@@ -50,30 +52,51 @@ class CoordinateSolver:
 
     def _descend(self, lower: Array, upper: Array, tol: float) -> Solution:
         """Return the solution after passes that end at the gap `tol` or at the work limit."""
-        w, coef, residual = self._w, self._coef, self._residual
         problem = (self._rows, self._targets, lower, upper, self._norms)
-        state = (w, coef, residual, self._bias_and_sum, self._seed)
-        violation = min(6 * np.sqrt(tol), 0.3) if self._squared else 10 * tol
-        visits_left, gap = _MAX_PASSES * coef.size, np.inf
-        while visits_left > 0 and gap > tol:
-            active = self._find_active(lower, upper)
-            most = min(visits_left, max(active.size, self._design.rows_per_slice))
-            settings = (self._squared, self._bias_rate, violation, most)
-            visits, settled = _run_passes(self._design.arrays, problem, state, active, *settings)
-            visits_left -= visits + coef.size
-            products, bias = self._design.times(self._rows, w, self._workers), self._bias_and_sum[0]
-            margins = products + bias
-            np.subtract(self._targets, margins, out=residual)
-            point = (residual, coef, lower, upper, self._squared, bias)
-            gap, _ = relative_gaps(*point, float(coef @ products), 0.0)
-            violation *= 0.5 if settled else 1.0
-        return Solution(w.copy(), self._bias_and_sum[0], margins, gap)
+        state = (self._w, self._coef, self._residual, self._bias_and_sum, self._seed)
+        active, progress, gap = np.empty(lower.size, np.int64), np.empty(2), np.inf
+        settings = (self._squared, self._bias_rate, self._design.rows_per_slice)
+        start_rounds(progress, lower.size, self._squared, tol)
+        while progress[0] > 0 and gap > tol:
+            self._workers.checkpoint()
+            gap = run_round(self._design.arrays, problem, state, active, settings, progress)
+        return Solution(self._w.copy(), self._bias_and_sum[0], self._targets - self._residual, gap)
 
-    def _find_active(self, lower: Array, upper: Array) -> Array:
-        """Return the positions of the support vectors and of rows within 0.1 of becoming one."""
-        near = np.where(upper > 0, self._residual > -0.1, False)
-        near |= (lower < 0) & (self._residual < 0.1)
-        return (near | (self._coef != 0)).nonzero()[0]
+
+@compiled
+def start_rounds(progress: Array, n_rows: int, squared: bool, tol: float) -> None:
+    """Set the visits that are left, and the violation at which the first round ends."""
+    progress[0], progress[1] = (
+        _MAX_PASSES * n_rows,
+        min(6 * math.sqrt(tol), 0.3) if squared else 10 * tol,
+    )
+
+
+@compiled
+def run_round(
+    X: tuple, problem: tuple, state: tuple, active: Array, settings: tuple, progress: Array
+) -> float:
+    """Sweep the support vectors and the rows near to becoming one, and return the gap."""
+    rows, targets, lower, upper, _ = problem
+    w, coef, residual, bias_and_sum, _ = state
+    squared, bias_rate, slice_visits = settings
+    count = 0
+    for i in range(rows.size):
+        active[count] = i
+        near = (upper[i] > 0 and residual[i] > -0.1) or (lower[i] < 0 and residual[i] < 0.1)
+        count += near or coef[i] != 0
+    most = min(int(progress[0]), max(count, slice_visits))
+    visits, settled = _run_passes(
+        X, problem, state, active[:count], squared, bias_rate, progress[1], most
+    )
+    progress[0] -= visits + rows.size
+    progress[1] *= 0.5 if settled else 1.0
+    bias, squared_norm = bias_and_sum[0], 0.0
+    for i in range(rows.size):
+        product = row_dot(X, rows[i], w)
+        residual[i] = targets[i] - product - bias
+        squared_norm += coef[i] * product
+    return relative_gaps(residual, coef, lower, upper, squared, bias, squared_norm, 0.0)[0]
 
 
 @helper
@@ -85,7 +108,7 @@ def _shuffle(items: Array, count: int, seed: Array) -> None:
         items[k], items[other] = items[other], items[k]
 
 
-@compiled
+@helper
 def _run_passes(
     X: tuple,
     problem: tuple,

@@ -74,6 +74,12 @@ class BinarySolutions(NamedTuple):
     gaps: Array
     squared_norms: Array  # |w|^2 of each problem.
 
+    def subset(self, problems: Problems, selected: Array) -> "BinarySolutions":
+        """Return the solutions of the selected ones of `problems`."""
+        facts = self.gaps[selected], self.squared_norms[selected]
+        margins = self.margins[problems.places(selected)]
+        return BinarySolutions(self.weights[selected], self.bias[selected], margins, *facts)
+
 
 Train = Callable[[Problems, Sequence[Stage], Report], list[BinarySolutions]]
 
@@ -92,8 +98,9 @@ def merge_solutions(
         weights, *arrays = zip(*parts, strict=True)
         (bias, found, gaps, norms), margins = map(np.concatenate, arrays), np.empty(places.size)
         margins[places] = found
-        stacked = Csr.stacked(weights)
-        return BinarySolutions(stacked[order], bias[order], margins, gaps[order], norms[order])
+        return BinarySolutions(
+            Csr.stacked(weights, numbers), bias[order], margins, gaps[order], norms[order]
+        )
 
     return [join_stage(parts) for parts in zip(*solved, strict=True)]
 

@@ -1,7 +1,8 @@
 """The learner for linear nodes."""
 
+import itertools
+import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,26 +19,19 @@ from svmtree._solvers.learner import (
     Stage,
     dual_bounds,
     ignore_progress,
+    merge_solutions,
 )
+from svmtree._solvers.linear_batch import count_values, solve_batch
 from svmtree._solvers.newton import NewtonSolver
 from svmtree._utils.arrays import Array, offsets_from_sizes
 from svmtree._utils.csr import Csr, Rows, as_matrix
 from svmtree._utils.workers import Workers
 
 _NARROW_UP_TO = 128
+_ALONE, _NEWTON, _COORDINATE = range(3)  # How a problem is solved: the last two are in batches.
+# In stored values. A batch cannot be interrupted, and may have to make hundreds of passes.
+_LEAST_BATCH_WORK, _MOST_BATCH_WORK = 20_000, 300_000
 _MOST_MEANS, _MOST_MEAN_VALUES = 192, 1 << 25
-
-
-class _Compact(NamedTuple):
-    """A solution that holds only the weights that are not zero."""
-
-    features: Array
-    solution: Solution
-
-    @classmethod
-    def from_solution(cls, solution: Solution) -> "_Compact":
-        used = (solution.weights != 0).nonzero()[0]
-        return cls(used.astype(np.uint32), solution._replace(weights=solution.weights[used]))
 
 
 class LinearLearner(Learner):
@@ -46,15 +40,15 @@ class LinearLearner(Learner):
     linear = True
     sample_size = 6000
 
-    def __init__(self, X: Rows, squared: bool, workers: Workers) -> None:
+    def __init__(self, X: Rows, squared: bool, workers: Workers, pruning: float = 0.0) -> None:
+        """A weight is dropped if it moves the margin of a typical row by less than `pruning`."""
         self._width, self._used = X.shape[1], None
         # Solvers hold a weight for every column, and hashed features leave most of them empty.
         if isinstance(X, Csr) and 0 < X.values.size < X.width:
             X, self._used = X.drop_empty_columns()
         self._design, self.squared, self.workers = Design(X), squared, workers
         self._narrow = X.shape[1] <= _NARROW_UP_TO
-        # Stored values from which a solve spends more time in compiled code than in Python.
-        self._heavy_from = 60_000 if self._narrow else 10_000
+        self._least_weight = pruning / (math.sqrt(self._design.squared_norms.mean()) or 1.0)
 
     def finalists(self, n_rows: int) -> int:
         # With many rows in few dimensions, least squares ranks near-separable splits badly.
@@ -64,19 +58,64 @@ class LinearLearner(Learner):
     def train(
         self, problems: Problems, stages: Sequence[Stage], report: Report = ignore_progress
     ) -> list[BinarySolutions]:
-        def solve(k: int) -> list[_Compact]:
-            rows, signs = problems.rows[problems.span(k)], problems.signs[problems.span(k)]
-            solver = _make_solver(self._design, rows, signs, self.squared, self.workers)
-            found = [self._solve_stage(solver, signs, costs[rows], tol) for costs, tol in stages]
-            report(efforts[k])
-            return [_Compact.from_solution(solution) for solution in found]
+        efforts, tols = problems.efforts, np.array([[stage.tol] for stage in stages])
 
-        efforts = problems.efforts
-        order = (-efforts).argsort(kind="stable")
-        heavy = problems.sizes[order] * self._design.row_length > self._heavy_from
-        solved = self.workers.map_mixed(solve, order.tolist(), heavy.tolist())
-        by_stage = zip(*(solved[place] for place in order.argsort()), strict=True)
-        return [self._join_solutions(solutions) for solutions in by_stage]
+        def solve(task: tuple[int, Array]) -> list[tuple[Array, list[BinarySolutions]]]:
+            method, batch = task
+            done, left = [], batch
+            if method != _ALONE:
+                settings = self.squared, method == _NEWTON, self._least_weight
+                found = solve_batch(self._design, problems.subset(batch), stages, *settings)
+                met = (np.array([each.gaps for each in found]) <= tols).all(0)
+                own = (
+                    found
+                    if met.all()
+                    else [each.subset(problems.subset(batch), met.nonzero()[0]) for each in found]
+                )
+                done, left = [(batch[met], own)], batch[~met]
+            done += [(k, self._solve_alone(problems.subset(k), stages)) for k in left[:, None]]
+            report(efforts[batch].sum())
+            return done
+
+        solved = itertools.chain(*self.workers.map(solve, self._plan_batches(problems)))
+        merged = merge_solutions(problems, *zip(*solved, strict=True))
+        return [each._replace(weights=self._widen(each.weights)) for each in merged]
+
+    def _plan_batches(self, problems: Problems) -> list[tuple[int, Array]]:
+        """Return each task's method and problems. A problem's method depends on itself alone."""
+        values, width = count_values(self._design, problems), self._design.width
+        newton = self._narrow & (problems.sizes > width / 2)
+        work = np.where(newton, problems.sizes * (width + 8) ** 2 / 32, values) + 100
+        tall = _is_tall(self._design, problems.sizes) & (not self._narrow)
+        methods = np.where(
+            (work > _MOST_BATCH_WORK) | tall, _ALONE, np.where(newton, _NEWTON, _COORDINATE)
+        )
+        size = np.clip(work.sum() / 8, _LEAST_BATCH_WORK, _MOST_BATCH_WORK)
+        tasks = [(_ALONE, k) for k in np.flatnonzero(methods == _ALONE)[:, None]]
+        for method in (_NEWTON, _COORDINATE):
+            own = np.flatnonzero(methods == method)
+            batches = offsets_from_sizes(work[own])[:-1] // size
+            tasks += [
+                (method, part)
+                for part in np.split(own, np.diff(batches).nonzero()[0] + 1)
+                if part.size
+            ]
+        return sorted(tasks, key=lambda task: -work[task[1]].sum())
+
+    def _solve_alone(self, problem: Problems, stages: Sequence[Stage]) -> list[BinarySolutions]:
+        """Return one problem's solutions, from a solver that can be interrupted."""
+        rows, signs, found = problem.rows, problem.signs, []
+        solver = _make_solver(self._design, rows, signs, self.squared, self.workers)
+        for costs, tol in stages:
+            w, bias, margins, gap = self._solve_stage(solver, signs, costs[rows], tol)
+            used = np.flatnonzero(~(np.abs(w) <= self._least_weight))
+            weights = Csr(w[used], used.astype(np.uint32), np.array([0, used.size]), w.size)
+            found.append(
+                BinarySolutions(
+                    weights, np.array([bias]), margins, np.array([gap]), np.array([w @ w])
+                )
+            )
+        return found
 
     def sketch(self, rows: Array, groups: Array) -> Sketch:
         """Return narrow rows as they are, and wide ones as their products with the group means."""
@@ -108,23 +147,19 @@ class LinearLearner(Learner):
         bias = float(upper.any()) - float(lower.any())
         return Solution(np.zeros(self._design.width), bias, np.full(signs.size, bias), 0.0)
 
-    def _join_solutions(self, solved: Sequence[_Compact]) -> BinarySolutions:
-        """Return one stage's solutions, with weights over the original columns."""
-        features, solutions = zip(*solved, strict=True)
-        weights, bias, margins, gaps = zip(*solutions, strict=True)
-        offsets = offsets_from_sizes([used.size for used in features])
-        columns = np.concatenate(features)
-        columns = columns if self._used is None else self._used[columns]
-        joined = Csr(np.concatenate(weights), columns, offsets, self._width)
-        norms = np.array([w @ w for w in weights])
-        all_margins = np.concatenate(margins)
-        return BinarySolutions(joined, np.array(bias), all_margins, np.array(gaps), norms)
+    def _widen(self, weights: Csr) -> Csr:
+        """Return weights over the original columns."""
+        columns = weights.indices if self._used is None else self._used[weights.indices]
+        return Csr(weights.values, columns, weights.offsets, self._width)
+
+
+def _is_tall(design: Design, n_rows: Array) -> Array:
+    return (design.width <= np.minimum(600, n_rows / 8)) & (not isinstance(design.X, Csr))
 
 
 def _make_solver(
     design: Design, rows: Array, targets: Array, squared: bool, workers: Workers
 ) -> Solver:
     """Return a Newton solver for narrow or tall data, and otherwise a coordinate descent one."""
-    dense = not isinstance(design.X, Csr)
-    tall = design.width <= _NARROW_UP_TO or (dense and design.width <= min(600, rows.size / 8))
+    tall = design.width <= _NARROW_UP_TO or _is_tall(design, np.array(rows.size))
     return (NewtonSolver if tall else CoordinateSolver)(design, rows, targets, squared, workers)

@@ -20,8 +20,8 @@ from svmtree._utils.jit import compiled, summing_helper
 from svmtree._utils.workers import Workers
 
 FACTOR_UP_TO_WIDTH = 600  # Wider Hessians are left to conjugate gradients.
-_MAX_STEPS, _MAX_CG_STEPS = 400, 200
-_STEEPEST = 1e6
+MAX_STEPS, _MAX_CG_STEPS = 400, 200
+STEEPEST = 1e6
 
 
 class _Response(NamedTuple):
@@ -60,7 +60,7 @@ class NewtonSolver:
         self._steepness = max(300 / max(stiffness, 600), min(self._steepness / 16, 4.0))
         response = self._make_response(lower, upper)
         steps = 0  # Since the anchors last moved.
-        for _ in range(_MAX_STEPS):
+        for _ in range(MAX_STEPS):
             free, gradient = self._compute_gradient(response)
             norm, mismatch = float(self._w @ self._w), float(gradient[:-1] @ gradient[:-1])
             state = (self._residual, self._coef, lower, upper, self._squared, self._bias)
@@ -69,7 +69,7 @@ class NewtonSolver:
                 break
             if steps and not self._squared and unsolved <= gap * 0.5:
                 # Steeper slopes need fewer rounds, but make each harder.
-                self._steepness = min(self._steepness * max(2, 12 / steps), _STEEPEST)
+                self._steepness = min(self._steepness * max(2, 12 / steps), STEEPEST)
                 response, steps = self._make_response(lower, upper), 0
                 free, gradient = self._compute_gradient(response)
             self._take_step(response, free, gradient)
@@ -90,7 +90,7 @@ class NewtonSolver:
         A row is free if its coefficient lies strictly between its bounds.
         """
         free = np.empty(self._rows.size, np.int64)
-        count = _update_coefficients(tuple(response), self._residual, self._coef, free)
+        count = update_coefficients(tuple(response), self._residual, self._coef, free)
         gradient = np.empty(self._w.size + 1)
         gradient[:-1] = self._w - self._design.combine_rows(self._rows, self._coef, self._workers)
         gradient[-1] = -self._coef.sum()
@@ -107,7 +107,7 @@ class NewtonSolver:
         dw, dbias = direction[:-1], direction[-1]
         change = self._design.times(self._rows, dw, self._workers) + dbias
         products = float(self._w @ dw), float(dw @ dw), float(gradient @ direction)
-        length = _line_search(tuple(response), self._residual, change, *products)
+        length = line_search(tuple(response), self._residual, change, *products)
         self._w += length * dw
         self._bias += length * dbias
         self._residual -= length * change
@@ -137,7 +137,7 @@ class NewtonSolver:
 
 
 @compiled
-def _update_coefficients(response: tuple, residual: Array, coef: Array, free: Array) -> int:
+def update_coefficients(response: tuple, residual: Array, coef: Array, free: Array) -> int:
     """Set `coef` from the residuals, list the free rows in `free`, and return their number."""
     anchor, slope, lower, upper = response
     count = 0
@@ -164,7 +164,7 @@ def _loss_derivatives(
 
 
 @compiled
-def _line_search(
+def line_search(
     response: tuple, residual: Array, change: Array, w_dw: float, dw_dw: float, start: float
 ) -> float:
     """Return the step length at which the derivative is zero, by Newton's method in a bracket."""

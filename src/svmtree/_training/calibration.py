@@ -10,10 +10,13 @@ import numpy as np
 
 from svmtree._model.constants import DEFAULT_CONSTANTS
 from svmtree._model.descent import Descent
+from svmtree._model.tree import Tree
 from svmtree._utils.arrays import Array
 
 _PATH_PRIOR = np.array([[1.0], [0.3]])  # Means, then standard deviations.
 _RUNOFF_PRIOR = np.array([[0.85, 1.0, 3.0, -0.3], [0.3, 1.0, 1.5, 0.4]])
+# For a path that fails to rank the unlisted classes, and may still be right within the list.
+_UNRANKED_PRIOR = np.array([[0.1, 1.0, 3.0, 0.5], [1e-3, 3.0, 1.5, 1.0]])
 _LEAST_TEMPERATURE = 0.02
 _LEAST_SCORE = -30.0  # One wild outlier must not flatten every probability.
 _UNLISTED_KEPT = 8
@@ -24,7 +27,8 @@ _PATH_DISCOUNT = 0.7
 class CalibrationData(NamedTuple):
     """The scores of held-out rows, reduced to a size that does not grow with the classes.
 
-    The columns are the short-listed classes, the best of the others, and all the rest as one.
+    The columns are the short-listed classes, the true one, the best others, and all the rest as
+    one.
     """
 
     top_classes: Array
@@ -34,34 +38,44 @@ class CalibrationData(NamedTuple):
     true_places: Array  # Marks the true class in the list.
 
     @classmethod
-    def from_descent(cls, descent: Descent, classes: Array, scale: float) -> "CalibrationData":
+    def from_descent(
+        cls, tree: Tree, descent: Descent, classes: Array, scale: float
+    ) -> "CalibrationData":
         """Return the descent's scores times `scale`, reduced. `classes` holds the true ones."""
-        top_classes, rows = descent.top_classes, np.arange(classes.size)
-        scores = (descent.scores - descent.scores.max(1, keepdims=True)) * scale
-        in_list, true_scores = scores[rows[:, None], top_classes], scores[rows, classes]
-        scores[rows[:, None], np.where(top_classes < 0, top_classes[:, :1], top_classes)] = -np.inf
-        columns = np.hstack([np.where(top_classes < 0, -np.inf, in_list), scores])
-        log_counts = np.zeros(columns.shape)
-        if (n_rest := scores.shape[1] - _UNLISTED_KEPT) > 1:
-            scores.partition(n_rest, 1)
-            mean, log_count = _merge_columns(scores[:, :n_rest])
-            columns = np.hstack([columns[:, : top_classes.shape[1]], scores[:, n_rest:], mean])
-            log_counts = np.hstack([log_counts[:, : columns.shape[1] - 1], log_count])
-        log_counts[columns == -np.inf] = -np.inf
-        columns, true_scores = (np.maximum(each, _LEAST_SCORE) for each in (columns, true_scores))
-        return cls(top_classes, columns, log_counts, true_scores, top_classes == classes[:, None])
+        _, _, top_classes, places = descent
+        rows, counts = np.arange(classes.size)[:, None], descent.class_counts(tree)
+        scores = np.maximum(
+            (descent.scores - descent.scores.max(1, keepdims=True)) * scale, _LEAST_SCORE
+        )
+        own, true_places = (
+            (rows[:, 0], descent.places_of(tree, classes)),
+            top_classes == classes[:, None],
+        )
+        listed, true_scores = scores[rows, places], scores[own]
+        # The true class keeps a column, since merging it could make its probability exceed 1.
+        counts[own] -= 1
+        counts[rows, np.where(places < 0, places[:, :1], places)] = 0
+        order = np.where(counts > 0, -scores, np.inf).argsort(1, kind="stable")
+        scores, counts = scores[rows, order], counts[rows, order]
+        mean, total = _merge_columns(scores[:, _UNLISTED_KEPT:], counts[:, _UNLISTED_KEPT:])
+        columns = np.hstack([listed, true_scores[:, None], scores[:, :_UNLISTED_KEPT], mean])
+        unlisted = ~true_places.any(1, keepdims=True)
+        with np.errstate(divide="ignore"):
+            log_counts = np.log(
+                np.hstack([places >= 0, unlisted, counts[:, :_UNLISTED_KEPT], total])
+            )
+        return cls(top_classes, columns, log_counts, true_scores, true_places)
 
 
-def _merge_columns(scores: Array) -> tuple[Array, Array]:
-    """Return one score and one log count that stand for all the columns.
+def _merge_columns(scores: Array, counts: Array) -> tuple[Array, Array]:
+    """Return one score and one count that stand for all the columns.
 
     They have the same total odds, and the same trend with the temperature.
     """
-    floored = np.maximum(scores, _LEAST_SCORE)
-    odds = np.exp(floored)
+    odds = np.exp(scores) * counts
     total = odds.sum(1, keepdims=True)
-    mean = (odds * floored).sum(1, keepdims=True) / total
-    return mean, np.log(total) - mean
+    mean = (odds * scores).sum(1, keepdims=True) / np.maximum(total, 1e-300)
+    return mean, total / np.exp(mean)
 
 
 def fit_blend(
@@ -80,7 +94,11 @@ def fit_blend(
         true = np.vstack([true, (features[1:, :, :length] * calibration.true_places).sum(2)])
     problem = features, calibration.log_counts, weights, true @ weights
     found = _maximize_posterior(*problem, prior[0], np.diag(prior[1] ** -2))
-    found = _discount_path(problem, found) if scorers else found
+    if evidence is not None and found[0] < _UNRANKED_PRIOR[0, 0]:
+        found = _maximize_posterior(
+            *problem, (prior := _UNRANKED_PRIOR)[0], np.diag(prior[1] ** -2)
+        )
+    found = _discount_path(problem, found, prior) if scorers else found
     if found[0] < _LEAST_TEMPERATURE:  # The scores say next to nothing.
         return _LEAST_TEMPERATURE, prior[0, 1:] / prior[0, 0]
     logits = np.tensordot(found, features, 1)
@@ -88,11 +106,11 @@ def fit_blend(
     return float(found[0] * sharpening), found[1:] / found[0]
 
 
-def _discount_path(problem: tuple[Array, Array, Array, Array], found: Array) -> Array:
+def _discount_path(problem: tuple[Array, Array, Array, Array], found: Array, prior: Array) -> Array:
     """Fit again with a lower weight on the path within the list, which two features share."""
-    within, mean = np.array([1.0, 0, 0, 1]), _RUNOFF_PRIOR[0].copy()
+    within, mean = np.array([1.0, 0, 0, 1]), prior[0].copy()
     mean[3] = _PATH_DISCOUNT * (found @ within) - mean[0]
-    precision = np.diag(np.append(_RUNOFF_PRIOR[1, :3] ** -2, 0)) + 1e6 * np.outer(within, within)
+    precision = np.diag(np.append(prior[1, :3] ** -2, 0)) + 1e6 * np.outer(within, within)
     return _maximize_posterior(*problem, mean, precision)
 
 

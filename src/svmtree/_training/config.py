@@ -1,5 +1,6 @@
 """All the settings of one fit."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ class FitConfig(NamedTuple):
     seed: int = 0
     n_landmarks: int | None = None
     node_kernels: bool = False
+    linear_above: float = math.inf  # Nodes of more rows are linear, and split by class means.
 
     def weights(self, training_set: TrainingSet) -> Array:
         """Return each training row's weight times its class's factor, shape (n_rows,)."""

@@ -26,6 +26,7 @@ from svmtree._training.pass_trainer import PassTrainer
 from svmtree._training.progress import SILENT, Progress
 from svmtree._training.sampling import Sample
 from svmtree._training.trainer import Trainer, TrainingBackend
+from svmtree._training.upper_nodes import plan_upper_nodes, with_linear_upper_nodes
 from svmtree._utils.arrays import Array, Matrix, segment_ids
 from svmtree._utils.workers import Workers
 
@@ -60,7 +61,8 @@ def fit_tree_model(
     """
     with remap_row_numbers(sample.rows) if sample else contextlib.nullcontext():
         data = make_kernel_data(training_set, config.kernel, workers)
-    tree = tree or grow_tree(data, config, progress)
+    if tree is None:
+        tree = grow_tree(data, config := plan_upper_nodes(data, config), progress)
     if sample and not sample.is_everything:
         backend = _backend_with_passes(sample, Landmarks(data, config.n_landmarks or 0), config.C)
     else:
@@ -68,6 +70,10 @@ def fit_tree_model(
     if config.node_kernels:
         data, train_nodes = choose_node_kernels(data, tree, config.C * config.weights(training_set))
         backend = backend._replace(train_nodes=train_nodes)
+    else:
+        backend = backend._replace(
+            train_nodes=with_linear_upper_nodes(data, config, backend.train_nodes)
+        )
     model, support, gaps = Trainer(data, tree, config, backend, progress).fit()
     support, pipeline = training_set.rows[support], data.pipeline
     if config.kernel.is_given:

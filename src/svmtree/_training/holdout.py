@@ -10,7 +10,7 @@ import numpy as np
 
 from svmtree._utils.arrays import Array, segment_ids
 
-_SHARE, _ENOUGH_ROWS, _ENOUGH_PER_CLASS = 0.2, 2000, 2
+_SHARE, _ENOUGH_ROWS = 0.2, 2000
 
 
 class Holdout(NamedTuple):
@@ -26,7 +26,7 @@ def choose_holdout(copies: Array, class_offsets: Array) -> Holdout:
     Large data gives a smaller share. The copies of a row are drawn one by one.
     """
     totals = np.add.reduceat(copies, class_offsets[:-1])
-    share = min(_SHARE, max(_ENOUGH_ROWS, _ENOUGH_PER_CLASS * totals.size) / copies.size)
+    share = min(_SHARE, _ENOUGH_ROWS / copies.size)
     # Rounding the running total lets classes too small for a row of their own take turns.
     wanted = np.diff(np.round(share * totals.cumsum()), prepend=0).astype(np.int64)
     classes = segment_ids(class_offsets)

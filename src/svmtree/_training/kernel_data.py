@@ -27,6 +27,7 @@ from svmtree._utils.simd import TAG_LIMIT
 from svmtree._utils.workers import Workers
 
 DEFAULT_CACHE_BYTES = 200 << 20
+_PRUNING = 0.05
 _STORE_FROM_COST = 100
 _LARGEST_KERNEL_VALUE = 1e30
 
@@ -135,7 +136,10 @@ def make_kernel_data(
         rows = pipeline.transform_checked(training_set.X, training_set.rows)
     if settings.kernel == "linear":
         squared = pipeline.sparse if settings.loss == "auto" else settings.loss == "squared_hinge"
-        return KernelData(training_set, pipeline, rows, LinearLearner(rows, squared, workers))
+        pruning = _PRUNING * (pipeline.sparse and training_set.has_many_classes)
+        return KernelData(
+            training_set, pipeline, rows, LinearLearner(rows, squared, workers, pruning)
+        )
     gamma = float(settings.gamma) if settings.pipeline else 1.0
     kind = KINDS.index(settings.kernel)
     kernel = Kernel(kind, gamma, float(settings.coef0), int(settings.degree))

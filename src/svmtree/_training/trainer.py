@@ -7,14 +7,13 @@ Each function is solved twice in a row: as a *trial* without the held-out rows, 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from svmtree._model.constants import DEFAULT_CONSTANTS
-from svmtree._model.descent import Beam, Descent, descend_tree
-from svmtree._model.functions import Margins
+from svmtree._model.constants import DEFAULT_CONSTANTS, PredictionConstants
 from svmtree._model.runoff import Rerankers, Runoff
+from svmtree._model.search import BeamSearch
 from svmtree._model.tree import Tree
 from svmtree._model.tree_model import NodeStatistics, TreeModel
 from svmtree._solvers.learner import BinarySolutions, Problems, Stage, Train
@@ -33,13 +32,14 @@ from svmtree._utils.arrays import (
     segment_ids,
     take_evenly,
 )
-from svmtree._utils.csr import Csr
+from svmtree._utils.csr import Csr, Rows
 
 Result = TypeVar("Result")
 
 _TRIAL_TOL = 0.05
 # The tree is surer of its own training rows than of new ones, so their lists reach further.
 _TRAINING_WIDTH = 2 * DEFAULT_CONSTANTS.beam_width
+_LIST_AMONG_MANY = 16  # With many classes, the right one is often not among the best eight.
 _LISTS_PER_CLASS, _LEAST_LISTS = 12, 200
 
 
@@ -112,6 +112,13 @@ class Trainer:
     def holdout(self) -> Holdout:
         return choose_holdout(self.data.training_set.copies, self.class_offsets)
 
+    @property
+    def _constants(self) -> PredictionConstants:
+        many = self.data.training_set.has_many_classes
+        return (
+            DEFAULT_CONSTANTS._replace(list_length=_LIST_AMONG_MANY) if many else DEFAULT_CONSTANTS
+        )
+
     @cached_property
     def _classes(self) -> Array:
         return segment_ids(self.class_offsets)
@@ -141,17 +148,19 @@ class Trainer:
         return fit_node_slopes(signed, weights, nodes, len(problems), unit)
 
     def _map_batches(
-        self, solutions: BinarySolutions, rows: Array, task: Callable[[Margins, slice], Result]
+        self, rows: Array, size: int, task: Callable[[Rows, slice], Result]
     ) -> list[Result]:
-        """Run `task` on the margins of each batch of `rows`, and on its place among them."""
-        functions = self.data.make_functions(solutions.weights, solutions.bias)
-        size = min(functions.batch_size, max(16, (1 << 19) // self.tree.n_classes))
+        """Run `task` on each batch of `rows`, and on its place among them."""
         parts = list(batch_slices(rows.size, size)) or [slice(0, 0)]
-        workers = self.data.learner.workers
-        return workers.map(lambda part: task(functions.bind(self.data.X[rows[part]]), part), parts)
+        return self.data.learner.workers.map(
+            lambda part: task(self.data.X[rows[part]], part), parts
+        )
 
-    def _descend(self, margins: Margins, part: slice, slopes: Array | None, beam: Beam) -> Descent:
-        return descend_tree(self.tree, margins, part.stop - part.start, slopes, beam)
+    def _make_search(
+        self, solutions: BinarySolutions, slopes: Array | None, **constants: Any
+    ) -> BeamSearch:
+        functions = self.data.make_functions(solutions.weights, solutions.bias)
+        return BeamSearch(self.tree, functions, slopes, self._constants._replace(**constants))
 
     def _score_holdout(
         self, trial: BinarySolutions, slopes: Array | None, scale: float
@@ -159,25 +168,22 @@ class Trainer:
         """Return the held-out rows' scores under the trial functions, times `scale`."""
         rows = self.holdout.shares.nonzero()[0]
         classes = self._classes[rows]
-        length = min(DEFAULT_CONSTANTS.list_length, self.tree.n_classes)
-        beam = Beam(DEFAULT_CONSTANTS.beam_width, length)
+        length = min(self._constants.list_length, self.tree.n_classes)
+        search = self._make_search(trial, slopes, list_length=length)
 
-        def calibration(margins: Margins, part: slice) -> CalibrationData:
-            descent = self._descend(margins, part, slopes, beam)
-            return CalibrationData.from_descent(descent, classes[part], scale)
+        def calibration(X: Rows, part: slice) -> CalibrationData:
+            return CalibrationData.from_descent(self.tree, search.run(X), classes[part], scale)
 
-        batches = self._map_batches(trial, rows, calibration)
+        batches = self._map_batches(rows, search.batch_size, calibration)
         return CalibrationData(*map(np.concatenate, zip(*batches, strict=True)))
 
     def _short_lists(
         self, final: BinarySolutions, slopes: Array, rows: Array, length: int
     ) -> Array:
         """Return the top classes of some training rows, shape (n_rows, length)."""
-
-        def lists(margins: Margins, part: slice) -> Array:
-            return self._descend(margins, part, slopes, Beam(_TRAINING_WIDTH, length)).top_classes
-
-        return np.concatenate(self._map_batches(final, rows, lists))
+        search = self._make_search(final, slopes, beam_width=_TRAINING_WIDTH, list_length=length)
+        lists = self._map_batches(rows, search.batch_size, lambda X, _: search.run(X).top_classes)
+        return np.concatenate(lists)
 
     def _choose_rerankers(
         self, nodes: _Solved, slopes: Array, calibration: CalibrationData
@@ -210,14 +216,15 @@ class Trainer:
         self, rerankers: Rerankers, trial: BinarySolutions, calibration: CalibrationData
     ) -> Array:
         """Return the trial rerankers' evidence on held-out rows, shape (3, n_rows, list_length)."""
+        functions = self.data.make_functions(trial.weights, trial.bias)
 
-        def evidence(margins: Margins, part: slice) -> Array:
+        def evidence(X: Rows, part: slice) -> Array:
             top_classes = calibration.top_classes[part]
             scores = calibration.scores[part, : top_classes.shape[1]].copy()
-            return rerankers.evidence(margins, 0, top_classes, scores, DEFAULT_CONSTANTS)
+            return rerankers.evidence(functions.bind(X), 0, top_classes, scores, self._constants)
 
         rows = self.holdout.shares.nonzero()[0]
-        return np.concatenate(self._map_batches(trial, rows, evidence), 1)
+        return np.concatenate(self._map_batches(rows, functions.batch_size, evidence), 1)
 
     def _fit_blend(
         self, calibration: CalibrationData, evidence: Array | None, scorers: bool = False
@@ -235,7 +242,9 @@ class Trainer:
         places = self.tree.first[self.tree.n_inner :][self._classes]
         functions, support = self.data.freeze(weights, bias, places)
         statistics = self._node_statistics(solved[0])
-        model = TreeModel(self.tree, functions, slopes, runoff, temperature, statistics)
+        model = TreeModel(
+            self.tree, functions, slopes, runoff, temperature, statistics, self._constants
+        )
         return model, support, np.concatenate([part.gaps for part in parts])
 
     def _node_statistics(self, nodes: _Solved) -> NodeStatistics:

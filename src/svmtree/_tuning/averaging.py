@@ -82,12 +82,10 @@ def _true_class(values: list[Array], folds: list[Fold]) -> tuple[Array, Array]:
     """Return the true class's entry, and the weight, of each row whose class its fold knows."""
     found, weights = [], []
     for each, fold in zip(values, folds, strict=True):
-        data, truth = fold.study.data, fold.validation_classes
+        truth = fold.validation_classes
         rows = np.flatnonzero(truth >= 0)
         found.append(each[rows, truth[rows]])
-        weights.append(
-            (fold.validation.weights * data.class_factors[data.codes[fold.validation.rows]])[rows]
-        )
+        weights.append(fold.validation_costs[rows])
     return np.concatenate(found), (joined := np.concatenate(weights)) / joined.mean()
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.special import softmax
 
+from svmtree._model.ensemble import Ensemble
 from svmtree._tuning.folds import Fold
 from svmtree._utils.arrays import Array
 
@@ -23,6 +24,7 @@ class Scorer(Protocol):
 
 _TEMPERATURES = np.array([0.5, 1.0, 2.0, 4.0])
 _IMBALANCED = math.log(1.5)
+_MOST_KEPT_ODDS = 1 << 24  # Of one candidate on one fold. With more, nothing is averaged.
 _BRIER_CLASSES = 18  # Classes that matter to one row's Brier score.
 
 
@@ -66,6 +68,19 @@ class Evaluator(NamedTuple):
 
     scorer: Scorer | None = None
 
+    def evaluate_model(self, fold: Fold, model: Ensemble, for_average: bool) -> FoldResult:
+        """Return a full fit's result. It holds all log odds only where they are needed and few."""
+        X, truth = fold.X[fold.validation.rows], fold.validation_classes
+        few = truth.size * model.tree.n_classes <= _MOST_KEPT_ODDS
+        if self.scorer or (for_average and few):
+            odds = model.predict_in_batches(X, model.log_odds, 1)
+            (result,) = self.evaluate_fold(fold, [odds[None]], calibrated=True)
+            return result._replace(log_odds=odds if few else None)
+        best = model.rank(X, _BRIER_CLASSES, 1, np.maximum(truth, 0))
+        briers = np.where(truth < 0, 1, 1 - 2 * best.own + np.square(best.probabilities).sum(1))
+        accuracy = np.average(best.classes[:, 0] == truth, weights=fold.validation.weights)
+        return FoldResult(float(accuracy), -briers, fold.validation_costs)
+
     def evaluate_fold(
         self, fold: Fold, batches: Iterable[Array], calibrated: bool
     ) -> list[FoldResult]:
@@ -73,8 +88,7 @@ class Evaluator(NamedTuple):
 
         Each batch holds log odds, shape (n_candidates, n_rows, n_classes).
         """
-        data, (rows, weights) = fold.study.data, fold.validation
-        truth, weights = fold.validation_classes, weights * data.class_factors[data.codes[rows]]
+        truth, weights = fold.validation_classes, fold.validation_costs
         temperatures = np.ones(1) if calibrated else _TEMPERATURES
         batches = list(batches) if self.scorer else batches
         parts, done = [], 0

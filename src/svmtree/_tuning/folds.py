@@ -69,6 +69,12 @@ class Fold:
         codes = self.study.data.codes[self.validation.rows]
         return np.where(self.present[codes], self.present.cumsum()[codes] - 1, -1)
 
+    @property
+    def validation_costs(self) -> Array:
+        """Each validation row's weight times its class's factor."""
+        data, (rows, weights) = self.study.data, self.validation
+        return weights * data.class_factors[data.codes[rows]]
+
     def config(self, C: float) -> FitConfig:
         """Return the settings of a fit at `C` on the classes that are present."""
         return self.study.config_for(self.present)._replace(C=C)

@@ -18,7 +18,7 @@ from svmtree._model.functions import Margins
 from svmtree._model.tree import Tree
 from svmtree._preprocessing.pipeline import FeaturePipeline
 from svmtree._solvers.kernel_learner import KernelLearner
-from svmtree._solvers.learner import BinarySolutions, Stage
+from svmtree._solvers.learner import BinarySolutions, Stage, ignore_progress
 from svmtree._solvers.squared_learner import SquaredKernelLearner
 from svmtree._training.gamma import guess_gamma
 from svmtree._training.induction import grow_tree
@@ -30,6 +30,7 @@ from svmtree._training.kernel_data import (
     make_kernel_data,
 )
 from svmtree._training.trainer import node_problems
+from svmtree._training.upper_nodes import plan_upper_nodes, with_linear_upper_nodes
 from svmtree._tuning.candidates import Family, kernel_settings
 from svmtree._tuning.folds import Fold
 from svmtree._utils.arrays import Array, batch_slices
@@ -37,7 +38,7 @@ from svmtree._utils.csr import Csr, Rows
 from svmtree._utils.workers import Workers
 
 _TOL = 0.03
-_SLOPE, _BEAM = 4.0, Beam(8.0, 1)
+_SLOPE, _BEAM = 4.0, Beam(8.0, 1, 8)
 _DISTANCES_FROM_WIDTH, _DISTANCES_UP_TO_ROWS = 64, 3500
 _LEAST_EXPONENT = -60.0  # Keeps slow subnormal numbers out.
 
@@ -63,10 +64,12 @@ class Screen:
         config = fold.config(Cs[len(Cs) // 2])
         if self._tree is None:
             split = "margin" if config.split in ("cccp", "exhaustive") else config.split
-            self._tree = grow_tree(data, config._replace(split=split))
+            self._plan = plan_upper_nodes(data, config._replace(split=split))
+            self._tree = grow_tree(data, self._plan)
         weights = config.weights(fold.training)
         problems = node_problems(self._tree, fold.training.class_offsets)
-        found = data.learner.train(problems, [Stage(C * weights, _TOL) for C in Cs])
+        train = with_linear_upper_nodes(data, self._plan, data.learner.train)
+        found = train(problems, [Stage(C * weights, _TOL) for C in Cs], ignore_progress)
         return _path_scores(data, self._tree, found, validation, config.decision == "greedy")
 
     def _prepare_rows(self, gamma: float | None) -> tuple[KernelData, Rows]:
@@ -109,7 +112,7 @@ def _path_scores(
     for part in batch_slices(len(validation), min(functions.batch_size, 2e5 / tree.n_classes)):
         size, bound = part.stop - part.start, functions.bind(validation[part])
         margins = functools.partial(_margins_on_copies, bound, size, tree.n_inner)
-        scores = descend_tree(tree, margins, size * len(found), slopes, _BEAM).scores
+        scores = descend_tree(tree, margins, size * len(found), slopes, _BEAM).class_scores(tree)
         yield scores.reshape(len(found), size, -1)
 
 

@@ -27,7 +27,9 @@ from svmtree._utils.workers import Workers
 _KERNEL_CS, _LINEAR_CS = 4.0 ** np.arange(-1, 4), 4.0 ** np.arange(-3, 4)
 _WARP_CS = [0.25, 1.0, 4.0, 16.0]
 _MOST_ROWS, _MOST_LINEAR_ROWS = 16_000, 100_000
-_MOST_KEPT_ODDS = 1 << 24  # Of one candidate on one fold. With more, nothing is averaged.
+_MOST_VALIDATION = 10_000  # Rows of one fold.
+# Among many classes of sparse rows, this C does as well as a search, in a third of the time.
+_MANY_CLASSES_C = 4.0
 _USUAL_FOLDS = 3  # Of the five, unless they hold few rows.
 _MOST_STEPS = 4
 _USUAL_SUPPORT_SHARE = 0.5
@@ -162,6 +164,8 @@ class Search:
         self, families: list[Family], sizes: list[int], workers: Workers, report: Report
     ) -> list[Candidate]:
         """Run a screening round on each number of rows, and return the last one's survivors."""
+        if len(families) == 1 and (known := self._skip_screening(families[0])):
+            return [known]
         starts: dict[Family, Candidate | None] = dict.fromkeys(families)
         for size in sizes if families else ():
             folds = self._subsample_folds(size, self._effort.screening_validation, all_folds=False)
@@ -178,6 +182,18 @@ class Search:
             self._climb_families(starts, workers, lambda share: report(share / len(sizes)))
             starts = {each.family: each for each in current.survivors(self._effort.finalists)}
         return list(filter(None, starts.values()))
+
+    def _skip_screening(self, family: Family) -> Candidate | None:
+        """Return a lone linear family's candidate, if there are too many classes to search."""
+        fold, Cs = self._folds[0], self._grid.Cs or [_MANY_CLASSES_C]
+        quick = (
+            self._effort == USUAL_EFFORT and fold.study.sparse and fold.training.has_many_classes
+        )
+        return (
+            Candidate(*family, None, Cs[0])
+            if quick and family.kernel == "linear" and len(Cs) == 1
+            else None
+        )
 
     def _climb_families(
         self,
@@ -215,7 +231,7 @@ class Search:
         counts = np.cumsum([fold.validation.rows.size for fold in self._folds])
         every = all_folds or self._evaluator.scorer
         count = len(counts) if every else counts.searchsorted(n_validation) + 1
-        most = None if all_folds else max(n_validation, size // 2)
+        most = None if all_folds else max(n_validation, min(size // 2, _MOST_VALIDATION))
         return [fold.subsample(size, most) for fold in self._folds[:count]]
 
     def _climb_gamma(
@@ -283,14 +299,12 @@ class Search:
     def _fit_in_full(self, candidates: list[Candidate], workers: Workers) -> None:
         """Fit whole models on the last round's folds, and add their results to that round."""
         folds, evaluator = self.rounds[-1].folds, self._evaluator
+        alone = len(self._grid.families) == 1 and not self._grid.node_kernels
 
         def evaluate(candidate: Candidate, k: int) -> tuple[FoldResult, float]:
             fold = folds[k]
             member, support, _ = fit_candidate(fold, candidate, workers)
-            model = Ensemble((member,), fold.X.shape[1])
-            odds = model.predict_in_batches(fold.X[fold.validation.rows], model.log_odds, 1)
-            (result,) = evaluator.evaluate_fold(fold, [odds[None]], calibrated=True)
-            result = result._replace(log_odds=odds if odds.size <= _MOST_KEPT_ODDS else None)
+            result = evaluator.evaluate_model(fold, Ensemble((member,), fold.X.shape[1]), not alone)
             return result, support.size / fold.training.rows.size
 
         tasks = itertools.product(candidates, range(len(folds)))

@@ -65,12 +65,27 @@ class Csr:
         )
 
     @classmethod
-    def stacked(cls, parts: Sequence[Self]) -> Self:
-        """Return the parts one under another, as wide as the widest of them."""
+    def stacked(cls, parts: Sequence[Self], places: Array | None = None) -> Self:
+        """Return the parts one under another, as wide as the widest of them.
+
+        `places` gives each of their rows its position in the result.
+        """
         values, indices, offsets = zip(*(part.arrays for part in parts), strict=True)
-        joined = offsets_from_sizes(np.concatenate([each[1:] - each[:-1] for each in offsets]))
+        sizes = np.concatenate([each[1:] - each[:-1] for each in offsets])
         width = max(part.width for part in parts)
-        return cls(np.concatenate(values), np.concatenate(indices), joined, width)
+        if places is None:
+            return cls(
+                np.concatenate(values), np.concatenate(indices), offsets_from_sizes(sizes), width
+            )
+        joined, done = offsets_from_sizes(sizes[places.argsort()]), 0
+        out = cls(
+            np.empty(joined[-1], values[0].dtype), np.empty(joined[-1], np.uint32), joined, width
+        )
+        for part in parts:  # One at a time, since an index for all values would double the memory.
+            own = slice(done, done := done + len(part))
+            spots = concatenate_ranges(joined[places[own]], sizes[own])
+            out.values[spots], out.indices[spots] = part.values, part.indices
+        return out
 
     def first_row(self) -> Array:
         """Return row 0 as a dense array, shape (width,)."""

@@ -1,0 +1,188 @@
+"""The whole search for a batch of rows: the descent, and then any run-off.
+
+Kernel values are quickest for several rows together, so those models take the batch down level by
+level. Linear models and single rows go through one compiled call, a row at a time.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+
+from svmtree._model.blocked import add_dots, add_row_expansions
+from svmtree._model.constants import PredictionConstants
+from svmtree._model.descent import (
+    Descent,
+    descend_level,
+    descend_tree,
+    make_settings,
+    start_descent,
+)
+from svmtree._model.functions import DecisionFunctions
+from svmtree._model.runoff import Rerankers, Runoff, add_evidence, compute_evidence, list_requests
+from svmtree._model.sparse_linear import InvertedIndex, add_indexed_dots
+from svmtree._model.tree import Tree
+from svmtree._utils.arrays import Array, as_writable
+from svmtree._utils.csr import Csr, Rows
+from svmtree._utils.jit import compiled, helper
+
+_ROWS_PER_CALL = 2048
+_LONG_ROWS, _MANY_ROWS = 48, 256  # So many sparse rows so long are quickest function by function.
+_CHUNK_LEVELS, _CHUNK_RERANKERS, _ONE_CHUNK_UP_TO = 5, 16, 64
+_ROW_BY_ROW_FROM_CLASSES = 5000  # A row then needs a sliver of the kernel values, and shares few.
+
+
+@dataclass(frozen=True)
+class BeamSearch:
+    """A tree and its functions, ready to score rows."""
+
+    tree: Tree
+    functions: DecisionFunctions
+    slopes: Array | None
+    constants: PredictionConstants
+    runoff: Runoff | None = None
+
+    @cached_property
+    def batch_size(self) -> int:
+        """How many rows are best searched together."""
+        n_ends, _ = self.tree.count_ends(self.constants.most_branches)
+        size = _ROWS_PER_CALL if self._prefers_by_row else self.functions.batch_size
+        return min(size, max(16, (1 << 19) // n_ends))
+
+    def run(self, X: Rows) -> Descent:
+        """Return where the search of each row ended, with the final scores."""
+        long = isinstance(X, Csr) and len(X) >= _MANY_ROWS and X.values.size > _LONG_ROWS * len(X)
+        if (self._prefers_by_row and not long) or (len(X) == 1 and self._can_go_by_row):
+            return self._run_by_row(X)
+        margins = self.functions.bind(X)
+        descent = descend_tree(self.tree, margins, len(X), self.slopes, self.constants.beam)
+        if self.runoff:
+            self.runoff.rerank(margins, self.tree.n_inner, descent, self.constants)
+        return descent
+
+    @property
+    def _can_go_by_row(self) -> bool:
+        return len(self.functions.expansions) <= (not self.functions.sparse)
+
+    @cached_property
+    def _prefers_by_row(self) -> bool:
+        many = self.tree.n_classes >= _ROW_BY_ROW_FROM_CLASSES and self.functions.linear is not None
+        return self._can_go_by_row and (many or not self.functions.expansions)
+
+    @cached_property
+    def _model_arrays(self) -> tuple:
+        """The arguments of `_search_rows` that are the same for all rows."""
+        runoff = self.runoff or Runoff(Rerankers(0, np.empty(0, np.int64)), np.empty(0))
+        reranking = runoff.rerankers.arrays, self.constants.evidence, as_writable(runoff.blend)
+        settings = make_settings(self.slopes, self.constants.beam)
+        return self.tree.arrays, settings, as_writable(self.functions.bias), reranking
+
+    @cached_property
+    def _index(self) -> InvertedIndex:
+        return InvertedIndex(cast(Csr, self.functions.linear), self._assign_chunks())
+
+    def _assign_chunks(self) -> Array:
+        """Return each function's chunk: a few levels of one subtree, or neighbouring rerankers."""
+        tree, count = self.tree, self.functions.bias.size
+        if count <= _ONE_CHUNK_UP_TO:
+            return np.zeros(count, np.int64)
+        tops = np.arange(tree.n_inner)
+        for _ in range(_CHUNK_LEVELS):
+            tops = np.where(tree.depths[tops] % _CHUNK_LEVELS, tree.parents[tops], tops)
+        scorers = self.runoff and self.runoff.rerankers.pairs is None
+        places = tree.first[tree.n_inner :] if scorers else np.arange(count - tree.n_inner)
+        keys = np.append(tops, tree.n_inner + places // _CHUNK_RERANKERS)
+        return np.unique(keys, return_inverse=True)[1]
+
+    def _run_by_row(self, X: Any) -> Descent:
+        functions, beam = self.functions, self.constants.beam
+        if functions.sparse:
+            terms = self._index.bind(X), None, None
+        else:
+            dense: list[Any] = functions.terms
+            kernel = dense[0].bind_rows(X) if functions.expansions else None
+            terms = None, kernel, None if functions.linear is None else dense[-1].bind_rows(X)
+        descent, state = start_descent(self.tree, len(X), self.slopes, beam)
+        length = beam.list_length
+        size = max(2 * descent.nodes.shape[1], length * length)
+        scratch = (
+            np.zeros((8, size), np.int64),
+            np.empty((3, size)),
+            np.empty((2, 1, length, length)),
+            np.empty((1, 3, length)),
+        )
+        _search_rows(*self._model_arrays, *terms, state, scratch)
+        return descent
+
+
+@helper
+def _fill_margins(
+    bias: Array,
+    index: tuple | None,
+    kernel: tuple | None,
+    linear: tuple | None,
+    row: int,
+    functions: Array,
+    zeros: Array,
+    out: Array,
+) -> None:
+    """Write one row's margins to `out`. Numba compiles only the terms that are not None."""
+    for k in range(functions.size):
+        out[k] = bias[functions[k]]
+    if index is not None:
+        add_indexed_dots(index, row, functions, out)
+    if kernel is not None:
+        add_row_expansions(kernel, row, functions, zeros, out)
+    if linear is not None:
+        offsets, blocks, coefs, values, stride = linear
+        add_dots(offsets, blocks, coefs, values[row * stride :], stride, functions, zeros, out)
+
+
+@compiled
+def _search_rows(
+    shape: tuple,
+    settings: tuple,
+    bias: Array,
+    reranking: tuple,
+    index: tuple | None,
+    kernel: tuple | None,
+    linear: tuple | None,
+    state: tuple,
+    scratch: tuple,
+) -> None:
+    """Take each row through the steps that `descend_tree` and `Runoff.rerank` take for a batch."""
+    rerankers, constants, blend = reranking
+    _, scores, top_classes, top_places, _, _, _ = state
+    whole, real, squares, features = scratch
+    zeros, requests, margins, found, listed = (
+        whole[4],
+        whole[5:],
+        real[2],
+        squares[0],
+        squares[1, 0],
+    )
+    for row in range(len(scores)):
+        count, turn = 1, 0
+        whole[0, 0], whole[2, 0], real[0, 0] = 0, row, np.inf if settings[0] else 0.0
+        while count:
+            nodes, size = whole[turn][:count], 2 * count
+            _fill_margins(bias, index, kernel, linear, row, nodes, zeros, margins[:count])
+            level, turn = (nodes, whole[2 + turn][:count], real[turn], margins), 1 - turn
+            out = (whole[turn][:size], whole[2 + turn][:size], real[turn][:size])
+            count = descend_level(shape, settings, level, out, state)
+        if not blend.size:
+            continue
+        own, length = slice(row, row + 1), top_classes.shape[1]
+        count = list_requests(top_classes[own], rerankers, requests)
+        for k in range(count):
+            requests[0, k] += len(shape[0])
+        _fill_margins(bias, index, kernel, linear, row, requests[0][:count], zeros, margins[:count])
+        for i in range(length):
+            listed[0, i] = scores[row, top_places[row, i]]
+            for j in range(length):
+                found[0, i, j] = np.nan
+        for k in range(count):
+            found[0, requests[2, k] // length, requests[2, k] % length] = margins[k]
+        compute_evidence(top_classes[own], listed, rerankers[0], found, constants, features)
+        add_evidence(scores[own], top_places[own], features, blend)

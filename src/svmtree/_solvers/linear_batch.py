@@ -1,0 +1,192 @@
+"""Solve a run of small linear problems in one compiled call.
+
+A sparse problem's rows are first copied with their features renumbered, so that its work and its
+memory follow its own size, and not the width of the data.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from svmtree._solvers import small_newton
+from svmtree._solvers.coordinate import BIAS_FEATURE_SHARE, run_round, start_rounds
+from svmtree._solvers.design import Design
+from svmtree._solvers.learner import BinarySolutions, Problems, Stage
+from svmtree._solvers.small_newton import solve_newton
+from svmtree._utils.arrays import Array
+from svmtree._utils.csr import Csr
+from svmtree._utils.jit import compiled, helper
+
+
+def count_values(design: Design, problems: Problems) -> Array:
+    """Return the number of stored values in each problem's rows, shape (n_problems,)."""
+    lengths = np.diff(design.arrays[2])
+    return np.add.reduceat(lengths[problems.rows], problems.offsets[:-1])
+
+
+def solve_batch(
+    design: Design,
+    problems: Problems,
+    stages: Sequence[Stage],
+    squared: bool,
+    newton: bool,
+    least: float,
+) -> list[BinarySolutions]:
+    """Return each stage's solutions, without the weights that are no larger than `least`.
+
+    The method is `newton`'s, or else coordinate descent.
+    """
+    sizes, longest, count = count_values(design, problems), int(problems.sizes.max()), len(stages)
+    widths = (
+        np.minimum(sizes, design.width)
+        if design.arrays[1].size
+        else np.full(1, design.width).repeat(sizes.size)
+    )
+    most, widest = int(sizes.max()), int(widths.max())
+    copy = np.empty(most, np.float32), np.empty(most, np.uint32), np.zeros(longest + 1, np.int64)
+    numbering = (
+        np.zeros(design.width, np.uint32),
+        np.arange(widest, dtype=np.uint32),
+        np.arange(longest),
+    )
+    scratch = (
+        np.empty((5, longest)),
+        np.empty(longest, np.int64),
+        np.empty(widest),
+        np.empty((2, 2)),
+        np.empty(1, np.uint64),
+    )
+    values, features = np.empty((count, widths.sum())), np.empty((count, widths.sum()), np.uint32)
+    offsets, margins = (
+        np.zeros((count, sizes.size + 1), np.int64),
+        np.empty((count, problems.rows.size)),
+    )
+    facts = np.empty((count, 3, sizes.size))
+    costs = np.array([stage.costs[problems.rows] for stage in stages])
+    given = (
+        problems.rows,
+        problems.signs,
+        problems.offsets,
+        costs,
+        np.array([float(s.tol) for s in stages]),
+    )
+    methods = (
+        (small_newton.allocate_scratch(longest, widest), None)
+        if newton
+        else (None, BIAS_FEATURE_SHARE)
+    )
+    data, out = (
+        (design.arrays, design.squared_norms, squared),
+        (values, features, offsets, margins, facts, least),
+    )
+    _solve_all(data, given, *methods, (copy, numbering), scratch, out)
+    weights = (
+        Csr(v[: o[-1]].copy(), f[: o[-1]].copy(), o, design.width)
+        for v, f, o in zip(values, features, offsets, strict=True)
+    )
+    return [
+        BinarySolutions(w, f[0], m, f[1], f[2])
+        for w, m, f in zip(weights, margins, facts, strict=True)
+    ]
+
+
+@helper
+def _renumber(X: tuple, rows: Array, copy: tuple, numbers: Array, used: Array) -> int:
+    """Copy some sparse rows, list the features that they use in `used`, and return how many."""
+    values, indices, offsets = X
+    width = count = 0
+    for i in range(rows.size):
+        for at in range(offsets[rows[i]], offsets[rows[i] + 1]):
+            if not numbers[indices[at]]:
+                used[width] = indices[at]
+                width += 1
+                numbers[indices[at]] = width
+            copy[0][count], copy[1][count] = values[at], numbers[indices[at]] - 1
+            count += 1
+        copy[2][i + 1] = count
+    for feature in used[:width]:
+        numbers[feature] = 0
+    return width
+
+
+@helper
+def _write_solution(
+    out: tuple, stage: int, k: int, first: int, signs: Array, state: tuple, used: Array
+) -> None:
+    values, features, offsets, margins, facts, least = out
+    w, _, residual, bias, _ = state
+    count, squared_norm = offsets[stage, k], 0.0
+    for a in range(w.size):
+        squared_norm += w[a] * w[a]
+        if not abs(w[a]) <= least:
+            values[stage, count], features[stage, count] = w[a], used[a]
+            count += 1
+    offsets[stage, k + 1], facts[stage, 0, k], facts[stage, 2, k] = count, bias[0], squared_norm
+    for i in range(signs.size):
+        margins[stage, first + i] = signs[i] - residual[i]
+
+
+@compiled
+def _solve_all(
+    data: tuple,
+    given: tuple,
+    newton: tuple | None,
+    bias_share: float | None,
+    renumbering: tuple,
+    scratch: tuple,
+    out: tuple,
+) -> None:
+    """Of `newton` and `bias_share`, one is None, and Numba compiles only the other's method."""
+    whole, all_norms, squared = data
+    all_rows, all_signs, offsets, costs, tols = given
+    copy, (numbers, used, places) = renumbering
+    by_row, active, weights, pairs, seed = scratch
+    for k in range(offsets.size - 1):
+        first, n = offsets[k], offsets[k + 1] - offsets[k]
+        X, rows, signs, width = (
+            whole,
+            all_rows[first : first + n],
+            all_signs[first : first + n],
+            weights.size,
+        )
+        lower, upper, norms, coef, residual = (
+            by_row[0][:n],
+            by_row[1][:n],
+            by_row[2][:n],
+            by_row[3][:n],
+            by_row[4][:n],
+        )
+        mean_norm = 0.0
+        for i in range(n):
+            norms[i], coef[i], residual[i] = all_norms[rows[i]], 0.0, signs[i]
+            mean_norm += norms[i] / n
+        if whole[1].size:
+            width = _renumber(whole, rows, copy, numbers, used)
+            X, rows = copy, places[:n]
+        for a in range(width):
+            weights[a] = 0
+        pairs[0, 0], pairs[0, 1], seed[0] = 0, 0, 1
+        problem, state = (
+            (rows, signs, lower, upper, norms),
+            (weights[:width], coef, residual, pairs[0], seed),
+        )
+        for stage in range(tols.size):
+            positive = negative = False
+            for i in range(n):
+                cost = signs[i] * costs[stage, first + i]
+                lower[i], upper[i] = min(cost, 0.0), max(cost, 0.0)
+                positive, negative = positive or cost > 0, negative or cost < 0
+            gap = np.inf
+            if not (positive and negative):  # The objective is zero, and no relative gap exists.
+                pairs[0, 0], gap = 1.0 * positive - negative, 0.0
+                for i in range(n):
+                    residual[i] = signs[i] - pairs[0, 0]
+            if newton is not None and gap:
+                gap = solve_newton(X, problem, state, active, squared, tols[stage], newton)
+            if bias_share is not None:
+                settings = (squared, bias_share * mean_norm if mean_norm else 1.0, 1 << 40)
+                start_rounds(pairs[1], n, squared, tols[stage])
+                while pairs[1, 0] > 0 and gap > tols[stage]:
+                    gap = run_round(X, problem, state, active, settings, pairs[1])
+            out[4][stage, 1, k] = gap
+            _write_solution(out, stage, k, first, signs, state, used)
