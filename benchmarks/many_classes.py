@@ -1,9 +1,8 @@
 """Measure trees of very many classes beside Omikuji and napkinXC, for docs/many-classes.md."""
 
 import argparse
+import contextlib
 import json
-import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+import measures
 import suites
 from outside import run_peer
 from recording import Results, figure, publish, seconds, table
@@ -121,7 +121,7 @@ def generate(kind, n_classes):
 
 
 def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    return measures.status_bytes("VmHWM") / 1e6
 
 
 def grow(kind, n_classes):
@@ -162,10 +162,14 @@ def run_commands():
         ):
             start, command = time.perf_counter(), [sys.executable, "-m", "svmtree", *line.split()]
             child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-            _, status, usage = os.wait4(child.pid, 0)
-            if status:
+            peak = 0
+            while child.poll() is None:
+                with contextlib.suppress(OSError, TypeError):  # It is just ending.
+                    peak = measures.status_bytes("VmHWM", child.pid)
+                time.sleep(0.05)
+            if child.returncode:
                 raise RuntimeError(f"svmtree {line} failed")
-            found[line.split()[0]] = [time.perf_counter() - start, usage.ru_maxrss / 1e3]
+            found[line.split()[0]] = [time.perf_counter() - start, peak / 1e6]
     return found
 
 

@@ -57,8 +57,10 @@ def speed(name):
     }
 
 
-def _status_bytes(field):
-    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+def status_bytes(field, process="self"):
+    return 1024 * int(
+        re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[1]
+    )
 
 
 def memory_of(action):
@@ -68,9 +70,9 @@ def memory_of(action):
         return {"added": None, "process": None}
     ctypes.CDLL(None).malloc_trim(0)  # Or memory freed after loading would hide the action's own.
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before = _status_bytes("VmRSS")
+    before = status_bytes("VmRSS")
     action()
-    return {"added": _status_bytes("VmHWM") - before, "process": _status_bytes("VmHWM")}
+    return {"added": status_bytes("VmHWM") - before, "process": status_bytes("VmHWM")}
 
 
 def in_new_process(function, *arguments):

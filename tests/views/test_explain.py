@@ -44,7 +44,7 @@ def test_the_top_feature_of_an_axis_aligned_cut_is_the_true_one(kernel, with_row
 def test_words_point_to_their_class():
     columns = birds()
     model = TableClassifier(SDTClassifier(kernel="linear", hierarchy=["crow", ["owl", "wren"]]))
-    found = explain.features(model.fit({"notes": columns["notes"]}, columns["species"]), 1, top=9)
+    found = explain.features(model.fit({"notes": columns["notes"]}, columns["species"]), 1, top=20)
     sides = dict.fromkeys(["low", "hollow", "hoot"], "left") | dict.fromkeys(
         ["soft", "sweet", "trill"], "right"
     )

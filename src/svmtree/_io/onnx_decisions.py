@@ -46,7 +46,9 @@ def _descend_tree(model: TreeModel, margins: Tensor) -> tuple[Tensor, Tensor]:
             values = visited.where(above.op("Min", signed), above)
             kept = visited & (values >= 0.0)
         else:
-            shares = np.log(tree.sizes[children] / tree.sizes[nodes[parents]])
+            shares = model.constants.size_cost * np.log(
+                tree.sizes[children] / tree.sizes[nodes[parents]]
+            )
             values = above + visited.where(
                 _branch_cost(signed) * -model.slopes[nodes[parents]], shares
             )

@@ -21,6 +21,7 @@ class Beam(NamedTuple):
     width: float  # How far a branch's score may trail the row's best and still be followed.
     list_length: int
     most_branches: int = 0  # That a row follows on one level. Zero sets no limit.
+    size_cost: float = 1.0  # A class under a branch that is left pays this times log(its classes).
 
 
 class Descent(NamedTuple):
@@ -82,9 +83,14 @@ def descend_tree(
     return descent
 
 
-def make_settings(slopes: Array | None, beam: Beam) -> tuple[bool, Array, float]:
+def make_settings(slopes: Array | None, beam: Beam) -> tuple[bool, Array, float, float]:
     """Return the `settings` of `descend_level`."""
-    return slopes is None, np.ones(1) if slopes is None else as_writable(slopes), beam.width
+    return (
+        slopes is None,
+        np.ones(1) if slopes is None else as_writable(slopes),
+        beam.width,
+        beam.size_cost,
+    )
 
 
 def start_descent(
@@ -120,7 +126,7 @@ def _score_children(
     children: Array, settings: tuple, level: tuple, out: tuple, best: Array
 ) -> None:
     """Write both children of every visit, keeping the visits of one node adjacent."""
-    greedy, slopes, _ = settings
+    greedy, slopes, _, _ = settings
     nodes, rows, values, margins = level
     first = 0
     for end in range(1, nodes.size + 1):
@@ -152,7 +158,7 @@ def descend_level(shape: tuple, settings: tuple, level: tuple, out: tuple, state
     Leaves and abandoned branches go into the result.
     """
     children, _, sizes, _ = shape
-    greedy, _, width = settings
+    greedy, _, width, size_cost = settings
     ends, scores, top_classes, top_places, best, counts, leaders = state
     for row in level[1]:
         best[row] = scores[row, top_places[row, 0]] if top_places[row, 0] >= 0 else -np.inf
@@ -174,7 +180,9 @@ def descend_level(shape: tuple, settings: tuple, level: tuple, out: tuple, state
         nodes[k], place = -1, counts[row, 0]
         counts[row, 0] += 1
         ends[row, place] = node
-        scores[row, place] = value if greedy or sizes[node] == 1 else value - math.log(sizes[node])
+        scores[row, place] = (
+            value if greedy or sizes[node] == 1 else value - size_cost * math.log(sizes[node])
+        )
         if followed and sizes[node] == 1:
             listed = 0 * most
             while listed < top_places.shape[1] and top_places[row, listed] >= 0:

@@ -21,6 +21,7 @@ FORMAT_1_CONSTANTS: Content = {
     "least_log_odds": -200.0,
     "least_lead": 1e-9,
     "most_branches": 0,
+    "size_cost": 1.0,
 }
 
 

@@ -37,6 +37,7 @@ def serialize_model(model: TreeModel) -> Content:
             "least_log_odds": constants.least_log_odds,
             "least_lead": constants.least_lead,
             "most_branches": constants.most_branches,
+            "size_cost": constants.size_cost,
         },
     }
 
@@ -92,6 +93,7 @@ def _read_constants(fields: Fields) -> PredictionConstants:
         least_log_odds=fields.number("least_log_odds", -600, -1),
         least_lead=fields.number("least_lead", 1e-15, 1),
         most_branches=fields.whole("most_branches", 0, 1024),
+        size_cost=fields.number("size_cost", 0, 100),
     )
 
 

@@ -39,7 +39,9 @@ Result = TypeVar("Result")
 _TRIAL_TOL = 0.05
 # The tree is surer of its own training rows than of new ones, so their lists reach further.
 _TRAINING_WIDTH = 2 * DEFAULT_CONSTANTS.beam_width
-_LIST_AMONG_MANY = 16  # With many classes, the right one is often not among the best eight.
+# With many classes, the right one is often not among the best eight, and a branch that is left for
+# want of room holds more probability than one that is left as hopeless.
+_AMONG_MANY = DEFAULT_CONSTANTS._replace(list_length=16, size_cost=0.4)
 _LISTS_PER_CLASS, _LEAST_LISTS = 12, 200
 
 
@@ -115,9 +117,7 @@ class Trainer:
     @property
     def _constants(self) -> PredictionConstants:
         many = self.data.training_set.has_many_classes
-        return (
-            DEFAULT_CONSTANTS._replace(list_length=_LIST_AMONG_MANY) if many else DEFAULT_CONSTANTS
-        )
+        return _AMONG_MANY if many else DEFAULT_CONSTANTS
 
     @cached_property
     def _classes(self) -> Array:

@@ -24,7 +24,7 @@ from svmtree._training.split_means import MeansSplitter
 from svmtree._utils.arrays import segment_ids
 from svmtree._utils.csr import Csr
 
-_KERNEL_UP_TO_ROWS = 4096
+_KERNEL_UP_TO_ROWS = 1024
 _EXACT_UP_TO_ROWS = (
     30_000  # Planes cost a point or so of accuracy, and fewer rows are quick anyway.
 )
