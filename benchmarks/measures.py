@@ -12,12 +12,16 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import load_digits, load_iris
 from sklearn.metrics import log_loss
+from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 import contenders
 import suites
+import tables
 from recording import seconds, taking_turns
 from svmtree import SDTClassifier
 from svmtree.datasets import make_planted
@@ -40,8 +44,9 @@ def speed(name):
 
     fits = {k: functools.partial(m.fit, data.X, data.y) for k, m in models.items()}
     fit = taking_turns(fits, 3)
+    alone = {k: getattr(model, "predictor_", model).predict for k, model in models.items()}
     one = taking_turns(
-        {k: functools.partial(predict, k, X[:1]) for k in models}, 5 if large else 101
+        {k: functools.partial(each, X[:1]) for k, each in alone.items()}, 5 if large else 101
     )
     batches = {k: functools.partial(predict, k, X[: rows[k]]) for k in models}
     batch = taking_turns(batches, 1 if large else 3)
@@ -165,3 +170,16 @@ def start_up():
         "first": runs[0],
         "later": np.median(runs[1:]),
     }
+
+
+def small_table(name):
+    """The median fit times of svmtree and its peers on one standardised table."""
+    if name in ("digits", "iris"):
+        X, y = (load_digits if name == "digits" else load_iris)(return_X_y=True)
+    else:
+        data = tables.load(name)
+        X, y = pd.get_dummies(data.X, dtype=float).fillna(0), pd.factorize(data.y)[0]
+    X, models = np.ascontiguousarray(scale(X)), {"svmtree": contenders.ours(name)}
+    models |= {label: make() for label, make in contenders.peers(name).items()}
+    fits = {label: functools.partial(model.fit, X, y) for label, model in models.items()}
+    return {"shape": X.shape, "fit": taking_turns(fits, 7)}

@@ -7,6 +7,7 @@ import numpy as np
 
 import contenders
 import measures
+import tables
 from recording import Results, figure, geometric_mean, publish, save_chart, table
 from suites import DENSE, MANY_CLASSES, TEXT
 
@@ -54,6 +55,22 @@ def speed_tables(results):
     publish(PAGE, "ratios", ratio_table(speeds))
     publish(PAGE, "rules", rules_table(speeds))
     speed_chart(speeds)
+
+
+def small_tables(results):
+    names, rows, ratios = [*tables.NAMES, "digits", "iris"], [], []
+    for name in names:
+        found = results.get(f"small {name}", measures.small_table, name)
+        ours, *peers = found["fit"].values()
+        ratios.append(min(peers) / ours)
+        times = (figure(1e3 * each) for each in (ours, min(peers)))
+        rows.append([name, *(f"{size:,}" for size in found["shape"]), *times, f"{ratios[-1]:.1f}x"])
+    rows.append(["mean, without iris", *[""] * 4, f"{geometric_mean(ratios[:-1]):.1f}x"])
+    publish(
+        PAGE,
+        "small",
+        table(["set", "rows", "features", "svmtree ms", "best peer ms", "ratio"], rows),
+    )
 
 
 def ratio_table(speeds):

@@ -39,7 +39,6 @@ def shell(capsys, tmp_path, monkeypatch):
             found = stop.code
         out, err = capsys.readouterr()
         assert found == code, err
-        messages = [line for line in err.splitlines() if "compiling" not in line]
-        return types.SimpleNamespace(out=out, err="\n".join(messages))
+        return types.SimpleNamespace(out=out, err=err.removesuffix("\n"))
 
     return run

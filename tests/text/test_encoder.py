@@ -107,7 +107,7 @@ def test_without_a_network_there_is_one_line(tmp_path):
         done = subprocess.run(
             command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True
         )
-    (line,) = [each for each in done.stderr.splitlines() if "compiling" not in each]
+    (line,) = done.stderr.splitlines()
     assert "cannot be reached" in line
 
 

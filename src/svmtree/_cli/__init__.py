@@ -96,7 +96,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    with warnings.catch_warnings(), saying_when_compiling(), _unwinding_on_signals():
+    with warnings.catch_warnings(), _unwinding_on_signals():
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
         arguments.run(arguments)
     sys.stdout.flush()

@@ -6,7 +6,6 @@ import io
 import json
 import os
 import sys
-import threading
 from collections.abc import Iterable, Iterator
 from typing import IO, TYPE_CHECKING, Any
 
@@ -42,25 +41,6 @@ def progress_bar(
     hidden = not shows_progress(arguments)
     with tqdm(total=total, unit=f" {unit}", delay=1, leave=False, disable=hidden) as bar:
         yield bar
-
-
-@contextlib.contextmanager
-def saying_when_compiling() -> Iterator[None]:
-    """Tell the user, once, if Numba starts to compile inside the block."""
-    from numba.core import event
-
-    first = threading.Lock()
-
-    class Listener(event.Listener):
-        def on_start(self, _: event.Event) -> None:
-            if first.acquire(blocking=False):
-                say("compiling for this processor; this takes some seconds, but only once.")
-
-        def on_end(self, _: event.Event) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Listener()):
-        yield
 
 
 @contextlib.contextmanager

@@ -25,11 +25,12 @@ def run_demo() -> Iterator[str]:
     ]
     yield format_table([["", "accuracy", "fit", "predict"], *rows], "<>>>")
     yield f"The order in which the digits are told apart:\n{tree.export_text()}"
-    hardest = X_test[[tree.predict_proba(X_test).max(1).argmin()]]
-    (label,), (group,) = tree.predict(hardest), tree.predict_group(hardest, 0.9)
+    sureness = tree.predict_proba(X_test).max(1)
+    hardest = sureness.argmin()
+    label, group = tree.predict(X_test)[hardest], tree.predict_group(X_test, 0.9)[hardest]
     yield (
         f"The least clear test image is taken for {label} with probability "
-        f"{tree.predict_proba(hardest).max():.2f}, and at 90% confidence "
+        f"{sureness[hardest]:.2f}, and at 90% confidence "
         f"one of {format_list(group.tolist(), 10)}."
     )
     yield "For your own data: svmtree train FILE -o MODEL"

@@ -14,7 +14,7 @@ from svmtree._utils.simd import aligned_empty, pad_to_lanes
 from svmtree._utils.workers import Workers
 
 # Below this cost a value is quicker to compute again than to keep.
-CACHE_FROM_COST = 48
+CACHE_FROM_COST = 24
 # Waking a thread takes about as long as a tenth of this many multiply-adds.
 _SHARE_FROM_WORK = 2e7
 

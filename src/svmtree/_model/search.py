@@ -1,7 +1,7 @@
 """The whole search for a batch of rows: the descent, and then any run-off.
 
-Kernel values are quickest for several rows together, so those models take the batch down level by
-level. Linear models and single rows go through one compiled call, a row at a time.
+Kernel values and large sparse batches are quickest for many rows together, so those go down level
+by level. Single rows and other linear work go through one compiled call, a row at a time.
 """
 
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ from svmtree._utils.csr import Csr, Rows
 from svmtree._utils.jit import compiled, helper
 
 _ROWS_PER_CALL = 2048
-_LONG_ROWS, _MANY_ROWS = 48, 256  # So many sparse rows so long are quickest function by function.
+_WEIGHTS_PER_VALUE = 300  # A sparse batch with a value for so many weights is worth spreading them.
 _CHUNK_LEVELS, _CHUNK_RERANKERS, _ONE_CHUNK_UP_TO = 5, 16, 64
 _ROW_BY_ROW_FROM_CLASSES = 5000  # A row then needs a sliver of the kernel values, and shares few.
 
@@ -52,14 +52,20 @@ class BeamSearch:
 
     def run(self, X: Rows) -> Descent:
         """Return where the search of each row ended, with the final scores."""
-        long = isinstance(X, Csr) and len(X) >= _MANY_ROWS and X.values.size > _LONG_ROWS * len(X)
-        if (self._prefers_by_row and not long) or (len(X) == 1 and self._can_go_by_row):
+        by_row = self._can_go_by_row if len(X) == 1 else self._prefers_by_row
+        if by_row and not (isinstance(X, Csr) and self._suits_spreading(X)):
             return self._run_by_row(X)
         margins = self.functions.bind(X)
         descent = descend_tree(self.tree, margins, len(X), self.slopes, self.constants.beam)
         if self.runoff:
             self.runoff.rerank(margins, self.tree.n_inner, descent, self.constants)
         return descent
+
+    def _suits_spreading(self, X: Csr) -> bool:
+        return (
+            len(X) > 16
+            and _WEIGHTS_PER_VALUE * X.values.size > cast(Csr, self.functions.linear).values.size
+        )
 
     @property
     def _can_go_by_row(self) -> bool:

@@ -4,9 +4,8 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import scipy.sparse as sp
 
-from svmtree._utils.arrays import Array, Matrix, SparseMatrix, batch_slices, issparse
+from svmtree._utils.arrays import Array, Matrix, SparseMatrix, as_csr, batch_slices, issparse
 
 
 class RowError(ValueError):
@@ -48,7 +47,7 @@ def remap_row_numbers(rows: Sequence[int] | Array) -> Iterator[None]:
 
 def canonical_sparse(X: Matrix) -> SparseMatrix:
     """CSR with sorted indices, no repeats and no stored zeros. The caller's data is not touched."""
-    X = sp.csr_array(X)
+    X = as_csr(X)
     if not X.has_canonical_format or not X.data.all():
         X = X.copy()
         X.sum_duplicates()

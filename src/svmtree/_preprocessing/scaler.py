@@ -4,6 +4,7 @@ Centring comes first and in float64, so a large constant in a feature costs no p
 """
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,7 +12,15 @@ import scipy.sparse as sp
 
 from svmtree._preprocessing.checks import extreme_value_error
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix, batch_slices, issparse, take_evenly, to_dense
+from svmtree._utils.arrays import (
+    Array,
+    Matrix,
+    as_csr,
+    batch_slices,
+    issparse,
+    take_evenly,
+    to_dense,
+)
 from svmtree._utils.csr import Csr, Rows, as_matrix
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
@@ -62,6 +71,10 @@ class Scaler:
             rotation = fields.array("rotation", np.float64, width, width)
         return cls(width, sparse, offset, scale, rotation)
 
+    @cached_property
+    def _shifts(self) -> bool:
+        return bool(self.offset.any())
+
     def _scale_dense(self, X: Matrix, rows: Array | None, dtype: type) -> Rows:
         out: Array = np.empty((X.shape[0] if rows is None else rows.size, self.width), dtype)
         for part in batch_slices(len(out), _CHUNK_VALUES / max(1, self.width)):
@@ -71,12 +84,12 @@ class Scaler:
         return out
 
     def _scale_sparse(self, matrix: Matrix, rows: Array | None, dtype: type) -> Rows:
-        X = sp.csr_array(matrix) if rows is None else sp.csr_array(matrix)[rows]
-        if self.offset.any():
+        X = as_csr(matrix) if rows is None else as_csr(matrix)[rows]
+        if self._shifts:
             X = X - sp.csr_array(np.ones((X.shape[0], 1))) @ sp.csr_array(self.offset[None])
             X.sort_indices()
         scale = self.scale if self.scale.size == 1 else self.scale[X.indices]
-        values = np.multiply(X.data, scale, out=np.empty(X.nnz, dtype), casting="same_kind")
+        values = np.multiply(X.data, scale, out=np.empty(X.data.size, dtype), casting="same_kind")
         return Csr(values, X.indices.astype(np.uint32), X.indptr.astype(np.int64), self.width)
 
 

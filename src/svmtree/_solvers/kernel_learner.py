@@ -1,10 +1,11 @@
 """The learner for kernel nodes. Small problems are solved in batches, large ones one by one."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from svmtree._kernels.base import Gram
+from svmtree._kernels.base import SLICE_WORK, Gram
 from svmtree._kernels.mean import GramWithMean
 from svmtree._solvers import block
 from svmtree._solvers.base import Solver
@@ -25,6 +26,7 @@ from svmtree._utils.simd import pad_to_lanes
 from svmtree._utils.workers import Workers
 
 _LANDMARKS = 96
+_WHOLE_UP_TO = 1536  # Rows. Working sets would compute more values than their whole matrix has.
 _BATCH_VALUES = 1 << 17  # A batch's kernel blocks stay in the second-level cache.
 _BATCH_STEPS_PER_ROW = 100  # A problem that needs more is handed to the interruptible solver.
 
@@ -36,10 +38,14 @@ class KernelLearner(Learner):
     sample_size = 768
 
     def __init__(
-        self, gram: Gram, cache_bytes: int, workers: Workers, whole_up_to: int = BLOCK_SIZE
+        self, gram: Gram, cache_bytes: int, workers: Workers, whole_up_to: int = _WHOLE_UP_TO
     ) -> None:
         """Problems of up to `whole_up_to` rows are solved on their whole kernel matrix."""
-        self.gram, self.workers, self._whole_up_to = gram, workers, whole_up_to
+        self.gram, self.workers = gram, workers
+        # A matrix is filled in one call, which must be short for Ctrl-C.
+        self._whole_up_to = min(
+            whole_up_to, max(BLOCK_SIZE, int(math.sqrt(2 * SLICE_WORK / gram.cost)))
+        )
         self._cache_bytes = cache_bytes // workers.count
 
     def train(

@@ -18,7 +18,7 @@ from svmtree._utils.arrays import Array
 from svmtree._utils.simd import aligned_empty, pad_to_lanes
 from svmtree._utils.workers import Workers
 
-BLOCK_SIZE = 512
+BLOCK_SIZE = 384
 _CACHED_ROWS = 7500
 # The work limit. Well-scaled problems need under ten steps for each row.
 STEPS_PER_ROW = 4000

@@ -23,6 +23,15 @@ def issparse(X: object) -> TypeGuard[SparseMatrix]:
     return sp.issparse(X)
 
 
+def as_csr(X: Matrix) -> SparseMatrix:
+    """Return X as a CSR array. SciPy's constructor would take as long as predicting a row."""
+    if type(X) is sp.csr_matrix:  # It differs only in its operators.
+        twin = object.__new__(sp.csr_array)
+        vars(twin).update(vars(X))
+        return twin
+    return X if type(X) is sp.csr_array else sp.csr_array(X)
+
+
 def to_dense(X: Matrix) -> Array:
     """Return X as a NumPy array of the same shape. A dense X is not copied."""
     return X if isinstance(X, np.ndarray) else X.toarray()

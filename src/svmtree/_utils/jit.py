@@ -8,6 +8,7 @@ that returns arrays in a tuple.
 import contextlib
 import functools
 import hashlib
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -41,6 +42,14 @@ def _find_source_files(function: Any) -> set[str]:
     return {function.__code__.co_filename}.union(*inner)
 
 
+@functools.cache
+def _announce_compiling() -> None:
+    """Say once, on a terminal, why the program pauses."""
+    if sys.stderr and sys.stderr.isatty():
+        message = "svmtree: compiling for this processor; this takes some seconds, but only once."
+        print(f"\r\x1b[K{message}", file=sys.stderr)
+
+
 class _SignedFiles(IndexDataCacheFile):
     """Cache files that store each key beside its code, so that a mismatch is a cache miss.
 
@@ -71,6 +80,11 @@ class _ForgivingCache(FunctionCache):
         return (*super()._index_key(sig, codegen), sources, simd.CONFIG.BOUNDSCHECK)
 
     def load_overload(self, sig: object, target_context: BaseContext) -> object:
+        if (found := self._try_to_load(sig, target_context)) is None:
+            _announce_compiling()
+        return found
+
+    def _try_to_load(self, sig: object, target_context: BaseContext) -> object:
         try:
             # The public method first readies the whole compiler, which takes a quarter of a second.
             # Loaded code needs only the run-time library.
