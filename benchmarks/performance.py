@@ -217,5 +217,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--resume", action="store_true", help="keep what earlier runs measured")
     kept = Results("performance", fresh=not parser.parse_args().resume)
-    for part in (speed_tables, probability_table, linear_tables, growth_chart, start_up_table):
+    for part in (
+        speed_tables,
+        small_tables,
+        probability_table,
+        linear_tables,
+        growth_chart,
+        start_up_table,
+    ):
         part(kept)

@@ -6,19 +6,21 @@ model's `children_` and `export_text`. In an average of several trees, they are 
 """
 
 import numpy as np
+from sklearn.base import clone
 
-from svmtree._estimators.base import Model, get_predictor
+from svmtree._estimators.base import Model, TreeEstimator, get_predictor
 from svmtree._inspection import bound, column_importance, importance, structure, tracing
 from svmtree._inspection.deciding_words import add_deciding_words
+from svmtree._inspection.suspects import find_suspects
 from svmtree._inspection.view import ModelView
 from svmtree._model.ensemble import top_class
 from svmtree._preprocessing.table_encoder import TableEncoder
 from svmtree._utils import rules
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import InputData
-from svmtree._utils.dask_collections import materialize
+from svmtree._utils.dask_collections import materialize, materialize_all
 
-__all__ = ["error_bound", "errors", "features", "importances", "nodes", "paths"]
+__all__ = ["error_bound", "errors", "features", "importances", "nodes", "paths", "suspect_labels"]
 
 
 def nodes(model: Model) -> list[Content]:
@@ -92,6 +94,19 @@ def errors(model: Model, X: InputData, y: InputData) -> list[Content]:
     pairs, counts = np.unique([truth, predicted], axis=1, return_counts=True)
     confusions = dict(zip(map(tuple, pairs.T.tolist()), counts.tolist(), strict=True))
     return tracing.count_node_errors(view.tree, confusions)
+
+
+def suspect_labels(model: Model, X: InputData, y: InputData) -> list[Content]:
+    """Return the rows for which another label is likelier than the given one, the worst first.
+
+    Each has its `row` number from 0, its `label` and `label_probability`, and the `likelier_label`
+    and its `likelier_probability`. These come from five fits with the model's settings, each
+    without a fifth of the rows, so `X` may be the training data. The model may also be unfitted.
+    """
+    X, y = materialize_all(X, y)
+    if isinstance(model, TreeEstimator) and not hasattr(model, "predictor_"):
+        model = clone(model).fit(X, y)
+    return find_suspects(model, *ModelView(get_predictor(model)).encode_with_classes(X, y))
 
 
 def error_bound(model: Model, X: InputData, y: InputData, *, delta: float = 0.05) -> Content:

@@ -341,7 +341,7 @@ def test_a_reader_that_leaves_early_gets_a_quiet_exit(shell, trained):
     ):
         assert process.stdout.readline().startswith(b"prediction,")
         process.stdout.close()
-        messages = [line for line in process.stderr if b"compiling" not in line]
+        messages = list(process.stderr)
     assert (process.returncode, messages) == (0, [])
 
 

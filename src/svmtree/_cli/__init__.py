@@ -12,6 +12,8 @@ from collections.abc import Iterator, Sequence
 
 from svmtree import __version__
 from svmtree._cli import (
+    audit,
+    calibrate,
     cluster,
     compare,
     demo,
@@ -24,7 +26,7 @@ from svmtree._cli import (
     suggest,
     train,
 )
-from svmtree._cli.console import say, saying_when_compiling
+from svmtree._cli.console import say
 from svmtree._utils.extras import MissingExtra
 
 _COMMANDS = (
@@ -32,6 +34,8 @@ _COMMANDS = (
     train,
     predict,
     evaluate,
+    calibrate,
+    audit,
     show,
     explain,
     report,

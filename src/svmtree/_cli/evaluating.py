@@ -1,15 +1,26 @@
 """Judge a model on a labelled file."""
 
+import contextlib
+from typing import cast
+
 import numpy as np
 
-from svmtree._cli.model_input import UNLABELLED, ModelInput
+from svmtree._cli.model_input import UNLABELLED, ModelInput, Piece
 from svmtree._inspection.tally import Evaluation, Tally
-from svmtree._preprocessing.table import DataError
+from svmtree._model import trust
+from svmtree._model.ensemble import Ensemble
+from svmtree._model.held_out import HeldOut
+from svmtree._model.ranking import Ranking
+from svmtree._preprocessing.cells import as_text
+from svmtree._preprocessing.table import DataError, locate_errors
+from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix
 from svmtree._utils.csr import stack_rows
-from svmtree._utils.text import format_count, format_list
+from svmtree._utils.text import format_count, format_list, format_table, shorten
 
 ALL_ROWS = 1 << 60
+_MISTAKES, _CELLS_SHOWN = 20, 12
+_LEVELS = (0.9, 0.95, 0.98, 0.99)
 
 
 def evaluate_file(model_input: ModelInput, keep_rows: int = 0) -> Evaluation:
@@ -19,12 +30,13 @@ def evaluate_file(model_input: ModelInput, keep_rows: int = 0) -> Evaluation:
     """
     tally, unlabelled = Tally(), 0
     unseen: dict[str, int] = {}
-    kept = _Reservoir(keep_rows)
+    kept, mistakes = _Reservoir(keep_rows), list[Content]()
     for piece in model_input.pieces():
         truth = model_input.truth(piece, unseen)
         rows = (truth != UNLABELLED).nonzero()[0]
         best = model_input.rank_piece(piece, 1)
         tally.add(truth[rows], best.classes[rows, 0], best.probabilities[rows, 0])
+        mistakes = _keep_surest(mistakes, piece, truth, best)
         unlabelled += truth.size - rows.size
         kept.add(piece.X[rows], truth[rows])
     source, note = piece.table.source, model_input.reading.note
@@ -35,7 +47,60 @@ def evaluate_file(model_input: ModelInput, keep_rows: int = 0) -> Evaluation:
     if unseen:
         unknown = format_list(list(map(repr, unseen)))
         note(f"{source}: labels that the model lacks count as errors: {unknown}.")
-    return Evaluation(tally, [*model_input.labels, *unseen], *kept.thin()[:2])
+    return Evaluation(tally, [*model_input.labels, *unseen], *kept.thin()[:2], mistakes)
+
+
+def _keep_surest(
+    mistakes: list[Content], piece: Piece, truth: Array, best: Ranking
+) -> list[Content]:
+    """Return the most confident mistakes so far, each with the first cells of its row."""
+    classes, p, table = best.classes[:, 0], best.probabilities[:, 0], piece.table
+    wrong = np.flatnonzero((truth != UNLABELLED) & (truth != classes))
+    names = [name for name in table.columns if name != piece.target][:_CELLS_SHOWN]
+    new = [
+        {
+            "place": f"{table.unit} {table.lines[row]}",
+            "label": int(truth[row]),
+            "prediction": int(classes[row]),
+            "probability": float(p[row]),
+            "cells": [
+                [shorten(n), shorten(as_text(table.columns[n][[row]])[0][:2000], 200)]
+                for n in names
+            ],
+        }
+        for row in wrong[(-p[wrong]).argsort(kind="stable")[:_MISTAKES]]
+    ]
+    return sorted(mistakes + new, key=lambda each: -each["probability"])[:_MISTAKES]
+
+
+def calibrate_on_file(model_input: ModelInput) -> tuple[Ensemble, str]:
+    """Return the ensemble calibrated on the file's labelled rows, and a summary of its promises."""
+    predictor, parts = model_input.predictor, []
+    for piece in model_input.pieces():
+        truth = model_input.truth(piece, {})
+        if (rows := np.flatnonzero(truth != UNLABELLED)).size:
+            known = np.where(truth < predictor.classes_.size, truth, -1)[rows]
+            with locate_errors(piece.table.rows(rows), predictor.encoder.feature_names):
+                parts.append(
+                    trust.rank_fresh_rows(
+                        predictor.ensemble, piece.X[rows], known, predictor.n_jobs
+                    )
+                )
+    if not any((truth >= 0).any() for _, truth in parts):
+        raise DataError(piece.table.source, "no row has a label that the model knows.")
+    ensemble = trust.with_fresh_rows(predictor.ensemble, parts)
+    ranking, shares = cast(HeldOut, ensemble.held_out).ranking, []
+    for level in _LEVELS:
+        with contextlib.suppress(ValueError):  # There are too few rows for it.
+            threshold = trust.Selector(ensemble, level, model_input.read_code_list(None)).threshold
+            shares.append(
+                [f"{level:.0%}", f"{np.mean(ranking.probabilities[:, 0] >= threshold):.0%}"]
+            )
+    table = format_table([["Precision", "Rows answered"], *shares], ">>")
+    return (
+        ensemble,
+        f"Calibrated on {format_count(ranking.own.size, 'row')}." + f"\n\n{table}" * bool(shares),
+    )
 
 
 class _Reservoir:

@@ -27,6 +27,7 @@ def _bounded(kind: type, least: float, most: float, wording: str) -> Callable[[s
 
 positive = _bounded(float, 1e-300, math.inf, "a number above 0")
 share = _bounded(float, 1e-300, 1, "a number above 0 and at most 1")
+level = _bounded(float, 1e-300, 1 - 1e-12, "a number above 0 and below 1")
 whole = _bounded(int, 0, math.inf, "a whole number from 0 up")
 count = _bounded(int, 1, math.inf, "a whole number from 1 up")
 several = _bounded(int, 2, math.inf, "a whole number from 2 up")
@@ -114,6 +115,10 @@ def add_csv_output(parser: argparse.ArgumentParser) -> Callable[..., Any]:
     add("-o", "--output", metavar="FILE", help="default: standard output")
     add("--verbatim", action="store_true", help="do not defuse formulas and terminal escapes")
     return add
+
+
+def add_parents(add: Callable[..., object]) -> None:
+    add("--parents", metavar="FILE", help="a code list: a table of labels and their ancestors")
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from svmtree._io import readers
+from svmtree._io.code_list import read_code_list
 from svmtree._io.options import Expectation, ReadOptions
+from svmtree._model.guarantees import CodeList
 from svmtree._model.predictor import Predictor
 from svmtree._model.ranking import Ranking
 from svmtree._preprocessing.cells import as_text, factorize, first_spellings
@@ -21,7 +23,7 @@ from svmtree._preprocessing.schema import IndexRange, TableSchema
 from svmtree._preprocessing.table import Table, locate_errors, loose_name
 from svmtree._preprocessing.table_encoder import TableEncoder, add_vectors
 from svmtree._utils.arrays import Array, Matrix, batch_slices, issparse
-from svmtree._utils.text import format_count
+from svmtree._utils.text import format_count, format_list
 from svmtree._utils.warn import warn_caller
 
 UNLABELLED = -1
@@ -61,7 +63,7 @@ class ModelInput:
             schema = schema or self._plain_schema(table)
             aligned = schema.align(table)
             if text := self._check_columns(schema, table):
-                self._note_once(f"{table.source}: {text}")
+                self.note_once(f"{table.source}: {text}")
             target = aligned.find(self.target) if self.target else schema.target
             X = self._encode(schema, aligned)
             empty += aligned.lines[schema.empty_rows(aligned)].tolist()
@@ -77,6 +79,19 @@ class ModelInput:
             return self.predictor.ensemble.predict_in_batches(
                 piece.X, answer, self.predictor.n_jobs
             )
+
+    def read_code_list(self, path: str | None) -> CodeList:
+        """Return the labels as text, with their ancestors from a file if there is one."""
+        parents = (
+            None
+            if path is None
+            else read_code_list(path, self.labels, ReadOptions(note=self.reading.note))
+        )
+        if parents is not None and (
+            lacking := [each for each in self.labels if each not in parents]
+        ):
+            self.reading.note(f"{path}: it lacks the labels {format_list(lacking, 3)}.")
+        return CodeList.build(np.array(self.labels, object), cast(Any, parents))
 
     def rank_piece(self, piece: Piece, k: int) -> Ranking:
         with locate_errors(piece.table, self.predictor.encoder.feature_names):
@@ -125,10 +140,10 @@ class ModelInput:
             if label not in known and (key := spelling_free(label)) in unmet
         }
         for label, meant in list(matches.items())[: not by_value]:
-            self._note_once(f"{table.source}: labels such as {label!r} are taken for {meant!r}.")
+            self.note_once(f"{table.source}: labels such as {label!r} are taken for {meant!r}.")
         return matches
 
-    def _note_once(self, text: str) -> None:
+    def note_once(self, text: str) -> None:
         if text not in self._told:
             self._told.add(text)
             self.reading.note(text)

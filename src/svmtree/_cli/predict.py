@@ -8,7 +8,7 @@ ABOUT = "write a prediction for every row, as CSV"
 EXAMPLES = [
     "birds.model new.csv",
     "birds.model new.xlsx --keep ring --top 3 -o predictions.csv",
-    "tickets.model - --confidence 0.9 < tickets.jsonl",
+    "tickets.model - --precision 0.98 < tickets.jsonl",
 ]
 
 
@@ -24,14 +24,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="P",
         help="add the tree's deepest group with probability P",
     )
+    add(
+        "--precision",
+        type=flags.level,
+        metavar="P",
+        help="answer only so many rows that P of the answers are right",
+    )
+    flags.add_parents(add)
+    add(
+        "--set",
+        type=flags.level,
+        metavar="P",
+        help="add labels that hold the true one with probability P",
+    )
+    add("--novelty", action="store_true", help="add how unlike the training data each row is")
+    parser.set_defaults(refuse=parser.error)
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.parents and not arguments.precision:
+        arguments.refuse("--parents needs --precision")
     from svmtree._cli.predicting import Extras, predict_columns
     from svmtree._io.spreadsheets import CsvOutput
 
     extras = Extras(*(getattr(arguments, name) for name in Extras._fields))
-    inputs = [arguments.data, arguments.model]
+    inputs = filter(None, [arguments.data, arguments.model, arguments.parents])
     with (
         console.open_output(arguments.output, inputs, text=True) as file,
         console.progress_bar(arguments, "rows") as bar,

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._cli.model_input import ModelInput
+from svmtree._cli.model_input import ModelInput, Piece
+from svmtree._model import trust
 from svmtree._preprocessing.cells import as_text
 from svmtree._preprocessing.table import Table, named_columns
 from svmtree._utils.arrays import Array
+from svmtree._utils.warn import warn_caller
 
 Columns = list[tuple[str, list[str]]]  # Each column's heading and cells.
 
@@ -20,23 +22,36 @@ class Extras(NamedTuple):
     probabilities: bool = False
     top: int | None = None
     confidence: float | None = None
+    precision: float | None = None
+    parents: str | None = None
+    set: float | None = None
+    novelty: bool = False
 
 
 def predict_columns(model_input: ModelInput, extras: Extras) -> Iterator[Columns]:
     """Yield the output's columns for one piece of the file after another."""
     labels = np.array(model_input.labels, object)
-    full_rows = extras.probabilities or extras.confidence
+    full_rows, selector = extras.probabilities or extras.confidence, None
+    if extras.precision:
+        codes = model_input.read_code_list(extras.parents)
+        selector = trust.Selector(model_input.predictor.ensemble, extras.precision, codes)
+        if selector.refusal:
+            warn_caller(selector.refusal)
     for piece in model_input.pieces(
         labels.size if full_rows else min(labels.size, extras.top or 1)
     ):
         best = model_input.rank_piece(piece, extras.top or 1)
         columns = copy_columns(piece.table, extras.keep, "prediction")
-        columns.append(("prediction", labels[best.classes[:, 0]].tolist()))
+        guesses = labels[best.classes[:, 0]].tolist()
+        columns += (
+            _select(model_input, piece, selector, guesses)
+            if selector
+            else [("prediction", guesses)]
+        )
+        columns += _make_trust_columns(model_input, piece, labels, extras)
         for k in range(best.classes.shape[1] if extras.top else 0):
             columns.append((f"top{k + 1}", labels[best.classes[:, k]].tolist()))
-            columns.append(
-                (f"top{k + 1}_probability", _format_probabilities(best.probabilities[:, k]))
-            )
+            columns.append((f"top{k + 1}_probability", _format_numbers(best.probabilities[:, k])))
         if full_rows:
             scores = model_input.predict_piece(piece, lambda scores: scores)
             columns += _make_extra_columns(model_input, scores, labels, extras)
@@ -56,6 +71,33 @@ def copy_columns(table: Table, names: Sequence[str], result: str) -> Columns:
     ]
 
 
+def _select(
+    model_input: ModelInput, piece: Piece, selector: trust.Selector, guesses: list[str]
+) -> Columns:
+    """Return the columns for --precision: the answer if any, its kind, and the best guess."""
+    places = selector.select(piece.X, model_input.predictor.n_jobs)
+    kinds = np.select([places < 0, places < len(model_input.labels)], ["none", "label"], "parent")
+    answers = np.append(selector.codes.names, [""])[places]
+    return [("prediction", answers.tolist()), ("answer", kinds.tolist()), ("best_guess", guesses)]
+
+
+def _make_trust_columns(
+    model_input: ModelInput, piece: Piece, labels: Array, extras: Extras
+) -> Columns:
+    """Return the columns for --set and --novelty."""
+    ensemble, n_jobs, columns = model_input.predictor.ensemble, model_input.predictor.n_jobs, []
+    if extras.set:
+        sets = trust.predict_sets(ensemble, labels, piece.X, extras.set, n_jobs)
+        columns.append(("set", list(map(" | ".join, sets))))
+        if not all(map(len, sets)):
+            model_input.note_once(f"for some rows {trust.EMPTY_SETS}")
+    if extras.novelty:
+        columns.append(
+            ("novelty", _format_numbers(-trust.score_familiarity(ensemble, piece.X, n_jobs)))
+        )
+    return columns
+
+
 def _make_extra_columns(
     model_input: ModelInput, scores: Array, labels: Array, extras: Extras
 ) -> Columns:
@@ -66,13 +108,11 @@ def _make_extra_columns(
         groups = ensemble.groups(scores, extras.confidence, np.arange(labels.size))
         totals = np.array([p[row, group].sum() for row, group in enumerate(groups)])
         columns.append(("group", [" | ".join(labels[group]) for group in groups]))
-        columns.append(("group_probability", _format_probabilities(totals)))
+        columns.append(("group_probability", _format_numbers(totals)))
     if extras.probabilities:
-        columns += zip(
-            ("probability_" + labels).tolist(), map(_format_probabilities, p.T), strict=True
-        )
+        columns += zip(("probability_" + labels).tolist(), map(_format_numbers, p.T), strict=True)
     return columns
 
 
-def _format_probabilities(probabilities: Array) -> list[str]:
-    return [f"{value:.6g}" for value in probabilities.tolist()]
+def _format_numbers(values: Array) -> list[str]:
+    return [f"{value:.6g}" for value in values.tolist()]

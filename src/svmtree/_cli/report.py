@@ -11,6 +11,7 @@ EXAMPLES = ["birds.model test.csv -o report.html"]
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the page to write")
+    flags.add_parents(parser.add_argument)
     flags.add_model_and_data(parser)
 
 
@@ -19,11 +20,12 @@ def run(arguments: argparse.Namespace) -> None:
     from svmtree._estimators.persistence import load
     from svmtree._inspection.report import render_report
 
-    inputs = [arguments.data, arguments.model]
+    inputs = filter(None, [arguments.data, arguments.model, arguments.parents])
     with console.open_output(arguments.output, inputs, text=True) as file:
         model_input = flags.open_model_input(arguments)
+        codes = model_input.read_code_list(arguments.parents)
         found = evaluate_file(model_input, ALL_ROWS)
         title = f"{Path(arguments.model).name} on {Path(arguments.data).name}"
         n_nodes = model_input.predictor.classes_.size - 1
         with console.progress_bar(arguments, "nodes", n_nodes) as bar:
-            file.write(render_report(title, load(arguments.model), found, bar.update))
+            file.write(render_report(title, load(arguments.model), found, codes, bar.update))

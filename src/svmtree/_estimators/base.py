@@ -2,6 +2,7 @@
 
 import copy
 import html
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -22,7 +23,7 @@ from svmtree._model.tree import Tree
 from svmtree._preprocessing.matrix_encoder import MatrixEncoder
 from svmtree._utils import rules
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, InputData, Labels, SparseMatrix
+from svmtree._utils.arrays import Array, InputData, Labels, Matrix, SparseMatrix
 from svmtree._utils.dask_collections import is_lazy, materialize, persist_together
 
 _NOTEBOOK_LINES = 64
@@ -98,6 +99,12 @@ class TreeEstimator(BaseEstimator):
         # A lazy answer is computed later, perhaps after another fit.
         encode = partial(check_features, copy.copy(self) if is_lazy(X) else self, reset=False)
         return answer_rows(ensemble, encode, X, answer, self.n_jobs)
+
+    def _encode(self, X: InputData) -> tuple[Matrix, int | None]:
+        return check_features(self, materialize(X), reset=False), self.n_jobs
+
+    def _set_ensemble(self, ensemble: Ensemble) -> None:
+        self.predictor_ = replace(self.predictor_, ensemble=ensemble)
 
     def _set_predictor(self, classes: Labels, ensemble: Ensemble) -> None:
         """Set `classes_` and `predictor_` at the end of a fit on a matrix."""

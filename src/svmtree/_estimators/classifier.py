@@ -167,7 +167,10 @@ class SDTClassifier(TreeClassifier):
             training_set, sample = self._choose_rows(data, config, workers)
             fitted = fit_tree_model(training_set, config, workers, progress, sample=sample)
             self.support_, self.optimality_gap_ = fitted.support, float(fitted.gaps.max())
-            self._set_predictor(data.classes, Ensemble((fitted.member,), self.n_features_in_))
+            self._set_predictor(
+                data.classes,
+                Ensemble((fitted.member,), self.n_features_in_, held_out=fitted.held_out),
+            )
         warn_if_unconverged(fitted, self.tol, self.classes_)
         return self
 

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.utils import Tags
 
 from svmtree._estimators import parameters
-from svmtree._estimators.base import TreeClassifier, TreeEstimator, get_predictor
+from svmtree._estimators.base import Model, TreeClassifier, TreeEstimator, get_predictor
 from svmtree._estimators.classifier import SDTClassifier
 from svmtree._estimators.reporting import delegate_callbacks, with_callbacks
 from svmtree._estimators.targets import check_class_count, check_weights
@@ -19,7 +19,8 @@ from svmtree._estimators.tuned import EncodedTable, SDTClassifierCV
 from svmtree._estimators.validation import clear_fit
 from svmtree._io.encoder_files import load_encoder
 from svmtree._model.answers import answer_rows
-from svmtree._model.ensemble import Answer
+from svmtree._model.ensemble import Answer, Ensemble
+from svmtree._model.predictor import Predictor
 from svmtree._preprocessing.cells import factorize, first_spellings, text_cells
 from svmtree._preprocessing.dates import ORDERS
 from svmtree._preprocessing.drift import ColumnProfile
@@ -32,7 +33,7 @@ from svmtree._preprocessing.table_encoder import TableEncoder, add_vectors
 from svmtree._utils import rules
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, InputData, Label, Matrix
-from svmtree._utils.dask_collections import is_lazy, materialize_all
+from svmtree._utils.dask_collections import is_lazy, materialize, materialize_all
 from svmtree._utils.files import PathLike
 from svmtree._utils.limits import MOST_CLASSES
 from svmtree._utils.warn import warn_caller
@@ -193,6 +194,12 @@ class TableClassifier(TreeClassifier):
     def _read_table(self, X: InputData) -> TableWithSchema:
         return TableWithSchema(table := as_table(X), infer_table_schema(self, table, None))
 
+    def _encode(self, X: InputData) -> tuple[Matrix, int | None]:
+        return get_predictor(self).encoder.transform(materialize(X)), self.estimator_.n_jobs
+
+    def _set_ensemble(self, ensemble: Ensemble) -> None:
+        set_ensemble(self, ensemble)
+
     def _answer(self, X: InputData, answer: Answer) -> Array:
         predictor = get_predictor(self)
         encode, n_jobs = predictor.encoder.transform, self.estimator_.n_jobs
@@ -213,6 +220,15 @@ def infer_table_schema(model: TableClassifier, table: Table, target: str | None)
             if roles.setdefault(name, role) != role and (name, role) != (target, "category"):
                 raise table.fault(f"column {name!r} cannot be both {roles[name]} and {role}.")
     return infer_schema(table, roles, model.dates)
+
+
+def set_ensemble(model: Model, ensemble: Ensemble) -> None:
+    """Replace the ensemble of any fitted model, and of the estimator inside a table's."""
+    if isinstance(model, Predictor):
+        model.ensemble = ensemble
+        return
+    for each in (model, getattr(model, "estimator_", model)):
+        each.predictor_ = replace(each.predictor_, ensemble=ensemble)
 
 
 def attach_estimator(

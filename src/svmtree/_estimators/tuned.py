@@ -260,9 +260,13 @@ class SDTClassifierCV(TreeClassifier):
         members = tuple(
             t.member._replace(weight=w / sum(weights)) for t, w in zip(trees, weights, strict=True)
         )
-        temperature = average.temperature if len(trees) == len(average.weights) else 1.0
+        whole = len(trees) == len(average.weights)
+        temperature = average.temperature if whole else 1.0
+        held_out = average.held_out if whole else None
+        if held_out is None and len(trees) == 1 and average.offsets is None:
+            held_out = trees[0].held_out
         self._set_predictor(
-            classes, Ensemble(members, self.n_features_in_, temperature, average.offsets)
+            classes, Ensemble(members, self.n_features_in_, temperature, average.offsets, held_out)
         )
         self.support_ = (
             np.unique(np.concatenate([tree.support for tree in trees]))

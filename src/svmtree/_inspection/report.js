@@ -1,5 +1,5 @@
 "use strict";
-const { title, settings, average, columns, labels, nodes, figures, calibration } = JSON.parse(byId("data").textContent);
+const { title, settings, average, columns, labels, nodes, figures, levels, calibration, automation, mistakes } = JSON.parse(byId("data").textContent);
 const [MOST_MATCHES, MOST_LISTED] = [12, 2000];
 const parents = new Map(nodes.flatMap((node, id) => node.children.map((child) => [child, id])));
 const shown = new Map(); // Tree items are made when first unfolded, so a large tree opens at once.
@@ -178,21 +178,43 @@ function drawConfusions() {
   byId("confusion-rows").append(...(rows.length ? rows : [row(["There are no errors.", ""], ["", ""])]));
 }
 
-function drawCalibration() {
-  const chart = byId("reliability");
-  const [x, y] = [(share) => 55 + 245 * share, (share) => 260 - 245 * share];
+// Draws the grid of a chart whose upright axis runs from `least` to 100%.
+function startChart(id, across, upright, least) {
+  const chart = byId(id);
+  const [x, y] = [(share) => 55 + 245 * share, (share) => 260 - (245 * (share - least)) / (1 - least)];
   const draw = (tag, attributes, text = "") => {
     const shape = chart.appendChild(document.createElementNS(chart.namespaceURI, tag));
     Object.entries(attributes).forEach(([name, value]) => shape.setAttribute(name, value));
     shape.textContent = text;
   };
   for (const share of [0, 0.25, 0.5, 0.75, 1]) {
-    draw("line", { x1: x(0), x2: x(1), y1: y(share), y2: y(share) });
-    draw("text", { x: x(0) - 5, y: y(share) + 4, "text-anchor": "end" }, `${100 * share}%`);
-    draw("text", { x: x(share), y: y(0) + 18, "text-anchor": "middle" }, `${100 * share}%`);
+    const height = least + share * (1 - least);
+    draw("line", { x1: x(0), x2: x(1), y1: y(height), y2: y(height) });
+    draw("text", { x: x(0) - 5, y: y(height) + 4, "text-anchor": "end" }, `${Math.round(100 * height)}%`);
+    draw("text", { x: x(share), y: y(least) + 18, "text-anchor": "middle" }, `${100 * share}%`);
   }
-  draw("text", { x: x(0.5), y: y(0) + 40, "text-anchor": "middle" }, "stated probability");
-  draw("text", { transform: `translate(12 ${y(0.5)}) rotate(-90)`, "text-anchor": "middle" }, "right");
+  draw("text", { x: x(0.5), y: y(least) + 40, "text-anchor": "middle" }, across);
+  draw("text", { transform: "translate(12 137) rotate(-90)", "text-anchor": "middle" }, upright);
+  return { x, y, draw };
+}
+
+function drawAutomation() {
+  const least = Math.max(0, 1 - 0.04 * Math.max(1, Math.ceil((1 - figures.accuracy) / 0.04)));
+  const { x, y, draw } = startChart("coverage", "rows automated", "precision", least);
+  draw("polyline", { points: automation.map(([share, right]) => `${x(share)},${y(Math.max(right, least))}`).join(" ") });
+  byId("automation-rows").append(...figures.automation.map((each) => row([], [percent(each.precision), percent(each.share)])));
+}
+
+function drawMistakes() {
+  const rows = mistakes.map((each) => {
+    const cells = each.cells.flatMap(([name, cell]) => [make("span", "quiet", " ", make("bdi", "", name), ": "), make("bdi", "", cell)]);
+    return row([make("span", "", make("span", "quiet", `${each.place},`), ...cells), label(each.label), label(each.prediction)], [percent(each.probability)]);
+  });
+  byId("mistake-rows").append(...(rows.length ? rows : [row(["There are none.", "", ""], [""])]));
+}
+
+function drawCalibration() {
+  const { x, y, draw } = startChart("reliability", "stated probability", "right", 0);
   draw("line", { class: "ideal", x1: x(0), y1: y(0), x2: x(1), y2: y(1) });
   draw("polyline", { points: calibration.map((bin) => `${x(bin.probability)},${y(bin.accuracy)}`).join(" ") });
   for (const bin of calibration) {
@@ -208,6 +230,7 @@ function drawSummary() {
     Accuracy: percent(figures.accuracy),
     "Balanced accuracy": percent(figures.balanced_accuracy),
     "Calibration error": percent(figures.calibration_error),
+    ...Object.fromEntries(levels.map((each) => [`Accuracy at level ${each.level}`, percent(each.accuracy)])),
     Rows: count(figures.rows),
     Classes: count(nodes.length + 1),
   };
@@ -215,9 +238,11 @@ function drawSummary() {
 }
 
 drawSummary();
+drawAutomation();
 drawColumns();
 drawTree();
 drawClassHeadings();
 drawClasses("recall", 1);
 drawConfusions();
+drawMistakes();
 drawCalibration();

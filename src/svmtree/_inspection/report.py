@@ -15,6 +15,7 @@ from svmtree._estimators.base import Model, get_predictor
 from svmtree._inspection import column_importance, importance, structure, summaries, tracing
 from svmtree._inspection.tally import Evaluation
 from svmtree._inspection.view import ModelView
+from svmtree._model.guarantees import CodeList
 from svmtree._model.predictor import Predictor
 from svmtree._utils.archive import Content
 from svmtree._utils.blas import single_threaded_blas
@@ -25,9 +26,10 @@ _NODES_WITH_FEATURES = 2000  # The upper ones. Ranking takes a pass over the row
 
 
 def render_report(
-    title: str, model: Model, evaluation: Evaluation, advance: Callable[[], Any]
+    title: str, model: Model, evaluation: Evaluation, codes: CodeList, advance: Callable[[], Any]
 ) -> str:
     content = _content(title, ModelView(get_predictor(model)), evaluation, advance)
+    content["levels"] = evaluation.tally.levels(codes) if codes.levels.any() else []
     content["settings"] = _settings(model)
     html, style, script = (
         files(__package__).joinpath(f"report.{kind}").read_text("utf-8")
@@ -73,6 +75,8 @@ def _content(
         "columns": _rank_columns(view, evaluation),
         "figures": tally.figures(range(len(evaluation.labels)), _CONFUSIONS),
         "calibration": tally.calibration(),
+        "automation": tally.automation_curve().T.round(4).tolist(),
+        "mistakes": evaluation.mistakes,
     }
 
 

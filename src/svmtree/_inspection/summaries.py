@@ -150,8 +150,16 @@ def format_evaluation(figures: Content) -> str:
         ]
         for c in figures["classes"]
     ]
+    levels = [
+        [f"Accuracy at level {e['level']}", f"{e['accuracy']:.2%}"]
+        for e in figures.get("levels", ())
+    ]
+    automation = [
+        [f"{e['precision']:.0%}", format_percent(e["share"])] for e in figures["automation"]
+    ]
     parts = [
-        format_table(overall, "<>"),
+        format_table(overall + levels, "<>"),
+        format_table([["At precision", "Rows automated"], *automation], ">>"),
         format_table([["Class", "Rows", "Precision", "Recall"], *classes], "<>>>"),
     ]
     if misses := [

@@ -5,11 +5,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
+from svmtree._model.guarantees import CodeList
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Label, Matrix
 
 _BINS = 10
+_THRESHOLDS = expit(np.linspace(-8, 24, 641))  # Fine near 1, where a precision is decided.
+_PRECISIONS = (0.8, 0.9, 0.95, 0.98, 0.99)
 
 
 class Tally:
@@ -18,10 +22,17 @@ class Tally:
     def __init__(self) -> None:
         self.pairs: Counter[tuple[int, int]] = Counter()  # By true and predicted class.
         self._bins = np.zeros((3, _BINS))  # Rows, summed confidence and hits in each bin.
+        self._above = np.zeros(
+            (2, _THRESHOLDS.size + 1)
+        )  # Rows and hits, by the thresholds passed.
 
     def add(self, truth: Array, predicted: Array, confidence: Array) -> None:
         """Count a batch, given each row's true class, prediction and the latter's probability."""
         self.pairs.update(zip(truth.tolist(), predicted.tolist(), strict=True))
+        passed = _THRESHOLDS.searchsorted(confidence)
+        self._above += [
+            np.bincount(passed, each, _THRESHOLDS.size + 1) for each in (None, truth == predicted)
+        ]
         places = np.minimum(confidence * _BINS, _BINS - 1).astype(int)
         self._bins += [
             np.bincount(places, each, _BINS) for each in (None, confidence, truth == predicted)
@@ -38,6 +49,25 @@ class Tally:
             if rows
         ]
 
+    def automation_curve(self) -> Array:
+        """Return the share of rows answered, surest first, and the precision, shape (2, n)."""
+        rows, hits = self._above[:, self._above[0] > 0][:, ::-1].cumsum(1)
+        return np.array([rows / rows[-1], hits / rows])
+
+    def levels(self, codes: CodeList) -> list[Content]:
+        """Return the accuracy at each level of a code list from the top, and last on the labels."""
+        true, predicted, counts = np.array([(*pair, count) for pair, count in self.pairs.items()]).T
+        known, found = true < codes.levels.size, []
+        true = np.where(known, true, 0)
+        for level in range(codes.levels.max() + 1):
+            a, b = (
+                codes.chains[c, np.maximum(codes.levels[c] - level, 0)] for c in (true, predicted)
+            )
+            found.append(
+                {"level": level + 1, "accuracy": float(counts @ (known & (a == b)) / counts.sum())}
+            )
+        return found
+
     def figures(self, labels: Sequence[Label], most_confused: int = 10) -> Content:
         """Return overall scores, each class's precision and recall, and the commonest mistakes.
 
@@ -47,11 +77,16 @@ class Tally:
         rows, calls = (np.bincount(each, counts, len(labels)) for each in (true, predicted))
         hits = np.bincount(true, counts * (true == predicted), len(labels))
         misses = sorted((-count, pair) for pair, count in self.pairs.items() if pair[0] != pair[1])
+        shares, precisions = self.automation_curve()
         return {
             "rows": int(rows.sum()),
             "accuracy": float(hits.sum() / rows.sum()),
             "balanced_accuracy": float(np.mean(hits[rows > 0] / rows[rows > 0])),
             "calibration_error": float(np.abs(self._bins[1] - self._bins[2]).sum() / rows.sum()),
+            "automation": [
+                {"precision": level, "share": float(shares[precisions >= level].max(initial=0))}
+                for level in _PRECISIONS
+            ],
             "classes": [
                 {
                     "label": label,
@@ -77,3 +112,4 @@ class Evaluation(NamedTuple):
     labels: list[str]  # The model's, and then those that only the file has.
     X: Matrix  # With `truth`, as many of the labelled rows as were asked for.
     truth: Array
+    mistakes: list[Content]  # The most confident ones.

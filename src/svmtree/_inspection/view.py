@@ -10,6 +10,7 @@ import numpy as np
 from svmtree._model.ensemble import top_class
 from svmtree._model.functions import DecisionFunctions, Expansion
 from svmtree._model.predictor import Predictor
+from svmtree._preprocessing.labels import match_labels
 from svmtree._utils.arrays import Array, InputData, Matrix
 from svmtree._utils.csr import Rows
 from svmtree._utils.dask_collections import materialize, materialize_all
@@ -41,24 +42,13 @@ class ModelView:
         """Return the encoded matrix and each row's class index; without `y`, the predicted one."""
         X, y = materialize_all(X, y)
         X = self.encode(X)
-        return X, self.predict_in_batches(X, top_class) if y is None else self._encode_labels(y, X)
+        if y is None:
+            return X, self.predict_in_batches(X, top_class)
+        return X, match_labels(y, self.predictor.classes_, X.shape[0])
 
     def predict_in_batches(self, X: Matrix, answer: Callable[[Array], Array]) -> Array:
         """Return `answer` applied to the class scores of encoded rows, joined over all batches."""
         return self.ensemble.predict_in_batches(X, answer, self.predictor.n_jobs)
-
-    def _encode_labels(self, y: InputData, X: Matrix) -> Array:
-        """Return each label's class index, or `n_classes` for a label that the model lacks."""
-        known = {key: code for code, label in enumerate(self.labels) for key in (str(label), label)}
-        labels = np.asarray(y, object).ravel().tolist()
-        codes = np.array(
-            [known.get(each, known.get(str(each), len(self.labels))) for each in labels]
-        )
-        if codes.size != X.shape[0]:
-            raise ValueError(f"X has {X.shape[0]} rows, but y has {codes.size} labels.")
-        if (codes == len(self.labels)).all():
-            raise ValueError(f"The model knows none of the labels in y, such as {labels[0]!r}.")
-        return codes
 
     def check_node(self, node: object) -> int:
         """Return `node` as an int, or raise `ValueError` if it is not an inner node's number."""

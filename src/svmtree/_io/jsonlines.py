@@ -54,7 +54,7 @@ def _make_table(piece: list[Record], names: dict[str, None], source: Source) -> 
 
 
 def _records(source: Source) -> Iterator[Record]:
-    values = _values(source)
+    values = read_values(source)
     firsts = list(itertools.islice(values, 2))
     if len(firsts) == 1 and isinstance(firsts[0][1], dict):
         firsts = [(firsts[0][0], each) for each in _unwrap(firsts[0][1], source)]
@@ -104,7 +104,7 @@ def _resemble_names(keys: Collection[str], wanted: frozenset[str]) -> tuple[bool
     return any(loose_name(key) in wanted for key in keys), not all(map(str.isdecimal, keys))
 
 
-def _values(source: Source) -> Iterator[tuple[int, Any]]:
+def read_values(source: Source) -> Iterator[tuple[int, Any]]:
     """Yield the file's values with their lines. Those of a lone array come one by one."""
     decoder = json.JSONDecoder(
         object_pairs_hook=_make_record,

@@ -119,10 +119,10 @@ def _stated_format(name: str) -> str:
 
 def _from_file(path: str, options: ReadOptions) -> Iterator[Table]:
     with open_source(path, options) as source:
-        yield from READERS[options.format or _format_of(source)](source)
+        yield from READERS[options.format or detect_format(source)](source)
 
 
-def _format_of(source: Source) -> str:
+def detect_format(source: Source) -> str:
     start = source.start(4)
     if start in _FOREIGN:
         raise source.fault(f"this is {_FOREIGN[start]}.")

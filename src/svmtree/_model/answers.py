@@ -1,20 +1,25 @@
 """The prediction methods that `Predictor` and the classifiers share."""
 
-from collections.abc import Callable
-from typing import cast
+from collections.abc import Callable, Mapping, Sequence
+from typing import Self, cast
 
 import numpy as np
 
+from svmtree._model import trust
 from svmtree._model.ensemble import Answer, BestClasses, Ensemble
+from svmtree._model.guarantees import CodeList
+from svmtree._preprocessing.labels import match_labels
 from svmtree._utils import rules
-from svmtree._utils.arrays import Array, InputData, Labels, Matrix
-from svmtree._utils.dask_collections import is_lazy, map_partitions
+from svmtree._utils.arrays import Array, InputData, Label, Labels, Matrix
+from svmtree._utils.dask_collections import is_lazy, map_partitions, materialize_all
+from svmtree._utils.warn import warn_caller
 
 
 class PredictionMethods:
     """All answers come from one score for each row and class, so they cannot disagree.
 
-    For a Dask array or data frame they are Dask arrays, computed partition by partition.
+    For a Dask array or data frame, those up to `predict_group` are Dask arrays, computed partition
+    by partition.
     """
 
     classes_: Labels
@@ -56,7 +61,66 @@ class PredictionMethods:
         groups = self._answer(X, lambda scores: ensemble.groups(scores, confidence, labels))
         return cast(list[Labels], groups) if is_lazy(groups) else list(groups)
 
+    def predict_set(self, X: InputData, confidence: float = 0.9) -> list[Labels]:
+        """Return, for each row, labels among which the true one is with probability `confidence`.
+
+        A set is an array, the most probable label first. The promise holds on average over rows
+        like the held-out ones. A set may be empty, with a warning: it then counts as a miss.
+        """
+        (ensemble, labels), (features, n_jobs) = self._ensemble_and_labels(), self._encode(X)
+        sets = trust.predict_sets(ensemble, labels, features, confidence, n_jobs)
+        if not all(map(len, sets)):
+            warn_caller(f"For some rows {trust.EMPTY_SETS}")
+        return sets
+
+    def predict_selective(
+        self,
+        X: InputData,
+        precision: float = 0.95,
+        parents: Mapping[Label, Sequence[Label]] | None = None,
+    ) -> Array:
+        """Answer only so many rows that the share `precision` of the answers is right.
+
+        The result is an object array, with None for a row that is too doubtful or too unlike the
+        training data. `parents` maps a label to its ancestors, top first. A doubtful row then gets
+        the deepest ancestor that is sure enough, which is right if the true label lies under it.
+        """
+        ensemble, labels = self._ensemble_and_labels()
+        selector = trust.Selector(ensemble, precision, CodeList.build(labels, parents))
+        if selector.refusal:
+            warn_caller(selector.refusal)
+        return np.append(selector.codes.names, [None])[selector.select(*self._encode(X))]
+
+    def score_samples(self, X: InputData) -> Array:
+        """Return how like the training data each row is, shape (n_samples,). Lower is stranger.
+
+        Scores compare only within one model.
+        """
+        return trust.score_familiarity(self._ensemble_and_labels()[0], *self._encode(X))
+
+    def calibrate(self, X: InputData, y: InputData) -> Self:
+        """Make the promises of `predict_set` and `predict_selective` exact, and return the model.
+
+        The rows must be ones that it was not trained on, drawn like those that it will meet.
+        Predictions and probabilities stay as they are.
+        """
+        (ensemble, labels), (X, y) = self._ensemble_and_labels(), materialize_all(X, y)
+        features, n_jobs = self._encode(X)
+        truth = match_labels(y, labels, features.shape[0])
+        part = trust.rank_fresh_rows(
+            ensemble, features, np.where(truth < labels.size, truth, -1), n_jobs
+        )
+        self._set_ensemble(trust.with_fresh_rows(ensemble, [part]))
+        return self
+
     def _ensemble_and_labels(self) -> tuple[Ensemble, Labels]:
+        raise NotImplementedError
+
+    def _encode(self, X: InputData) -> tuple[Matrix, int | None]:
+        """Return the rows' features in memory, and the threads to score them with."""
+        raise NotImplementedError
+
+    def _set_ensemble(self, ensemble: Ensemble) -> None:
         raise NotImplementedError
 
     def _answer(self, X: InputData, answer: Answer) -> Array:

@@ -7,13 +7,16 @@ from typing import NamedTuple, Self, TypeAlias, TypeVar
 import numpy as np
 
 from svmtree._model.descent import Descent
-from svmtree._model.ranking import Ranking, rank_classes, rank_descent, rank_scores
+from svmtree._model.held_out import HeldOut
+from svmtree._model.novelty import STRANGE_FROM
+from svmtree._model.ranking import Ranking, measure_fit, rank_classes, rank_descent, rank_scores
 from svmtree._model.serialization import deserialize_model, serialize_model
 from svmtree._model.tree import Tree
 from svmtree._model.tree_model import TreeModel
 from svmtree._preprocessing.checks import extreme_value_error, remap_row_numbers
 from svmtree._preprocessing.pipeline import FeaturePipeline
 from svmtree._preprocessing.scaler import LARGEST, stored_values
+from svmtree._preprocessing.warp import Warp
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Labels, Matrix, batch_slices
 from svmtree._utils.csr import Rows
@@ -68,6 +71,15 @@ class Member(NamedTuple):
             raise extreme_value_error(X, np.flatnonzero(~(descent.scores.max(1) < np.inf)))
         return descent
 
+    def strangeness(self, X: Matrix) -> Array:
+        """Return `Novelty.measure`, and more for a value beyond the ends of a learned curve."""
+        found = self.model.novelty.measure(self.transform(X))
+        for step in self.pipeline.steps:
+            if isinstance(step, Warp):  # It is level there, and so hides how far out a value is.
+                return found + STRANGE_FROM * np.log1p(step.overshoot(X))
+            X = step.transform(X)
+        return found
+
     def scores(self, X: Matrix) -> Array:
         return self.search(X).class_scores(self.model.tree)
 
@@ -85,6 +97,7 @@ class Ensemble:
     n_features: int
     temperature: float = 1.0
     offsets: Array | None = None  # They move the decision, and leave the probabilities alone.
+    held_out: HeldOut | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
         # A pickle holds the model file's content, so it does not depend on the classes' names.
@@ -124,11 +137,10 @@ class Ensemble:
         classes = np.zeros(X.shape[0], np.int64) if given is None else given
 
         def rank_batch(X: Matrix, part: slice) -> Ranking:
-            if full_rows:
-                return rank_scores(
-                    scores := self.scores(X), self.probabilities(scores), k, classes[part]
-                )
-            return rank_descent(self.leader.model, self.leader.search(X), k, classes[part])
+            if not full_rows:
+                return rank_descent(self.leader.model, self.leader.search(X), k, classes[part])
+            scores, fit = self.scores_and_fit(X)
+            return rank_scores(scores, self.probabilities(scores), k, classes[part], fit)
 
         batches = self._map_batches(rank_batch, X, n_jobs, full_rows)
         return Ranking(*map(np.concatenate, zip(*batches, strict=True)))
@@ -155,11 +167,27 @@ class Ensemble:
 
     def scores(self, X: Matrix) -> Array:
         """Return shape (n_samples, n_classes) for features of shape (n_samples, n_features)."""
+        return self.leader.scores(X) if self._is_plain else self.scores_and_fit(X)[0]
+
+    def scores_and_fit(self, X: Matrix) -> tuple[Array, Array]:
+        """Return `scores`, and each row's `Ranking.fit`."""
+        found = [(m.weight, m.model, m.search(X)) for m in self.members]
+        fit = sum(weight * measure_fit(model, descent) for weight, model, descent in found)
         if self._is_plain:
-            return self.leader.scores(X)
-        shares = (m.weight * _normalize(m.model.log_odds(m.scores(X))) for m in self.members)
+            return found[0][2].class_scores(self.tree), np.asarray(fit)
+        shares = (
+            w * _normalize(m.log_odds(descent.class_scores(m.tree))) for w, m, descent in found
+        )
         scores = self.temperature * np.log(sum(shares))
-        return scores if self.offsets is None else scores + self.offsets
+        return scores if self.offsets is None else scores + self.offsets, np.asarray(fit)
+
+    def strangeness(self, X: Matrix, n_jobs: int | None) -> Array:
+        """Return each row's distance from the training data, by each member, shape (n, members)."""
+
+        def measure(X: Matrix, _: slice) -> Array:
+            return np.column_stack([member.strangeness(X) for member in self.members])
+
+        return np.concatenate(self._map_batches(measure, X, n_jobs, False))
 
     def log_odds(self, scores: Array) -> Array:
         """Return calibrated log odds relative to each sample's top class, shaped like `scores`."""
@@ -189,7 +217,12 @@ class Ensemble:
             {"pipeline": pipeline.serialize(), "model": serialize_model(model), "weight": weight}
             for pipeline, model, weight in self.members
         ]
-        return {"members": members, "temperature": self.temperature, "offsets": self.offsets}
+        return {
+            "members": members,
+            "temperature": self.temperature,
+            "offsets": self.offsets,
+            "held_out": self.held_out and self.held_out.serialize(),
+        }
 
     @classmethod
     def deserialize(cls, fields: Fields, n_classes: int, n_features: int) -> Self:
@@ -200,7 +233,14 @@ class Ensemble:
             members.append(Member(pipeline, model, entry.number("weight", 1e-9, 1.0)))
         require(members, "members")
         offsets = fields.array("offsets", np.float64, n_classes) if fields.has("offsets") else None
-        return cls(tuple(members), n_features, fields.number("temperature", 1e-3, 1e3), offsets)
+        held_out = (
+            HeldOut.deserialize(fields.section("held_out"), n_classes)
+            if fields.has("held_out")
+            else None
+        )
+        return cls(
+            tuple(members), n_features, fields.number("temperature", 1e-3, 1e3), offsets, held_out
+        )
 
     @property
     def _is_plain(self) -> bool:

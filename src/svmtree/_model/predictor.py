@@ -16,7 +16,8 @@ from svmtree._preprocessing.matrix_encoder import MatrixEncoder
 from svmtree._preprocessing.table_encoder import TableEncoder
 from svmtree._utils import archive, rules
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, InputData, Labels
+from svmtree._utils.arrays import Array, InputData, Labels, Matrix
+from svmtree._utils.dask_collections import materialize
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.files import PathLike
 from svmtree._utils.limits import MOST_CLASSES, MOST_FEATURES
@@ -29,7 +30,7 @@ _ENCODERS: dict[str, Callable[[Fields], Encoder]] = {
 }
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Predictor(PredictionMethods):
     """A fitted model that only predicts, and needs no scikit-learn to do so.
 
@@ -62,6 +63,12 @@ class Predictor(PredictionMethods):
 
     def _ensemble_and_labels(self) -> tuple[Ensemble, Labels]:
         return self.ensemble, self.classes_
+
+    def _encode(self, X: InputData) -> tuple[Matrix, int | None]:
+        return self.encoder.transform(materialize(X)), self.n_jobs
+
+    def _set_ensemble(self, ensemble: Ensemble) -> None:
+        self.ensemble = ensemble
 
     def _answer(self, X: InputData, answer: Answer) -> Array:
         return answer_rows(self.ensemble, self.encoder.transform, X, answer, self.n_jobs)

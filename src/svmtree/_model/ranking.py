@@ -17,6 +17,9 @@ class Ranking(NamedTuple):
     classes: Array
     probabilities: Array
     own: Array  # The probability of one given class for each row, shape (n_samples,).
+    # The best class's score before it is set against the others'. A row that suits no class has a
+    # low one, however sure the choice among them.
+    fit: Array
 
 
 def rank_classes(tree: Tree, descent: Descent, k: int) -> tuple[Array, Array]:
@@ -26,20 +29,24 @@ def rank_classes(tree: Tree, descent: Descent, k: int) -> tuple[Array, Array]:
     return classes, places
 
 
+def measure_fit(model: TreeModel, descent: Descent) -> Array:
+    return model.temperature * descent.scores.max(1)
+
+
 def rank_descent(model: TreeModel, descent: Descent, k: int, given: Array) -> Ranking:
     """Return the ranking that the full rows of probabilities would give."""
     classes, places = rank_classes(model.tree, descent, k)
     odds = np.exp(model.log_odds(descent.scores))
     odds /= (odds * descent.class_counts(model.tree)).sum(1, keepdims=True)
     own = odds[np.arange(len(odds)), descent.places_of(model.tree, given)]
-    return Ranking(classes, np.take_along_axis(odds, places, 1), own)
+    return Ranking(classes, np.take_along_axis(odds, places, 1), own, measure_fit(model, descent))
 
 
-def rank_scores(scores: Array, probabilities: Array, k: int, given: Array) -> Ranking:
+def rank_scores(scores: Array, probabilities: Array, k: int, given: Array, fit: Array) -> Ranking:
     """Return the ranking from full rows of scores and probabilities."""
     classes = scores.argmax(1)[:, None] if k == 1 else (-scores).argsort(1, kind="stable")[:, :k]
     own = probabilities[np.arange(len(scores)), given]
-    return Ranking(classes, np.take_along_axis(probabilities, classes, 1), own)
+    return Ranking(classes, np.take_along_axis(probabilities, classes, 1), own, fit)
 
 
 @compiled

@@ -10,6 +10,7 @@ from svmtree._kernels.base import POLY
 from svmtree._model.constants import DEFAULT_CONSTANTS, PredictionConstants
 from svmtree._model.descent import Descent, descend_tree
 from svmtree._model.functions import DecisionFunctions, Margins
+from svmtree._model.novelty import Novelty
 from svmtree._model.runoff import Runoff
 from svmtree._model.search import BeamSearch
 from svmtree._model.tree import Tree
@@ -39,6 +40,10 @@ class TreeModel:
     @cached_property
     def search(self) -> BeamSearch:
         return BeamSearch(self.tree, self.functions, self.slopes, self.constants, self.runoff)
+
+    @cached_property
+    def novelty(self) -> Novelty:
+        return Novelty(self.functions)
 
     def descend(self, margins: Margins, n_rows: int) -> Descent:
         """Return the path scores and short lists, before any run-off."""

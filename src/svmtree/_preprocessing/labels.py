@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection, Iterable
 import numpy as np
 
 from svmtree._preprocessing import numbers
-from svmtree._preprocessing.cells import as_text, factorize, first_spellings
+from svmtree._preprocessing.cells import as_text, compose, factorize, first_spellings
 from svmtree._preprocessing.numbers import spelling_free
 from svmtree._preprocessing.table import Table, loose_name
-from svmtree._utils.arrays import Array, Labels
+from svmtree._utils.arrays import Array, InputData, Labels
 from svmtree._utils.limits import MOST_CLASSES
 from svmtree._utils.text import format_count, format_list
 
@@ -101,6 +101,24 @@ def _merge_spellings(
         examples = format_list(alike, 3)
         note(f"these labels differ only in case or spelling, and stay distinct: {examples}.")
     return merged
+
+
+def match_labels(y: InputData, classes: Labels, n_rows: int) -> Array:
+    """Return each label's class index, or the number of classes for a label that they lack."""
+    known = {
+        key: code
+        for code, label in enumerate(classes.tolist())
+        for key in (compose(str(label)), label)
+    }
+    labels = np.asarray(y, object).ravel().tolist()
+    codes = np.array(
+        [known.get(each, known.get(compose(str(each)), classes.size)) for each in labels]
+    )
+    if codes.size != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {codes.size} labels.")
+    if (codes == classes.size).all():
+        raise ValueError(f"The model knows none of the labels in y, such as {labels[0]!r}.")
+    return codes
 
 
 def find_label_copies(table: Table, names: Iterable[str], codes: Array) -> list[str]:

@@ -101,13 +101,18 @@ class Table:
         )
         return replace(self, block=block, columns=columns, declared=declared, positions=positions)
 
+    def locate(self, row: int) -> tuple[str, int]:
+        """Return a row's source, and its line there."""
+        line = int(self.lines[row])
+        source, offset = [(self.source, 0), *(part for part in self.parts if part[1] <= line)][-1]
+        return source, line - offset
+
     def fault(self, cause: str, row: int | None = None, column: str | None = None) -> DataError:
         """Return an error that names the source and, if given, the row's line and the column."""
         source, places = self.source, [] if column is None else [f"column {column!r}"]
         if row is not None:
-            line = int(self.lines[row])
-            source, offset = [(source, 0), *(part for part in self.parts if part[1] <= line)][-1]
-            places.insert(0, f"{self.unit} {line - offset}")
+            source, line = self.locate(row)
+            places.insert(0, f"{self.unit} {line}")
         return DataError(source, cause, ", ".join(places))
 
     def advice(self, shell: str, python: str) -> str:

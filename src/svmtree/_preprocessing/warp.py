@@ -36,6 +36,13 @@ class Warp:
         out[~np.isfinite(values).all(1)] = np.nan  # So that the row is refused.
         return out
 
+    def overshoot(self, X: Matrix) -> Array:
+        """Return how far each row lies outside the knots, in units of a column's range."""
+        values, (low, high) = to_dense(X)[:, self.columns], self.knots[:, [0, -1]].T
+        return (
+            np.maximum(low - values, values - high) / np.where(high > low, high - low, np.inf)
+        ).max(1, initial=0)
+
     def output_names(self, names: list[str]) -> list[str]:
         return [names[column] for column in self.columns]
 

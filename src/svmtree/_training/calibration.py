@@ -10,6 +10,7 @@ import numpy as np
 
 from svmtree._model.constants import DEFAULT_CONSTANTS
 from svmtree._model.descent import Descent
+from svmtree._model.ranking import Ranking
 from svmtree._model.tree import Tree
 from svmtree._utils.arrays import Array
 
@@ -36,6 +37,7 @@ class CalibrationData(NamedTuple):
     log_counts: Array  # How many classes a column stands for.
     true_scores: Array
     true_places: Array  # Marks the true class in the list.
+    levels: Array  # What was taken off each row's scores.
 
     @classmethod
     def from_descent(
@@ -64,7 +66,14 @@ class CalibrationData(NamedTuple):
             log_counts = np.log(
                 np.hstack([places >= 0, unlisted, counts[:, :_UNLISTED_KEPT], total])
             )
-        return cls(top_classes, columns, log_counts, true_scores, true_places)
+        return cls(
+            top_classes,
+            columns,
+            log_counts,
+            true_scores,
+            true_places,
+            scale * descent.scores.max(1),
+        )
 
 
 def _merge_columns(scores: Array, counts: Array) -> tuple[Array, Array]:
@@ -104,6 +113,30 @@ def fit_blend(
     logits = np.tensordot(found, features, 1)
     sharpening = _fit_sharpening(logits, found @ true, calibration.log_counts, weights)
     return float(found[0] * sharpening), found[1:] / found[0]
+
+
+def rank_holdout(
+    calibration: CalibrationData, evidence: Array | None, temperature: float, blend: Array
+) -> Ranking:
+    """Return the held-out rows' ranking, as the calibrated trial functions would give it."""
+    top_classes, scores, log_counts, true_scores, true_places, _ = calibration
+    length, scores = top_classes.shape[1], np.where(log_counts > -np.inf, scores, -np.inf)
+    if evidence is not None:
+        scores[:, :length] += np.tensordot(blend, evidence, 1)
+        true_scores = true_scores + (np.tensordot(blend, evidence, 1) * true_places).sum(1)
+    best = scores.max(1, keepdims=True)
+    odds, own = (
+        np.exp(DEFAULT_CONSTANTS.damp(temperature * (s - best)))
+        for s in (scores, true_scores[:, None])
+    )
+    total, order = (
+        (odds * np.exp(log_counts)).sum(1, keepdims=True),
+        (-odds[:, :length]).argsort(1, kind="stable"),
+    )
+    classes, p = (
+        np.take_along_axis(each, order, 1) for each in (np.maximum(top_classes, 0), odds / total)
+    )
+    return Ranking(classes, p, (own / total)[:, 0], temperature * (best[:, 0] + calibration.levels))
 
 
 def _discount_path(problem: tuple[Array, Array, Array, Array], found: Array, prior: Array) -> Array:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtree._model.ensemble import Member
+from svmtree._model.held_out import HeldOut
 from svmtree._model.tree import Tree
 from svmtree._preprocessing.checks import remap_row_numbers
 from svmtree._preprocessing.given_kernels import CallableKernel, PrecomputedKernel
@@ -43,6 +44,7 @@ class FittedTree(NamedTuple):
     member: Member
     support: Array  # The caller's rows that are support vectors.
     gaps: Array  # The optimality gap of each two-class function.
+    held_out: HeldOut | None
 
 
 def fit_tree_model(
@@ -74,11 +76,13 @@ def fit_tree_model(
         backend = backend._replace(
             train_nodes=with_linear_upper_nodes(data, config, backend.train_nodes)
         )
-    model, support, gaps = Trainer(data, tree, config, backend, progress).fit()
+    model, support, gaps, held_out = Trainer(data, tree, config, backend, progress).fit()
     support, pipeline = training_set.rows[support], data.pipeline
     if config.kernel.is_given:
         pipeline = _given_kernel_pipeline(config.kernel, training_set.X, support)
-    return FittedTree(Member(pipeline, model), sample.rows[support] if sample else support, gaps)
+    return FittedTree(
+        Member(pipeline, model), sample.rows[support] if sample else support, gaps, held_out
+    )
 
 
 def _given_kernel_pipeline(settings: KernelSettings, X: Matrix, support: Array) -> FeaturePipeline:

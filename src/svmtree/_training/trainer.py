@@ -12,12 +12,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from svmtree._model.constants import DEFAULT_CONSTANTS, PredictionConstants
+from svmtree._model.held_out import MOST_ROWS, HeldOut
+from svmtree._model.ranking import Ranking
 from svmtree._model.runoff import Rerankers, Runoff
 from svmtree._model.search import BeamSearch
 from svmtree._model.tree import Tree
 from svmtree._model.tree_model import NodeStatistics, TreeModel
 from svmtree._solvers.learner import BinarySolutions, Problems, Stage, Train
-from svmtree._training.calibration import CalibrationData, fit_blend
+from svmtree._training.calibration import CalibrationData, fit_blend, rank_holdout
 from svmtree._training.config import FitConfig
 from svmtree._training.holdout import Holdout, choose_holdout
 from svmtree._training.kernel_data import KernelData
@@ -61,6 +63,13 @@ class TrainingBackend(NamedTuple):
     least_coverage: float = 0.0
 
 
+class Trained(NamedTuple):
+    model: TreeModel
+    support: Array  # The support vectors' places among the training rows.
+    gaps: Array  # The optimality gap of each two-class function.
+    held_out: HeldOut | None
+
+
 class _Solved(NamedTuple):
     """Problems with their solutions, without the held-out rows and with them."""
 
@@ -79,28 +88,44 @@ class Trainer:
     backend: TrainingBackend
     progress: Progress
 
-    def fit(self) -> tuple[TreeModel, Array, Array]:
-        """Return the model, its support vectors' places in `data`, and each function's gap."""
+    def fit(self) -> Trained:
         decision = "greedy" if self.tree.n_classes == 2 else self.config.decision
         problems = node_problems(self.tree, self.class_offsets)
         share = 0.5 if decision == "runoff" else 0.9
         nodes = self._train_stages(self.backend.train_nodes, problems, "nodes", share)
-        slopes = self._fit_slopes(problems, nodes.trial)
-        if decision == "greedy":
-            # A margin of m sets the two sides' scores 2m apart.
-            scale = float(np.median(slopes)) / 2
-            temperature, _ = self._fit_blend(self._score_holdout(nodes.trial, None, scale), None)
-            return self._build_model([nodes], None, None, temperature * scale)
-        calibration = self._score_holdout(nodes.trial, slopes, 1.0)
+        slopes, solved, runoff, evidence = (
+            self._fit_slopes(problems, nodes.trial),
+            [nodes],
+            None,
+            None,
+        )
+        # Under greedy descent, a margin of m sets the two sides' scores 2m apart.
+        scale, used = (
+            (float(np.median(slopes)) / 2, None) if decision == "greedy" else (1.0, slopes)
+        )
+        calibration, rerankers = self._score_holdout(nodes.trial, used, scale), None
         if decision == "runoff":
             rerankers, problems = self._choose_rerankers(nodes, slopes, calibration)
-        if decision == "path" or not len(problems):
-            return self._build_model([nodes], slopes, None, self._fit_blend(calibration, None)[0])
-        train = self.backend.train_scorers if rerankers.pairs is None else self.backend.train_pairs
-        reranking = self._train_stages(train, problems, "run-off", 0.4)
-        evidence = self._holdout_evidence(rerankers, reranking.trial, calibration)
-        temperature, blend = self._fit_blend(calibration, evidence, scorers=rerankers.pairs is None)
-        return self._build_model([nodes, reranking], slopes, Runoff(rerankers, blend), temperature)
+        if rerankers and len(problems):
+            train = (
+                self.backend.train_scorers if rerankers.pairs is None else self.backend.train_pairs
+            )
+            solved.append(self._train_stages(train, problems, "run-off", 0.4))
+            evidence = self._holdout_evidence(rerankers, solved[1].trial, calibration)
+        held = self.holdout.shares > 0
+        scorers = rerankers is not None and rerankers.pairs is None
+        temperature, blend = fit_blend(calibration, evidence, self._holdout_weights[held], scorers)
+        if rerankers and evidence is not None:
+            runoff = Runoff(rerankers, blend)
+        ranking = rank_holdout(calibration, evidence, temperature, blend)
+        copies = np.round(self.holdout.shares * self.data.training_set.copies)[held].astype(int)
+        rows = np.arange(copies.size).repeat(
+            np.ceil(copies * min(1, MOST_ROWS / max(1, copies.sum()))).astype(int)
+        )
+        held_out = HeldOut.join(
+            [(Ranking(*(each[rows] for each in ranking)), self._classes[held][rows])]
+        )
+        return Trained(*self._build_model(solved, used, runoff, temperature * scale), held_out)
 
     @property
     def class_offsets(self) -> Array:
@@ -226,16 +251,10 @@ class Trainer:
         rows = self.holdout.shares.nonzero()[0]
         return np.concatenate(self._map_batches(rows, functions.batch_size, evidence), 1)
 
-    def _fit_blend(
-        self, calibration: CalibrationData, evidence: Array | None, scorers: bool = False
-    ) -> tuple[float, Array]:
-        weights = self._holdout_weights[self.holdout.shares > 0]
-        return fit_blend(calibration, evidence, weights, scorers)
-
     def _build_model(
         self, solved: list[_Solved], slopes: Array | None, runoff: Runoff | None, temperature: float
     ) -> tuple[TreeModel, Array, Array]:
-        """Return what `fit` does, from the nodes' solutions and then any of the run-off."""
+        """Return the model, its support and gaps, from the nodes' and any run-off's solutions."""
         parts = [each.final for each in solved]
         weights = Csr.stacked([part.weights for part in parts])
         bias = np.concatenate([part.bias for part in parts])

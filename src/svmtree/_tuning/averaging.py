@@ -1,18 +1,22 @@
 """Combine the finalists from their out-of-fold predictions: weights, a temperature, and offsets."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp
 
+from svmtree._model.held_out import HeldOut
+from svmtree._model.ranking import Ranking
 from svmtree._tuning.candidates import Candidate
 from svmtree._tuning.evaluation import (
     Evaluator,
     FoldResult,
     Scorer,
+    rank_odds,
     rarity,
+    record_folds,
     selection_score,
     spread_probabilities,
 )
@@ -32,6 +36,7 @@ class Average(NamedTuple):
     weights: dict[Candidate, float]
     temperature: float = 1.0
     offsets: Array | None = None
+    held_out: HeldOut | None = None
 
     @property
     def leader(self) -> Candidate:
@@ -48,7 +53,10 @@ def fit_average(final: Round, evaluator: Evaluator) -> tuple[Average, list[FoldR
     }
     options = [Average({leader: 1.0})]
     if leader not in logs:
-        return options[0], final.results[leader]
+        rankings = [cast(Ranking, result.ranking) for result in final.results[leader]]
+        return options[0]._replace(held_out=record_folds(final.folds, rankings)), final.results[
+            leader
+        ]
     if len(logs) > 1:
         weights = _fit_weights(logs, leader, final.folds)
         # A lone candidate under a caller's own metric may beat the average, which goes by log loss.
@@ -68,7 +76,19 @@ def fit_average(final: Round, evaluator: Evaluator) -> tuple[Average, list[FoldR
             tried.append(
                 (option, [evaluator.evaluate_fold(f, [o[None]], True)[0] for f, o in pairs])
             )
-    return max(tried, key=lambda each: selection_score(each[1]))
+    best, results = max(tried, key=lambda each: selection_score(each[1]))
+    return best._replace(held_out=_record_average(best, logs, final)), results
+
+
+def _record_average(
+    average: Average, logs: dict[Candidate, list[Array]], final: Round
+) -> HeldOut | None:
+    rankings = []
+    for k, odds in enumerate(_mix(logs, average.weights)):
+        fits = [cast(Ranking, final.results[member][k].ranking).fit for member in average.weights]
+        fit = np.dot(list(average.weights.values()), fits)
+        rankings.append(rank_odds(final.folds[k], average.temperature * odds, average.offsets, fit))
+    return record_folds(final.folds, rankings)
 
 
 def _mix(logs: dict[Candidate, list[Array]], weights: dict[Candidate, float]) -> list[Array]:

@@ -8,8 +8,10 @@ import numpy as np
 from scipy.special import softmax
 
 from svmtree._model.ensemble import Ensemble
+from svmtree._model.held_out import RANKED_CLASSES, HeldOut
+from svmtree._model.ranking import Ranking, rank_scores
 from svmtree._tuning.folds import Fold
-from svmtree._utils.arrays import Array
+from svmtree._utils.arrays import Array, batch_slices
 
 
 class Scorer(Protocol):
@@ -35,6 +37,7 @@ class FoldResult(NamedTuple):
     row_scores: Array  # What choices rest on: one for each row, or the user's score again.
     weights: Array
     log_odds: Array | None = None  # Of a full fit, shape (n_rows, n_classes in the fold).
+    ranking: Ranking | None = None  # Of a full fit, among the classes in the fold.
 
 
 class Comparison(NamedTuple):
@@ -73,13 +76,20 @@ class Evaluator(NamedTuple):
         X, truth = fold.X[fold.validation.rows], fold.validation_classes
         few = truth.size * model.tree.n_classes <= _MOST_KEPT_ODDS
         if self.scorer or (for_average and few):
-            odds = model.predict_in_batches(X, model.log_odds, 1)
+            parts = [
+                model.scores_and_fit(X[part])
+                for part in batch_slices(truth.size, model.leader.model.search.batch_size)
+            ]
+            scores, fit = map(np.concatenate, zip(*parts, strict=True))
+            odds = model.log_odds(scores)
             (result,) = self.evaluate_fold(fold, [odds[None]], calibrated=True)
-            return result._replace(log_odds=odds if few else None)
-        best = model.rank(X, _BRIER_CLASSES, 1, np.maximum(truth, 0))
+            return result._replace(
+                log_odds=odds if few else None, ranking=rank_odds(fold, odds, None, fit)
+            )
+        best = model.rank(X, RANKED_CLASSES, 1, np.maximum(truth, 0))
         briers = np.where(truth < 0, 1, 1 - 2 * best.own + np.square(best.probabilities).sum(1))
         accuracy = np.average(best.classes[:, 0] == truth, weights=fold.validation.weights)
-        return FoldResult(float(accuracy), -briers, fold.validation_costs)
+        return FoldResult(float(accuracy), -briers, fold.validation_costs, None, best)
 
     def evaluate_fold(
         self, fold: Fold, batches: Iterable[Array], calibrated: bool
@@ -124,6 +134,24 @@ def spread_probabilities(fold: Fold, odds: Array) -> Array:
     probabilities = np.zeros((len(odds), fold.present.size))
     probabilities[:, fold.present] = softmax(odds, 1)
     return probabilities
+
+
+def rank_odds(fold: Fold, odds: Array, offsets: Array | None, fit: Array) -> Ranking:
+    """Return the ranking of a fold's validation rows, from their log odds."""
+    scores = odds if offsets is None else odds + offsets[fold.present]
+    return rank_scores(
+        scores, softmax(odds, 1), RANKED_CLASSES, np.maximum(fold.validation_classes, 0), fit
+    )
+
+
+def record_folds(folds: list[Fold], rankings: list[Ranking]) -> HeldOut | None:
+    """Return the folds' rankings as one record, with classes numbered as in the whole data."""
+    parts = []
+    for fold, ranking in zip(folds, rankings, strict=True):
+        classes, truth = np.flatnonzero(fold.present), fold.validation_classes
+        own = ranking._replace(classes=classes[ranking.classes])
+        parts.append((own, np.where(truth < 0, -1, classes[truth])))
+    return HeldOut.join(parts)
 
 
 def rarity(fold: Fold) -> Array:

@@ -303,7 +303,7 @@ class Search:
 
         def evaluate(candidate: Candidate, k: int) -> tuple[FoldResult, float]:
             fold = folds[k]
-            member, support, _ = fit_candidate(fold, candidate, workers)
+            member, support, *_ = fit_candidate(fold, candidate, workers)
             result = evaluator.evaluate_model(fold, Ensemble((member,), fold.X.shape[1]), not alone)
             return result, support.size / fold.training.rows.size
 

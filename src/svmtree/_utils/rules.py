@@ -35,6 +35,7 @@ NOT_NEGATIVE = number_rule("a finite number from 0 up", lambda v: 0 <= v < math.
 WHOLE = number_rule("a whole number from 0 up", lambda v: v >= 0, Integral)
 COUNT = number_rule("a whole number from 1 up", lambda v: v >= 1, Integral)
 SHARE = number_rule("a number above 0 and at most 1", lambda v: 0 < v <= 1)
+BELOW_ONE = number_rule("a number above 0 and below 1", lambda v: 0 < v < 1)
 FLAG = Rule(lambda v: isinstance(v, bool | np.bool_), "True, False")
 
 N_JOBS = number_rule("a whole number other than 0", lambda v: v != 0, Integral) | NONE

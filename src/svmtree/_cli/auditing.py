@@ -1,0 +1,31 @@
+"""The suspect rows of training files, as columns of text."""
+
+import numpy as np
+
+from svmtree._cli.predicting import Columns
+from svmtree._cli.training_data import PreparedData
+from svmtree._estimators.tuned import SDTClassifierCV
+from svmtree._inspection.suspects import find_suspects
+from svmtree._inspection.view import ModelView
+from svmtree._preprocessing.cells import as_text
+
+
+def audit_rows(data: PreparedData, verbose: bool) -> Columns:
+    """Return each suspect's place, its given and likelier label, and then its own cells."""
+    model, table = data.fit(SDTClassifierCV(verbose=verbose)), data.table
+    found = find_suspects(
+        model, *ModelView(model.predictor_).encode_with_classes(table, data.labels)
+    )
+    rows = np.array([each["row"] for each in found], np.int64)
+    places = [table.locate(row) for row in rows]
+    columns = [("file", [source for source, _ in places])] * bool(table.parts)
+    columns.append((table.unit, [str(line) for _, line in places]))
+    for name in ("label", "likelier_label"):
+        columns.append((name, [str(each[name]) for each in found]))
+    for name in ("label_probability", "likelier_probability"):
+        columns.append((name, [f"{each[name]:.3g}" for each in found]))
+    taken = {name for name, _ in columns}
+    others = (name for name in table.columns if name != data.schema.target)
+    return columns + [
+        (n + "_given" * (n in taken), as_text(table.columns[n][rows]).tolist()) for n in others
+    ]

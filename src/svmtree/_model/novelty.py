@@ -1,0 +1,75 @@
+"""How unlike the training data a row is, measured on what a fitted tree holds anyway."""
+
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+
+from svmtree._kernels.base import LAPLACIAN, RBF, Columns, Kernel
+from svmtree._kernels.dense import DenseColumns
+from svmtree._kernels.sparse import SparseColumns, norms
+from svmtree._model.functions import DecisionFunctions
+from svmtree._utils.arrays import Array, as_writable, batch_slices, segment_ids, take_evenly
+from svmtree._utils.csr import Csr, Rows
+
+STRANGE_FROM = 3.0  # Of `Novelty.measure`.
+_NEIGHBOURS, _PROBES = 2, 400
+_LEAST_SPREAD = 0.1  # Of log distances.
+_USUAL_UNKNOWN, _UNKNOWN_SPREAD = 0.15, 0.15
+
+
+class Novelty:
+    """Measures rows against the support vectors, or against the features that have weights."""
+
+    def __init__(self, functions: DecisionFunctions) -> None:
+        self._functions, self._vectors = functions, functions.vectors
+
+    def measure(self, rows: Rows) -> Array:
+        """Return about how many standard deviations each row is stranger than a usual one."""
+        if self._vectors is not None and len(self._vectors) > _NEIGHBOURS:
+            middle, spread = self._usual_distances
+            return (self._log_distances(rows, 0) - middle) / spread
+        if isinstance(rows, Csr):
+            squares, owners = np.square(rows.values, dtype=float), segment_ids(rows.offsets)
+            known, total = (
+                np.bincount(owners, each, len(rows))
+                for each in (squares * self._known[rows.indices], squares)
+            )
+            return (1 - known / np.maximum(total, 1e-300) - _USUAL_UNKNOWN) / _UNKNOWN_SPREAD
+        return np.zeros(len(rows))
+
+    @cached_property
+    def _known(self) -> Array:
+        linear = self._functions.linear
+        known = np.full(cast(Rows, linear or self._vectors).shape[1], linear is None)
+        known[[] if linear is None else linear.indices] = True
+        return known
+
+    @cached_property
+    def _usual_distances(self) -> tuple[float, float]:
+        """The middle and spread of the log distance from a support vector to the others."""
+        vectors = cast(Rows, self._vectors)
+        probes = take_evenly(np.arange(len(vectors)), _PROBES, at_most=True)
+        middle, high = np.quantile(self._log_distances(vectors[probes], 1), [0.5, 0.977])
+        return middle, max((high - middle) / 2, _LEAST_SPREAD)
+
+    def _log_distances(self, rows: Rows, skipped: int) -> Array:
+        """Return the log of the mean distance to the nearest few support vectors."""
+        vectors, own = cast(Any, self._vectors), self._functions.expansions[0].kernel
+        # A wide kernel, so that its logarithm gives back distances far beyond the model's reach.
+        kernel = Kernel(LAPLACIAN if own.kind == LAPLACIAN else RBF, (own.gamma or 1.0) / 8)
+        every = np.arange(len(vectors))
+        columns: Columns = (
+            SparseColumns(kernel, rows, vectors, norms(kernel, vectors), every)
+            if isinstance(rows, Csr)
+            else DenseColumns(kernel, rows, as_writable(vectors), every)
+        )
+        found, count = np.empty(len(rows)), _NEIGHBOURS + skipped
+        for part in batch_slices(len(rows), 2e6 / every.size):
+            nearest = np.sort(
+                np.partition(columns.matrix(np.arange(part.start, part.stop)), -count, 1)[
+                    :, -count:
+                ]
+            )
+            found[part] = -np.log(nearest[:, :_NEIGHBOURS], dtype=float).mean(1)
+        return np.log(np.maximum(found, 0) + 1e-5) / (1 + (kernel.kind == RBF))

@@ -1,0 +1,202 @@
+"""Sets, selective answers, novelty and suspect labels."""
+
+import copy
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import softmax
+
+from model_kinds import RELEASED
+from samples import birds, blobs, patchwork
+from svmtree import Predictor, SDTClassifier, SDTClassifierCV, TableClassifier, explain, load, save
+from svmtree._io.code_list import read_code_list
+from svmtree._io.options import ReadOptions
+from svmtree._model.guarantees import CodeList, precision_threshold
+from svmtree._model.held_out import HeldOut
+from svmtree._model.ranking import rank_scores
+
+pytestmark = pytest.mark.filterwarnings("ignore:For some rows no class")
+X, Y = patchwork(12_000, 6)
+TRAIN, FRESH, TEST = slice(2000), slice(2000, 4000), slice(4000, None)
+QUICK = {"kernels": "rbf", "metrics": "standard", "Cs": 4, "gammas": 0.5}
+
+
+@pytest.fixture(scope="module", params=["fixed", "greedy", "table", "averaged"])
+def model(request):
+    models = {
+        "fixed": SDTClassifier(),
+        "greedy": SDTClassifier(decision="greedy"),
+        "table": TableClassifier(SDTClassifierCV(**QUICK)),
+        "averaged": SDTClassifierCV(**QUICK | {"kernels": ["rbf", "laplacian"]}),
+    }
+    return models[request.param].fit(X[TRAIN], Y[TRAIN])
+
+
+def coverage(model, level):
+    return np.mean(
+        [y in each for y, each in zip(Y[TEST], model.predict_set(X[TEST], level), strict=True)]
+    )
+
+
+def test_promises_hold_after_fit_and_after_calibrating(model):
+    assert coverage(model, 0.9) == pytest.approx(0.9, abs=0.035)
+    calibrated = copy.deepcopy(model).calibrate(X[FRESH], Y[FRESH])
+    assert coverage(calibrated, 0.95) == pytest.approx(0.95, abs=0.012)
+    np.testing.assert_array_equal(calibrated.predict_proba(X[:50]), model.predict_proba(X[:50]))
+    for each in (model, calibrated):
+        answers = each.predict_selective(X[TEST], 0.9)
+        given = np.not_equal(answers, None)
+        assert np.mean(answers[given] == Y[TEST][given]) > 0.9 > model.score(X[TEST], Y[TEST])
+        assert given.mean() > 0.15
+
+
+def test_a_set_is_the_textbooks(model):
+    predictor = copy.copy(model.predictor_).calibrate(X[2000:2099], Y[2000:2099])
+    scores = np.sort(1 - model.predict_proba(X[2000:2099])[np.arange(99), Y[2000:2099]])
+    for found, p in zip(
+        predictor.predict_set(X[TEST][:200], 0.8), model.predict_proba(X[TEST][:200]), strict=True
+    ):
+        assert found.tolist() == [c for c in (-p).argsort(kind="stable") if 1 - p[c] <= scores[79]]
+
+
+def test_a_threshold_is_seldom_too_lax_even_for_an_overconfident_model():
+    rng, codes, failures = np.random.default_rng(0), CodeList.build(np.arange(3), None), 0
+    logits = 3 * rng.normal(size=(100_000, 3))
+    truth = (logits + rng.gumbel(size=logits.shape)).argmax(1)
+    ranking = rank_scores(logits, softmax(1.2 * logits, 1), 3, truth, np.zeros(truth.size))
+    for rows in np.arange(truth.size).reshape(100, -1):
+        record = HeldOut(type(ranking)(*(each[rows] for each in ranking)), truth[rows])
+        given = ranking.probabilities[:, 0] >= precision_threshold(record, 0.9, codes, 0)
+        failures += not given.any() or np.mean(ranking.classes[given, 0] == truth[given]) < 0.9
+    assert failures <= 8
+
+
+def test_parents_answer_more_rows_at_the_same_precision():
+    rng = np.random.default_rng(0)
+    y = rng.integers(6, size=4000)
+    points, labels = np.c_[6 * (y // 3), 1.5 * (y % 3)] + rng.normal(size=(4000, 2)), y.astype(str)
+    parents = {str(c): ["all" + "ab"[c // 3], "other"] for c in range(6)}
+    model = SDTClassifier().fit(points[:2000], labels[:2000])
+    answers = model.predict_selective(points[2000:], 0.95, parents)
+    assert np.mean(answers == "other") > 0.5
+    right = [
+        a in (label, *parents[label]) for a, label in zip(answers, labels[2000:], strict=True) if a
+    ]
+    assert np.mean(right) > 0.95
+    with pytest.warns(UserWarning, match="cannot be shown"):
+        assert set(model.predict_selective(points[2000:], 0.99)) == {None}
+    with pytest.raises(ValueError, match="none of the model's labels"):
+        model.predict_selective(points, 0.9, {"x": ["y"]})
+
+
+def test_too_few_rows_are_counted_and_an_empty_set_is_explained():
+    model = SDTClassifier().fit(*blobs(3, 20, spread=0.5))
+    with pytest.raises(ValueError, match="at least 99 held-out rows, and this model has 12"):
+        model.predict_set(X[:1, [0, 1, 2, 0]], 0.99)
+    with pytest.raises(ValueError, match="at least 149 "):
+        model.predict_selective(X[:1, [0, 1, 2, 0]], 0.98)
+    with pytest.warns(UserWarning, match="left empty"):
+        assert min(map(len, model.predict_set(blobs(3, 20)[0], 0.5))) == 0
+
+
+def test_a_released_model_is_calibrated_and_keeps_that_when_saved(tmp_path):
+    model, (rows, y) = load(RELEASED / "format-1" / "rbf.model"), blobs(4, 50)
+    with pytest.raises(ValueError, match="this model has 0"):
+        model.predict_set(rows)
+    save(model.calibrate(rows, y), tmp_path / "m")
+    np.testing.assert_equal(
+        Predictor.load(tmp_path / "m").predict_set(rows), model.predict_set(rows)
+    )
+
+
+@pytest.mark.parametrize(
+    "estimator", [SDTClassifier(), SDTClassifierCV(metrics="warp", kernels="laplacian")]
+)
+def test_far_rows_are_strange_and_get_no_answer(estimator):
+    rows, y = blobs(3, 200, spread=0.5)
+    model, far = estimator.fit(rows[::2], y[::2]), rows[1::2] + 40 * np.eye(4)[1]
+    assert model.score_samples(far).max() < np.quantile(model.score_samples(rows[1::2]), 0.05)
+    assert set(model.predict_selective(far, 0.9)) == {None}
+    assert np.mean(model.predict_selective(rows[1::2], 0.9) == y[1::2]) > 0.9
+
+
+def test_a_text_of_unknown_words_gets_no_answer():
+    table = birds(100)
+    model = TableClassifier(SDTClassifier(kernel="linear")).fit(table["notes"], table["species"])
+    texts = ["a loud caw call, heard 3 times", "set my loud kitchen timer quickly", ""]
+    assert model.predict_selective(texts, 0.9).tolist() == ["crow", None, None]
+    assert model.score_samples(texts).argmax() == 0
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [SDTClassifier(), TableClassifier(SDTClassifierCV(kernels="rbf", metrics="standard"))],
+)
+def test_flipped_labels_lead_the_suspects(estimator):
+    rows, y = blobs(4, 60, spread=0.4)
+    wrong = np.where(np.arange(240) % 40 == 7, (y + 1) % 4, y)
+    found = explain.suspect_labels(estimator, rows, wrong)[:6]
+    assert {(e["row"], e["label"], e["likelier_label"]) for e in found} == {
+        (r, wrong[r], y[r]) for r in range(7, 240, 40)
+    }
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "sub,title,code,top\n11,Farms,111,1\n11,Woods,112,1\n12,Mines,121,1\n21,Shops,211,2\n",
+        "111;11\n112;11\n121;12\n211;21\n11;1\n12;1\n21;2\n",
+        '{"111": [1, 11], "112": [1, 11], "121": ["1", "12"], "211": [2, 21]}',
+        "".join(
+            f'{{"class": "{c}", "path": ["{c[0]}", "{c[:2]}"]}}\n'
+            for c in ("111", "112", "121", "211")
+        ),
+    ],
+)
+def test_a_code_list_in_any_form(content, tmp_path):
+    (tmp_path / "codes").write_text(content)
+    labels = ["111", "112", "121", "211"]
+    assert read_code_list(str(tmp_path / "codes"), labels, ReadOptions()) == {
+        c: [c[0], c[:2]] for c in labels
+    }
+
+
+def test_from_the_shell(shell):
+    for name, rows in {"train": TRAIN, "fresh": FRESH, "test": slice(4000, 5000)}.items():
+        pd.DataFrame(X[rows], columns=list("abc")).assign(label=Y[rows]).to_csv(name, index=False)
+    Path("codes").write_text("code,parent\n" + "".join(f"{c},{'pq'[c % 2]}\n" for c in range(6)))
+    shell("train train -o model --kernel rbf --metric standard -C 4 --gamma 0.5")
+    assert "Calibrated on 2,000 rows" in shell("calibrate model fresh -o model").out
+    out = shell("predict model test --precision 0.9 --parents codes --set 0.95 --novelty").out
+    found, model = pd.read_csv(io.StringIO(out), dtype=str).fillna(""), load("model")
+    expected = model.predict_selective(X[4000:5000], 0.9, {c: ["pq"[c % 2]] for c in range(6)})
+    assert found["prediction"].tolist() == [each or "" for each in expected]
+    assert set(found["answer"]) == {"label", "parent", "none"}
+    assert found["set"].tolist() == [
+        " | ".join(each) for each in model.predict_set(X[4000:5000], 0.95)
+    ]
+    np.testing.assert_allclose(
+        found["novelty"].astype(float), -model.score_samples(X[4000:5000]), rtol=1e-4
+    )
+    figures = json.loads(shell("evaluate model test --parents codes --json").out)
+    guesses, truth = found["best_guess"].astype(int), Y[4000:5000]
+    assert [e["accuracy"] for e in figures["levels"]] == [
+        np.mean(guesses % 2 == truth % 2),
+        figures["accuracy"],
+    ]
+    hits = (guesses == truth).to_numpy()[(-model.predict_proba(X[4000:5000]).max(1)).argsort()]
+    share = np.flatnonzero(hits.cumsum() >= 0.9 * np.arange(1, 1001)).max() / 1000
+    assert figures["automation"][1] == {"precision": 0.9, "share": pytest.approx(share, abs=0.03)}
+
+
+def test_an_audit_names_the_line(shell):
+    table = pd.DataFrame(birds(20))
+    right = table.loc[10, "species"]
+    table.loc[10, "species"] = "owl" if right != "owl" else "wren"
+    table.to_csv("birds.csv", index=False)
+    first = pd.read_csv(io.StringIO(shell("audit birds.csv").out)).iloc[0]
+    assert (first["line"], first["likelier_label"], first["ring"]) == (12, right, table["ring"][10])
