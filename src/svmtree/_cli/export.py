@@ -4,7 +4,7 @@ import argparse
 
 from svmtree._cli import console, flags
 
-ABOUT = "write a model on numeric features as ONNX"
+ABOUT = "write a model as ONNX"
 EXAMPLES = ["birds.model -o birds.onnx"]
 
 
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--dtype",
         choices=["float32", "float64"],
         default="float32",
-        help="of the input (default: float32)",
+        help="of the input X, for a model on numbers alone (default: float32)",
     )
 
 

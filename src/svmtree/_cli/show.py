@@ -5,7 +5,7 @@ import sys
 
 from svmtree._cli import console, flags
 
-ABOUT = "print a model's tree"
+ABOUT = "print a model's tree, the columns that it needs and its validated accuracy"
 EXAMPLES = ["birds.model", "birds.model --max-depth 2", "birds.model --dot | dot -Tsvg > tree.svg"]
 
 _USUAL_LINES = 200
@@ -25,15 +25,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from svmtree._estimators.base import get_predictor
+    from svmtree._estimators.persistence import describe_model, deserialize
     from svmtree._inspection import structure
     from svmtree._inspection.view import ModelView
-    from svmtree._model.predictor import Predictor
+    from svmtree._model.predictor import open_model
 
-    view, depth = ModelView(Predictor.load(arguments.model)), arguments.max_depth
+    with open_model(arguments.model) as fields:
+        model, version = deserialize(fields), fields.value("written_by", str)
+    view, depth = ModelView(get_predictor(model)), arguments.max_depth
+    about = describe_model(model) | {"written_by": version}
     if arguments.json:
         nodes = sorted(node for node in view.tree.preorder(depth) if node < view.tree.n_inner)
         descriptions = [structure.describe_node(view, node) for node in nodes]
-        console.print_json({"classes": view.labels, "nodes": descriptions})
+        console.print_json({"classes": view.labels, "nodes": descriptions} | about)
     elif arguments.dot:
         with console.open_output(None, [], text=True) as out:
             print(structure.format_dot(view, depth), file=out)
@@ -44,3 +49,5 @@ def run(arguments: argparse.Namespace) -> None:
             console.say(f"note: folded at depth {fitting}; --max-depth shows more.")
     if note := view.ensemble.describe_average():
         print(note, file=sys.stderr if arguments.json or arguments.dot else sys.stdout)
+    if not arguments.json and not arguments.dot:
+        print(f"\n{structure.format_about(view, about)}")

@@ -7,7 +7,7 @@ import copy
 import io
 import math
 from dataclasses import replace
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -72,10 +72,12 @@ def load(path: PathLike) -> Any:
 
 
 def export_onnx(model: Model, path: PathLike, *, dtype: DTypeLike = "float32") -> None:
-    """Write a fitted model on numeric features as ONNX. Needs the `onnx` extra.
+    """Write a fitted model as ONNX, in standard operators. Needs the `onnx` extra.
 
-    The graph's input `X` has shape (n_rows, n_features) and type `dtype`, float32 or float64. Its
-    outputs are `label` and `probabilities`; its metadata lists `features` and `classes` as JSON.
+    A model on numbers alone has one input `X`, of shape (n_rows, n_features) and type `dtype`,
+    float32 or float64. A table with categories, dates or text has an input for each column, under
+    its name. The outputs are `label` and `probabilities`. If ONNX Runtime is installed, the graph
+    is tried on a few made-up rows, and is not written unless it agrees with the model.
     """
     content = serialize_onnx(get_predictor(model), dtype)
     with atomic_write(path) as file:
@@ -85,11 +87,36 @@ def export_onnx(model: Model, path: PathLike, *, dtype: DTypeLike = "float32") -
 def serialize(model: Model) -> Content:
     """Return the content of a model's file."""
     if isinstance(model, Predictor):
-        return {"predictor": serialize_predictor(model), "estimator": None}
+        return {
+            "about": describe_model(model),
+            "predictor": serialize_predictor(model),
+            "estimator": None,
+        }
     if type(model) not in _KINDS.values():
         raise TypeError(f"Only svmtree's own models can be saved, not a {type(model).__name__}.")
     predictor = serialize_predictor(get_predictor(model))
-    return {"predictor": predictor, "estimator": _serialize_estimator(model)}
+    return {
+        "about": describe_model(model),
+        "predictor": predictor,
+        "estimator": _serialize_estimator(model),
+    }
+
+
+def describe_model(model: Model) -> Content:
+    """Return the columns that a model needs, with their roles, and its validated accuracy."""
+    predictor, inner = get_predictor(model), getattr(model, "estimator_", model)
+    encoder, held_out, accuracy = predictor.encoder, predictor.ensemble.held_out, None
+    if isinstance(encoder, TableEncoder):
+        columns = {column.name: column.role for column in encoder.schema.used}
+    else:
+        columns = dict.fromkeys(encoder.names or (), "number")
+    if held_out:
+        accuracy = float(np.mean(held_out.ranking.classes[:, 0] == held_out.truth))
+    tuned = isinstance(inner, SDTClassifierCV) and inner.best_index_ >= 0 and inner.scoring is None
+    if tuned and not held_out:
+        accuracy = cast(SDTClassifierCV, inner).best_score_
+    listed = [{"name": name, "role": role} for name, role in columns.items()]
+    return {"columns": listed, "validated_accuracy": accuracy}
 
 
 def deserialize(fields: Fields) -> Model:

@@ -4,7 +4,7 @@ from svmtree._inspection.view import ModelView
 from svmtree._kernels.base import KINDS
 from svmtree._model.printing import format_tree
 from svmtree._utils.archive import Content
-from svmtree._utils.text import format_count, format_list, shorten
+from svmtree._utils.text import format_count, format_list, format_table, shorten
 
 
 def node_facts(view: ModelView, node: int) -> Content:
@@ -50,6 +50,23 @@ def format_annotated_tree(view: ModelView, max_depth: int | None) -> str:
         view.labels,
         max_depth,
         lambda node: f"  ({format_node_note(view, node)})" if node < view.tree.n_inner else "",
+    )
+
+
+def format_about(view: ModelView, about: Content) -> str:
+    """Return the release that wrote a model, what it takes, and how well it did."""
+    columns = [f"{shorten(each['name'])} ({each['role']})" for each in about["columns"]]
+    accuracy, held_out = about["validated_accuracy"], view.ensemble.held_out
+    rows = f" on {format_count(held_out.truth.size, 'held-out row')}" if held_out else ""
+    return format_table(
+        [
+            ["Written by", f"svmtree {shorten(about['written_by'])}"],
+            [
+                "Columns",
+                format_list(columns, 40) or format_count(view.predictor.encoder.width, "feature"),
+            ],
+            ["Validated accuracy", "unknown" if accuracy is None else f"{accuracy:.2%}{rows}"],
+        ]
     )
 
 

@@ -1,5 +1,7 @@
 """The part of the graph that takes margins to scores: `_model`'s prediction, written with masks."""
 
+from typing import cast
+
 import numpy as np
 
 from svmtree._model.constants import PredictionConstants
@@ -121,12 +123,16 @@ def _pairwise_margins(
 ) -> Tensor:
     """Return each top class's margin over each other, shape (n_samples, n_top, n_top)."""
     n_classes, pairs = runoff.rerankers
-    margins.graph.reserve(4 * n_classes**2)
-    table = np.zeros((n_classes, n_classes), np.int32)  # Function 0 is the root, and so means none.
-    table.reshape(-1)[pairs] = n_classes - 1 + np.arange(np.size(pairs))  # type: ignore[arg-type]
     a, b = top_classes.op("Unsqueeze", [2]), top_classes.op("Unsqueeze", [1])
-    symmetric = (table + table.T).ravel()
-    functions = margins.graph.op("Gather", symmetric, a * n_classes + b).cast(np.int64)
+    keys, known = (
+        (a.op("Min", b) * n_classes + a.op("Max", b)).cast(np.float64),
+        np.append(-1.0, cast(Array, pairs)),
+    )
+    places = keys.reshape(-1, 1).locate(known[None]).op("Reshape", keys.op("Shape"))
+    # Function 0 is the root, and so means none.
+    functions = (
+        margins.graph.op("Gather", known, places).equals(keys).where(places + (n_classes - 2), 0)
+    )
     flat = margins.op("GatherElements", functions.op("Flatten"), axis=1)
     found = flat.op("Reshape", functions.op("Shape"))
     stand_in = (top.op("Unsqueeze", [2]) - top.op("Unsqueeze", [1])) / constants.score_per_margin

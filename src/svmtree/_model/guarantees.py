@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import bdtr
 
 from svmtree._model.held_out import HeldOut
 from svmtree._model.ranking import Ranking
@@ -110,6 +109,8 @@ def precision_threshold(
         rows = np.flatnonzero(masses[:, -1] >= threshold)
         answers = rows, (masses[rows] >= threshold).argmax(1)
         counts[:, k] = rows.size, wrong[answers].sum(), (1 - masses[answers]).sum()
+    from scipy.special import bdtr  # Slow to import, and most predictions never need it.
+
     answered, errors, expected = counts
     allowed = (1 - precision) * answered
     start = int(((allowed - _CAUTION * expected) / np.sqrt(allowed)).argmax())

@@ -50,7 +50,7 @@ def _from_format_1(outer: Fields) -> Content:
         "temperature": 1.0,
         "members": [_migrate_member(inner.section("model"))],
     }
-    return {"predictor": predictor, "estimator": estimator}
+    return outer.unchecked("written_by") | {"predictor": predictor, "estimator": estimator}
 
 
 def _migrate_member(model: Fields) -> Content:

@@ -42,7 +42,7 @@ class LinearScores:
         return [names[k] for k in self.kept] + [f"score led by {names[k]}" for k in leading]
 
     def to_onnx(self, X: Tensor) -> Tensor:
-        return X.columns(self.kept).op("Concat", X @ self._by_feature.astype(float), axis=1)
+        return X.columns(self.kept).op("Concat", X.times(self.weights), axis=1)
 
     def serialize(self) -> Content:
         return {"kind": "linear_scores", "kept": self.kept, "weights": csr_content(self.weights)}

@@ -45,7 +45,7 @@ class Column:
             texts = as_text(table.column(self.name)).tolist()
             return [counter.count(texts) for counter in self._counters]
         distinct, places = factorize(table.column(self.name))
-        hits = [self._category(cell) for cell in distinct]
+        hits = [self.find_category(cell) for cell in distinct]
         offsets = offsets_from_sizes([len(each) for each in hits])
         columns = np.fromiter((place for each in hits for place in each), np.int64, offsets[-1])
         flags = sp.csr_array(
@@ -80,9 +80,11 @@ class Column:
 
     def knows(self, level: str) -> bool:
         """Whether training saw the category or word, in any spelling."""
-        return level in self._places or (self.role == "category" and bool(self._category(level)))
+        return level in self._places or (
+            self.role == "category" and bool(self.find_category(level))
+        )
 
-    def _category(self, cell: str) -> list[int]:
+    def find_category(self, cell: str) -> list[int]:
         """Return the cell's level in a list, which is empty if training never saw it."""
         if (place := self._places.get(cell)) is None:
             place = self._loose_places.get(category_key(cell))

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import rel_entr
 
 from svmtree._preprocessing.cells import as_text
 from svmtree._preprocessing.column import Column
@@ -60,7 +59,7 @@ class ColumnProfile:
         odd, total = np.concatenate(counts, 2)
         shares, rates = odd / np.maximum(total, 1), self.rates
         # Chernoff's bound on the binomial tail.
-        surprise = total * (rel_entr(shares, rates) + rel_entr(1 - shares, 1 - rates))
+        surprise = total * (_divergence(shares, rates) + _divergence(1 - shares, 1 - rates))
         alarms = (shares > (1 + rates) / 2) & (surprise > -math.log(_CHANCE))
         strange = ["far outside the range of training"] * len(names)
         strange += [
@@ -158,3 +157,9 @@ def _count_held_out(column: Column, table: Table) -> Array:
         )
         uses = Counter(word for cell in wider for word in set(words(cell[:_TEXT_START])))
     return _count_cells(column, _sample_cells(column, table), lambda part: uses[part] > 1)
+
+
+def _divergence(p: Array, q: Array) -> Array:
+    """Return p log(p / q). SciPy's `rel_entr` takes longer to import than a row to predict."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(p > 0, p * np.log(p / q), 0.0)

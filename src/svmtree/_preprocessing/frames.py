@@ -120,9 +120,16 @@ def _split_columns(X: InputData) -> tuple[list[object], list[InputData]]:
 
 
 def _one_row_as_list(X: InputData, wanted: Collection[str]) -> InputData:
-    """Wrap a single text, dict or pandas row in a list, and leave anything else as it is."""
+    """Wrap a single text, dict, list of cells or pandas row in a list. Leave anything else."""
     if isinstance(X, str):
         return [X]
+    flat = (
+        X.ndim == 1 and not X.dtype.names
+        if isinstance(X, np.ndarray)
+        else isinstance(X, list | tuple)
+    )
+    if flat and 1 < len(wanted) <= len(X) and all(each is None or np.isscalar(each) for each in X):
+        return [list(X)]
     if isinstance(X, Mapping):
         return [X] if any(_is_one_value(str(k), v, wanted) for k, v in X.items()) else X
     if nw.dependencies.is_pandas_like_series(X):

@@ -12,7 +12,6 @@ from svmtree._preprocessing.schema import TableSchema
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, InputData, Matrix, issparse
 from svmtree._utils.fields import Fields, require
-from svmtree._utils.onnx_graph import Tensor
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class MatrixEncoder:
             columns = [Column(name, "number") for name in self.feature_names()]
             schema = TableSchema(columns, named=self.names is not None)
             X = schema.parse(schema.align(as_table(X, schema.used_names))).numbers
+        X = X[None] if X.shape == (self.width,) else X
         if X.ndim != 2 or X.shape[1] != self.width or not X.shape[0]:
             raise ValueError(
                 f"X has shape {X.shape}, but the model takes rows of {self.width} features."
@@ -41,12 +41,6 @@ class MatrixEncoder:
 
     def feature_sources(self) -> tuple[list[str], Array]:
         return self.feature_names(), np.arange(self.width)
-
-    def onnx_inputs(self) -> list[str]:
-        return self.feature_names()
-
-    def to_onnx(self, X: Tensor) -> Tensor:
-        return X
 
     def serialize(self) -> Content:
         return {"kind": "matrix", "width": self.width, "names": self.names}

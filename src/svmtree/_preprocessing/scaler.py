@@ -50,7 +50,7 @@ class Scaler:
             return (self._scale_sparse if self.sparse else self._scale_dense)(X, rows, dtype)
 
     def to_onnx(self, X: Tensor) -> Tensor:
-        scaled = (X - self.offset) * self.scale
+        scaled = (X - self.offset if self._shifts else X) * self.scale
         return scaled if self.rotation is None else scaled @ self.rotation
 
     def serialize(self) -> Content:

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Matrix
 from svmtree._utils.fields import Fields
@@ -29,7 +27,7 @@ class Selection:
         return names[self.start : self.stop]
 
     def to_onnx(self, X: Tensor) -> Tensor:
-        return X.columns(np.arange(self.start, self.stop))
+        return X.cut(self.start, self.stop, 1)
 
     def serialize(self) -> Content:
         return {"kind": "selection", "start": self.start, "stop": self.stop}

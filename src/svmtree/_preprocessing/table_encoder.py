@@ -23,7 +23,6 @@ from svmtree._utils.arrays import Array, InputData, Matrix, issparse, to_dense
 from svmtree._utils.csr import as_matrix
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
-from svmtree._utils.text import format_list
 from svmtree._utils.warn import warn_caller
 
 _DENSE_UP_TO_WIDTH, _HASHED_FROM_WIDTH = 100, 100_000
@@ -172,20 +171,7 @@ class TableEncoder:
             names += [f"{name}: vector {k}" for k in range(stop - start) if role == "vectors"]
         return names
 
-    def onnx_inputs(self) -> list[str]:
-        """Return the names of the columns that `to_onnx` takes."""
-        others = self.schema.having("date", "category", "text")
-        if names := [f"{column.name} ({column.role})" for column in others]:
-            raise ValueError(
-                "Only models on numeric features can be exported, and this one also reads "
-                f"{format_list(names)}. Train without those columns, or deploy the model file "
-                "itself."
-            )
-        if self.kept is not None:
-            raise ValueError("This model's features are too many and too sparse for a dense input.")
-        return self.feature_names()[: self.schema.n_numbers]
-
-    def to_onnx(self, X: Tensor) -> Tensor:
+    def numbers_to_onnx(self, X: Tensor) -> Tensor:
         missing = X.op("IsNaN")
         numbers = self.scaler.to_onnx(missing.where(self.fill, X))
         if not self.flagged.size:

@@ -6,7 +6,6 @@ from typing import Any, TypeAlias, TypeGuard, TypeVar
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
-from scipy.linalg.lapack import dpotrf
 
 Array: TypeAlias = NDArray[Any]
 SparseMatrix: TypeAlias = sp.csr_array
@@ -97,6 +96,8 @@ def cholesky(matrix: Array, jitter: float) -> Array:
 
     The diagonal grows by the fraction `jitter`, or by more if the factorisation fails.
     """
+    from scipy.linalg.lapack import dpotrf  # Slow to import, and prediction never needs it.
+
     scale = np.abs(matrix.diagonal())
     scale[scale == 0] = 1.0
     # Kernel values are float32, and a user's kernel need not be positive definite at all.

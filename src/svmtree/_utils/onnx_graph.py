@@ -1,18 +1,22 @@
 """Build an ONNX graph by writing arithmetic on its tensors."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from svmtree import __version__
 from svmtree._utils.arrays import Array
+from svmtree._utils.csr import Csr
 from svmtree._utils.extras import import_extra
 
-_OPSET, _IR_VERSION = 17, 8
+USUAL_OPSET, STRING_OPSET = 17, 20  # The second has the operators that take a date apart.
 _MOST_BYTES = 1_900_000_000  # Protocol buffers end at 2 GiB.
+_CHUNK_VALUES = 4e6
+_DENSE_FROM = 0.3  # The share of stored values from which a matrix is written out in full.
 
 Operand: TypeAlias = "Tensor | ArrayLike"  # Anything but a tensor becomes a constant.
 
@@ -20,22 +24,88 @@ Operand: TypeAlias = "Tensor | ArrayLike"  # Anything but a tensor becomes a con
 class Graph:
     """An ONNX graph under construction. Its inputs and outputs have one row for each sample."""
 
-    def __init__(self) -> None:
-        self.onnx = import_extra("onnx", "onnx")
-        self._parts: dict[str, list[object]] = {
+    def __init__(self, opset: int = USUAL_OPSET) -> None:
+        self.onnx, self.opset = import_extra("onnx", "onnx"), opset
+        self._parts: dict[str, list[Any]] = {
             part: [] for part in ("nodes", "inputs", "outputs", "initializer")
         }
-        self._bytes = 0
+        self._domains, self._numbers, self._bytes = {"": opset}, itertools.count(), 0
+        self.values_per_row = 1.0  # Of the largest tensor, as far as `expect` has been told.
 
-    def input(self, name: str, dtype: DTypeLike, width: int) -> "Tensor":
-        """Declare an input of shape (n_samples, width), and return its tensor."""
-        self._parts["inputs"].append(self._declare_value(name, dtype, [width]))
+    def input(self, name: str, dtype: DTypeLike, shape: Sequence[int | str]) -> "Tensor":
+        """Declare an input of shape (n_samples, *shape), and return its tensor."""
+        self._parts["inputs"].append(self._declare_value(name, dtype, shape))
         return Tensor(self, name)
 
     def output(self, name: str, tensor: "Tensor", dtype: DTypeLike, shape: list[int]) -> None:
         """Declare `tensor` as an output of shape (n_samples, *shape)."""
+        while name in [each.name for each in self._parts["inputs"]]:  # A column has that name.
+            name += "_"
         self._parts["nodes"].append(self.onnx.helper.make_node("Identity", [tensor.name], [name]))
         self._parts["outputs"].append(self._declare_value(name, dtype, shape))
+
+    def expect(self, values_per_row: float) -> None:
+        """Note how large a tensor is for each sample, which decides the size of a chunk."""
+        self.values_per_row = max(self.values_per_row, values_per_row)
+
+    def in_chunks(
+        self,
+        inputs: list["Tensor"],
+        body: Callable[[list["Tensor"]], list["Tensor"]],
+        dtypes: list[DTypeLike],
+    ) -> list["Tensor"]:
+        """Return the joined results of `body` on a few rows at a time, so memory stays bounded."""
+        helper, outer, self._parts["nodes"] = self.onnx.helper, self._parts["nodes"], []
+        size, turn, going, *gathered = (
+            Tensor(self, self._name("loop")) for _ in range(3 + len(dtypes))
+        )
+        start = turn.reshape(1) * size
+        results = body([each.op("Slice", start, start + size, [0]) for each in inputs])
+        longer = [old.op("SequenceInsert", new) for old, new in zip(gathered, results, strict=True)]
+        still = going.op("Identity")
+
+        def declare(scalars: dict[str, DTypeLike], sequences: list[Tensor]) -> list[object]:
+            pairs = zip(sequences, map(self.element_type, dtypes), strict=True)
+            return [
+                helper.make_tensor_value_info(name, self.element_type(kind), [])
+                for name, kind in scalars.items()
+            ] + [
+                helper.make_tensor_sequence_value_info(each.name, kind, None)
+                for each, kind in pairs
+            ]
+
+        signature = (
+            declare({turn.name: np.int64, going.name: bool}, gathered),
+            declare({still.name: bool}, longer),
+        )
+        step, self._parts["nodes"] = (
+            helper.make_graph(self._parts["nodes"], "chunk", *signature),
+            outer,
+        )
+        count = int(np.clip(_CHUNK_VALUES / self.values_per_row, 1, 512))
+        self._parts["initializer"].append(
+            self.onnx.numpy_helper.from_array(np.array([count]), size.name)
+        )
+        turns = ((inputs[0].length() + (count - 1)) / count).op("Max", 1).op("Squeeze")
+        empty = [self.op("SequenceEmpty", dtype=self.element_type(kind)) for kind in dtypes]
+        found = self.ops("Loop", len(dtypes), [turns, np.True_, *empty], {"body": step})
+        return [each.op("ConcatFromSequence", axis=0) for each in found]
+
+    def include(self, content: bytes, inputs: dict[str, "Tensor"], output: str) -> "Tensor":
+        """Add another ONNX model's operators, fed by `inputs`, and return one of its outputs."""
+        self.reserve(len(content))
+        model, prefix = self.onnx.load_from_string(content), self._name("part") + "/"
+        model = self.onnx.compose.add_prefix(
+            self.onnx.version_converter.convert_version(model, self.opset), prefix
+        )
+        for each in model.graph.input:
+            given = inputs[each.name.removeprefix(prefix)].name
+            self._parts["nodes"].append(
+                self.onnx.helper.make_node("Identity", [given], [each.name])
+            )
+        self._parts["nodes"] += model.graph.node
+        self._parts["initializer"] += model.graph.initializer
+        return Tensor(self, prefix + output)
 
     def op(self, kind: str, *inputs: Operand, **attributes: object) -> "Tensor":
         """Add an operator with one output, and return that output."""
@@ -46,7 +116,9 @@ class Graph:
     ) -> list["Tensor"]:
         """Add an operator and return its `count` outputs. Plain values become constants."""
         names = [x.name if isinstance(x, Tensor) else self._add_constant(x) for x in inputs]
-        outputs = [f"{kind}_{len(self._parts['nodes'])}_{k}" for k in range(count)]
+        outputs = [self._name(kind) for _ in range(count)]
+        if "domain" in attributes:
+            self._domains["ai.onnx.ml"] = 2
         self._parts["nodes"].append(self.onnx.helper.make_node(kind, names, outputs, **attributes))
         return [Tensor(self, name) for name in outputs]
 
@@ -54,10 +126,7 @@ class Graph:
         """Count a large constant before it is made, and raise if the file would grow too large."""
         self._bytes += n_bytes
         if self._bytes > _MOST_BYTES:
-            raise ValueError(
-                "This model is too large for ONNX, whose standard operators need its coefficients "
-                "as dense matrices and whose files end at 2 GiB."
-            )
+            raise ValueError("This model is too large for ONNX, whose files end at 2 GiB.")
 
     def element_type(self, dtype: DTypeLike) -> int:
         """Return ONNX's code for a NumPy type."""
@@ -68,8 +137,8 @@ class Graph:
         helper = self.onnx.helper
         model = helper.make_model(
             helper.make_graph(name="svmtree", **self._parts),
-            opset_imports=[helper.make_opsetid("", _OPSET)],
-            ir_version=_IR_VERSION,
+            opset_imports=[helper.make_opsetid(*each) for each in self._domains.items()],
+            ir_version=8 if self.opset == USUAL_OPSET else 9,
             producer_name="svmtree",
             producer_version=__version__,
         )
@@ -78,12 +147,15 @@ class Graph:
 
     def _add_constant(self, value: ArrayLike) -> str:
         """Store a constant in the graph, and return its name."""
-        constants = self._parts["initializer"]
-        name = f"constant_{len(constants)}"
-        constants.append(self.onnx.numpy_helper.from_array(np.asarray(value), name))
+        array, name = np.asarray(value), self._name("constant")
+        array = array.astype(object) if array.dtype.kind == "U" else array
+        self._parts["initializer"].append(self.onnx.numpy_helper.from_array(array, name))
         return name
 
-    def _declare_value(self, name: str, dtype: DTypeLike, shape: list[int]) -> object:
+    def _name(self, kind: str) -> str:
+        return f"svmtree/{kind}_{next(self._numbers)}"
+
+    def _declare_value(self, name: str, dtype: DTypeLike, shape: Sequence[int | str]) -> object:
         """Return the declaration of an input or output of shape (n_samples, *shape)."""
         element = self.element_type(dtype)
         return self.onnx.helper.make_tensor_value_info(name, element, ["rows", *shape])
@@ -159,4 +231,79 @@ class Tensor:
 
     def max(self) -> "Tensor":
         """Return each row's largest value, shape (n_samples, 1)."""
-        return self.op("ReduceMax", axes=[1])
+        old = self.graph.opset == USUAL_OPSET
+        return self.op("ReduceMax", axes=[1]) if old else self.op("ReduceMax", [1])
+
+    def reshape(self, *shape: int) -> "Tensor":
+        return self.op("Reshape", list(shape))
+
+    def length(self) -> "Tensor":
+        """Return the size of the first axis, shape (1,)."""
+        return self.op("Shape", end=1)
+
+    def cut(self, start: int, stop: int | None = None, axis: int = 0) -> "Tensor":
+        """Return a slice along one axis."""
+        return self.op("Slice", [start], [2**62 if stop is None else stop], [axis])
+
+    def take(self, places: Operand) -> "Tensor":
+        """Return the entries at some indices along the first axis."""
+        return self.op("Gather", places)
+
+    def keep(self, marks: "Tensor") -> "Tensor":
+        """Return the flattened entries that a boolean tensor marks."""
+        return self.op("Compress", marks.reshape(-1))
+
+    def equals(self, other: Operand) -> "Tensor":
+        return self.op("Equal", other)
+
+    def times(self, matrix: Csr) -> "Tensor":
+        """Return the products with each row of a matrix, shape (n_samples, len(matrix)).
+
+        A sparse matrix is stored by column, and only the columns that a sample uses are read.
+        """
+        graph, count = self.graph, len(matrix)
+        graph.expect(count)
+        if (
+            matrix.values.size >= _DENSE_FROM * count * matrix.width
+            or count * matrix.width < 1 << 16
+        ):
+            graph.reserve(4 * count * matrix.width)
+            return self @ graph.op("Identity", matrix.to_scipy().toarray().T).cast(np.float64)
+        graph.reserve(8 * matrix.values.size)
+        graph.expect(matrix.values.size / 2)
+        by_column, used = matrix.to_scipy().tocsc(), self.cast(bool).op("NonZero")
+        rows, columns, offsets = (
+            used.take(0),
+            used.take(1),
+            graph.op("Identity", by_column.indptr.astype(np.int32)),
+        )
+        first, last = (offsets.take(columns + k).cast(np.int64) for k in (0, 1))
+        owners, places = _expand_ranges(first, last - first)
+        values = self.reshape(-1).take(rows * matrix.width + columns).take(owners)
+        products = values * graph.op("Gather", by_column.data, places).cast(np.float64)
+        targets = graph.op("Gather", by_column.indices.astype(np.int32), places).cast(np.int64)
+        return sum_into(self.length(), count, rows.take(owners), targets, products)
+
+
+def sum_into(n_rows: Tensor, width: int, rows: Tensor, columns: Tensor, values: Tensor) -> Tensor:
+    """Return the sums of float64 values by row and column, shape (n_rows, width)."""
+    n_rows.graph.expect(width)
+    zeros = n_rows.graph.op("Expand", 0.0, n_rows * width)
+    return zeros.op("ScatterElements", rows * width + columns, values, reduction="add").reshape(
+        -1, width
+    )
+
+
+def count_up(count: Tensor) -> Tensor:
+    """Return 0, 1 and so on, given their number in shape (1,)."""
+    return count.graph.op("Range", 0, count.op("Squeeze"), 1)
+
+
+def _expand_ranges(first: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
+    """Return what `segment_ids` and `concatenate_ranges` would."""
+    ends, total = sizes.op("CumSum", 0), sizes.sum(0)
+    steps = first.graph.op("Expand", 0, total + 1).op(
+        "ScatterElements", ends, ends * 0 + 1, reduction="add"
+    )
+    owners = steps.op("CumSum", 0).cut(0, -1)
+    return owners, count_up(total) + (first + sizes - ends).take(owners)
