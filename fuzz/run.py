@@ -42,6 +42,12 @@ def data_seeds():
         frame.to_json(orient="records", lines=True).encode(),
         b'{"data": [{"v": [1, 2], "r": {"a": null}, "y": true},\n{"v": [3, 4], "y": "b"}]}',
         b"Title\n\n# note\nx  when  y\n$1,200.5 1/2/24 a\n(3%) 13.2.2024 b\nTotal 4 \n",
+        frame.to_json(orient="split").encode(),
+        frame.to_json(orient="table").encode(),
+        b"__label__a a loud call, twice\nsoft trill __label__b\n",
+        b"one text, with a comma\nand another\n",
+        b"code,parent\na,p\nb,p\np,top\n",
+        b'{"a": ["top", "p"], "b": ["top"]}',
         b"+1 qid:3 1:0.5 7:1e3 # c\n-1 0:2 3:-.5\n",
         b"@relation r\n@attribute 'a b' real\n@attribute d date \"yyyy-MM-dd\"\n"
         b"@attribute s string\n@attribute c {x,'y z'}\n@data\n"

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import warnings
 import zipfile
 
 import numpy as np
@@ -11,7 +12,9 @@ from svmtree._cli.training_data import ColumnOptions, prepare_data
 from svmtree._estimators.base import get_predictor
 from svmtree._inspection import structure, summaries
 from svmtree._inspection.view import ModelView
-from svmtree._io.options import ReadOptions
+from svmtree._io.code_list import read_code_list
+from svmtree._io.options import Expectation, ReadOptions
+from svmtree._io.readers import read_pieces
 from svmtree._preprocessing.checks import ExtremeValue
 from svmtree._preprocessing.table import DataError
 from svmtree._preprocessing.table_encoder import TableEncoder
@@ -25,6 +28,11 @@ def read_data(path):
         parsed = schema.parse(schema.align(data.table))
         X = TableEncoder.fit(schema, parsed, np.ones(len(data.table))).encode(parsed)
         assert X.shape[0] == data.labels.size
+    with contextlib.suppress(DataError):
+        assert read_code_list(str(path), {"a", "b", "x"}, ReadOptions()).keys() <= {"a", "b", "x"}
+    with contextlib.suppress(DataError):  # As a model on one column of text reads it.
+        expected = Expectation(lone_role="text", labels=frozenset("ab"), width=2)
+        list(read_pieces(str(path), ReadOptions(expected=expected)))
 
 
 def open_model(path):
@@ -39,7 +47,10 @@ def open_model(path):
     explain.nodes(model)
     if (X := _rows_for(model)) is not None:
         with contextlib.suppress(ExtremeValue, DataError), np.errstate(all="ignore"):
-            assert len(model.predict(X)) == 2
+            assert len(model.predict(X)) == len(model.score_samples(X)) == 2
+            if (held_out := get_predictor(model).ensemble.held_out) and held_out.truth.size > 20:
+                with warnings.catch_warnings(action="ignore"):
+                    assert len(model.predict_set(X, 0.5)) == len(model.predict_selective(X, 0.5))
 
 
 def _rows_for(model):

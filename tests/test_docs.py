@@ -37,6 +37,7 @@ def test_python_examples(page, tmp_path, monkeypatch, capsys):
 def test_shell_examples(page, shell):
     for seed, name in enumerate(["birds.csv", "new.csv", "test.csv"]):
         pd.DataFrame(birds(12, seed)).to_csv(name, index=False)
+    pd.DataFrame(birds(40, 3)).to_csv("fresh.csv", index=False)
     pd.read_csv("new.csv").drop(columns="species").to_csv("new.csv", index=False)
     shell("train birds.csv -o birds.model --kernel linear")
     commands = re.findall(r"^svmtree (.*)", "".join(blocks(page, "sh")), re.MULTILINE)

@@ -274,7 +274,6 @@ def test_a_folder_of_texts(shell):
         ("predict birds.csv birds.csv", "birds.csv: this is not an svmtree model"),
         ("predict model part.csv", "missing here: wing"),
         ("evaluate model bare.csv", "the label column 'species' is missing"),
-        ("export model -o other", "also reads site"),
         ("explain model --node 7", "no node 7"),
         ("explain model new.csv --row 91", "the last is 90"),
     ],

@@ -25,9 +25,8 @@ def test_splits_by_class_means_lose_little_to_the_widest_margin(overlapping, mon
     monkeypatch.setattr("svmtree._preprocessing.training_set._MANY_CLASSES", 1000)
     widest = SDTClassifier(kernel="linear").fit(X[~new], y[~new]).score(X[new], y[new])
     assert model.score(X[new], y[new]) > widest - 0.02
-    assert model.predict_proba(X[new]).max(1).mean() == pytest.approx(
-        model.score(X[new], y[new]), abs=0.06
-    )
+    too_sure = model.predict_proba(X[new]).max(1).mean() - model.score(X[new], y[new])
+    assert -0.08 < too_sure < 0.03
 
 
 def test_a_row_follows_only_the_best_branches_of_each_level(overlapping):

@@ -145,10 +145,8 @@ def test_show_folds_a_large_tree(shell):
         "--max-depth" in folded.err,
         "support vectors" in folded.out,
     ) == (True, True, True)
-    assert [shell(f"show model --max-depth {depth}").out.count("\n") for depth in (0, 99)] == [
-        1,
-        299,
-    ]
+    trees = (shell(f"show model --max-depth {depth}").out.split("\n\n")[0] for depth in (0, 99))
+    assert [len(tree.splitlines()) for tree in trees] == [1, 299]
     assert len(json.loads(shell("show model --json").out)["nodes"]) == 149
 
 

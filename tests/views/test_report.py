@@ -33,7 +33,7 @@ def page(shell):
         )
         events = []
         for event in ("console", "pageerror", "request"):
-            page.bind(event, lambda each: events.append(getattr(each, "url", each)))
+            page.on(event, lambda each: events.append(getattr(each, "url", each)))
         page.goto(address := Path("report.html").resolve().as_uri())
         yield page
         assert events == [address]

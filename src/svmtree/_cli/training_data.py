@@ -82,7 +82,7 @@ def read_with_roles(
     table = readers.read_files(paths, reading._replace(expected=expected))
     roles = {role: named_columns(table, entries) for role, entries in asked.items()}
     roles["ignore"] += map(table.find, special)
-    model = TableClassifier(None, **roles, dates=columns.dates)
+    model = TableClassifier(dates=columns.dates).set_params(**roles)
     return table, model, set(itertools.chain(*roles.values()))
 
 

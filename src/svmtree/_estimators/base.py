@@ -2,6 +2,7 @@
 
 import copy
 import html
+import inspect
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -76,7 +77,12 @@ class TreeEstimator(BaseEstimator):
         return bundle | {"text/html": self._repr_html_inner()} if "text/html" in bundle else bundle
 
     def __setstate__(self, state: Content) -> None:
-        super().__setstate__(migrate_tree_state(state))
+        """A parameter that an older pickle lacks gets its default."""
+        parameters = inspect.signature(type(self)).parameters.values()
+        defaults = {
+            each.name: each.default for each in parameters if each.default is not each.empty
+        }
+        super().__setstate__(defaults | migrate_tree_state(state))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "predictor_")

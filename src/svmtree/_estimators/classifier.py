@@ -6,13 +6,14 @@ import numpy as np
 from sklearn.utils import Tags
 
 from svmtree._estimators import parameters
-from svmtree._estimators.base import TreeClassifier
 from svmtree._estimators.computing import open_workers
 from svmtree._estimators.reporting import report_progress, warn_if_unconverged, with_callbacks
+from svmtree._estimators.svc_attributes import SVCAttributes
 from svmtree._estimators.validation import check_training_data, clear_fit
 from svmtree._model.ensemble import Ensemble
 from svmtree._preprocessing.given_kernels import KernelFunction
 from svmtree._preprocessing.training_set import TrainingSet, make_training_set
+from svmtree._solvers.base import NO_LIMIT
 from svmtree._training.config import FitConfig
 from svmtree._training.fitting import TOO_LARGE_TO_GATHER, fit_tree_model
 from svmtree._training.hierarchy import parse_hierarchy
@@ -24,8 +25,16 @@ from svmtree._training.split_node import ClusteringSettings
 from svmtree._utils.arrays import Array, InputData
 from svmtree._utils.workers import Workers
 
+_WITHOUT_MEANING = {
+    "kernel": ("sigmoid", "Pass kernel=sklearn.metrics.pairwise.sigmoid_kernel."),
+    "decision_function_shape": (
+        "ovo",
+        "A tree has no function for each pair. Use 'ovr', or svmtree.baselines.OneVsOneSVM.",
+    ),
+}
 
-class SDTClassifier(TreeClassifier):
+
+class SDTClassifier(SVCAttributes):
     """A binary tree of SVMs that learns the order in which classes are best told apart.
 
     Parameters that scikit-learn's `SVC` also has mean the same here.
@@ -69,6 +78,15 @@ class SDTClassifier(TreeClassifier):
         Multiplies the weights of each class's rows, in choosing splits too.
     tol : float, default=1e-3
         The optimality gap at which a solver stops.
+    max_iter : int, default=-1
+        The most steps that one solve may take: updates of a pair of coefficients as in `SVC`, or
+        with the linear kernel Newton steps. With -1, and with `n_landmarks`, only the solvers' own
+        work limits hold.
+    probability, break_ties, shrinking : bool, default=True
+        Accepted so that code written for `SVC` runs, and without effect. Probabilities are always
+        calibrated, and the prediction is always the class with the highest score.
+    decision_function_shape : {"ovr"}, default="ovr"
+        There is always one score for each class.
     cache_size : float, default=200
         Megabytes of kernel values to keep, for all threads together.
     n_jobs : int, default=None
@@ -88,7 +106,11 @@ class SDTClassifier(TreeClassifier):
     classes_ : ndarray of shape (n_classes,)
         The labels that have any weight.
     support_ : ndarray
-        The training rows that are support vectors; empty for the linear kernel.
+        The training rows that are support vectors. A linear model under the squared hinge has none.
+    support_vectors_, n_support_
+        Those rows, and their number in each class. A model file does not keep these two.
+    n_iter_ : int
+        The most steps that one solve took.
     children_, hierarchy_
         The tree as an array and as nested lists.
     predictor_ : Predictor
@@ -124,6 +146,11 @@ class SDTClassifier(TreeClassifier):
         balance: float | None = None,
         class_weight: dict[Any, float] | str | None = None,
         tol: float = 1e-3,
+        max_iter: int = -1,
+        probability: bool = True,
+        break_ties: bool = True,
+        shrinking: bool = True,
+        decision_function_shape: str = "ovr",
         cache_size: float = 200,
         n_jobs: int | None = None,
         scheduler: str | None = None,
@@ -145,6 +172,11 @@ class SDTClassifier(TreeClassifier):
         self.balance = balance
         self.class_weight = class_weight
         self.tol = tol
+        self.max_iter = max_iter
+        self.probability = probability
+        self.break_ties = break_ties
+        self.shrinking = shrinking
+        self.decision_function_shape = decision_function_shape
         self.cache_size = cache_size
         self.n_jobs = n_jobs
         self.scheduler = scheduler
@@ -167,11 +199,13 @@ class SDTClassifier(TreeClassifier):
             training_set, sample = self._choose_rows(data, config, workers)
             fitted = fit_tree_model(training_set, config, workers, progress, sample=sample)
             self.support_, self.optimality_gap_ = fitted.support, float(fitted.gaps.max())
+            self.n_iter_ = max(1, fitted.steps)
+            self._keep_support_rows(data)
             self._set_predictor(
                 data.classes,
                 Ensemble((fitted.member,), self.n_features_in_, held_out=fitted.held_out),
             )
-        warn_if_unconverged(fitted, self.tol, self.classes_)
+        warn_if_unconverged(fitted, self.tol, self.classes_, config.max_iter)
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -180,6 +214,9 @@ class SDTClassifier(TreeClassifier):
         return tags
 
     def _check_parameters(self) -> None:
+        for name, (value, advice) in _WITHOUT_MEANING.items():
+            if isinstance(given := getattr(self, name), str) and given == value:
+                raise ValueError(f"The {name!r} parameter must be other than {value!r}. {advice}")
         parameters.check_all(self)
         if self.n_landmarks and self._kernel.is_given:
             raise ValueError(
@@ -211,6 +248,7 @@ class SDTClassifier(TreeClassifier):
             float(self.tol),
             parameters.make_seed(self.random_state),
             None if self.kernel == "linear" else self.n_landmarks,
+            max_iter=NO_LIMIT if self.max_iter < 0 else int(min(self.max_iter, NO_LIMIT)),
         )
 
     def _choose_rows(

@@ -44,6 +44,11 @@ RULES = {
     "balance": NOT_NEGATIVE | NONE,
     "class_weight": one_of("balanced") | Rule(lambda v: isinstance(v, dict), "a dict") | NONE,
     "tol": POSITIVE,
+    "max_iter": number_rule("-1 or a number from 1 up", lambda v: v == -1 or v >= 1),
+    "probability": FLAG | one_of("deprecated"),  # The default of `SVC` from scikit-learn 1.9.
+    "break_ties": FLAG,
+    "shrinking": FLAG,
+    "decision_function_shape": one_of("ovr"),
     "cache_size": POSITIVE,
     "n_jobs": N_JOBS,
     "random_state": WHOLE

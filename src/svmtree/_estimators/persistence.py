@@ -150,6 +150,8 @@ def _serialize_estimator(model: TreeEstimator) -> Content:
     if isinstance(model, TableClassifier):
         return content | {"inner": _serialize_estimator(model.estimator_)}
     content |= {"support": model.support_, "optimality_gap": min(model.optimality_gap_, 1e300)}
+    if hasattr(model, "n_iter_"):
+        content["n_iter"] = model.n_iter_
     if isinstance(model, MaxMarginClustering):
         content["labels"] = model.labels_
     if isinstance(model, SDTClassifierCV):
@@ -186,6 +188,8 @@ def _read_fit(model: TreeEstimator, fields: Fields, predictor: Predictor) -> Non
         model.feature_names_in_ = np.array(encoder.names, object)
     model.support_ = fields.array("support", np.int64, None)
     model.optimality_gap_ = fields.number("optimality_gap")
+    if fields.has("n_iter"):
+        model.n_iter_ = fields.whole("n_iter", 1, 2**62)
     if isinstance(model, SDTClassifierCV):
         _read_tuning(model, fields.section("tuning"))
     if isinstance(model, MaxMarginClustering):

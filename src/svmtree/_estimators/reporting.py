@@ -131,7 +131,9 @@ def find_unconverged(gaps: Array, tol: float) -> Array:
     return (~(gaps <= max(tol, 1e-5))).nonzero()[0]
 
 
-def warn_if_unconverged(fitted: FittedTree, tol: float, classes: Labels) -> None:
+def warn_if_unconverged(
+    fitted: FittedTree, tol: float, classes: Labels, max_iter: float = np.inf
+) -> None:
     """Issue one `ConvergenceWarning`, naming the worst classifier, if any fell short of `tol`."""
     model, gaps = fitted.member.model, fitted.gaps
     unconverged = find_unconverged(gaps, tol)
@@ -142,8 +144,9 @@ def warn_if_unconverged(fitted: FittedTree, tol: float, classes: Labels) -> None
     others = f", as did {unconverged.size - 1} more of the {gaps.size} classifiers" * (
         unconverged.size > 1
     )
+    limit = f"max_iter={max_iter}" if fitted.steps >= max_iter else "its work limit"
     warn_caller(
-        f"The solver reached its work limit at {where} with an optimality "
+        f"The solver reached {limit} at {where} with an optimality "
         f"gap of {gaps[worst]:.2g} against tol={tol:g}{others}. The likely cause is features on "
         "very different scales, or a very large C, gamma or degree. Standardise the features, or "
         "use SDTClassifierCV.",

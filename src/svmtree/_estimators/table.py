@@ -31,7 +31,6 @@ from svmtree._preprocessing.sentence_encoder import SentenceEncoder
 from svmtree._preprocessing.table import Table
 from svmtree._preprocessing.table_encoder import TableEncoder, add_vectors
 from svmtree._utils import rules
-from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, InputData, Label, Matrix
 from svmtree._utils.dask_collections import is_lazy, materialize, materialize_all
 from svmtree._utils.files import PathLike
@@ -79,10 +78,14 @@ class TableClassifier(TreeClassifier):
         "sentence-transformers/all-MiniLM-L6-v2", or a folder. It needs the `encoder` extra. A tree
         on its vectors joins the average; an `SDTClassifier` gets them as further features. The
         fitted model holds the encoder, and needs no network.
+    class_weight, n_jobs, random_state : default=None
+        As in `SDTClassifier`. Unless None, they overrule those of `estimator`.
 
     Attributes
     ----------
     estimator_ : SDTClassifierCV or SDTClassifier
+    best_params_ : dict
+        The settings that an `SDTClassifierCV` chose.
     roles_ : dict
         Each column's role: "number", "date", "category", "text" or "ignored".
     classes_, children_, hierarchy_, predictor_, n_features_in_, feature_names_in_
@@ -102,6 +105,9 @@ class TableClassifier(TreeClassifier):
         ignore: Sequence[str] | None = None,
         dates: str | None = None,
         encoder: PathLike | None = None,
+        class_weight: dict[Label, float] | str | None = None,
+        n_jobs: int | None = None,
+        random_state: parameters.Seed = None,
     ) -> None:
         self.estimator = estimator
         self.numeric = numeric
@@ -110,6 +116,16 @@ class TableClassifier(TreeClassifier):
         self.ignore = ignore
         self.dates = dates
         self.encoder = encoder
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def set_params(self, **params: object) -> Self:
+        """Set parameters. Names such as `estimator__Cs` reach the default estimator too."""
+        nested = any(name.startswith("estimator__") for name in params)
+        if nested and params.get("estimator", self.estimator) is None:
+            params["estimator"] = SDTClassifierCV()
+        return super().set_params(**params)
 
     @with_callbacks
     def fit(
@@ -119,6 +135,8 @@ class TableClassifier(TreeClassifier):
         parameters.check_all(self, **_RULES)
         clear_fit(self)
         estimator = SDTClassifierCV() if self.estimator is None else clone(self.estimator)
+        own = {name: getattr(self, name) for name in ("class_weight", "n_jobs", "random_state")}
+        estimator.set_params(**{name: value for name, value in own.items() if value is not None})
         tuned = isinstance(estimator, SDTClassifierCV)
         if not tuned and (groups is not None or estimator.kernel == "precomputed"):
             raise ValueError(
@@ -138,6 +156,10 @@ class TableClassifier(TreeClassifier):
         """Return the weighted share of rows that are predicted rightly."""
         labels = y if is_lazy(y) else _unify_labels(y, get_predictor(self).classes_.tolist())
         return super().score(X, labels, sample_weight)
+
+    @property
+    def best_params_(self) -> dict[str, object]:
+        return self.estimator_.best_params_
 
     @property
     def roles_(self) -> dict[str, str]:
@@ -186,23 +208,20 @@ class TableClassifier(TreeClassifier):
             raise table.fault(f"an encoder needs a column of text. Name one with {advice}.")
         return None if self.encoder is None else load_encoder(self.encoder, watched)
 
-    def __setstate__(self, state: Content) -> None:
-        super().__setstate__(
-            TableClassifier().get_params(deep=False) | state
-        )  # An older pickle lacks some.
-
     def _read_table(self, X: InputData) -> TableWithSchema:
         return TableWithSchema(table := as_table(X), infer_table_schema(self, table, None))
 
     def _encode(self, X: InputData) -> tuple[Matrix, int | None]:
-        return get_predictor(self).encoder.transform(materialize(X)), self.estimator_.n_jobs
+        return get_predictor(self).encoder.transform(
+            materialize(X)
+        ), self.n_jobs or self.estimator_.n_jobs
 
     def _set_ensemble(self, ensemble: Ensemble) -> None:
         set_ensemble(self, ensemble)
 
     def _answer(self, X: InputData, answer: Answer) -> Array:
         predictor = get_predictor(self)
-        encode, n_jobs = predictor.encoder.transform, self.estimator_.n_jobs
+        encode, n_jobs = predictor.encoder.transform, self.n_jobs or self.estimator_.n_jobs
         return answer_rows(predictor.ensemble, encode, X, answer, n_jobs)
 
 
@@ -227,7 +246,7 @@ def set_ensemble(model: Model, ensemble: Ensemble) -> None:
     if isinstance(model, Predictor):
         model.ensemble = ensemble
         return
-    for each in (model, getattr(model, "estimator_", model)):
+    for each in (model, model.estimator_) if isinstance(model, TableClassifier) else (model,):
         each.predictor_ = replace(each.predictor_, ensemble=ensemble)
 
 

@@ -1,6 +1,7 @@
 """The Sequential Discriminating Tree that chooses its own settings."""
 
 import contextlib
+import copy
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,12 +10,13 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from sklearn.model_selection import GroupKFold, check_cv
+from sklearn.utils.validation import check_is_fitted
 
 from svmtree._estimators import parameters
-from svmtree._estimators.base import TreeClassifier
 from svmtree._estimators.computing import open_workers
 from svmtree._estimators.reporting import report_progress, warn_if_unconverged, with_callbacks
 from svmtree._estimators.scoring import Scoring, make_scorer
+from svmtree._estimators.svc_attributes import SVCAttributes
 from svmtree._estimators.validation import check_training_data, clear_fit
 from svmtree._kernels.base import KINDS
 from svmtree._model.ensemble import Ensemble
@@ -71,7 +73,7 @@ class EncodedTable(NamedTuple):
     spans: tuple[ColumnSpan, ...] = ()
 
 
-class SDTClassifierCV(TreeClassifier):
+class SDTClassifierCV(SVCAttributes):
     """Trees that scale their features and choose their kernel, gamma and C, averaged.
 
     It needs no arguments, and takes raw numbers. Every choice is made by cross-validation on the
@@ -120,6 +122,9 @@ class SDTClassifierCV(TreeClassifier):
     cv_results_ : dict of arrays
         A row for each candidate in each round. Scores compare only within a `round`. The
         members of the average have a `weight`.
+    best_estimator_ : SDTClassifierCV
+        This fitted model, with its parameters fixed at `best_params_`. A clone of it fits the
+        leading tree alone, without a search.
     best_index_ : int
         The winner's row in `cv_results_`, or -1.
     classes_, support_, children_, hierarchy_, optimality_gap_, n_features_in_, feature_names_in_
@@ -202,12 +207,23 @@ class SDTClassifierCV(TreeClassifier):
             )
             trees, n_used = self._refit(final, list(average.weights), whole, sample)
             self._keep_trees(trees, average, data.classes)
+            self._support_rows = None
+            if not table.spans:
+                self._keep_support_rows(data)
         for fitted in trees:
             warn_if_unconverged(fitted, whole.config(1.0).tol, self.classes_)
         if n_used < sizing.n_rows:
             message = f"The time budget allowed only {n_used:,} of {sizing.n_rows:,} distinct rows."
             warn_caller(message)
         return self
+
+    @property
+    def best_estimator_(self) -> Self:
+        check_is_fitted(self)
+        best = self.best_params_
+        fixed = {f"{name}s": best[name] for name in ("C", "gamma", "kernel", "metric")}
+        kept = {name: best[name] for name in ("node_kernels", "n_landmarks")}
+        return copy.copy(self).set_params(**fixed, **kept)
 
     def _choose_rows(
         self,

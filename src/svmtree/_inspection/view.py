@@ -1,13 +1,12 @@
 """A view of a fitted classifier, with what explanations and plots need from it."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
 
 import numpy as np
 
-from svmtree._model.ensemble import top_class
+from svmtree._model.ensemble import Answer, top_class
 from svmtree._model.functions import DecisionFunctions, Expansion
 from svmtree._model.predictor import Predictor
 from svmtree._preprocessing.labels import match_labels
@@ -46,7 +45,7 @@ class ModelView:
             return X, self.predict_in_batches(X, top_class)
         return X, match_labels(y, self.predictor.classes_, X.shape[0])
 
-    def predict_in_batches(self, X: Matrix, answer: Callable[[Array], Array]) -> Array:
+    def predict_in_batches(self, X: Matrix, answer: Answer) -> Array:
         """Return `answer` applied to the class scores of encoded rows, joined over all batches."""
         return self.ensemble.predict_in_batches(X, answer, self.predictor.n_jobs)
 

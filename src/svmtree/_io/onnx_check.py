@@ -117,7 +117,7 @@ def _make_up_features(predictor: Predictor, rng: np.random.Generator) -> Array:
 def _make_up_cells(column: Column, rng: np.random.Generator) -> list[str]:
     """Return known values, then an unseen one, and last a gap."""
     if column.role == "date":
-        times = np.datetime64("2015-01-01T00:00:00") + rng.integers(3e8, size=_ROWS - 2)
+        times = np.datetime64("2015-01-01T00:00:00") + rng.integers(300_000_000, size=_ROWS - 2)
         return [*map(str, times), "2024-02-29", ""]
     places = rng.integers(len(column.levels), size=(_ROWS - 2, 4 if column.role == "text" else 1))
     return [

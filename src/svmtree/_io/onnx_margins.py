@@ -15,7 +15,7 @@ def compute_margins(functions: DecisionFunctions, X: Tensor) -> Tensor:
     terms = [] if functions.linear is None else [X.times(functions.linear)]
     if (vectors := functions.vectors) is not None:
         terms += [
-            _kernel_values(kernel, X, vectors).times(coefs)
+            _kernel_values(kernel, X, vectors).times(coefs, full=True)
             for kernel, coefs in functions.expansions
         ]
     return sum(terms[1:], terms[0] + functions.bias)

@@ -23,7 +23,8 @@ from svmtree._utils.csr import Rows
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.workers import Workers, thread_count
 
-Answer: TypeAlias = Callable[[Array], Array]  # From a batch's scores to one result for each row.
+# From a batch's scores to one result for each row.
+Answer: TypeAlias = "Callable[[Array], Array] | BestClasses"
 
 _SQUARE_OVERFLOWS = 1e150
 _MOST_SCORES = 1 << 19  # In one batch.

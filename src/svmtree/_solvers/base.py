@@ -4,6 +4,8 @@ from typing import NamedTuple, Protocol
 
 from svmtree._utils.arrays import Array
 
+NO_LIMIT = 2**62
+
 
 class Solution(NamedTuple):
     """The result of one two-class problem."""
@@ -12,6 +14,7 @@ class Solution(NamedTuple):
     bias: float
     margins: Array  # f on the problem's own rows.
     gap: float  # Compared with `tol`: see each solver. Above it, the work limit was reached.
+    steps: int = 0
 
 
 class Solver(Protocol):

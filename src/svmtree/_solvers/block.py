@@ -171,13 +171,13 @@ def solve_blocks(
 ) -> None:
     """Solve a run of small problems, starting from a feasible `coef`.
 
-    `report` gets each problem's gap and bias.
+    `report` gets each problem's gap, bias and steps.
     """
     offset = np.int64(0)
     for k in range(offsets.size - 1):
         span = slice(offsets[k], offsets[k + 1])
         K, b, low, high = blocks[offset:], coef[span], lower[span], upper[span]
-        steps_left = steps_per_row * b.size
+        steps_left, report[k, 2] = steps_per_row * b.size, 0
         while True:
             _recompute_residual(K, targets[span], b, residual)
             gap, bias = gap_and_bias(residual, b, low, high)
@@ -185,6 +185,7 @@ def solve_blocks(
                 break
             # Aiming a little past `tol` allows for the float32 copy's drift.
             steps = improve(K, residual, b, low, high, bias, 0.9 * tol, steps_left, scratch)
+            report[k, 2] += steps
             steps_left -= max(steps, steps_per_row * b.size // 8)
         report[k, 0], report[k, 1] = gap, bias
         for i in range(b.size):

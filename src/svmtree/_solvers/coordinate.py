@@ -60,7 +60,8 @@ class CoordinateSolver:
         while progress[0] > 0 and gap > tol:
             self._workers.checkpoint()
             gap = run_round(self._design.arrays, problem, state, active, settings, progress)
-        return Solution(self._w.copy(), self._bias_and_sum[0], self._targets - self._residual, gap)
+        margins, passes = self._targets - self._residual, count_passes(progress, lower.size)
+        return Solution(self._w.copy(), self._bias_and_sum[0], margins, gap, passes)
 
 
 @compiled
@@ -70,6 +71,12 @@ def start_rounds(progress: Array, n_rows: int, squared: bool, tol: float) -> Non
         _MAX_PASSES * n_rows,
         min(6 * math.sqrt(tol), 0.3) if squared else 10 * tol,
     )
+
+
+@compiled
+def count_passes(progress: Array, n_rows: int) -> int:
+    """Return the visits made since `start_rounds`, in passes over all rows."""
+    return _MAX_PASSES - max(0, int(progress[0])) // n_rows
 
 
 @compiled

@@ -55,7 +55,7 @@ class KernelLearner(Learner):
         sizes, efforts = problems.sizes, problems.efforts
 
         def solve(batch: Array) -> None:
-            small = sizes[batch[0]] <= self._whole_up_to
+            small = sizes[batch[0]] <= min(self._whole_up_to, self.max_iter / _BATCH_STEPS_PER_ROW)
             for k in self._solve_together(problems, batch, stages, results) if small else batch:
                 self._solve_alone(problems, k, stages, results)
             report(efforts[batch].sum())
@@ -80,11 +80,13 @@ class KernelLearner(Learner):
         """Solve problem k at every stage with the working-set solver, and fill in `results`."""
         span = problems.span(k)
         rows, signs = problems.rows[span], problems.signs[span]
-        solver = KernelSolver(self.gram, rows, signs, self._cache_bytes, self.workers)
+        solver = KernelSolver(
+            self.gram, rows, signs, self._cache_bytes, self.workers, self.max_iter
+        )
         for stage, result in zip(stages, results, strict=True):
             found = solver.solve(*dual_bounds(signs, stage.costs[rows]), stage.tol)
             result.coef[span], result.margins[span] = found.weights, found.margins
-            result.gap_and_bias[k] = found.gap, found.bias
+            result.outcomes[k] = found.gap, found.bias, found.steps
 
     def _solve_together(
         self, problems: Problems, batch: Array, stages: Sequence[Stage], results: list["_Results"]
@@ -93,7 +95,7 @@ class KernelLearner(Learner):
         places, offsets = problems.places(batch), offsets_from_sizes(problems.sizes[batch])
         rows, signs = problems.rows[places], problems.signs[places]
         blocks = self.gram.blocks(rows, offsets)
-        coef, margins, outcome = np.zeros(rows.size), np.empty(rows.size), np.empty((batch.size, 2))
+        coef, margins, outcome = np.zeros(rows.size), np.empty(rows.size), np.empty((batch.size, 3))
         largest = offsets[1]  # A batch begins with its largest problem.
         scratch = (np.empty(pad_to_lanes(largest)), block.allocate_scratch(largest))
         unfinished = np.zeros(batch.size, np.bool_)
@@ -101,7 +103,7 @@ class KernelLearner(Learner):
             problem = (blocks, offsets, signs, *dual_bounds(signs, stage.costs[rows]), stage.tol)
             block.solve_blocks(*problem, _BATCH_STEPS_PER_ROW, coef, margins, outcome, *scratch)
             result.coef[places], result.margins[places] = coef, margins
-            result.gap_and_bias[batch] = outcome
+            result.outcomes[batch] = outcome
             unfinished |= outcome[:, 0] > stage.tol
         return batch[unfinished]
 
@@ -112,17 +114,19 @@ class _Results:
     def __init__(self, problems: Problems) -> None:
         self._problems = problems
         self.coef, self.margins = np.empty((2, problems.rows.size))
-        self.gap_and_bias = np.empty((len(problems), 2))
+        self.outcomes = np.empty((len(problems), 3))  # Gap, bias and steps.
 
     def to_solutions(self, n_rows: int) -> BinarySolutions:
         """Return the solutions, with sparse weights of shape (n_problems, n_rows)."""
         rows, offsets = self._problems.rows, self._problems.offsets
-        gaps, bias = self.gap_and_bias.T.copy()
+        gaps, bias, steps = self.outcomes.T.copy()
         used = self.coef.nonzero()[0]
         weights = Csr(self.coef[used], rows[used].astype("u4"), used.searchsorted(offsets), n_rows)
         # The coefficients sum to zero, so the bias in the margins drops out.
         squared_norms = np.add.reduceat(self.coef * self.margins, offsets[:-1])
-        return BinarySolutions(weights, bias, self.margins, gaps, squared_norms)
+        return BinarySolutions(
+            weights, bias, self.margins, gaps, squared_norms, int(steps.max(initial=0))
+        )
 
 
 def _plan_batches(sizes: Array) -> list[Array]:

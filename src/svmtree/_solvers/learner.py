@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from svmtree._solvers.base import Solver
+from svmtree._solvers.base import NO_LIMIT, Solver
 from svmtree._utils.arrays import Array, concatenate_ranges, offsets_from_sizes
 from svmtree._utils.csr import Csr
 from svmtree._utils.workers import Workers
@@ -73,10 +73,11 @@ class BinarySolutions(NamedTuple):
     margins: Array  # f on each problem's own rows, held out or not, laid out like `Problems.rows`.
     gaps: Array
     squared_norms: Array  # |w|^2 of each problem.
+    steps: int = 0  # The most that any of them took.
 
     def subset(self, problems: Problems, selected: Array) -> "BinarySolutions":
         """Return the solutions of the selected ones of `problems`."""
-        facts = self.gaps[selected], self.squared_norms[selected]
+        facts = self.gaps[selected], self.squared_norms[selected], self.steps
         margins = self.margins[problems.places(selected)]
         return BinarySolutions(self.weights[selected], self.bias[selected], margins, *facts)
 
@@ -95,12 +96,11 @@ def merge_solutions(
     order, places = numbers.argsort(), problems.places(numbers)
 
     def join_stage(parts: Sequence[BinarySolutions]) -> BinarySolutions:
-        weights, *arrays = zip(*parts, strict=True)
+        weights, *arrays, steps = zip(*parts, strict=True)
         (bias, found, gaps, norms), margins = map(np.concatenate, arrays), np.empty(places.size)
         margins[places] = found
-        return BinarySolutions(
-            Csr.stacked(weights, numbers), bias[order], margins, gaps[order], norms[order]
-        )
+        facts = gaps[order], norms[order], max(steps)
+        return BinarySolutions(Csr.stacked(weights, numbers), bias[order], margins, *facts)
 
     return [join_stage(parts) for parts in zip(*solved, strict=True)]
 
@@ -131,6 +131,7 @@ class Learner(ABC):
     workers: Workers
     linear: bool
     squared = False  # Whether the loss is the squared hinge.
+    max_iter = NO_LIMIT  # The caller's bound on the steps of one solve.
     sample_size: int  # How many of a node's rows are used to choose its split.
 
     def finalists(self, n_rows: int) -> int:

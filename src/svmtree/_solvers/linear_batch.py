@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from svmtree._solvers import small_newton
-from svmtree._solvers.coordinate import BIAS_FEATURE_SHARE, run_round, start_rounds
+from svmtree._solvers.coordinate import BIAS_FEATURE_SHARE, count_passes, run_round, start_rounds
 from svmtree._solvers.design import Design
 from svmtree._solvers.learner import BinarySolutions, Problems, Stage
 from svmtree._solvers.small_newton import solve_newton
@@ -61,7 +61,7 @@ def solve_batch(
         np.zeros((count, sizes.size + 1), np.int64),
         np.empty((count, problems.rows.size)),
     )
-    facts = np.empty((count, 3, sizes.size))
+    facts = np.empty((count, 4, sizes.size))  # Bias, gap, |w|^2 and steps.
     costs = np.array([stage.costs[problems.rows] for stage in stages])
     given = (
         problems.rows,
@@ -70,7 +70,7 @@ def solve_batch(
         costs,
         np.array([float(s.tol) for s in stages]),
     )
-    methods = (
+    methods: tuple[tuple | None, float | None] = (
         (small_newton.allocate_scratch(longest, widest), None)
         if newton
         else (None, BIAS_FEATURE_SHARE)
@@ -85,7 +85,7 @@ def solve_batch(
         for v, f, o in zip(values, features, offsets, strict=True)
     )
     return [
-        BinarySolutions(w, f[0], m, f[1], f[2])
+        BinarySolutions(w, f[0], m, f[1], f[2], int(f[3].max()))
         for w, m, f in zip(weights, margins, facts, strict=True)
     ]
 
@@ -176,17 +176,18 @@ def _solve_all(
                 cost = signs[i] * costs[stage, first + i]
                 lower[i], upper[i] = min(cost, 0.0), max(cost, 0.0)
                 positive, negative = positive or cost > 0, negative or cost < 0
-            gap = np.inf
+            gap, steps = np.inf, 0
             if not (positive and negative):  # The objective is zero, and no relative gap exists.
                 pairs[0, 0], gap = 1.0 * positive - negative, 0.0
                 for i in range(n):
                     residual[i] = signs[i] - pairs[0, 0]
             if newton is not None and gap:
-                gap = solve_newton(X, problem, state, active, squared, tols[stage], newton)
+                gap, steps = solve_newton(X, problem, state, active, squared, tols[stage], newton)
             if bias_share is not None:
                 settings = (squared, bias_share * mean_norm if mean_norm else 1.0, 1 << 40)
                 start_rounds(pairs[1], n, squared, tols[stage])
                 while pairs[1, 0] > 0 and gap > tols[stage]:
                     gap = run_round(X, problem, state, active, settings, pairs[1])
-            out[4][stage, 1, k] = gap
+                steps = count_passes(pairs[1], n)
+            out[4][stage, 1, k], out[4][stage, 3, k] = gap, steps
             _write_solution(out, stage, k, first, signs, state, used)

@@ -22,7 +22,7 @@ from svmtree._solvers.learner import (
     merge_solutions,
 )
 from svmtree._solvers.linear_batch import count_values, solve_batch
-from svmtree._solvers.newton import NewtonSolver
+from svmtree._solvers.newton import MAX_STEPS, NewtonSolver
 from svmtree._utils.arrays import Array, offsets_from_sizes
 from svmtree._utils.csr import Csr, Rows, as_matrix
 from svmtree._utils.workers import Workers
@@ -66,7 +66,7 @@ class LinearLearner(Learner):
             if method != _ALONE:
                 settings = self.squared, method == _NEWTON, self._least_weight
                 found = solve_batch(self._design, problems.subset(batch), stages, *settings)
-                met = (np.array([each.gaps for each in found]) <= tols).all(0)
+                met = np.logical_and.reduce(np.array([each.gaps for each in found]) <= tols)
                 own = (
                     found
                     if met.all()
@@ -87,9 +87,8 @@ class LinearLearner(Learner):
         newton = self._narrow & (problems.sizes > width / 2)
         work = np.where(newton, problems.sizes * (width + 8) ** 2 / 32, values) + 100
         tall = _is_tall(self._design, problems.sizes) & (not self._narrow)
-        methods = np.where(
-            (work > _MOST_BATCH_WORK) | tall, _ALONE, np.where(newton, _NEWTON, _COORDINATE)
-        )
+        alone = (work > _MOST_BATCH_WORK) | tall | (self.max_iter < 2 * MAX_STEPS)
+        methods = np.where(alone, _ALONE, np.where(newton, _NEWTON, _COORDINATE))
         size = np.clip(work.sum() / 8, _LEAST_BATCH_WORK, _MOST_BATCH_WORK)
         tasks = [(_ALONE, k) for k in np.flatnonzero(methods == _ALONE)[:, None]]
         for method in (_NEWTON, _COORDINATE):
@@ -105,16 +104,15 @@ class LinearLearner(Learner):
     def _solve_alone(self, problem: Problems, stages: Sequence[Stage]) -> list[BinarySolutions]:
         """Return one problem's solutions, from a solver that can be interrupted."""
         rows, signs, found = problem.rows, problem.signs, []
-        solver = _make_solver(self._design, rows, signs, self.squared, self.workers)
+        task = (self._design, rows, signs, self.squared, self.workers)
+        capped = self.max_iter < MAX_STEPS
+        solver = NewtonSolver(*task, self.max_iter) if capped else _make_solver(*task)
         for costs, tol in stages:
-            w, bias, margins, gap = self._solve_stage(solver, signs, costs[rows], tol)
+            w, bias, margins, gap, steps = self._solve_stage(solver, signs, costs[rows], tol)
             used = np.flatnonzero(~(np.abs(w) <= self._least_weight))
             weights = Csr(w[used], used.astype(np.uint32), np.array([0, used.size]), w.size)
-            found.append(
-                BinarySolutions(
-                    weights, np.array([bias]), margins, np.array([gap]), np.array([w @ w])
-                )
-            )
+            facts = np.array([gap]), np.array([w @ w]), steps
+            found.append(BinarySolutions(weights, np.array([bias]), margins, *facts))
         return found
 
     def sketch(self, rows: Array, groups: Array) -> Sketch:

@@ -40,10 +40,16 @@ class NewtonSolver:
     """
 
     def __init__(
-        self, design: Design, rows: Array, targets: Array, squared: bool, workers: Workers
+        self,
+        design: Design,
+        rows: Array,
+        targets: Array,
+        squared: bool,
+        workers: Workers,
+        max_steps: int = MAX_STEPS,
     ) -> None:
         self._design, self._rows, self._targets = design, rows, targets
-        self._squared, self._workers = squared, workers
+        self._squared, self._workers, self._max_steps = squared, workers, max_steps
         self._w, self._bias = np.zeros(design.width), 0.0
         self._residual, self._coef = targets.copy(), np.zeros(rows.size)
         self._steepness = 0.0
@@ -59,8 +65,8 @@ class NewtonSolver:
         stiffness = (upper - lower) @ self._design.squared_norms[self._rows] / lower.size
         self._steepness = max(300 / max(stiffness, 600), min(self._steepness / 16, 4.0))
         response = self._make_response(lower, upper)
-        steps = 0  # Since the anchors last moved.
-        for _ in range(MAX_STEPS):
+        total = steps = 0  # The second, since the anchors last moved.
+        while total < self._max_steps:
             free, gradient = self._compute_gradient(response)
             norm, mismatch = float(self._w @ self._w), float(gradient[:-1] @ gradient[:-1])
             state = (self._residual, self._coef, lower, upper, self._squared, self._bias)
@@ -73,8 +79,8 @@ class NewtonSolver:
                 response, steps = self._make_response(lower, upper), 0
                 free, gradient = self._compute_gradient(response)
             self._take_step(response, free, gradient)
-            steps += 1
-        return Solution(self._w.copy(), self._bias, self._targets - self._residual, gap)
+            total, steps = total + 1, steps + 1
+        return Solution(self._w.copy(), self._bias, self._targets - self._residual, gap, total)
 
     def _make_response(self, lower: Array, upper: Array) -> _Response:
         """Return the squared hinge's exact response, or the hinge's around the current point."""

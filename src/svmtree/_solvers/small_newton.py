@@ -72,15 +72,15 @@ def _find_direction(
 @compiled
 def solve_newton(
     X: tuple, problem: tuple, state: tuple, free: Array, squared: bool, tol: float, scratch: tuple
-) -> float:
-    """Improve `state`, which is that of `coordinate`, and return the gap."""
+) -> tuple[float, int]:
+    """Improve `state`, which is that of `coordinate`, and return the gap and the steps taken."""
     rows, _, lower, upper, norms = problem
     w, coef, residual, bias, _ = state
     by_row, vectors, hessian = scratch
     n, width, gradient, direction = rows.size, w.size, vectors[0], vectors[1]
     response, change = (by_row[0][:n], by_row[1][:n], by_row[2][:n], by_row[3][:n]), by_row[4][:n]
     stiffness = (_dot(upper, norms, n) - _dot(lower, norms, n)) / n
-    steepness, steps, gap = 300 / max(stiffness, 600), 0, np.inf
+    steepness, total, steps, gap = 300 / max(stiffness, 600), 0, 0, np.inf
     _set_response(response, problem, coef, squared, steepness)
     for _ in range(2 * MAX_STEPS):
         count = update_coefficients(response, residual, coef, free)
@@ -112,5 +112,5 @@ def solve_newton(
         for i in range(n):
             residual[i] -= length * change[i]
         bias[0] += length * direction[width]
-        steps += 1
-    return gap
+        total, steps = total + 1, steps + 1
+    return gap, total

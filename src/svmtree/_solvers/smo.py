@@ -12,7 +12,7 @@ import numpy as np
 from svmtree._kernels.base import Gram
 from svmtree._kernels.cache import CACHE_FROM_COST, KernelMatrix, add_rows
 from svmtree._solvers import block
-from svmtree._solvers.base import Solution
+from svmtree._solvers.base import NO_LIMIT, Solution
 from svmtree._solvers.working_set import WorkingSet
 from svmtree._utils.arrays import Array
 from svmtree._utils.simd import aligned_empty, pad_to_lanes
@@ -57,13 +57,19 @@ class KernelSolver:
     """A kernel SVM on the given rows of a Gram matrix, solved by working-set SMO."""
 
     def __init__(
-        self, gram: Gram, rows: Array, targets: Array, cache_bytes: int, workers: Workers
+        self,
+        gram: Gram,
+        rows: Array,
+        targets: Array,
+        cache_bytes: int,
+        workers: Workers,
+        max_iter: int = NO_LIMIT,
     ) -> None:
-        self._gram, self._targets = gram, targets
+        self._gram, self._targets, self._max_iter = gram, targets, max_iter
         self._cache_bytes, self._workers = cache_bytes, workers
         self._all = _State(rows, targets, np.zeros(rows.size), np.zeros((2, rows.size)))
         self._scratch = block.allocate_scratch(BLOCK_SIZE)
-        self._steps_left = 0
+        self._work_left = self._steps = 0
 
     def solve(self, lower: Array, upper: Array, tol: float) -> Solution:
         """Return the solution, starting from the last one if it lies within the new bounds."""
@@ -71,10 +77,11 @@ class KernelSolver:
         state.lower, state.upper = lower, upper
         if ((state.coef < lower) | (state.coef > upper)).any():
             state.coef[:], state.residual[:] = 0, self._targets
-        self._steps_left = STEPS_PER_ROW * lower.size
+        self._work_left, self._steps = STEPS_PER_ROW * lower.size, 0
         self._descend(state, tol)
         gap, bias = block.gap_and_bias(*state.arrays)
-        return Solution(state.coef.copy(), bias, self._targets - state.residual + bias, gap)
+        margins = self._targets - state.residual + bias
+        return Solution(state.coef.copy(), bias, margins, gap, self._steps)
 
     def _descend(self, state: _State, tol: float) -> None:
         """Run rounds until the gap is within `tol` or the work limit is reached."""
@@ -86,7 +93,7 @@ class KernelSolver:
         shrinks = not whole and (self._gram.cost < CACHE_FROM_COST or size > _CACHED_ROWS)
         for turn in itertools.count():
             gap, bias = block.gap_and_bias(*state.arrays)
-            if not gap > tol or self._steps_left <= 0:
+            if not gap > tol or self._work_left <= 0 or self._steps >= self._max_iter:
                 return
             if shrinks and turn % 2:
                 unsettled = state.find_unsettled(bias, gap)
@@ -115,9 +122,13 @@ class KernelSolver:
         if state.matrix is None:
             state.matrix = KernelMatrix(self._gram, state.members, self._cache_bytes, self._workers)
         residual, coef, lower, upper = (array[places] for array in state.arrays)
-        K, most_steps = state.matrix.block(places), 100 * places.size
+        K, most_steps = (
+            state.matrix.block(places),
+            min(100 * places.size, self._max_iter - self._steps),
+        )
         steps = block.improve(K, residual, coef, lower, upper, bias, tol, most_steps, self._scratch)
-        self._steps_left -= max(steps, most_steps // 4)  # A round's kernel values are work too.
+        self._steps += steps
+        self._work_left -= max(steps, 25 * places.size)  # A round's kernel values are work too.
         change = state.coef[places] - coef
         state.coef[places] = coef
         moved = change.nonzero()[0]

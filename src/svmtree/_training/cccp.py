@@ -93,7 +93,7 @@ class Clustering:
         places = np.concatenate([np.arange(n), np.arange(n), [n, n]])
         used = (upper > lower) | (np.arange(places.size) < n)
         solver = self.learner.solver_with_mean(self.rows, shares, places[used], targets[used])
-        weights, bias, found, _ = solver.solve(lower[used], upper[used], self.tol)
+        weights, bias, found, *_ = solver.solve(lower[used], upper[used], self.tol)
         if not self.learner.linear:
             by_place = np.bincount(places[used], weights, n + 1)
             weights = by_place[:n] + by_place[n] * shares

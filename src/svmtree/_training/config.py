@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtree._preprocessing.training_set import TrainingSet
+from svmtree._solvers.base import NO_LIMIT
 from svmtree._training.hierarchy import Grouping
 from svmtree._training.kernel_data import KernelSettings
 from svmtree._training.split_node import ClusteringSettings
@@ -29,6 +30,7 @@ class FitConfig(NamedTuple):
     n_landmarks: int | None = None
     node_kernels: bool = False
     linear_above: float = math.inf  # Nodes of more rows are linear, and split by class means.
+    max_iter: int = NO_LIMIT
 
     def weights(self, training_set: TrainingSet) -> Array:
         """Return each training row's weight times its class's factor, shape (n_rows,)."""

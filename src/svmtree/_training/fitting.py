@@ -45,6 +45,7 @@ class FittedTree(NamedTuple):
     support: Array  # The caller's rows that are support vectors.
     gaps: Array  # The optimality gap of each two-class function.
     held_out: HeldOut | None
+    steps: int  # The most that one solve took.
 
 
 def fit_tree_model(
@@ -65,6 +66,7 @@ def fit_tree_model(
         data = make_kernel_data(training_set, config.kernel, workers)
     if tree is None:
         tree = grow_tree(data, config := plan_upper_nodes(data, config), progress)
+    data.learner.max_iter = config.max_iter
     if sample and not sample.is_everything:
         backend = _backend_with_passes(sample, Landmarks(data, config.n_landmarks or 0), config.C)
     else:
@@ -76,12 +78,12 @@ def fit_tree_model(
         backend = backend._replace(
             train_nodes=with_linear_upper_nodes(data, config, backend.train_nodes)
         )
-    model, support, gaps, held_out = Trainer(data, tree, config, backend, progress).fit()
+    model, support, gaps, held_out, steps = Trainer(data, tree, config, backend, progress).fit()
     support, pipeline = training_set.rows[support], data.pipeline
     if config.kernel.is_given:
         pipeline = _given_kernel_pipeline(config.kernel, training_set.X, support)
     return FittedTree(
-        Member(pipeline, model), sample.rows[support] if sample else support, gaps, held_out
+        Member(pipeline, model), sample.rows[support] if sample else support, gaps, held_out, steps
     )
 
 

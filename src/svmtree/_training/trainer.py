@@ -68,6 +68,7 @@ class Trained(NamedTuple):
     support: Array  # The support vectors' places among the training rows.
     gaps: Array  # The optimality gap of each two-class function.
     held_out: HeldOut | None
+    steps: int
 
 
 class _Solved(NamedTuple):
@@ -125,7 +126,10 @@ class Trainer:
         held_out = HeldOut.join(
             [(Ranking(*(each[rows] for each in ranking)), self._classes[held][rows])]
         )
-        return Trained(*self._build_model(solved, used, runoff, temperature * scale), held_out)
+        steps = max(stage.steps for each in solved for stage in (each.trial, each.final))
+        return Trained(
+            *self._build_model(solved, used, runoff, temperature * scale), held_out, steps
+        )
 
     @property
     def class_offsets(self) -> Array:
@@ -260,16 +264,21 @@ class Trainer:
         bias = np.concatenate([part.bias for part in parts])
         places = self.tree.first[self.tree.n_inner :][self._classes]
         functions, support = self.data.freeze(weights, bias, places)
+        if self.data.learner.linear and not self.data.learner.squared:
+            support = np.unique(np.concatenate([s.problems.rows[self._inside(s)] for s in solved]))
         statistics = self._node_statistics(solved[0])
         model = TreeModel(
             self.tree, functions, slopes, runoff, temperature, statistics, self._constants
         )
         return model, support, np.concatenate([part.gaps for part in parts])
 
+    def _inside(self, solved: _Solved) -> Array:
+        """Return a mask of the problems' rows that lie on or inside the margin."""
+        return solved.problems.signs * solved.final.margins < 1 + 5 * self.config.tol
+
     def _node_statistics(self, nodes: _Solved) -> NodeStatistics:
         """Return each node's statistics, with counts scaled up from a sample to the full data."""
-        problems, final = nodes.problems, nodes.final
-        inside = problems.signs * final.margins < 1 + 5 * self.config.tol
+        problems, final, inside = nodes.problems, nodes.final, self._inside(nodes)
         inflation = self.backend.class_sizes / np.diff(self.class_offsets)
         stands_for = inflation[self._classes[problems.rows]]
         counts = np.add.reduceat([stands_for, stands_for * inside], problems.offsets[:-1], 1)

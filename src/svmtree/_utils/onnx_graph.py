@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from svmtree import __version__
-from svmtree._utils.arrays import Array
+from svmtree._utils.arrays import Array, segment_ids
 from svmtree._utils.csr import Csr
 from svmtree._utils.extras import import_extra
 
 USUAL_OPSET, STRING_OPSET = 17, 20  # The second has the operators that take a date apart.
 _MOST_BYTES = 1_900_000_000  # Protocol buffers end at 2 GiB.
-_CHUNK_VALUES = 4e6
+_CHUNK_VALUES, _MOST_UNPACKED = 4e6, 1 << 24
 _DENSE_FROM = 0.3  # The share of stored values from which a matrix is written out in full.
 
 Operand: TypeAlias = "Tensor | ArrayLike"  # Anything but a tensor becomes a constant.
@@ -256,10 +256,11 @@ class Tensor:
     def equals(self, other: Operand) -> "Tensor":
         return self.op("Equal", other)
 
-    def times(self, matrix: Csr) -> "Tensor":
+    def times(self, matrix: Csr, full: bool = False) -> "Tensor":
         """Return the products with each row of a matrix, shape (n_samples, len(matrix)).
 
         A sparse matrix is stored by column, and only the columns that a sample uses are read.
+        That is slow if the samples are `full`, so then a matrix of modest size is unpacked.
         """
         graph, count = self.graph, len(matrix)
         graph.expect(count)
@@ -270,6 +271,13 @@ class Tensor:
             graph.reserve(4 * count * matrix.width)
             return self @ graph.op("Identity", matrix.to_scipy().toarray().T).cast(np.float64)
         graph.reserve(8 * matrix.values.size)
+        if full and count * matrix.width <= _MOST_UNPACKED:
+            places = matrix.indices.astype(np.int32) * count + segment_ids(matrix.offsets).astype(
+                np.int32
+            )
+            zeros = graph.op("Expand", np.float32(0), [count * matrix.width])
+            unpacked = zeros.op("ScatterElements", places, matrix.values).reshape(-1, count)
+            return self @ unpacked.cast(np.float64)
         graph.expect(matrix.values.size / 2)
         by_column, used = matrix.to_scipy().tocsc(), self.cast(bool).op("NonZero")
         rows, columns, offsets = (
