@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 QUICK_WITHOUT_JIT := (a_class_weight_is or a_loaded_model or values_match or margins_in_any_order)
 QUICK_WITHOUT_JIT += and not cccp and not node-kernels
 
-.PHONY: demo test lint bounds coverage bench
+.PHONY: demo test lint docs bounds coverage bench
 
 demo: $(VENV)/.base
 	@$(BIN)/svmtree demo
@@ -26,6 +26,9 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build
+
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/performance.py
 
@@ -34,6 +37,6 @@ $(VENV)/.base: pyproject.toml
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e .
 	@touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
+$(VENV)/.test $(VENV)/.lint $(VENV)/.docs $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e ".[$*]"
 	@touch $@

@@ -14,6 +14,7 @@ def fasttext(folder):
     import fasttext
 
     files = {name: str(folder / name) for name in ("fit", "validation", "train", "test")}
+    start = time.perf_counter()
     tuned = fasttext.train_supervised(
         files["fit"],
         autotuneValidationFile=files["validation"],
@@ -26,8 +27,12 @@ def fasttext(folder):
     model = fasttext.train_supervised(
         files["train"], loss=tuned.loss.name, thread=2, verbose=0, **settings
     )
+    fit = time.perf_counter() - start
     n_rows, share, _ = model.test(files["test"])
-    return {"accuracy": 100 * share * n_rows / len((folder / "test").read_bytes().splitlines())}
+    return {
+        "fit": fit,
+        "accuracy": 100 * share * n_rows / len((folder / "test").read_bytes().splitlines()),
+    }
 
 
 def _read(folder):

@@ -32,8 +32,6 @@ MODELS = {
     "grid search": grid_search,
     "boosting": lambda _: HistGradientBoostingClassifier(random_state=0),
     "extra trees": lambda _: ExtraTreesClassifier(300, n_jobs=2, random_state=0),
-    "no learned metric": lambda _: SDTClassifierCV(metrics=["standard", "uniform"]),
-    "node kernels": lambda _: SDTClassifierCV(node_kernels=True),
     "LinearSVC": lambda _: GridSearchCV(
         LinearSVC(), {"C": [0.1, 0.3, 1, 3, 10]}, cv=folds(5), n_jobs=2
     ),
@@ -89,9 +87,4 @@ if __name__ == "__main__":
         PAGE,
         "dense",
         comparison(kept, dense, ["svmtree", "grid search", "boosting", "extra trees"], TIMED),
-    )
-    publish(
-        PAGE,
-        "options",
-        comparison(kept, dense, ["svmtree", "node kernels", "no learned metric"]),
     )

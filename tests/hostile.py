@@ -47,8 +47,9 @@ def open_model(path):
     explain.nodes(model)
     if (X := _rows_for(model)) is not None:
         with contextlib.suppress(ExtremeValue, DataError), np.errstate(all="ignore"):
+            model = get_predictor(model)
             assert len(model.predict(X)) == len(model.score_samples(X)) == 2
-            if (held_out := get_predictor(model).ensemble.held_out) and held_out.truth.size > 20:
+            if (held_out := model.ensemble.held_out) and held_out.truth.size > 20:
                 with warnings.catch_warnings(action="ignore"):
                     assert len(model.predict_set(X, 0.5)) == len(model.predict_selective(X, 0.5))
 

@@ -9,6 +9,7 @@ import matplotlib
 import pandas as pd
 import pytest
 
+import svmtree
 from samples import birds
 
 ROOT = Path(__file__).parents[1]
@@ -20,28 +21,27 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
-def pages_with(language):
-    return pytest.mark.parametrize(
-        "page", [p for p in PAGES if blocks(p, language)], ids=lambda p: p.name
-    )
-
-
-@pages_with("python")
-def test_python_examples(page, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    exec("".join(blocks(page, "python")), {})
-    assert capsys.readouterr().out
-
-
-@pages_with("sh")
-def test_shell_examples(page, shell):
-    for seed, name in enumerate(["birds.csv", "new.csv", "test.csv"]):
-        pd.DataFrame(birds(12, seed)).to_csv(name, index=False)
-    pd.DataFrame(birds(40, 3)).to_csv("fresh.csv", index=False)
-    pd.read_csv("new.csv").drop(columns="species").to_csv("new.csv", index=False)
-    shell("train birds.csv -o birds.model --kernel linear")
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "python") or blocks(p, "sh")], ids=lambda p: p.name
+)
+def test_examples(page, shell, capsys):
+    """The shell's examples may use files that the Python ones wrote, and else those of birds."""
     commands = re.findall(r"^svmtree (.*)", "".join(blocks(page, "sh")), re.MULTILINE)
-    assert [shell(command) for command in commands]
+    if code := "".join(blocks(page, "python")):
+        exec(code, {})
+        assert capsys.readouterr().out
+    if "birds" in "".join(commands):
+        for seed, name in enumerate(["birds.csv", "new.csv", "test.csv", "fresh.csv"]):
+            pd.DataFrame(birds(25 if name == "fresh.csv" else 12, seed)).to_csv(name, index=False)
+        pd.read_csv("new.csv").drop(columns="species").to_csv("new.csv", index=False)
+        shell("train birds.csv -o birds.model --kernel linear")
+    for command in commands:
+        shell(command)
+
+
+def test_the_reference_has_every_public_name():
+    listed = re.findall(r"^::: svmtree\.(\w+)", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(svmtree.__all__)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -51,7 +51,9 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ]
 
 
 def test_the_readmes_picture_can_be_drawn(tmp_path, monkeypatch):

@@ -268,3 +268,16 @@ def test_a_plain_classifier_points_to_the_table_classifier():
     for columns in (["wing", "site"], ["wing", "mass"]):
         with pytest.raises(ValueError, match="TableClassifier"):
             SDTClassifier().fit(X[columns], y)
+
+
+def test_every_fold_has_the_features_of_the_whole_table(monkeypatch):
+    X, widths, encode = birds(10), set(), TableEncoder.encode
+    X["wing"][0] = None
+
+    def watch(encoder, parsed):
+        widths.add(encoder.width)
+        return encode(encoder, parsed)
+
+    monkeypatch.setattr(TableEncoder, "encode", watch)
+    TableClassifier().set_params(estimator__cv=5, estimator__Cs=1).fit(X, X.pop("species"))
+    assert len(widths) == 1

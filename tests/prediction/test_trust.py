@@ -3,6 +3,7 @@
 import copy
 import io
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -200,3 +201,35 @@ def test_an_audit_names_the_line(shell):
     table.to_csv("birds.csv", index=False)
     first = pd.read_csv(io.StringIO(shell("audit birds.csv").out)).iloc[0]
     assert (first["line"], first["likelier_label"], first["ring"]) == (12, right, table["ring"][10])
+
+
+def test_a_column_that_is_no_ancestor_is_refused_or_left_out(tmp_path):
+    rows, notes = [f"{code},{'pqrs'[code // 3]}" for code in range(12)], []
+    read = partial(read_code_list, str(path := tmp_path / "codes"), list(map(str, range(12))))
+    path.write_text("".join(f"{row},{['yes', 'no'][k % 2]}\n" for k, row in enumerate(rows)))
+    with pytest.raises(ValueError, match="column 2 does not nest in column 3"):
+        read(ReadOptions())
+    path.write_text("".join(f"{row},{year}\n" for row in rows for year in (2020, 2021)))
+    assert read(ReadOptions(note=notes.append))["4"] == ["q"]
+    assert "column 3 is no level" in notes[-1]
+
+
+def test_a_lone_parent_needs_no_list():
+    codes = CodeList.build(np.arange(3), {0: np.int64(7), 1: None, 2: "top"})
+    assert codes.names[codes.chains[:3, -1]].tolist() == [7, 1, "top"]
+
+
+def test_calibrating_skips_rows_without_a_label_and_refuses_a_handful(shell):
+    save(model := SDTClassifier().fit(X[:300], Y[:300]), "model")
+    labels = [None, np.nan] * 50 + Y[400:600].tolist()
+    assert model.calibrate(X[300:600], labels).predictor_.ensemble.held_out.truth.size == 200
+    np.savetxt("few", np.c_[X[:8], Y[:8]], "%g", ",", header="a,b,c,label", comments="")
+    assert "there are 8" in shell("calibrate model few -o model", 1).err
+
+
+def test_groups_are_held_out_together_with_landmarks_too():
+    rng, groups = np.random.default_rng(0), np.arange(600) // 10
+    rows, y = rng.normal(size=(60, 5))[groups] + rng.normal(0, 0.01, (600, 5)), groups % 3
+    model = SDTClassifierCV(n_landmarks=100, **QUICK).fit(rows, y, groups=groups)
+    with pytest.warns(UserWarning, match="cannot be shown"):  # The labels are noise.
+        assert set(model.predict_selective(rows, 0.9)) == {None}

@@ -13,9 +13,8 @@ from svmtree._preprocessing.cells import as_text
 def audit_rows(data: PreparedData, verbose: bool) -> Columns:
     """Return each suspect's place, its given and likelier label, and then its own cells."""
     model, table = data.fit(SDTClassifierCV(verbose=verbose)), data.table
-    found = find_suspects(
-        model, *ModelView(model.predictor_).encode_with_classes(table, data.labels)
-    )
+    X, classes = ModelView(model.predictor_).encode_with_classes(table, data.labels)
+    found = find_suspects(model, X, classes, data.weights, data.groups)
     rows = np.array([each["row"] for each in found], np.int64)
     places = [table.locate(row) for row in rows]
     columns = [("file", [source for source, _ in places])] * bool(table.parts)

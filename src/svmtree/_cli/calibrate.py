@@ -15,9 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree._cli.evaluating import calibrate_on_file
+    from svmtree._cli.calibrating import calibrate_on_file
+    from svmtree._estimators.base import set_ensemble
     from svmtree._estimators.persistence import load, write_model
-    from svmtree._estimators.table import set_ensemble
 
     with console.open_output(arguments.output, [arguments.data], text=False) as file:
         ensemble, summary = calibrate_on_file(flags.open_model_input(arguments))

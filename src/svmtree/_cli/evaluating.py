@@ -1,26 +1,19 @@
 """Judge a model on a labelled file."""
 
-import contextlib
-from typing import cast
-
 import numpy as np
 
 from svmtree._cli.model_input import UNLABELLED, ModelInput, Piece
 from svmtree._inspection.tally import Evaluation, Tally
-from svmtree._model import trust
-from svmtree._model.ensemble import Ensemble
-from svmtree._model.held_out import HeldOut
 from svmtree._model.ranking import Ranking
 from svmtree._preprocessing.cells import as_text
-from svmtree._preprocessing.table import DataError, locate_errors
+from svmtree._preprocessing.table import DataError
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix
 from svmtree._utils.csr import stack_rows
-from svmtree._utils.text import format_count, format_list, format_table, shorten
+from svmtree._utils.text import format_count, format_list, shorten
 
 ALL_ROWS = 1 << 60
 _MISTAKES, _CELLS_SHOWN = 20, 12
-_LEVELS = (0.9, 0.95, 0.98, 0.99)
 
 
 def evaluate_file(model_input: ModelInput, keep_rows: int = 0) -> Evaluation:
@@ -71,36 +64,6 @@ def _keep_surest(
         for row in wrong[(-p[wrong]).argsort(kind="stable")[:_MISTAKES]]
     ]
     return sorted(mistakes + new, key=lambda each: -each["probability"])[:_MISTAKES]
-
-
-def calibrate_on_file(model_input: ModelInput) -> tuple[Ensemble, str]:
-    """Return the ensemble calibrated on the file's labelled rows, and a summary of its promises."""
-    predictor, parts = model_input.predictor, []
-    for piece in model_input.pieces():
-        truth = model_input.truth(piece, {})
-        if (rows := np.flatnonzero(truth != UNLABELLED)).size:
-            known = np.where(truth < predictor.classes_.size, truth, -1)[rows]
-            with locate_errors(piece.table.rows(rows), predictor.encoder.feature_names):
-                parts.append(
-                    trust.rank_fresh_rows(
-                        predictor.ensemble, piece.X[rows], known, predictor.n_jobs
-                    )
-                )
-    if not any((truth >= 0).any() for _, truth in parts):
-        raise DataError(piece.table.source, "no row has a label that the model knows.")
-    ensemble = trust.with_fresh_rows(predictor.ensemble, parts)
-    ranking, shares = cast(HeldOut, ensemble.held_out).ranking, []
-    for level in _LEVELS:
-        with contextlib.suppress(ValueError):  # There are too few rows for it.
-            threshold = trust.Selector(ensemble, level, model_input.read_code_list(None)).threshold
-            shares.append(
-                [f"{level:.0%}", f"{np.mean(ranking.probabilities[:, 0] >= threshold):.0%}"]
-            )
-    table = format_table([["Precision", "Rows answered"], *shares], ">>")
-    return (
-        ensemble,
-        f"Calibrated on {format_count(ranking.own.size, 'row')}." + f"\n\n{table}" * bool(shares),
-    )
 
 
 class _Reservoir:

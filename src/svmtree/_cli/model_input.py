@@ -1,6 +1,6 @@
 """Read a file as a fitted model needs it, a piece at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, cast
@@ -74,10 +74,11 @@ class ModelInput:
             found = f"{format_count(len(empty), 'row')} without any feature, the first at {first}"
             self.reading.note(f"{table.source}: {found}; a prediction there is a guess.")
 
-    def predict_piece(self, piece: Piece, answer: Callable[[Array], Array]) -> Array:
+    def score_piece(self, piece: Piece) -> Array:
+        """Return the class scores, shape (n_rows, n_classes)."""
         with locate_errors(piece.table, self.predictor.encoder.feature_names):
             return self.predictor.ensemble.predict_in_batches(
-                piece.X, answer, self.predictor.n_jobs
+                piece.X, np.asarray, self.predictor.n_jobs
             )
 
     def read_code_list(self, path: str | None) -> CodeList:

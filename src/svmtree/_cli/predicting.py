@@ -41,9 +41,8 @@ def predict_columns(model_input: ModelInput, extras: Extras) -> Iterator[Columns
         labels.size if full_rows else min(labels.size, extras.top or 1)
     ):
         best = model_input.rank_piece(piece, extras.top or 1)
-        columns = copy_columns(piece.table, extras.keep, "prediction")
         guesses = labels[best.classes[:, 0]].tolist()
-        columns += (
+        columns = (
             _select(model_input, piece, selector, guesses)
             if selector
             else [("prediction", guesses)]
@@ -53,20 +52,20 @@ def predict_columns(model_input: ModelInput, extras: Extras) -> Iterator[Columns
             columns.append((f"top{k + 1}", labels[best.classes[:, k]].tolist()))
             columns.append((f"top{k + 1}_probability", _format_numbers(best.probabilities[:, k])))
         if full_rows:
-            scores = model_input.predict_piece(piece, lambda scores: scores)
+            scores = model_input.score_piece(piece)
             columns += _make_extra_columns(model_input, scores, labels, extras)
-        yield columns
+        yield copy_columns(piece.table, extras.keep, *(name for name, _ in columns)) + columns
 
 
-def copy_columns(table: Table, names: Sequence[str], result: str) -> Columns:
+def copy_columns(table: Table, names: Sequence[str], *results: str) -> Columns:
     """Return the named columns as text, or without `names` the table's identifier columns.
 
-    A column called `result` gets the suffix "_given", to leave that heading free.
+    A column with the name of one of `results` gets the suffix "_given", to leave that heading free.
     """
     # Rows from a folder can be told apart only by their file.
     identifiers = [name for name, role in table.declared.items() if role == "identifier"]
     return [
-        (name + "_given" * (name == result), as_text(table.column(name)).tolist())
+        (name + "_given" * (name in results), as_text(table.column(name)).tolist())
         for name in named_columns(table, names) or identifiers
     ]
 

@@ -110,7 +110,7 @@ class TreeEstimator(BaseEstimator):
         return check_features(self, materialize(X), reset=False), self.n_jobs
 
     def _set_ensemble(self, ensemble: Ensemble) -> None:
-        self.predictor_ = replace(self.predictor_, ensemble=ensemble)
+        set_ensemble(self, ensemble)
 
     def _set_predictor(self, classes: Labels, ensemble: Ensemble) -> None:
         """Set `classes_` and `predictor_` at the end of a fit on a matrix."""
@@ -143,3 +143,13 @@ def get_predictor(model: Model) -> Predictor:
         check_is_fitted(model)
         raise NotFittedError("A single cluster has no tree. Fit with n_clusters of 2 or more.")
     return model.predictor_
+
+
+def set_ensemble(model: Model, ensemble: Ensemble) -> None:
+    """Replace the ensemble of any fitted model, and of the estimator inside a table's."""
+    if isinstance(model, Predictor):
+        model.ensemble = ensemble
+        return
+    model.predictor_ = replace(model.predictor_, ensemble=ensemble)
+    if hasattr(model, "estimator_"):
+        set_ensemble(model.estimator_, ensemble)

@@ -65,7 +65,8 @@ def write_model(model: Model, file: IO[bytes]) -> None:
 def load(path: PathLike) -> Any:
     """Read a model written by `save` or by `svmtree train`, as the kind of object that was saved.
 
-    No code from the file is run. A damaged, foreign or too new file raises `ValueError`.
+    A damaged, foreign or too new file raises `ValueError`. No code from the file is run, except
+    that ONNX Runtime runs the network of a sentence encoder at prediction.
     """
     with open_model(path) as fields:
         return deserialize(fields)

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,8 +28,7 @@ except ImportError:  # Before scikit-learn 1.9.
     class CallbackSupportMixin:  # type: ignore[no-redef]
         pass
 
-    def with_callbacks(method: Callable[..., object]) -> Callable[..., object]:
-        return method
+    with_callbacks = lambda method: method  # noqa: E731  (a def would trip the manual's builder)
 
 
 __all__ = [

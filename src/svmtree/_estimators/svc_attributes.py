@@ -56,12 +56,13 @@ class SVCAttributes(TreeClassifier):
         )
 
     def _keep_support_rows(self, data: LabelledData) -> None:
-        """Copy the rows that `support_` names, unless they are kernel values or lie elsewhere."""
-        absent = isinstance(data.X, Partitioned) or self.__sklearn_tags__().input_tags.pairwise
-        counts = np.bincount(data.codes[self.support_], minlength=data.classes.size)
-        self._support_rows = SupportRows(
-            np.empty((0, 0)) if absent else data.X[self.support_], counts
-        )
+        """Copy the rows that `support_` names. As in `SVC`, kernel values are not kept."""
+        self._support_rows = None
+        if not isinstance(data.X, Partitioned):
+            pairwise = getattr(self, "kernel", None) == "precomputed"
+            vectors = np.empty((0, 0)) if pairwise else data.X[self.support_]
+            counts = np.bincount(data.codes[self.support_], minlength=data.classes.size)
+            self._support_rows = SupportRows(vectors, counts)
 
     def _get_support_rows(self, name: str) -> SupportRows:
         get_predictor(self)
@@ -71,7 +72,7 @@ class SVCAttributes(TreeClassifier):
             )
         if self._support_rows is None:
             raise AttributeError(
-                f"{name} is not kept by a model file or a table. Use X[model.support_]."
+                f"{name} is not kept by a model file, a table or a Dask fit. Use X[model.support_]."
             )
         return self._support_rows
 

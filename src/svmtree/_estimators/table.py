@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.utils import Tags
 
 from svmtree._estimators import parameters
-from svmtree._estimators.base import Model, TreeClassifier, TreeEstimator, get_predictor
+from svmtree._estimators.base import TreeClassifier, TreeEstimator, get_predictor
 from svmtree._estimators.classifier import SDTClassifier
 from svmtree._estimators.reporting import delegate_callbacks, with_callbacks
 from svmtree._estimators.targets import check_class_count, check_weights
@@ -19,8 +19,7 @@ from svmtree._estimators.tuned import EncodedTable, SDTClassifierCV
 from svmtree._estimators.validation import clear_fit
 from svmtree._io.encoder_files import load_encoder
 from svmtree._model.answers import answer_rows
-from svmtree._model.ensemble import Answer, Ensemble
-from svmtree._model.predictor import Predictor
+from svmtree._model.ensemble import Answer
 from svmtree._preprocessing.cells import factorize, first_spellings, text_cells
 from svmtree._preprocessing.dates import ORDERS
 from svmtree._preprocessing.drift import ColumnProfile
@@ -184,12 +183,13 @@ class TableClassifier(TreeClassifier):
         _warn_of_label_copies(table, schema, y)
         watched = bool(estimator.verbose) or (self.estimator is None and sys.stderr.isatty())
         sentences = self._load_encoder(table, schema, watched)
+        sentences = sentences and replace(sentences, n_jobs=estimator.n_jobs)
         parsed = add_vectors(parsed, schema, table, sentences, watched)
         encoder = replace(TableEncoder.fit(schema, parsed, weights), sentences=sentences)
         features = encoder.encode(parsed)
 
         def encode(weights: Array) -> Matrix:
-            return TableEncoder.fit(schema, parsed, weights).encode(parsed)
+            return TableEncoder.fit(schema, parsed, weights, flags=encoder.flagged).encode(parsed)
 
         if isinstance(estimator, SDTClassifierCV):
             learns = bool(parsed.counts) or encoder.scaler.offset.any() or encoder.flagged.size
@@ -216,9 +216,6 @@ class TableClassifier(TreeClassifier):
             materialize(X)
         ), self.n_jobs or self.estimator_.n_jobs
 
-    def _set_ensemble(self, ensemble: Ensemble) -> None:
-        set_ensemble(self, ensemble)
-
     def _answer(self, X: InputData, answer: Answer) -> Array:
         predictor = get_predictor(self)
         encode, n_jobs = predictor.encoder.transform, self.n_jobs or self.estimator_.n_jobs
@@ -239,15 +236,6 @@ def infer_table_schema(model: TableClassifier, table: Table, target: str | None)
             if roles.setdefault(name, role) != role and (name, role) != (target, "category"):
                 raise table.fault(f"column {name!r} cannot be both {roles[name]} and {role}.")
     return infer_schema(table, roles, model.dates)
-
-
-def set_ensemble(model: Model, ensemble: Ensemble) -> None:
-    """Replace the ensemble of any fitted model, and of the estimator inside a table's."""
-    if isinstance(model, Predictor):
-        model.ensemble = ensemble
-        return
-    for each in (model, model.estimator_) if isinstance(model, TableClassifier) else (model,):
-        each.predictor_ = replace(each.predictor_, ensemble=ensemble)
 
 
 def attach_estimator(

@@ -20,6 +20,7 @@ from svmtree._estimators.svc_attributes import SVCAttributes
 from svmtree._estimators.validation import check_training_data, clear_fit
 from svmtree._kernels.base import KINDS
 from svmtree._model.ensemble import Ensemble
+from svmtree._model.held_out import HeldOut
 from svmtree._preprocessing.metrics import METRICS
 from svmtree._preprocessing.scaler import is_sparse
 from svmtree._preprocessing.table_encoder import ColumnSpan
@@ -100,7 +101,7 @@ class SDTClassifierCV(SVCAttributes):
         many minutes or `X` is a large Dask collection. None is always exact.
     cv : int, splitter or iterable of splits, default=None
         As in scikit-learn; a number means stratified, shuffled folds, or with groups
-        `GroupKFold`. None is 5, of which only as many are used as give about 1,200 rows.
+        `GroupKFold`. None is 5, of which three are used, or fewer on large data.
     scoring : str or callable, default=None
         As in scikit-learn, but a callable gets its rows as a matrix. None reports accuracy, and
         chooses by the steadier Brier score. For a metric on labels, such as "balanced_accuracy",
@@ -179,7 +180,8 @@ class SDTClassifierCV(SVCAttributes):
         None, NaN, an empty string and -1 mark a row that is in no group.
         """
         X = (table := X if isinstance(X, EncodedTable) else EncodedTable(X, None)).X
-        started, budget = time.monotonic(), self._check_budget()
+        self._check_parameters()
+        started, budget = time.monotonic(), self.time_budget or math.inf
         clear_fit(self)
         evaluator = Evaluator(make_scorer(self, self.scoring, sample_weight is not None))
         with open_workers(self, X) as make_workers, report_progress(self, X, y) as progress:
@@ -206,7 +208,8 @@ class SDTClassifierCV(SVCAttributes):
                 progress.part(0.15 / len(average.weights)),
             )
             trees, n_used = self._refit(final, list(average.weights), whole, sample)
-            self._keep_trees(trees, average, data.classes)
+            held_out = _choose_held_out(trees, average, n_used < sizing.n_rows, groups is not None)
+            self._keep_trees(trees, average._replace(held_out=held_out), data.classes)
             self._support_rows = None
             if not table.spans:
                 self._keep_support_rows(data)
@@ -220,7 +223,8 @@ class SDTClassifierCV(SVCAttributes):
     @property
     def best_estimator_(self) -> Self:
         check_is_fitted(self)
-        best = self.best_params_
+        if (best := self.best_params_)["metric"] == "encoder":  # That is no value of `metrics`.
+            return copy.copy(self)
         fixed = {f"{name}s": best[name] for name in ("C", "gamma", "kernel", "metric")}
         kept = {name: best[name] for name in ("node_kernels", "n_landmarks")}
         return copy.copy(self).set_params(**fixed, **kept)
@@ -276,14 +280,9 @@ class SDTClassifierCV(SVCAttributes):
         members = tuple(
             t.member._replace(weight=w / sum(weights)) for t, w in zip(trees, weights, strict=True)
         )
-        whole = len(trees) == len(average.weights)
-        temperature = average.temperature if whole else 1.0
-        held_out = average.held_out if whole else None
-        if held_out is None and len(trees) == 1 and average.offsets is None:
-            held_out = trees[0].held_out
-        self._set_predictor(
-            classes, Ensemble(members, self.n_features_in_, temperature, average.offsets, held_out)
-        )
+        temperature = average.temperature if len(trees) == len(average.weights) else 1.0
+        settings = temperature, average.offsets, average.held_out
+        self._set_predictor(classes, Ensemble(members, self.n_features_in_, *settings))
         self.support_ = (
             np.unique(np.concatenate([tree.support for tree in trees]))
             if trees[1:]
@@ -303,12 +302,10 @@ class SDTClassifierCV(SVCAttributes):
         )
         return [leader, *final.fit_others(candidates[1:], whole, sample)], n_used
 
-    def _check_budget(self) -> float:
-        """Check all parameters, and return the time budget in seconds, which may be infinite."""
+    def _check_parameters(self) -> None:
         parameters.check_all(self, **_RULES)
         if isinstance(self.cv, Integral):
             rules.check("cv", self.cv, rules.Rule(lambda v: v >= 2, "at least 2 folds"))
-        return math.inf if self.time_budget is None else self.time_budget
 
     def _make_whole_fold(self, data: LabelledData, seed: int, table: EncodedTable) -> Fold:
         """Return a fold that trains on all rows and validates on none."""
@@ -350,6 +347,20 @@ class SDTClassifierCV(SVCAttributes):
             cv = GroupKFold(int(cv or min(_USUAL_FOLDS, np.unique(groups).size)))
         splits = check_cv(cv).split(data.X, data.classes[data.codes], groups)
         return given_folds(whole.study, splits)
+
+
+def _choose_held_out(
+    trees: list[FittedTree], average: Average, sampled: bool, grouped: bool
+) -> HeldOut | None:
+    """Return the record that describes the fitted model best, or None if both would flatter it.
+
+    The folds' record is of the whole average on all rows. A tree's own takes no account of groups.
+    """
+    own = trees[0].held_out if len(trees) == 1 and average.offsets is None and not grouped else None
+    if sampled or len(trees) < len(average.weights):
+        return own
+    # The folds of a fit with landmarks have far fewer rows, and would make it too cautious.
+    return (own or average.held_out) if average.leader.n_landmarks else (average.held_out or own)
 
 
 def _make_sizing(n_landmarks: int | str | None, whole: Fold, sample: Sample | None) -> Sizing:

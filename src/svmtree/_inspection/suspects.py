@@ -13,16 +13,29 @@ from svmtree._utils.arrays import Array, Matrix
 _FOLDS = 5
 
 
-def find_suspects(model: Model, X: Matrix, classes: Array) -> list[Content]:
-    """Return what `explain.suspect_labels` does, for encoded rows and their class indices."""
+def find_suspects(
+    model: Model,
+    X: Matrix,
+    classes: Array,
+    weights: Array | None = None,
+    groups: Array | None = None,
+) -> list[Content]:
+    """Return what `explain.suspect_labels` does, for encoded rows and their class indices.
+
+    Rows of one group are left out together, or they would vouch for each other's label.
+    """
     predictor, estimator = get_predictor(model), _with_chosen_settings(model)
     labels, known = predictor.classes_, np.flatnonzero(classes < predictor.classes_.size)
     spans = predictor.encoder.spans if isinstance(predictor.encoder, TableEncoder) else ()
     order = known[np.lexsort((np.random.default_rng(0).random(known.size), classes[known]))]
+    folds = np.arange(order.size) % _FOLDS
+    if groups is not None:
+        folds = np.where(groups[order] < 0, folds, groups[order] % _FOLDS)
     found: list[Content] = []
     for fold in range(_FOLDS):
-        rows, others = order[fold::_FOLDS], np.delete(order, slice(fold, None, _FOLDS))
-        present = np.unique(classes[others])
+        rows, others = order[folds == fold], order[folds != fold]
+        others = others if weights is None else others[weights[others] > 0]
+        present, own = np.unique(classes[others]), None if weights is None else weights[others]
         rows = rows[np.isin(classes[rows], present)]  # A class's only row cannot be judged.
         if present.size < 2 or not rows.size:
             continue
@@ -31,7 +44,7 @@ def find_suspects(model: Model, X: Matrix, classes: Array) -> list[Content]:
             if isinstance(estimator, SDTClassifierCV)
             else X[others]
         )
-        ensemble = clone(estimator).fit(data, labels[classes[others]]).predictor_.ensemble
+        ensemble = clone(estimator).fit(data, labels[classes[others]], own).predictor_.ensemble
         best = ensemble.rank(X[rows], 1, predictor.n_jobs, present.searchsorted(classes[rows]))
         for k in np.flatnonzero(best.probabilities[:, 0] > best.own):
             given, likelier = labels[[classes[rows[k]], present[best.classes[k, 0]]]].tolist()

@@ -1,27 +1,29 @@
 """Read a code list: the ancestors of each label, top first."""
 
+import itertools
 from collections.abc import Collection
 
 from svmtree._io import jsonlines, readers
 from svmtree._io.options import ReadOptions
-from svmtree._io.source import open_source
+from svmtree._io.source import Source, open_source
 from svmtree._preprocessing.cells import as_text, cell_text
 from svmtree._preprocessing.table import DataError, stack_tables
 
 Parents = dict[str, list[str]]
 
+_NAMESAKES = 1.25  # A name such as "other" may stand under several parents.
+
 
 def read_code_list(path: str, labels: Collection[str], options: ReadOptions) -> Parents:
     """Return the ancestors of those of `labels` that a table or JSON file lists."""
-    with open_source(path, options) as source:
-        is_json = readers.detect_format(source) == "jsonl"
-        values = [value for _, value in jsonlines.read_values(source)] if is_json else []
-    if not (found := _from_lists(values, set(labels))):
-        # A header is only one more row, in which no label is found.
-        table = stack_tables(list(readers.read_pieces(path, options._replace(header=False))))
-        found = _from_columns(
-            [as_text(cells).tolist() for cells in table.columns.values()], set(labels)
-        )
+    with open_source(path, options._replace(header=False)) as source:
+        kind = readers.detect_format(source)
+        values = [value for _, value in jsonlines.read_values(source)] if kind == "jsonl" else []
+        if not (found := _from_lists(values, set(labels))):
+            # A header is only one more row, in which no label is found.
+            pieces = list(readers.READERS[kind](source))
+            columns = stack_tables(pieces).columns.values() if pieces else ()
+            found = _from_columns([as_text(c).tolist() for c in columns], set(labels), source)
     if not any(found.values()):
         example = next(iter(labels))
         raise DataError(path, f"it gives no parent for the model's labels, such as {example!r}.")
@@ -42,18 +44,38 @@ def _from_lists(values: list[object], labels: set[str]) -> Parents:
     return found
 
 
-def _from_columns(columns: list[list[str]], labels: set[str]) -> Parents:
+def _from_columns(columns: list[list[str]], labels: set[str], source: Source) -> Parents:
     """Read a column of labels beside columns of ancestors, or a column of codes beside parents."""
-    codes = max(columns, key=lambda cells: len(labels.intersection(cells)))
-    pairs = [set(zip(codes, cells, strict=True)) for cells in columns if cells is not codes]
-    # A level has one value for each code, and fewer values than there are codes. A title has not.
-    levels = [
-        dict(each) for each in pairs if len(each) == len(set(codes)) > len({v for _, v in each})
-    ]
-    levels.sort(key=lambda level: len(set(level.values())))
+    codes = max(columns, key=lambda cells: len(labels.intersection(cells)), default=[])
+    levels = _find_levels(codes, columns, source)
     found = {code: [level[code] for level in levels if level[code]] for code in set(codes)}
     for code in labels & found.keys():
         path = found[code]
         while path and found.get(path[0]) and found[path[0]][-1] not in (*path, code):
             path.insert(0, found[path[0]][-1])
     return {code: found[code] for code in labels & found.keys()}
+
+
+def _find_levels(
+    codes: list[str], columns: list[list[str]], source: Source
+) -> list[dict[str, str]]:
+    """Return each level's value for each code, top first. Levels that do not nest are refused."""
+    levels, n_codes = {}, len(set(codes))
+    for number, cells in enumerate(columns, 1):
+        # A level has fewer values than there are codes. A title has not.
+        if len(set(cells)) < n_codes:
+            level = dict(pairs := list(zip(codes, cells, strict=True)))
+            if clashes := [code for code, cell in pairs if level[code] != cell]:
+                reason = f"the code {clashes[0]!r} has several values there"
+                source.note(f"column {number} is no level, as {reason}.")
+            else:
+                levels[number] = level
+    order = sorted(levels, key=lambda number: len(set(levels[number].values())))
+    for upper, lower in itertools.pairwise(order):
+        links = {(cell, levels[upper][code]) for code, cell in levels[lower].items() if cell}
+        if len(links) > _NAMESAKES * len({cell for cell, _ in links}):
+            raise source.fault(
+                f"column {lower} does not nest in column {upper}, so they cannot both be "
+                "ancestors. Remove the one that is not."
+            )
+    return [levels[number] for number in order]

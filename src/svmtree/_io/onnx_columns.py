@@ -14,7 +14,7 @@ from svmtree._preprocessing.table_encoder import TableEncoder
 from svmtree._utils.onnx_graph import Tensor, count_up, sum_into
 
 TOKENS = ".tokens"  # Ends the name of a text column's second input, for a sentence encoder.
-_ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
+_ISO_DATE = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])([T ][0-2]\d:[0-5]\d(:\d\d(\.\d+)?)?)?"
 
 
 class Input(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 from svmtree._model import trust
 from svmtree._model.ensemble import Answer, BestClasses, Ensemble
 from svmtree._model.guarantees import CodeList
+from svmtree._preprocessing.cells import text_cells
 from svmtree._preprocessing.labels import match_labels
 from svmtree._utils import rules
 from svmtree._utils.arrays import Array, InputData, Label, Labels, Matrix
@@ -33,7 +34,8 @@ class PredictionMethods:
         """Return scores of shape (n_samples, n_classes). The highest is the prediction.
 
         Under `decision="greedy"` a score is the least signed margin met on the way to the class.
-        With two classes the shape is (n_samples,): the SVM's margin, positive for `classes_[1]`.
+        With two classes the shape is (n_samples,), and a score is positive for `classes_[1]`. It is
+        the SVM's margin, or for an average of trees half the log odds.
         """
         return self._answer(X, lambda s: (s[:, 1] - s[:, 0]) / 2 if s.shape[1] == 2 else s)
 
@@ -102,14 +104,15 @@ class PredictionMethods:
         """Make the promises of `predict_set` and `predict_selective` exact, and return the model.
 
         The rows must be ones that it was not trained on, drawn like those that it will meet.
-        Predictions and probabilities stay as they are.
+        Those without a label are left out. Predictions and probabilities stay as they are.
         """
         (ensemble, labels), (X, y) = self._ensemble_and_labels(), materialize_all(X, y)
         features, n_jobs = self._encode(X)
         truth = match_labels(y, labels, features.shape[0])
-        part = trust.rank_fresh_rows(
-            ensemble, features, np.where(truth < labels.size, truth, -1), n_jobs
+        rows = np.flatnonzero(
+            (truth < labels.size) | (text_cells(np.asarray(y, object).flat) != "")
         )
+        part = trust.rank_fresh_rows(ensemble, features[rows], truth[rows], n_jobs)
         self._set_ensemble(trust.with_fresh_rows(ensemble, [part]))
         return self
 

@@ -17,7 +17,7 @@ from svmtree._preprocessing.checks import extreme_value_error, remap_row_numbers
 from svmtree._preprocessing.pipeline import FeaturePipeline
 from svmtree._preprocessing.scaler import LARGEST, stored_values
 from svmtree._preprocessing.warp import Warp
-from svmtree._utils.archive import Content
+from svmtree._utils.archive import VERSION, Content, check_pickle_version
 from svmtree._utils.arrays import Array, Labels, Matrix, batch_slices
 from svmtree._utils.csr import Rows
 from svmtree._utils.fields import Fields, require
@@ -102,7 +102,7 @@ class Ensemble:
 
     def __reduce__(self) -> tuple[object, ...]:
         # A pickle holds the model file's content, so it does not depend on the classes' names.
-        return _unpickle, (self.serialize(), self.tree.n_classes, self.n_features)
+        return _unpickle, (self.serialize(), self.tree.n_classes, self.n_features, VERSION)
 
     @property
     def leader(self) -> Member:
@@ -234,6 +234,7 @@ class Ensemble:
             members.append(Member(pipeline, model, entry.number("weight", 1e-9, 1.0)))
         require(members, "members")
         offsets = fields.array("offsets", np.float64, n_classes) if fields.has("offsets") else None
+        require(offsets is None or np.abs(offsets).max() < 500, "offsets")
         held_out = (
             HeldOut.deserialize(fields.section("held_out"), n_classes)
             if fields.has("held_out")
@@ -265,5 +266,6 @@ def _normalize(log_odds: Array) -> Array:
     return odds / odds.sum(1, keepdims=True)
 
 
-def _unpickle(content: Content, n_classes: int, n_features: int) -> Ensemble:
+def _unpickle(content: Content, n_classes: int, n_features: int, version: int) -> Ensemble:
+    check_pickle_version(version)
     return Ensemble.deserialize(Fields(content), n_classes, n_features)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -64,8 +64,8 @@ class CodeList(NamedTuple):
         places: dict[tuple[Label, ...], int] = {}  # By path, as a name may occur under several.
         found = []
         for code, label in enumerate(names):
-            given = by_text.get(str(label), ())
-            path = (given,) if isinstance(given, str | int | float) else tuple(given)
+            given: Any = by_text.get(str(label))
+            path = () if given is None else (given,) if np.isscalar(given) else tuple(given)
             path = path[:-1] if path and str(path[-1]) == str(label) else path
             ups = (
                 places.setdefault(path[:k], len(names) + len(places))

@@ -50,4 +50,7 @@ class HeldOut:
         require(classes.size and -1 <= truth.min() <= truth.max() < n_classes, "truth")
         probabilities = fields.array("probabilities", np.float32, *classes.shape)
         own, fit = (fields.array(name, np.float64, truth.size) for name in ("own", "fit"))
+        require(
+            all(0 <= p.min() <= p.max() <= 1.001 for p in (probabilities, own)), "held-out rows"
+        )
         return cls(Ranking(classes, probabilities, own, fit), truth, fields.value("fresh", bool))

@@ -52,7 +52,8 @@ class Predictor(PredictionMethods):
     def load(cls, path: PathLike) -> "Predictor":
         """Read a model written by `save` or by `svmtree train`.
 
-        No code from the file is run. A damaged, foreign or too new file raises `ValueError`.
+        A damaged, foreign or too new file raises `ValueError`. No code from the file is run, except
+        that ONNX Runtime runs the network of a sentence encoder at prediction.
         """
         with open_model(path) as fields:
             return deserialize_predictor(fields.section("predictor"))
@@ -100,6 +101,7 @@ def serialize_predictor(predictor: Predictor) -> Content:
 
 
 def deserialize_predictor(fields: Fields) -> Predictor:
+    """Return the predictor that a file's entry describes, after checking all of it."""
     classes, entry = _deserialize_labels(fields.section("classes")), fields.section("encoder")
     encoder = _ENCODERS[entry.choice("kind", _ENCODERS)](entry)
     indexed = encoder.schema.indexed if isinstance(encoder, TableEncoder) else None

@@ -77,7 +77,7 @@ class BeamSearch:
         return self._can_go_by_row and (many or not self.functions.expansions)
 
     @cached_property
-    def _model_arrays(self) -> tuple[tuple, tuple, Array, tuple]:
+    def _model_arrays(self) -> tuple:
         """The arguments of `_search_rows` that are the same for all rows."""
         runoff = self.runoff or Runoff(Rerankers(0, np.empty(0, np.int64)), np.empty(0))
         reranking = runoff.rerankers.arrays, self.constants.evidence, as_writable(runoff.blend)
@@ -103,7 +103,7 @@ class BeamSearch:
 
     def _run_by_row(self, X: Any) -> Descent:
         functions, beam = self.functions, self.constants.beam
-        terms: tuple[object, object, object]
+        terms: tuple
         if functions.sparse:
             terms = self._index.bind(X), None, None
         else:
@@ -119,7 +119,8 @@ class BeamSearch:
             np.empty((2, 1, length, length)),
             np.empty((1, 3, length)),
         )
-        _search_rows(*self._model_arrays, *terms, state, scratch)
+        arguments: tuple = (*self._model_arrays, *terms, state, scratch)
+        _search_rows(*arguments)
         return descent
 
 

@@ -76,6 +76,13 @@ class Selector:
         found = chains[np.arange(len(chains)), (masses >= threshold).argmax(1)]
         return np.where(usual & (masses[:, -1] >= threshold), found, -1)
 
+    @property
+    def share_answered(self) -> float:
+        """The share of the held-out rows that get a label."""
+        threshold, ranking = self.threshold, cast(HeldOut, self.ensemble.held_out).ranking
+        usual = ranking.fit >= self._least_fit
+        return float(np.mean(usual & (ranking.probabilities[:, 0] >= threshold)))
+
     @cached_property
     def _least_fit(self) -> float:
         fits = np.empty(0) if self.ensemble.held_out is None else self.ensemble.held_out.ranking.fit
@@ -101,10 +108,12 @@ def score_familiarity(ensemble: Ensemble, X: Matrix, n_jobs: int | None) -> Arra
 def rank_fresh_rows(
     ensemble: Ensemble, X: Matrix, truth: Array, n_jobs: int | None
 ) -> tuple[Ranking, Array]:
-    """Return one part of `HeldOut.join`. `truth` is -1 for a label that the model lacks."""
+    """Return one part of `HeldOut.join`. A label that the model lacks has a number past its own."""
+    truth = np.where(truth < ensemble.tree.n_classes, truth, -1)
     ranking = ensemble.rank(X, RANKED_CLASSES, n_jobs, np.maximum(truth, 0))
     return _mark_strange(ensemble, X, ranking, n_jobs), truth
 
 
 def with_fresh_rows(ensemble: Ensemble, parts: list[tuple[Ranking, Array]]) -> Ensemble:
+    """Return a copy whose held-out rows are `parts`, from `rank_fresh_rows`."""
     return replace(ensemble, held_out=HeldOut.join(parts, fresh=True))

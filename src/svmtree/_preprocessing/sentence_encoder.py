@@ -30,6 +30,7 @@ class SentenceEncoder:
     pooling: str
     width: int
     prompt: str = ""  # What the model wants before every text.
+    n_jobs: int | None = None
 
     def embed(self, texts: list[str], show_progress: bool = False) -> Array:
         """Return a vector of unit length for each text, shape (len(texts), width)."""
@@ -52,7 +53,7 @@ class SentenceEncoder:
         style: Any = {"unit": " texts", "leave": False, "file": sys.stderr}
         with (
             tqdm(desc="encoding", total=len(ids), disable=not show_progress, **style) as bar,
-            Workers(thread_count(None)) as workers,
+            Workers(thread_count(self.n_jobs)) as workers,
         ):
             workers.map(run, batches)
         out /= np.maximum(np.linalg.norm(out, axis=1, keepdims=True), 1e-12)
@@ -117,6 +118,7 @@ class SentenceEncoder:
             "pooling": self.pooling,
             "width": self.width,
             "prompt": self.prompt,
+            "n_jobs": self.n_jobs,
         }
 
     @classmethod
@@ -125,4 +127,7 @@ class SentenceEncoder:
             fields.value(key, str) for key in ("name", "tokenizer", "prompt")
         )
         graph, pooling = fields.array("graph", np.uint8, None), fields.choice("pooling", POOLINGS)
-        return cls(name, graph, tokenizer, pooling, fields.whole("width", 1, 1 << 16), prompt)
+        n_jobs = fields.whole("n_jobs", -(2**31), 2**31) if fields.has("n_jobs") else None
+        return cls(
+            name, graph, tokenizer, pooling, fields.whole("width", 1, 1 << 16), prompt, n_jobs
+        )

@@ -18,7 +18,7 @@ from svmtree._preprocessing.schema import ParsedColumns, TableSchema
 from svmtree._preprocessing.sentence_encoder import SentenceEncoder
 from svmtree._preprocessing.table import Table
 from svmtree._preprocessing.tfidf import TfIdf, document_frequencies
-from svmtree._utils.archive import Content
+from svmtree._utils.archive import VERSION, Content, check_pickle_version
 from svmtree._utils.arrays import Array, InputData, Matrix, issparse, to_dense
 from svmtree._utils.csr import as_matrix
 from svmtree._utils.fields import Fields, require
@@ -65,11 +65,17 @@ class TableEncoder:
 
     @classmethod
     def fit(
-        cls, schema: TableSchema, parsed: ParsedColumns, weights: Array, keep_units: bool = True
+        cls,
+        schema: TableSchema,
+        parsed: ParsedColumns,
+        weights: Array,
+        keep_units: bool = True,
+        flags: Array | None = None,
     ) -> Self:
         """Learn fills, spreads and term weights from the rows that have a weight.
 
         With `keep_units`, a table of plain numbers stays unscaled, so that tuning can choose how.
+        `flags` fixes the columns whose gaps are flagged, so that folds have the same features.
         """
         others = len(schema.used) - len(schema.having("text"))
         unit = _BESIDE_TEXT / math.sqrt(max(1, others)) if schema.having("text") else 1.0
@@ -84,12 +90,13 @@ class TableEncoder:
         scaler = Scaler(width, schema.sparse, scale=np.array([unit]))
         if not schema.sparse:
             fill, spreads, flagged = _summarize_numbers(parsed.numbers, weights)
+            flagged = flagged if flags is None else flags
             if not keep_units or flagged.size or len(schema.having("number")) < len(schema.used):
                 scaler = Scaler(width, False, fill, unit * inverse_spread(spreads))
         return cls(schema, fill, scaler, flagged, unit, count_weights, kept)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _unpickle, (self.serialize(),)
+        return _unpickle, (self.serialize(), VERSION)
 
     @property
     def width(self) -> int:
@@ -115,6 +122,7 @@ class TableEncoder:
         return self.profile.check(self.schema, table, parsed) if self.profile else {}
 
     def encode(self, parsed: ParsedColumns) -> Matrix:
+        """Return the features, shape (n_samples, width). Many of them come as a sparse matrix."""
         parts = self._encode_numbers(parsed.numbers)
         parts += [s.transform(c) for s, c in zip(self.count_weights, parsed.counts, strict=True)]
         parts += parsed.vectors
@@ -152,6 +160,7 @@ class TableEncoder:
         return list(places), np.concatenate([of_numbers, of_numbers[self.flagged], *others])
 
     def feature_names(self) -> list[str]:
+        """Return a name for each feature, for explanations and messages."""
         schema = self.schema
         if schema.indexed:
             base, width = schema.indexed
@@ -172,6 +181,7 @@ class TableEncoder:
         return names
 
     def numbers_to_onnx(self, X: Tensor) -> Tensor:
+        """Return the filled and scaled numbers, followed by the flags of their gaps."""
         missing = X.op("IsNaN")
         numbers = self.scaler.to_onnx(missing.where(self.fill, X))
         if not self.flagged.size:
@@ -258,7 +268,8 @@ def _block_length(column: Column, vocabulary: list[str]) -> float:
     return _NGRAMS_LENGTH if vocabulary is column.ngrams else _WORDS_LENGTH
 
 
-def _unpickle(content: Content) -> TableEncoder:
+def _unpickle(content: Content, version: int) -> TableEncoder:
+    check_pickle_version(version)
     return TableEncoder.deserialize(Fields(content))
 
 

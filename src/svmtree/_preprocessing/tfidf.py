@@ -79,7 +79,10 @@ class TfIdf:
         weights = fields.array("weights", np.float64, width)
         formula, normalize = fields.choice("formula", _FORMULAS), fields.value("normalize", bool)
         return cls(
-            weights, formula, normalize, fields.number("length") if fields.has("length") else 1.0
+            weights,
+            formula,
+            normalize,
+            fields.number("length", 1e-9, 1e9) if fields.has("length") else 1.0,
         )
 
 

@@ -68,7 +68,7 @@ class Warp:
     def deserialize(cls, fields: Fields, width: int) -> Self:
         columns = fields.indices("columns", width, None)
         knots = fields.array("knots", np.float64, columns.size, None)
-        require(knots.size, "knots")
+        require(knots.size and (knots[:, 1:] >= knots[:, :-1]).all(), "knots")
         return cls(columns, knots, fields.array("heights", np.float64, *knots.shape))
 
 

@@ -17,7 +17,7 @@ from svmtree._solvers.learner import Report, ignore_progress
 from svmtree._training.gamma import guess_gamma
 from svmtree._tuning.averaging import Average, fit_average
 from svmtree._tuning.candidates import Candidate, Family, fit_candidate
-from svmtree._tuning.evaluation import Evaluator, FoldResult
+from svmtree._tuning.evaluation import Evaluator, FoldResult, record_folds
 from svmtree._tuning.folds import Fold
 from svmtree._tuning.rounds import Round
 from svmtree._tuning.screening import Screen
@@ -30,7 +30,7 @@ _MOST_ROWS, _MOST_LINEAR_ROWS = 16_000, 100_000
 _MOST_VALIDATION = 10_000  # Rows of one fold.
 # Among many classes of sparse rows, this C does as well as a search, in a third of the time.
 _MANY_CLASSES_C = 4.0
-_USUAL_FOLDS = 3  # Of the five, unless they hold few rows.
+_ENOUGH_FOLDS = 3  # Of the five, unless they hold few rows.
 _MOST_STEPS = 4
 _USUAL_SUPPORT_SHARE = 0.5
 
@@ -116,7 +116,10 @@ class Search:
         """Return what to fit on all rows, or None if nothing was validated."""
         if self._average or not (winner := self._find_winner()):
             return self._average
-        return Average({self.sized(winner): 1.0})
+        last = next(each for each in reversed(self.rounds) if winner in each.results)
+        rankings = [result.ranking for result in last.results[winner] if result.ranking]
+        held_out = record_folds(last.folds, rankings) if rankings else None
+        return Average({self.sized(winner): 1.0}, held_out=held_out)
 
     def _combine_finalists(self, final: Round) -> None:
         exact = {c: found for c, found in final.results.items() if not self.sized(c).n_landmarks}
@@ -156,7 +159,7 @@ class Search:
 
     def _has_enough_folds(self) -> bool:
         n_rows = sum(each.validation.rows.size for each in self._folds)
-        if self._effort == USUAL_EFFORT and len(self._folds) >= _USUAL_FOLDS:
+        if self._effort == USUAL_EFFORT and len(self._folds) >= _ENOUGH_FOLDS:
             return n_rows >= self._effort.screening_validation
         return n_rows >= self._effort.final_validation
 

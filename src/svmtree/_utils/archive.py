@@ -120,3 +120,9 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
         if fortran or dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize != size:
             raise damaged(f"{name} is not the array that it claims to be")
         return np.frombuffer(member.read(), dtype).reshape(shape).astype(dtype.newbyteorder("="))
+
+
+def check_pickle_version(version: int) -> None:
+    """A pickle holds parts of a model file, so a new format must migrate those too."""
+    if version != VERSION:
+        raise ValueError(f"This pickle is in format {version}, which needs a newer svmtree.")

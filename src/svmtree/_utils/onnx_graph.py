@@ -272,11 +272,11 @@ class Tensor:
             return self @ graph.op("Identity", matrix.to_scipy().toarray().T).cast(np.float64)
         graph.reserve(8 * matrix.values.size)
         if full and count * matrix.width <= _MOST_UNPACKED:
-            places = matrix.indices.astype(np.int32) * count + segment_ids(matrix.offsets).astype(
+            at = matrix.indices.astype(np.int32) * count + segment_ids(matrix.offsets).astype(
                 np.int32
             )
             zeros = graph.op("Expand", np.float32(0), [count * matrix.width])
-            unpacked = zeros.op("ScatterElements", places, matrix.values).reshape(-1, count)
+            unpacked = zeros.op("ScatterElements", at, matrix.values).reshape(-1, count)
             return self @ unpacked.cast(np.float64)
         graph.expect(matrix.values.size / 2)
         by_column, used = matrix.to_scipy().tocsc(), self.cast(bool).op("NonZero")

@@ -1,0 +1,54 @@
+site_name: svmtree
+site_dir: build/site
+use_directory_urls: false # So that the site opens from a folder too.
+strict: true
+validation:
+  anchors: warn
+  omitted_files: warn
+theme:
+  name: readthedocs
+  highlightjs: false # It would be fetched from another host.
+extra_css: [site.css]
+watch: [src]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            docstring_options: { warnings: false }
+            filters: ["!^_", "!_$"] # A class's own docstring lists its fitted attributes.
+            heading_level: 3
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+nav:
+  - index.md
+  - tutorial.md
+  - How-to:
+      - tables.md
+      - text.md
+      - many-classes.md
+      - trust.md
+      - deploying.md
+      - explaining.md
+      - tuning.md
+      - from-svc.md
+      - scaling.md
+      - few-labels.md
+  - Reference:
+      - api.md
+      - cli.md
+      - formats.md
+      - terms.md
+  - Background:
+      - method.md
+      - performance.md
+      - paper.md
+      - architecture.md
