@@ -172,8 +172,9 @@ def test_from_the_shell(shell):
     Path("codes").write_text("code,parent\n" + "".join(f"{c},{'pq'[c % 2]}\n" for c in range(6)))
     shell("train train -o model --kernel rbf --metric standard -C 4 --gamma 0.5")
     assert "Calibrated on 2,000 rows" in shell("calibrate model fresh -o model").out
-    out = shell("predict model test --precision 0.9 --parents codes --set 0.95 --novelty").out
-    found, model = pd.read_csv(io.StringIO(out), dtype=str).fillna(""), load("model")
+    run = shell("predict model test --precision 0.9 --parents codes --set 0.95 --novelty")
+    found, model = pd.read_csv(io.StringIO(run.out), dtype=str).fillna(""), load("model")
+    assert f"{sum(found['answer'] == 'parent')} a parent" in run.err
     expected = model.predict_selective(X[4000:5000], 0.9, {c: ["pq"[c % 2]] for c in range(6)})
     assert found["prediction"].tolist() == [each or "" for each in expected]
     assert set(found["answer"]) == {"label", "parent", "none"}
@@ -233,3 +234,11 @@ def test_groups_are_held_out_together_with_landmarks_too():
     model = SDTClassifierCV(n_landmarks=100, **QUICK).fit(rows, y, groups=groups)
     with pytest.warns(UserWarning, match="cannot be shown"):  # The labels are noise.
         assert set(model.predict_selective(rows, 0.9)) == {None}
+
+
+def test_a_refusal_names_a_precision_that_works():
+    model = SDTClassifier().fit(X[:100], Y[:100]).calibrate(X[1000:1400], Y[1000:1400])
+    with pytest.warns(UserWarning, match=r"Ask for 0\.\d+") as caught:
+        model.predict_selective(X[:50], 0.99)
+    advised = float(str(caught[0].message).split("Ask for ")[1].split(",")[0])
+    assert set(model.predict_selective(X[:50], advised)) != {None}

@@ -33,7 +33,7 @@ def run_demo() -> Iterator[str]:
         f"{sureness[hardest]:.2f}, and at 90% confidence "
         f"one of {format_list(group.tolist(), 10)}."
     )
-    yield "For your own data: svmtree train FILE -o MODEL"
+    yield "For your own data: svmtree train FILE --target COLUMN -o MODEL"
 
 
 def _measure_model(

@@ -1,5 +1,6 @@
 """Turn predictions into columns of text."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from svmtree._model import trust
 from svmtree._preprocessing.cells import as_text
 from svmtree._preprocessing.table import Table, named_columns
 from svmtree._utils.arrays import Array
+from svmtree._utils.text import format_count
 from svmtree._utils.warn import warn_caller
 
 Columns = list[tuple[str, list[str]]]  # Each column's heading and cells.
@@ -32,6 +34,7 @@ def predict_columns(model_input: ModelInput, extras: Extras) -> Iterator[Columns
     """Yield the output's columns for one piece of the file after another."""
     labels = np.array(model_input.labels, object)
     full_rows, selector = extras.probabilities or extras.confidence, None
+    kinds = Counter[str]()
     if extras.precision:
         codes = model_input.read_code_list(extras.parents)
         selector = trust.Selector(model_input.predictor.ensemble, extras.precision, codes)
@@ -54,7 +57,14 @@ def predict_columns(model_input: ModelInput, extras: Extras) -> Iterator[Columns
         if full_rows:
             scores = model_input.score_piece(piece)
             columns += _make_extra_columns(model_input, scores, labels, extras)
+        kinds.update(dict(columns).get("answer", ()))
         yield copy_columns(piece.table, extras.keep, *(name for name, _ in columns)) + columns
+    if selector:
+        parents = f", {kinds['parent']:,} a parent," * bool(extras.parents)
+        model_input.note_once(
+            f"of {format_count(kinds.total(), 'row')}, {kinds['label']:,} got a label{parents} "
+            f"and {kinds['none']:,} no answer."
+        )
 
 
 def copy_columns(table: Table, names: Sequence[str], *results: str) -> Columns:

@@ -63,6 +63,8 @@ def prepare_data(
         bool(columns.target),
         literal,
     )
+    if not columns.target and rows.size < len(table) / 2:
+        reading.note(f"{sources}: {target!r} was guessed to be the label. If not, pass --target.")
     table = table.rows(rows) if rows.size < len(table) else table
     groups = row_groups(table, columns)
     weights = row_weights(table, columns, reading)

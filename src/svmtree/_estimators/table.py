@@ -70,19 +70,20 @@ class TableClassifier(TreeClassifier):
         the encoding is learned afresh.
     numeric, categorical, text, ignore : column name or list of them, default=None
         Overrule what a column is taken for.
-    dates : {"day-first", "month-first"}, default=None
+    dates : "day-first" or "month-first", default=None
         How to read dates such as 01/02/2024, where the column itself does not show it.
     encoder : str or path, default=None
         A pretrained sentence encoder for the text columns: a name on the Hugging Face Hub, such as
-        "sentence-transformers/all-MiniLM-L6-v2", or a folder. It needs the `encoder` extra. A tree
+        "Xenova/all-MiniLM-L6-v2", or a folder. It needs the `encoder` extra. A tree
         on its vectors joins the average; an `SDTClassifier` gets them as further features. The
         fitted model holds the encoder, and needs no network.
-    class_weight, n_jobs, random_state : default=None
-        As in `SDTClassifier`. Unless None, they overrule those of `estimator`.
+    class_weight, n_jobs, random_state
+        As in `SDTClassifier`. A value other than None overrules that of `estimator`.
 
     Attributes
     ----------
     estimator_ : SDTClassifierCV or SDTClassifier
+        The fitted estimator, on the encoded columns.
     best_params_ : dict
         The settings that an `SDTClassifierCV` chose.
     roles_ : dict

@@ -86,7 +86,7 @@ class SDTClassifierCV(SVCAttributes):
     Cs, gammas : float or list of floats, default=None
         The values to try; a single one fixes the setting. None searches freely. Gamma applies to
         the scaled features.
-    kernels : {"rbf", "laplacian", "linear"} or a list of them, default=None
+    kernels : "rbf" or "laplacian" or "linear" or a list of them, default=None
         None tries those that suit the data: only "linear" on sparse data of 2,000 features or more.
     metrics : str or list of str, default=None
         How to scale the features. "standard" gives each the same spread, and "uniform" keeps their

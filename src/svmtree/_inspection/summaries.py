@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 
 _MOST_LINES = 40
 
+_HINDSIGHT = (
+    "\nThese shares are the best possible on this file. predict --precision keeps a safety margin,"
+    "\nand answers fewer rows; with few held-out rows, far fewer."
+)
+
 
 def format_understood(schema: TableSchema, labels: Array) -> str:
     """Return a summary of how a training table was read: its rows, label, classes and columns."""
@@ -149,6 +154,7 @@ def format_evaluation(figures: Content) -> str:
             format_percent(c["recall"]),
         ]
         for c in figures["classes"]
+        if c["rows"] or c["precision"] is not None
     ]
     levels = [
         [f"Accuracy at level {e['level']}", f"{e['accuracy']:.2%}"]
@@ -159,7 +165,7 @@ def format_evaluation(figures: Content) -> str:
     ]
     parts = [
         format_table(overall + levels, "<>"),
-        format_table([["At precision", "Rows automated"], *automation], ">>"),
+        format_table([["At precision", "Rows automated"], *automation], ">>") + _HINDSIGHT,
         format_table([["Class", "Rows", "Precision", "Recall"], *classes], "<>>>"),
     ]
     if misses := [

@@ -19,6 +19,7 @@ EMPTY_SETS = (
     "misses that the level allows; predict gives their best guess."
 )
 _ODD_SHARE = 0.005  # Rows that fit worse than all but this share of held-out ones are declined.
+_FALLBACKS = (0.99, 0.98, 0.95, 0.9, 0.8, 0.7)
 _STRANGE_FIT = -1e300
 # What a unit of strangeness costs in fit. Unknown terms have lowered the fit already.
 _DISTANCE_COST, _UNKNOWN_COST = 2.0, 0.25
@@ -62,9 +63,12 @@ class Selector:
         """Why nothing is answered, or "" if something is."""
         if self.threshold < np.inf:
             return ""
+        lower = (replace(self, precision=p) for p in _FALLBACKS if p < self.precision)
+        reachable = next((each.precision for each in lower if each.threshold < np.inf), None)
+        advice = f"Ask for {reachable:g}, or calibrate" if reachable else "Calibrate"
         return (
             f"A precision of {100 * self.precision:g}% cannot be shown on the held-out rows, "
-            "so no row gets an answer. Ask for less, or calibrate on more rows."
+            f"so no row gets an answer. {advice} the model on more labelled rows."
         )
 
     def select(self, X: Matrix, n_jobs: int | None) -> Array:
