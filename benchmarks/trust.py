@@ -7,6 +7,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -74,6 +75,8 @@ def sets_measured(name):
         peer, method="temperature", cv=CoveringFolds(), ensemble=False
     ).fit(X, data.y)
 
+    peer, rows = KnownAnswers(peer.classes_, peer.predict_proba(X_test)), np.c_[: data.y_test.size]
+
     def judge(model, rows, level):
         sets = model.predict_set(data.X_test[rows], level)
         hits = [label in each for label, each in zip(data.y_test[rows], sets, strict=True)]
@@ -82,9 +85,9 @@ def sets_measured(name):
     found = []
     for model, first, second in halves(name):
         wrapped = SplitConformalClassifier(peer, levels).conformalize(
-            X_test[first], data.y_test[first]
+            rows[first], data.y_test[first]
         )
-        sizes = wrapped.predict_set(X_test[second])[1].sum(1).mean(0)
+        sizes = wrapped.predict_set(rows[second])[1].sum(1).mean(0)
         found.append(
             [
                 [*judge(model, second, level), size]
@@ -93,6 +96,23 @@ def sets_measured(name):
         )
     after_fit = [judge(fitted(name), slice(None), level)[0] for level in levels]
     return np.column_stack([levels, after_fit, np.mean(found, 0)]).tolist()
+
+
+class KnownAnswers(ClassifierMixin, BaseEstimator):
+    """A fitted peer's answers by row number, since MAPIE takes no sparse matrix."""
+
+    def __init__(self, classes, probabilities):
+        self.classes_ = self.classes = classes
+        self.probabilities = probabilities
+
+    def fit(self, X, y):
+        return self
+
+    def predict_proba(self, X):
+        return self.probabilities[X[:, 0].astype(int)]
+
+    def predict(self, X):
+        return self.classes_[self.predict_proba(X).argmax(1)]
 
 
 class CoveringFolds:

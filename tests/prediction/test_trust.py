@@ -237,7 +237,7 @@ def test_groups_are_held_out_together_with_landmarks_too():
 
 
 def test_a_refusal_names_a_precision_that_works():
-    model = SDTClassifier().fit(X[:100], Y[:100]).calibrate(X[1000:1400], Y[1000:1400])
+    model = SDTClassifier().fit(X[TRAIN], Y[TRAIN]).calibrate(X[2000:2400], Y[2000:2400])
     with pytest.warns(UserWarning, match=r"Ask for 0\.\d+") as caught:
         model.predict_selective(X[:50], 0.99)
     advised = float(str(caught[0].message).split("Ask for ")[1].split(",")[0])
