@@ -1,3 +1,4 @@
+import gc
 import shlex
 import types
 
@@ -16,6 +17,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Compiling collects garbage often, and would scan every imported module each time.
 
 
 @pytest.fixture(scope="session")

@@ -201,7 +201,8 @@ def test_a_raw_frame_in_any_container_and_order():
     ):
         np.testing.assert_array_equal(model.predict_proba(same), expected)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(new), expected)
-    assert model.score(new.assign(site="moon", mass=None), truth) > 0.9
+    with pytest.warns(UserWarning, match="Predictions may be wrong"):
+        assert model.score(new.assign(site="moon", mass=None), truth) > 0.9
     with pytest.raises(ValueError, match="missing here: wing"):
         model.predict(new.drop(columns="wing"))
     assert cross_val_score(clone(model), X, y, cv=3).mean() > 0.9
@@ -212,7 +213,7 @@ def test_the_encoding_is_learned_inside_each_fold(monkeypatch):
     monkeypatch.setattr(
         TableEncoder,
         "fit",
-        lambda *given: sizes.append(np.count_nonzero(given[2])) or learn(*given),
+        lambda *given, **named: sizes.append(np.count_nonzero(given[2])) or learn(*given, **named),
     )
     TableClassifier(SDTClassifierCV(cv=3, kernels="linear")).fit(*split_birds())
     assert sizes == [90, 60, 60, 60]

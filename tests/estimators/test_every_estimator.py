@@ -124,6 +124,7 @@ def test_a_wrong_hierarchy_is_named(model):
 
 
 @each(TREES | TABLE)
+@pytest.mark.filterwarnings("ignore:.*far outside the range of training")
 def test_any_row_gets_consistent_probabilities(model):
     model = clone(model).fit(X, Y)
     probe = np.random.default_rng(0).normal(size=(30, 4)) * np.logspace(-9, 9, 30)[:, None]

@@ -21,7 +21,7 @@ from svmtree._utils import workers
 QUICK = {"kernels": "rbf", "metrics": "standard"}
 
 
-@parametrize_with_checks([SDTClassifierCV()])
+@parametrize_with_checks([SDTClassifierCV(cv=2)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 
