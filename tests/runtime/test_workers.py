@@ -2,7 +2,7 @@ import threading
 
 import joblib
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from svmtree._utils.blas import single_threaded_blas
 from svmtree._utils.workers import Workers, thread_count
@@ -37,8 +37,9 @@ def test_overlapping_holds_on_blas_are_undone_in_any_order():
     def blas_threads():
         return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
 
-    before, first, second = blas_threads(), single_threaded_blas(), single_threaded_blas()
-    first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
-    assert 1 in blas_threads()
-    second.__exit__(None, None, None)
-    assert blas_threads() == before
+    with threadpool_limits(2, "blas"):
+        before, first, second = blas_threads(), single_threaded_blas(), single_threaded_blas()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert 1 in blas_threads()
+        second.__exit__(None, None, None)
+        assert blas_threads() == before
