@@ -205,7 +205,6 @@ def special_cases(results):
 
     rows = [
         ["airbnb-nyc: accuracy %", *both(MIXED, "accuracy", "{:.2f}".format)],
-        ["airbnb-nyc: fit s", *both(MIXED, "fit", figure)],
         ["bank: AUC", *both("bank", "AUC", "{:.3f}".format)],
         [
             "bank: balanced accuracy, when asked for",

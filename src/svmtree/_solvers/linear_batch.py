@@ -24,6 +24,11 @@ def count_values(design: Design, problems: Problems) -> Array:
     return np.add.reduceat(lengths[problems.rows], problems.offsets[:-1])
 
 
+def weight_type(least: float) -> type:
+    """Return the type to keep weights in. Pruned ones are many, and go only into a model."""
+    return np.float32 if least else np.float64
+
+
 def solve_batch(
     design: Design,
     problems: Problems,
@@ -81,7 +86,7 @@ def solve_batch(
     )
     _solve_all(data, given, *methods, (copy, numbering), scratch, out)
     weights = (
-        Csr(v[: o[-1]].copy(), f[: o[-1]].copy(), o, design.width)
+        Csr(v[: o[-1]].astype(weight_type(least)), f[: o[-1]].copy(), o, design.width)
         for v, f, o in zip(values, features, offsets, strict=True)
     )
     return [

@@ -21,7 +21,7 @@ from svmtree._solvers.learner import (
     ignore_progress,
     merge_solutions,
 )
-from svmtree._solvers.linear_batch import count_values, solve_batch
+from svmtree._solvers.linear_batch import count_values, solve_batch, weight_type
 from svmtree._solvers.newton import MAX_STEPS, NewtonSolver
 from svmtree._utils.arrays import Array, offsets_from_sizes
 from svmtree._utils.csr import Csr, Rows, as_matrix
@@ -110,7 +110,8 @@ class LinearLearner(Learner):
         for costs, tol in stages:
             w, bias, margins, gap, steps = self._solve_stage(solver, signs, costs[rows], tol)
             used = np.flatnonzero(~(np.abs(w) <= self._least_weight))
-            weights = Csr(w[used], used.astype(np.uint32), np.array([0, used.size]), w.size)
+            values = w[used].astype(weight_type(self._least_weight))
+            weights = Csr(values, used.astype(np.uint32), np.array([0, used.size]), w.size)
             facts = np.array([gap]), np.array([w @ w]), steps
             found.append(BinarySolutions(weights, np.array([bias]), margins, *facts))
         return found

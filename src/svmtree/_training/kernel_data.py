@@ -76,9 +76,10 @@ class KernelData:
 
     def make_functions(self, weights: Csr, bias: Array) -> DecisionFunctions:
         """Return functions that take rows like those of `X`. `bias` has shape (n_functions,)."""
-        if not (np.abs(weights.values).max(initial=0) < 1e38 and np.isfinite(bias).all()):
+        largest = np.maximum(weights.values.max(initial=0), -weights.values.min(initial=0))
+        if not (largest < 1e38 and np.isfinite(bias).all()):
             raise ValueError("The solution overflows. Scale the features, or lower C.")
-        weights = replace(weights, values=weights.values.astype(np.float32))
+        weights = replace(weights, values=weights.values.astype(np.float32, copy=False))
         sparse, n = isinstance(self.X, Csr), len(self.X)
         if not self.kernels:
             return DecisionFunctions(bias, sparse, weights)

@@ -78,6 +78,11 @@ class _Solved(NamedTuple):
     trial: BinarySolutions
     final: BinarySolutions
 
+    def drop_trial_weights(self) -> "_Solved":
+        """Among very many classes, they take as much memory as the model."""
+        nothing = self.trial.weights[np.empty(0, np.int64)]
+        return self._replace(trial=self.trial._replace(weights=nothing))
+
 
 @dataclass(frozen=True)
 class Trainer:
@@ -94,17 +99,13 @@ class Trainer:
         problems = node_problems(self.tree, self.class_offsets)
         share = 0.5 if decision == "runoff" else 0.9
         nodes = self._train_stages(self.backend.train_nodes, problems, "nodes", share)
-        slopes, solved, runoff, evidence = (
-            self._fit_slopes(problems, nodes.trial),
-            [nodes],
-            None,
-            None,
-        )
+        slopes, runoff, evidence = self._fit_slopes(problems, nodes.trial), None, None
         # Under greedy descent, a margin of m sets the two sides' scores 2m apart.
         scale, used = (
             (float(np.median(slopes)) / 2, None) if decision == "greedy" else (1.0, slopes)
         )
         calibration, rerankers = self._score_holdout(nodes.trial, used, scale), None
+        solved = [nodes := nodes.drop_trial_weights()]
         if decision == "runoff":
             rerankers, problems = self._choose_rerankers(nodes, slopes, calibration)
         if rerankers and len(problems):
@@ -113,6 +114,7 @@ class Trainer:
             )
             solved.append(self._train_stages(train, problems, "run-off", 0.4))
             evidence = self._holdout_evidence(rerankers, solved[1].trial, calibration)
+            solved[1] = solved[1].drop_trial_weights()
         held = self.holdout.shares > 0
         scorers = rerankers is not None and rerankers.pairs is None
         temperature, blend = fit_blend(calibration, evidence, self._holdout_weights[held], scorers)

@@ -17,6 +17,8 @@ Content: TypeAlias = dict[str, Any]  # JSON whose leaves may also be arrays.
 
 VERSION = 2
 _INDEX = "model.json"
+# Larger arrays are weights, which take many seconds to pack and shrink little.
+_MOST_PACKED_BYTES = 16 << 20
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError, RuntimeError),
     *(KeyError, OverflowError, TypeError, ValueError),
@@ -50,7 +52,7 @@ def write(content: Content, file: IO[bytes]) -> None:
         for number, array in enumerate(arrays):
             # Packing nothing but zeros would look like an attack on the reader's memory.
             packed = int(np.count_nonzero(array)) * 50 > array.size
-            packed &= array.dtype != np.uint8  # A network's weights take long, and hardly shrink.
+            packed &= array.nbytes <= _MOST_PACKED_BYTES
             entry = _make_entry(f"{number}.npy", array.nbytes, packed)
             with archive.open(entry, "w") as member:
                 npy.write_array(member, array, (1, 0), allow_pickle=False)
