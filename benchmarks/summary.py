@@ -23,12 +23,14 @@ def collect():
         for m in tables.MODELS
     }
     yield "16 raw tables", found, "CatBoost"
+    # On long texts fastText's tuning runs out of time, which would flatter us.
+    short = [name for name in text.NAMES if name != "20news"]
     found = {
-        m: [on_texts.get(f"{n} {m}", text.measured, n, m) for n in text.NAMES]
+        m: [on_texts.get(f"{n} {m}", text.measured, n, m) for n in short]
         for m in ("svmtree", "LinearSVC")
     }
-    found["fastText"] = [on_texts.get(f"{n} fastText", text.fasttext, n) for n in text.NAMES]
-    yield "7 sets of raw texts", found, "fastText"
+    found["fastText"] = [on_texts.get(f"{n} fastText", text.fasttext, n) for n in short]
+    yield "6 sets of short texts", found, "fastText"
     runs = [on_codes.get(n, many_classes.beside_peers, n) for n in many_classes.NAMES]
     yield "3 code lists, as tf-idf", {m: [run[m] for run in runs] for m in runs[0]}, "Omikuji"
     runs = [on_dense.get(f"speed {n}", measures.speed, n) for n in suites.DENSE]

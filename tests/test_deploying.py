@@ -162,7 +162,7 @@ def test_the_command_predicts_without_heavy_imports(saved, tmp_path):
         [sys.executable, "-c", script, "predict", saved, tmp_path / "new.csv"], text=True
     )
     assert out.startswith("prediction")
-    assert not {"sklearn", "pandas", "scipy.special"} & set(out.split())
+    assert not {"sklearn", "pandas", "scipy.special", "joblib"} & set(out.split())
 
 
 def test_show_says_what_a_model_needs(saved, shell, tmp_path):

@@ -1,6 +1,9 @@
 """The `svmtree predict` command."""
 
 import argparse
+import contextlib
+import gc
+from collections.abc import Iterator
 
 from svmtree._cli import console, flags
 
@@ -44,8 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.parents and not arguments.precision:
         arguments.refuse("--parents needs --precision")
-    from svmtree._cli.predicting import Extras, predict_columns
-    from svmtree._io.spreadsheets import CsvOutput
+    with _quick_imports():
+        from svmtree._cli.predicting import Extras, predict_columns
+        from svmtree._io.spreadsheets import CsvOutput
 
     extras = Extras(*(getattr(arguments, name) for name in Extras._fields))
     inputs = filter(None, [arguments.data, arguments.model, arguments.parents])
@@ -57,3 +61,17 @@ def run(arguments: argparse.Namespace) -> None:
         bar.disable |= file.isatty()
         for columns in predict_columns(flags.open_model_input(arguments), extras):
             bar.update(out.write(columns))
+
+
+@contextlib.contextmanager
+def _quick_imports() -> Iterator[None]:
+    """Keep the garbage collector off what is imported, now and at exit.
+
+    Its passes over Numba's many objects would take a third of a one-row prediction.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -29,6 +29,9 @@ from svmtree._utils.simd import (
 
 Adder = Callable[[Array, Array, Array], None]
 
+# Large coefficients of both signs cancel, so a longer float32 sum would lose the margin's digits.
+_BLOCKS_PER_SUM = 32
+
 
 class _BlockedTerm:
     """A term of the decision functions whose coefficients are packed in blocks."""
@@ -187,7 +190,9 @@ def add_dots(
 ) -> None:
     """Add the dot product of each (function, row) pair to `out`."""
     for k in range(out.size):
-        row, total = rows[k] * stride, splat(np.float32(0))
-        for at in range(offsets[functions[k]], offsets[functions[k] + 1]):
-            total = fma(load(coefs, at * LANES), load(values, row + blocks[at] * LANES), total)
-        out[k] += lane_sum(widen(total))
+        row, end = rows[k] * stride, offsets[functions[k] + 1]
+        for first in range(offsets[functions[k]], end, _BLOCKS_PER_SUM):
+            total = splat(np.float32(0))
+            for at in range(first, min(first + _BLOCKS_PER_SUM, end)):
+                total = fma(load(coefs, at * LANES), load(values, row + blocks[at] * LANES), total)
+            out[k] += lane_sum(widen(total))

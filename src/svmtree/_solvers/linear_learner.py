@@ -110,7 +110,7 @@ class LinearLearner(Learner):
         for costs, tol in stages:
             w, bias, margins, gap, steps = self._solve_stage(solver, signs, costs[rows], tol)
             used = np.flatnonzero(~(np.abs(w) <= self._least_weight))
-            values = w[used].astype(weight_type(self._least_weight))
+            values: Array = w[used].astype(weight_type(self._least_weight))
             weights = Csr(values, used.astype(np.uint32), np.array([0, used.size]), w.size)
             facts = np.array([gap]), np.array([w @ w]), steps
             found.append(BinarySolutions(weights, np.array([bias]), margins, *facts))

@@ -10,15 +10,18 @@ from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
-import joblib
-
 if TYPE_CHECKING:
     from distributed import Client
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_cpu_count = functools.cache(joblib.cpu_count)
+
+@functools.cache
+def _cpu_count() -> int:
+    import joblib  # Slow to import, and a prediction of few rows does without.
+
+    return joblib.cpu_count()
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -29,7 +32,9 @@ def thread_count(n_jobs: int | None) -> int:
     share = os.environ.get("OMP_NUM_THREADS", "")
     if share.isdecimal() and int(share) > 0:
         return min(int(share), _cpu_count())
-    inside_parallel_loop = joblib.parallel.get_active_backend()[0].nesting_level
+    from joblib.parallel import get_active_backend
+
+    inside_parallel_loop = get_active_backend()[0].nesting_level
     return 1 if inside_parallel_loop else _cpu_count()
 
 
