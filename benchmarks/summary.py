@@ -55,6 +55,8 @@ if __name__ == "__main__":
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_major_locator(plt.LogLocator(subs=(1, 3)))
         ax.set_xticks([], minor=True)
+        # A narrower axis would make a tie look like a lead.
+        ax.update_datalim([(points["svmtree"][0], points["svmtree"][1] - 3)])
         ax.margins(0.25, 0.3)
         times, accuracies = zip(points["svmtree"], points[peer], strict=True)
         rows.append([title, peer, *(f"{a:.1f}%" for a in accuracies), *map(figure, times)])
