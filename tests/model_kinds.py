@@ -1,7 +1,9 @@
 """One small model of each kind. Run this file to add the current format to modelfile/released."""
 
+import contextlib
 import json
 import pickle
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ import svmtree
 from samples import as_dense, birds, blobs, documents
 from svmtree import MaxMarginClustering, SDTClassifier, SDTClassifierCV, TableClassifier, baselines
 from svmtree._utils.archive import VERSION
+from tiny_encoder import write_encoder
 
 RELEASED = Path(__file__).parent / "modelfile" / "released"
 
@@ -119,11 +122,19 @@ PICKLED_KINDS = {
 }
 
 
+def record_with_encoder(folder):
+    """The encoder's folder is gone afterwards, so the fixture also shows that the file is whole."""
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        encoder = write_encoder(Path("tiny-encoder"))
+        model = TableClassifier(SDTClassifierCV(Cs=4, cv=2), encoder=str(encoder))
+        record(folder, "encoder", model, columns("notes", "mass"))
+
+
 def record(folder, name, model, data):
     """Write the model as a file and as a pickle, with some rows and its answers to them."""
     X, y = data()
     model.fit(X, y)
-    if name in KINDS:
+    if name not in PICKLED_KINDS:
         svmtree.save(model, folder / f"{name}.model")
     if isinstance(X, dict):
         rows = {column: cells[:6] for column, cells in X.items()}
@@ -142,3 +153,4 @@ if __name__ == "__main__":
     (folder := RELEASED / f"format-{VERSION}").mkdir(parents=True)
     for name, kind in (KINDS | PICKLED_KINDS).items():
         record(folder, name, *kind)
+    record_with_encoder(folder)

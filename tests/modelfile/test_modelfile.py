@@ -81,7 +81,8 @@ def test_pickles_of_every_release_open_and_answer_as_they_did(file):
 
 
 def test_the_current_format_has_a_fixture_of_every_kind():
-    assert {file.stem for file in RELEASED.glob(f"format-{archive.VERSION}/*.model")} == set(KINDS)
+    files = RELEASED.glob(f"format-{archive.VERSION}/*.model")
+    assert {file.stem for file in files} == {*KINDS, "encoder"}
 
 
 @pytest.mark.parametrize(
