@@ -11,7 +11,7 @@ from sklearn.base import clone
 from svmtree._estimators.base import Model, TreeEstimator, get_predictor
 from svmtree._inspection import bound, column_importance, importance, structure, tracing
 from svmtree._inspection.deciding_words import add_deciding_words
-from svmtree._inspection.suspects import find_suspects
+from svmtree._inspection.suspects import find_suspects_in
 from svmtree._inspection.view import ModelView
 from svmtree._model.ensemble import top_class
 from svmtree._preprocessing.table_encoder import TableEncoder
@@ -106,7 +106,7 @@ def suspect_labels(model: Model, X: InputData, y: InputData) -> list[Content]:
     X, y = materialize_all(X, y)
     if isinstance(model, TreeEstimator) and not hasattr(model, "predictor_"):
         model = clone(model).fit(X, y)
-    return find_suspects(model, *ModelView(get_predictor(model)).encode_with_classes(X, y))
+    return find_suspects_in(model, X, y)
 
 
 def error_bound(model: Model, X: InputData, y: InputData, *, delta: float = 0.05) -> Content:

@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_val_score
 
 from samples import birds
 from svmtree import SDTClassifier, SDTClassifierCV, TableClassifier
-from svmtree._estimators.table import infer_table_schema
+from svmtree._estimators.settling import infer_table_schema
 from svmtree._preprocessing import dates, numbers, words
 from svmtree._preprocessing.frames import as_table
 from svmtree._preprocessing.labels import training_labels

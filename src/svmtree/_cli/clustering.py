@@ -9,7 +9,8 @@ from sklearn.metrics import adjusted_rand_score
 from svmtree._cli.predicting import Columns, copy_columns
 from svmtree._cli.training_data import ColumnOptions, read_with_roles, row_groups, row_weights
 from svmtree._estimators.clusterer import MaxMarginClustering
-from svmtree._estimators.table import TableClassifier, attach_estimator, infer_table_schema
+from svmtree._estimators.settling import infer_table_schema
+from svmtree._estimators.table import TableClassifier, attach_estimator
 from svmtree._estimators.targets import check_weights
 from svmtree._io.options import ReadOptions
 from svmtree._preprocessing.cells import as_text, factorize

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GroupKFold, StratifiedKFold
 
 from svmtree._cli.training_data import PreparedData
 from svmtree._estimators.baseline_joint import CrammerSingerSVM
@@ -22,10 +21,13 @@ from svmtree._estimators.baseline_reductions import (
     OutputCodeSVM,
 )
 from svmtree._estimators.classifier import SDTClassifier
+from svmtree._estimators.settling import gather_clues
 from svmtree._preprocessing.scaler import fit_scaler
 from svmtree._preprocessing.table import locate_errors
 from svmtree._preprocessing.table_encoder import TableEncoder
-from svmtree._training.groups import group_units
+from svmtree._training.folds import Split, hardest_splits
+from svmtree._training.labelled import LabelledData
+from svmtree._training.structure import arrange_rows
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, issparse
 from svmtree._utils.csr import as_matrix
@@ -58,8 +60,11 @@ class Comparison:
         self._data, self._seed = data, seed
         self._parsed = data.schema.parse(data.schema.align(data.table))
         self._codes = np.unique(data.labels, return_inverse=True)[1]
-        self._weights = np.ones(self._codes.size) if data.weights is None else data.weights
-        self._folds = self._split_rows(self._weights.nonzero()[0], n_folds)
+        weights = np.ones(self._codes.size) if data.weights is None else data.weights
+        encoder = TableEncoder.fit(data.schema, self._parsed, weights)
+        self._features = encoder.encode(self._parsed)
+        self._clues = gather_clues(encoder, self._parsed)
+        self._folds = self._split_rows(weights, n_folds)
         wide = data.schema.sparse or data.schema.having("text")
         self.kernel = kernel or ("linear" if wide else "rbf")
         self.n_steps = len(self._folds) * len(METHODS)
@@ -67,37 +72,40 @@ class Comparison:
     def run_methods(self, advance: Callable[[], object]) -> list[Content]:
         """Return each method's accuracy and times. `advance` is called after each of `n_steps`."""
         runs: dict[str, list[Content]] = {name: [] for name in METHODS}
-        for training, test in self._folds:
-            outer = self._encode_fold(training, test)
-            inner = self._encode_fold(*self._split_rows(training, _INNER_FOLDS)[0])
+        for split in self._folds:
+            outer = self._encode_fold(split)
+            inner = self._encode_fold(self._split_rows(split.training, _INNER_FOLDS)[0])
             for name, method in METHODS.items():
                 runs[name].append(self._run_method(method, inner, outer))
                 advance()
         return [{"method": name} | _summarise_folds(each) for name, each in runs.items()]
 
-    def _split_rows(self, rows: Array, count: int) -> list[tuple[Array, Array]]:
-        """Return the training and test rows of up to `count` folds, stratified or by group."""
-        groups = None if self._data.groups is None else group_units(self._data.groups)[rows]
-        codes = self._codes[rows]
-        possible = np.bincount(codes).max() if groups is None else np.unique(groups).size
-        if possible < 2:
+    def _split_rows(self, weights: Array, count: int) -> list[Split]:
+        """Return up to `count` folds of the rows that have weight, as the tuner would make them."""
+        data = LabelledData.from_codes(self._features, self._codes, weights)
+        with locate_errors(self._data.table, None):
+            rows = arrange_rows(data, self._clues, self._seed, self._data.settled.groups, True)
+        splits = [
+            split
+            for split in hardest_splits(rows.whole, rows.structure, rows.data, count)
+            if split.validation.any() and np.unique(self._codes[split.training > 0]).size > 1
+        ]
+        if len(splits) < 2 or np.diff(rows.whole.class_offsets).max() < 2:
             raise self._data.table.fault(
                 "there are too few rows in a class, or too few groups, to compare on."
             )
-        splitter = StratifiedKFold if groups is None else GroupKFold
-        folds = splitter(min(count, possible), shuffle=True, random_state=self._seed)
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # About rare classes.
-            return [(rows[a], rows[b]) for a, b in folds.split(rows, codes, groups)]
+        return splits
 
-    def _encode_fold(self, training: Array, test: Array) -> list[_Part]:
+    def _encode_fold(self, split: Split) -> list[_Part]:
         """Return the training and test parts, encoded and scaled as the training rows suggest."""
         schema = self._data.schema
-        weights = self._weights * (np.bincount(training, minlength=self._weights.size) > 0)
-        X = TableEncoder.fit(schema, self._parsed, weights).encode(self._parsed)
+        X = TableEncoder.fit(schema, self._parsed, split.training).encode(self._parsed)
         if not schema.having("text"):
+            rows = np.flatnonzero(split.training)
             with locate_errors(self._data.table, None):
-                X = as_matrix(fit_scaler(X, training, weights[training], issparse(X)).transform(X))
-        return [_Part(X[rows], self._codes[rows], self._weights[rows]) for rows in (training, test)]
+                X = as_matrix(fit_scaler(X, rows, split.training[rows], issparse(X)).transform(X))
+        sides = [(np.flatnonzero(weights), weights) for weights in split]
+        return [_Part(X[rows], self._codes[rows], weights[rows]) for rows, weights in sides]
 
     def _make_grid(self, X: Matrix) -> Iterator[dict[str, float]]:
         """Return the settings to try. Gamma is relative to the rows' mean squared length."""

@@ -90,10 +90,10 @@ def column_options(arguments: argparse.Namespace) -> Any:
     return ColumnOptions(**{name: getattr(arguments, name) for name in ColumnOptions._fields})
 
 
-def training_data(arguments: argparse.Namespace) -> Any:
+def training_data(arguments: argparse.Namespace, look: bool = True) -> Any:
     from svmtree._cli.training_data import prepare_data
 
-    return prepare_data(arguments.data, read_options(arguments), column_options(arguments))
+    return prepare_data(arguments.data, read_options(arguments), column_options(arguments), look)
 
 
 def add_running(add: Callable[..., Any]) -> None:

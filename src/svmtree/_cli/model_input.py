@@ -19,6 +19,7 @@ from svmtree._preprocessing.column import Column
 from svmtree._preprocessing.labels import absent_labels, default_target, named_target
 from svmtree._preprocessing.matrix_encoder import MatrixEncoder
 from svmtree._preprocessing.numbers import spelling_free
+from svmtree._preprocessing.origin import Batch
 from svmtree._preprocessing.schema import IndexRange, TableSchema
 from svmtree._preprocessing.table import Table, locate_errors, loose_name
 from svmtree._preprocessing.table_encoder import TableEncoder, add_vectors
@@ -36,6 +37,11 @@ class Piece(NamedTuple):
     table: Table  # Under the training table's names.
     X: Matrix
     target: str | None
+    known: Array | None = None  # Marks the rows of known sources, if a column tells.
+
+    @property
+    def batch(self) -> Batch:
+        return Batch(self.X, self.known)
 
 
 @dataclass(frozen=True)
@@ -65,10 +71,11 @@ class ModelInput:
             if text := self._check_columns(schema, table):
                 self.note_once(f"{table.source}: {text}")
             target = aligned.find(self.target) if self.target else schema.target
-            X = self._encode(schema, aligned)
+            batch = Batch(self._encode(schema, aligned), self._mark_known(schema, aligned))
             empty += aligned.lines[schema.empty_rows(aligned)].tolist()
             for part in batch_slices(len(table), _MOST_RESULTS / results_per_row):
-                yield Piece(aligned.rows(np.arange(part.start, part.stop)), X[part], target)
+                X, known = batch.take(part)
+                yield Piece(aligned.rows(np.arange(part.start, part.stop)), X, target, known)
         if empty:
             first = f"{table.unit} {empty[0]}"
             found = f"{format_count(len(empty), 'row')} without any feature, the first at {first}"
@@ -187,6 +194,12 @@ class ModelInput:
                     warn_caller(message)
             return encoder.encode(add_vectors(parsed, schema, table, encoder.sentences))
         return canonical_sparse(parsed.numbers) if issparse(parsed.numbers) else parsed.numbers
+
+    def _mark_known(self, schema: TableSchema, table: Table) -> Array | None:
+        encoder = self.predictor.encoder
+        if isinstance(encoder, TableEncoder) and encoder.origin:
+            return encoder.origin.mark_known(schema, table)
+        return None
 
     def _check_columns(self, schema: TableSchema, table: Table) -> str | None:
         if schema.named and not table.named:

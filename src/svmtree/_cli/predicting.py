@@ -8,6 +8,7 @@ import numpy as np
 
 from svmtree._cli.model_input import ModelInput, Piece
 from svmtree._model import trust
+from svmtree._model.familiarity import score_familiarity
 from svmtree._preprocessing.cells import as_text
 from svmtree._preprocessing.table import Table, named_columns
 from svmtree._utils.arrays import Array
@@ -35,18 +36,17 @@ def predict_columns(model_input: ModelInput, extras: Extras) -> Iterator[Columns
     labels = np.array(model_input.labels, object)
     full_rows, selector = extras.probabilities or extras.confidence, None
     kinds = Counter[str]()
+    outcomes = Counter[str]()
     if extras.precision:
         codes = model_input.read_code_list(extras.parents)
         selector = trust.Selector(model_input.predictor.ensemble, extras.precision, codes)
-        if selector.refusal:
-            warn_caller(selector.refusal)
     for piece in model_input.pieces(
         labels.size if full_rows else min(labels.size, extras.top or 1)
     ):
         best = model_input.rank_piece(piece, extras.top or 1)
         guesses = labels[best.classes[:, 0]].tolist()
         columns = (
-            _select(model_input, piece, selector, guesses)
+            _select(model_input, piece, selector, guesses, outcomes)
             if selector
             else [("prediction", guesses)]
         )
@@ -60,6 +60,9 @@ def predict_columns(model_input: ModelInput, extras: Extras) -> Iterator[Columns
         kinds.update(dict(columns).get("answer", ()))
         yield copy_columns(piece.table, extras.keep, *(name for name, _ in columns)) + columns
     if selector:
+        remark = selector.explain(outcomes)
+        if remark:
+            warn_caller(remark)
         parents = f", {kinds['parent']:,} a parent," * bool(extras.parents)
         model_input.note_once(
             f"of {format_count(kinds.total(), 'row')}, {kinds['label']:,} got a label{parents} "
@@ -81,10 +84,18 @@ def copy_columns(table: Table, names: Sequence[str], *results: str) -> Columns:
 
 
 def _select(
-    model_input: ModelInput, piece: Piece, selector: trust.Selector, guesses: list[str]
+    model_input: ModelInput,
+    piece: Piece,
+    selector: trust.Selector,
+    guesses: list[str],
+    outcomes: Counter[str],
 ) -> Columns:
-    """Return the columns for --precision: the answer if any, its kind, and the best guess."""
-    places = selector.select(piece.X, model_input.predictor.n_jobs)
+    """Return the columns for --precision: the answer if any, its kind, and the best guess.
+
+    The piece's outcomes are added to `outcomes`.
+    """
+    places, counts = selector.select(piece.batch, model_input.predictor.n_jobs)
+    outcomes.update(counts)
     kinds = np.select([places < 0, places < len(model_input.labels)], ["none", "label"], "parent")
     answers = np.append(selector.codes.names, [""])[places]
     return [("prediction", answers.tolist()), ("answer", kinds.tolist()), ("best_guess", guesses)]
@@ -96,14 +107,10 @@ def _make_trust_columns(
     """Return the columns for --set and --novelty."""
     ensemble, n_jobs, columns = model_input.predictor.ensemble, model_input.predictor.n_jobs, []
     if extras.set:
-        sets = trust.predict_sets(ensemble, labels, piece.X, extras.set, n_jobs)
+        sets = trust.predict_sets(ensemble, labels, piece.batch, extras.set, n_jobs)
         columns.append(("set", list(map(" | ".join, sets))))
-        if not all(map(len, sets)):
-            model_input.note_once(f"for some rows {trust.EMPTY_SETS}")
     if extras.novelty:
-        columns.append(
-            ("novelty", _format_numbers(-trust.score_familiarity(ensemble, piece.X, n_jobs)))
-        )
+        columns.append(("novelty", _format_numbers(-score_familiarity(ensemble, piece.X, n_jobs))))
     return columns
 
 

@@ -50,7 +50,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for each node (default: 1000 on large data)",
     )
     size("--exact", action="store_true", help="no landmarks, however long it takes")
-    add("--cv", type=flags.several, metavar="FOLDS", help="validation folds (default: up to 5)")
+    add(
+        "--cv",
+        type=flags.several,
+        metavar="FOLDS",
+        help="validate on shuffled folds, whatever the rows' structure",
+    )
     add("--scoring", metavar="NAME", help="what tuning aims at, such as f1_macro or roc_auc_ovr")
     add("--time-budget", type=flags.positive, metavar="SECONDS", help="for tuning and fitting")
     flags.add_running(add)
@@ -75,7 +80,7 @@ def run(arguments: argparse.Namespace) -> None:
     estimator.verbose = console.shows_progress(arguments)
     stream = sys.stderr if arguments.output == "-" else sys.stdout
     with console.open_output(arguments.output, arguments.data, text=False) as file:
-        data = flags.training_data(arguments)
+        data = flags.training_data(arguments, look=arguments.cv is None)
         understood = summaries.format_understood(data.schema, data.labels)
         if stream.isatty():  # In a pipe, a reader that leaves early must not cost the model.
             print(understood, end="\n\n", file=stream, flush=True)

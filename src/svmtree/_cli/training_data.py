@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._estimators.table import TableClassifier, TableWithSchema, infer_table_schema
+from svmtree._estimators.settling import SettledTable, settle_table
+from svmtree._estimators.table import TableClassifier
 from svmtree._estimators.tuned import SDTClassifierCV
 from svmtree._io import readers
 from svmtree._io.options import Expectation, ReadOptions
 from svmtree._preprocessing import numbers
-from svmtree._preprocessing.cells import factorize
 from svmtree._preprocessing.labels import default_target, training_labels
 from svmtree._preprocessing.schema import TableSchema
 from svmtree._preprocessing.table import Table, locate_errors, loose_name, named_columns
+from svmtree._training.sources import number_sources
 from svmtree._utils.arrays import Array
 from svmtree._utils.text import format_count
 
@@ -36,23 +37,28 @@ class PreparedData(NamedTuple):
     """A table's labelled rows, understood but not yet trained on."""
 
     model: TableClassifier
-    table: Table
-    schema: TableSchema
+    settled: SettledTable
     labels: Array
     weights: Array | None
-    groups: Array | None
+
+    @property
+    def table(self) -> Table:
+        return self.settled.table
+
+    @property
+    def schema(self) -> TableSchema:
+        return self.settled.schema
 
     def fit(self, estimator: SDTClassifierCV) -> TableClassifier:
         self.model.estimator = estimator
         with locate_errors(self.table, None):
-            return self.model.fit(
-                TableWithSchema(self.table, self.schema), self.labels, self.weights, self.groups
-            )
+            return self.model.fit(self.settled, self.labels, self.weights)
 
 
 def prepare_data(
-    paths: Sequence[str], reading: ReadOptions, columns: ColumnOptions
+    paths: Sequence[str], reading: ReadOptions, columns: ColumnOptions, look: bool = True
 ) -> PreparedData:
+    """Read and understand the files. With `look`, a column that names sources is sought."""
     table, model, taken = read_with_roles(paths, reading, columns)
     target = table.find(columns.target) if columns.target else default_target(table, taken)
     sources, literal = ", ".join(table.sources), target in (model.categorical or ())
@@ -66,11 +72,10 @@ def prepare_data(
     if not columns.target and rows.size < len(table) / 2:
         reading.note(f"{sources}: {target!r} was guessed to be the label. If not, pass --target.")
     table = table.rows(rows) if rows.size < len(table) else table
-    groups = row_groups(table, columns)
     weights = row_weights(table, columns, reading)
-    return PreparedData(
-        model, table, infer_table_schema(model, table, target), labels, weights, groups
-    )
+    with locate_errors(table, None):
+        settled = settle_table(model, table, target, labels, weights, columns.groups, look)
+    return PreparedData(model, settled, labels, weights)
 
 
 def read_with_roles(
@@ -90,10 +95,7 @@ def read_with_roles(
 
 def row_groups(table: Table, columns: ColumnOptions) -> Array | None:
     """Numbers for the groups, and -1 where the cell is missing."""
-    if not columns.groups:
-        return None
-    distinct, places = factorize(table.column(table.find(columns.groups)))
-    return np.where(np.array(list(map(numbers.is_marker, distinct)))[places], -1, places)
+    return number_sources(table.column(table.find(columns.groups))) if columns.groups else None
 
 
 def row_weights(table: Table, columns: ColumnOptions, reading: ReadOptions) -> Array | None:

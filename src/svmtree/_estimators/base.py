@@ -22,9 +22,10 @@ from svmtree._model.predictor import Predictor
 from svmtree._model.printing import format_tree
 from svmtree._model.tree import Tree
 from svmtree._preprocessing.matrix_encoder import MatrixEncoder
+from svmtree._preprocessing.origin import Batch
 from svmtree._utils import rules
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, InputData, Labels, Matrix, SparseMatrix
+from svmtree._utils.arrays import Array, InputData, Labels, SparseMatrix
 from svmtree._utils.dask_collections import is_lazy, materialize, persist_together
 
 _NOTEBOOK_LINES = 64
@@ -106,8 +107,8 @@ class TreeEstimator(BaseEstimator):
         encode = partial(check_features, copy.copy(self) if is_lazy(X) else self, reset=False)
         return answer_rows(ensemble, encode, X, answer, self.n_jobs)
 
-    def _encode(self, X: InputData) -> tuple[Matrix, int | None]:
-        return check_features(self, materialize(X), reset=False), self.n_jobs
+    def _encode(self, X: InputData) -> tuple[Batch, int | None]:
+        return Batch(check_features(self, materialize(X), reset=False)), self.n_jobs
 
     def _set_ensemble(self, ensemble: Ensemble) -> None:
         set_ensemble(self, ensemble)

@@ -1,5 +1,6 @@
 """The Sequential Discriminating Tree with fixed settings."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from svmtree._training.hierarchy import parse_hierarchy
 from svmtree._training.kernel_data import KernelSettings
 from svmtree._training.labelled import LabelledData
 from svmtree._training.partitioned import Partitioned
+from svmtree._training.remembering import remember_rows
 from svmtree._training.sampling import Sample, draw_sample
 from svmtree._training.split_node import ClusteringSettings
 from svmtree._utils.arrays import Array, InputData
@@ -201,10 +203,11 @@ class SDTClassifier(SVCAttributes):
             self.support_, self.optimality_gap_ = fitted.support, float(fitted.gaps.max())
             self.n_iter_ = max(1, fitted.steps)
             self._keep_support_rows(data)
-            self._set_predictor(
-                data.classes,
-                Ensemble((fitted.member,), self.n_features_in_, held_out=fitted.held_out),
-            )
+            ensemble = Ensemble((fitted.member,), self.n_features_in_, held_out=fitted.held_out)
+            if self.kernel != "precomputed":  # There a row's values change with the other rows.
+                compared = np.ones(self.n_features_in_, bool)
+                ensemble = replace(ensemble, memory=remember_rows(training_set, compared))
+            self._set_predictor(data.classes, ensemble)
         warn_if_unconverged(fitted, self.tol, self.classes_, config.max_iter)
         return self
 

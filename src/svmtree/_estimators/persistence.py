@@ -112,7 +112,7 @@ def describe_model(model: Model) -> Content:
     else:
         columns = dict.fromkeys(encoder.names or (), "number")
     if held_out:
-        accuracy = float(np.mean(held_out.ranking.classes[:, 0] == held_out.truth))
+        accuracy = held_out.accuracy
     tuned = isinstance(inner, SDTClassifierCV) and inner.best_index_ >= 0 and inner.scoring is None
     if tuned and not held_out:
         accuracy = cast(SDTClassifierCV, inner).best_score_

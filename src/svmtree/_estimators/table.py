@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, Self, cast
+from typing import Self, cast
 
 import numpy as np
 from sklearn.base import clone
@@ -14,6 +14,13 @@ from svmtree._estimators import parameters
 from svmtree._estimators.base import TreeClassifier, TreeEstimator, get_predictor
 from svmtree._estimators.classifier import SDTClassifier
 from svmtree._estimators.reporting import delegate_callbacks, with_callbacks
+from svmtree._estimators.settling import (
+    SettledTable,
+    find_origin,
+    gather_clues,
+    settle_table,
+    usual_row_weight,
+)
 from svmtree._estimators.targets import check_class_count, check_weights
 from svmtree._estimators.tuned import EncodedTable, SDTClassifierCV
 from svmtree._estimators.validation import clear_fit
@@ -25,7 +32,8 @@ from svmtree._preprocessing.dates import ORDERS
 from svmtree._preprocessing.drift import ColumnProfile
 from svmtree._preprocessing.frames import as_table
 from svmtree._preprocessing.labels import find_label_copies
-from svmtree._preprocessing.schema import TableSchema, infer_schema
+from svmtree._preprocessing.origin import Batch
+from svmtree._preprocessing.schema import TableSchema
 from svmtree._preprocessing.sentence_encoder import SentenceEncoder
 from svmtree._preprocessing.table import Table
 from svmtree._preprocessing.table_encoder import TableEncoder, add_vectors
@@ -46,13 +54,6 @@ _RULES = dict.fromkeys(["numeric", "categorical", "text", "ignore"], _NAMES) | {
     | rules.NONE,
     "dates": rules.one_of(*ORDERS) | rules.NONE,
 }
-
-
-class TableWithSchema(NamedTuple):
-    """A table whose columns' roles have been settled already, as `svmtree train` does first."""
-
-    table: Table
-    schema: TableSchema
 
 
 class TableClassifier(TreeClassifier):
@@ -86,6 +87,8 @@ class TableClassifier(TreeClassifier):
         The fitted estimator, on the encoded columns.
     best_params_ : dict
         The settings that an `SDTClassifierCV` chose.
+    best_score_ : float
+        Its validated accuracy, on the hardest kind of new row that the data shows.
     roles_ : dict
         Each column's role: "number", "date", "category", "text" or "ignored".
     classes_, children_, hierarchy_, predictor_, n_features_in_, feature_names_in_
@@ -131,7 +134,10 @@ class TableClassifier(TreeClassifier):
     def fit(
         self, X: InputData, y: InputData, sample_weight: InputData = None, groups: InputData = None
     ) -> Self:
-        """Learn the columns' encoding and the tree. Rows of one of `groups` share a fold."""
+        """Learn the columns' encoding and the tree. Rows of one of `groups` share a fold.
+
+        `groups` has a value for each row, or is the name of a column, which is then no feature.
+        """
         parameters.check_all(self, **_RULES)
         clear_fit(self)
         estimator = SDTClassifierCV() if self.estimator is None else clone(self.estimator)
@@ -142,14 +148,16 @@ class TableClassifier(TreeClassifier):
             raise ValueError(
                 "With an SDTClassifier, a table takes no groups and no precomputed kernel."
             )
-        X, y, sample_weight, groups = materialize_all(X, y, sample_weight, groups)
+        X, y, sample_weight = materialize_all(X, y, sample_weight)
         if (labels := np.asarray(y, object)).ndim == 1 and labels.size > MOST_CLASSES:
             check_class_count(len(set(map(str, labels))))  # Before the long work on the columns.
         with delegate_callbacks(self, estimator, X, y):
-            table, schema = X if isinstance(X, TableWithSchema) else self._read_table(X)
-            self._fit_table(
-                estimator, schema.align(table), schema, _unify_labels(y), sample_weight, groups
-            )
+            y = _unify_labels(y)
+            if not isinstance(X, SettledTable):
+                table = as_table(X)
+                look = tuned and estimator.cv is None
+                X = settle_table(self, table, None, y, sample_weight, materialize(groups), look)
+            self._fit_table(estimator, X, y, sample_weight)
         return self
 
     def score(self, X: InputData, y: InputData, sample_weight: InputData = None) -> float:
@@ -160,6 +168,10 @@ class TableClassifier(TreeClassifier):
     @property
     def best_params_(self) -> dict[str, object]:
         return self.estimator_.best_params_
+
+    @property
+    def best_score_(self) -> float:
+        return self.estimator_.best_score_
 
     @property
     def roles_(self) -> dict[str, str]:
@@ -174,13 +186,16 @@ class TableClassifier(TreeClassifier):
     def _fit_table(
         self,
         estimator: TreeEstimator,
-        table: Table,
-        schema: TableSchema,
+        settled: SettledTable,
         y: InputData,
         sample_weight: InputData,
-        groups: InputData,
     ) -> None:
-        parsed, weights = schema.parse(table), check_weights(sample_weight, len(table))
+        schema = settled.schema
+        table = schema.align(settled.table)
+        parsed = schema.parse(table)
+        weights = check_weights(sample_weight, len(table))
+        if isinstance(estimator, SDTClassifierCV):
+            weights = weights / usual_row_weight(parsed, weights)
         _warn_of_label_copies(table, schema, y)
         watched = bool(estimator.verbose) or (self.estimator is None and sys.stderr.isatty())
         sentences = self._load_encoder(table, schema, watched)
@@ -194,8 +209,11 @@ class TableClassifier(TreeClassifier):
 
         if isinstance(estimator, SDTClassifierCV):
             learns = bool(parsed.counts) or encoder.scaler.offset.any() or encoder.flagged.size
-            encoded = EncodedTable(features, encode if learns else None, encoder.spans)
-            estimator.fit(encoded, y, sample_weight, groups)
+            clues = gather_clues(encoder, parsed)._replace(source_column=settled.source_column)
+            encoded = EncodedTable(features, encode if learns else None, clues)
+            estimator.fit(encoded, y, sample_weight, settled.groups)
+            origin = find_origin(estimator.predictor_.ensemble.known, table, clues, weights > 0)
+            encoder = replace(encoder, origin=origin)
         else:
             estimator.fit(features, y, sample_weight)
         profile = ColumnProfile.fit(schema, table, parsed)
@@ -209,34 +227,14 @@ class TableClassifier(TreeClassifier):
             raise table.fault(f"an encoder needs a column of text. Name one with {advice}.")
         return None if self.encoder is None else load_encoder(self.encoder, watched)
 
-    def _read_table(self, X: InputData) -> TableWithSchema:
-        return TableWithSchema(table := as_table(X), infer_table_schema(self, table, None))
-
-    def _encode(self, X: InputData) -> tuple[Matrix, int | None]:
-        return get_predictor(self).encoder.transform(
-            materialize(X)
-        ), self.n_jobs or self.estimator_.n_jobs
+    def _encode(self, X: InputData) -> tuple[Batch, int | None]:
+        batch = get_predictor(self).encoder.read(materialize(X))
+        return batch, self.n_jobs or self.estimator_.n_jobs
 
     def _answer(self, X: InputData, answer: Answer) -> Array:
         predictor = get_predictor(self)
         encode, n_jobs = predictor.encoder.transform, self.n_jobs or self.estimator_.n_jobs
         return answer_rows(predictor.ensemble, encode, X, answer, n_jobs)
-
-
-def infer_table_schema(model: TableClassifier, table: Table, target: str | None) -> TableSchema:
-    """Return the table's schema, with the roles that the model's parameters ask for."""
-    roles = {} if target is None else {target: "label"}
-    asked = {
-        "number": model.numeric,
-        "category": model.categorical,
-        "text": model.text,
-        "ignored": model.ignore,
-    }
-    for role, names in asked.items():
-        for name in map(table.find, [names] if isinstance(names, str) else map(str, names or ())):
-            if roles.setdefault(name, role) != role and (name, role) != (target, "category"):
-                raise table.fault(f"column {name!r} cannot be both {roles[name]} and {role}.")
-    return infer_schema(table, roles, model.dates)
 
 
 def attach_estimator(

@@ -5,11 +5,12 @@ import copy
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, check_cv
+from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_is_fitted
 
 from svmtree._estimators import parameters
@@ -22,35 +23,34 @@ from svmtree._kernels.base import KINDS
 from svmtree._model.ensemble import Ensemble
 from svmtree._model.held_out import HeldOut
 from svmtree._preprocessing.metrics import METRICS
-from svmtree._preprocessing.scaler import is_sparse
-from svmtree._preprocessing.table_encoder import ColumnSpan
-from svmtree._preprocessing.training_set import make_training_set
 from svmtree._solvers.learner import ignore_progress
 from svmtree._training.config import FitConfig
 from svmtree._training.fitting import TOO_LARGE_TO_GATHER, FittedTree
+from svmtree._training.folds import USUAL_FOLDS, given_splits, hardest_splits, shuffled_splits
 from svmtree._training.gamma import guess_gamma
-from svmtree._training.groups import group_codes, group_units
 from svmtree._training.hierarchy import Grouping, parse_hierarchy
 from svmtree._training.labelled import LabelledData
 from svmtree._training.partitioned import Partitioned
+from svmtree._training.remembering import remember_rows
 from svmtree._training.sampling import Sample, draw_sample
+from svmtree._training.structure import Clues, Structure, arrange_rows
+from svmtree._tuning.assessment import record_known_sources, record_new_rows
 from svmtree._tuning.averaging import Average
 from svmtree._tuning.budget import FinalFit
 from svmtree._tuning.candidates import KERNELS, Candidate
 from svmtree._tuning.evaluation import Evaluator
-from svmtree._tuning.folds import Fold, Study, Validation, given_folds, stratified_folds
+from svmtree._tuning.folds import Fold, Study, Validation, make_folds
 from svmtree._tuning.portfolio import choose_families
 from svmtree._tuning.results import results_table
 from svmtree._tuning.search import GREAT_EFFORT, USUAL_EFFORT, Grid, Search
 from svmtree._tuning.sizing import Sizing
 from svmtree._utils import rules
-from svmtree._utils.arrays import Array, InputData, Labels, Matrix, issparse, mean_row_length
+from svmtree._utils.arrays import Array, InputData, Matrix, mean_row_length
 from svmtree._utils.warn import warn_caller
 from svmtree._utils.workers import OutOfTime, Workers, WorkersFactory
 
 _Encode: TypeAlias = Callable[[Array], Matrix]
 
-_USUAL_FOLDS = 5
 _SEARCH_SHARE = 0.6  # Of a time budget. The rest is for fitting the winner.
 _GREAT_EFFORT_COSTS = 10  # The budget, in usual searches, from which a longer search is tried.
 _RULES = {
@@ -71,7 +71,7 @@ class EncodedTable(NamedTuple):
 
     X: Matrix
     encode: _Encode | None
-    spans: tuple[ColumnSpan, ...] = ()
+    clues: Clues = Clues()
 
 
 class SDTClassifierCV(SVCAttributes):
@@ -100,8 +100,10 @@ class SDTClassifierCV(SVCAttributes):
         As in `SDTClassifier`. "auto" takes 1,000, with a warning, where the exact fit would take
         many minutes or `X` is a large Dask collection. None is always exact.
     cv : int, splitter or iterable of splits, default=None
-        As in scikit-learn; a number means stratified, shuffled folds, or with groups
-        `GroupKFold`. None is 5, of which three are used, or fewer on large data.
+        None finds out whether the rows come in groups or in time order, and validates on new
+        groups or later rows if so. A number means so many stratified, shuffled folds, or folds of
+        whole `groups`. Either way, copies and near copies share a fold. Anything else is as in
+        scikit-learn.
     scoring : str or callable, default=None
         As in scikit-learn, but a callable gets its rows as a matrix. None reports accuracy, and
         chooses by the steadier Brier score. For a metric on labels, such as "balanced_accuracy",
@@ -119,7 +121,8 @@ class SDTClassifierCV(SVCAttributes):
         The chosen `metric`, `kernel`, `gamma`, `C`, `node_kernels` and `n_landmarks`. Gamma and C
         refer to the scaled features, so they do not carry over to an `SDTClassifier` on raw ones.
     best_score_ : float
-        The average's mean validation score; NaN if nothing could be validated.
+        The average's mean validation score, on the hardest kind of new row that the data shows;
+        NaN if nothing could be validated.
     cv_results_ : dict of arrays
         A row for each candidate in each round. Scores compare only within a `round`. The
         members of the average have a `weight`.
@@ -177,8 +180,11 @@ class SDTClassifierCV(SVCAttributes):
     ) -> Self:
         """Search, then fit the winner on all rows. Rows of one of `groups` share a fold.
 
-        None, NaN, an empty string and -1 mark a row that is in no group.
+        None, NaN, an empty string and -1 mark a row that is in no group. Only the proportions of
+        the weights matter.
         """
+        if isinstance(groups, str):
+            raise ValueError("Only a TableClassifier takes a column's name as groups.")
         X = (table := X if isinstance(X, EncodedTable) else EncodedTable(X, None)).X
         self._check_parameters()
         started, budget = time.monotonic(), self.time_budget or math.inf
@@ -196,7 +202,7 @@ class SDTClassifierCV(SVCAttributes):
                 contextlib.suppress(OutOfTime),
                 make_workers(started + _SEARCH_SHARE * budget) as workers,
             ):
-                folds = filter(None, self._make_folds(whole, groups))
+                folds = self._make_folds(whole, groups)
                 search.run(folds, USUAL_EFFORT, workers, report)
                 if _GREAT_EFFORT_COSTS * (time.monotonic() - started) < budget < math.inf:
                     search.run(folds, GREAT_EFFORT, workers, ignore_progress)
@@ -208,10 +214,18 @@ class SDTClassifierCV(SVCAttributes):
                 progress.part(0.15 / len(average.weights)),
             )
             trees, n_used = self._refit(final, list(average.weights), whole, sample)
-            held_out = _choose_held_out(trees, average, n_used < sizing.n_rows, groups is not None)
-            self._keep_trees(trees, average._replace(held_out=held_out), data.classes)
+            ensemble = self._join_trees(trees, average)
+            in_full = n_used >= sizing.n_rows and len(trees) == len(average.weights)
+            structure = whole.study.structure
+            ensemble = replace(
+                ensemble,
+                held_out=_choose_held_out(trees, average, structure, in_full),
+                known=record_known_sources(average if in_full else Average({}), structure),
+                memory=remember_rows(whole.training, structure.compared),
+            )
+            self._set_predictor(data.classes, ensemble)
             self._support_rows = None
-            if not table.spans:
+            if not table.clues.spans:
                 self._keep_support_rows(data)
         for fitted in trees:
             warn_if_unconverged(fitted, whole.config(1.0).tol, self.classes_)
@@ -242,7 +256,7 @@ class SDTClassifierCV(SVCAttributes):
         """
         seed = parameters.make_seed(self.random_state)
         if not isinstance(data.X, Partitioned):
-            return self._make_whole_fold(data, seed, table), None
+            return self._make_whole_fold(data, seed, table, groups, self.cv is None), None
         if groups is not None or not isinstance(self.cv, Integral | None):
             raise ValueError(
                 "A Dask collection is tuned on a sample, "
@@ -250,7 +264,8 @@ class SDTClassifierCV(SVCAttributes):
             )
         with make_workers() as workers:
             sample = draw_sample(data, seed, workers)
-        whole = self._make_whole_fold(sample.alone, seed, table)
+        whole = self._make_whole_fold(sample.alone, seed, table, None, look=False)
+        sample = sample.in_units_of(whole.study.structure.unit_weight)
         kernels = any(family.kernel != "linear" for family in self._make_grid(whole).families)
         if kernels and self.n_landmarks is None and not sample.is_everything:
             raise ValueError(TOO_LARGE_TO_GATHER)
@@ -274,21 +289,20 @@ class SDTClassifierCV(SVCAttributes):
             )
         return average
 
-    def _keep_trees(self, trees: list[FittedTree], average: Average, classes: Labels) -> None:
-        """Make the predictor. Time may have run out before all the trees were fitted."""
+    def _join_trees(self, trees: list[FittedTree], average: Average) -> Ensemble:
+        """Return the trees' average. Time may have run out before all the trees were fitted."""
         weights = list(average.weights.values())[: len(trees)]
         members = tuple(
             t.member._replace(weight=w / sum(weights)) for t, w in zip(trees, weights, strict=True)
         )
         temperature = average.temperature if len(trees) == len(average.weights) else 1.0
-        settings = temperature, average.offsets, average.held_out
-        self._set_predictor(classes, Ensemble(members, self.n_features_in_, *settings))
         self.support_ = (
             np.unique(np.concatenate([tree.support for tree in trees]))
             if trees[1:]
             else trees[0].support
         )
         self.optimality_gap_ = max(float(tree.gaps.max()) for tree in trees)
+        return Ensemble(members, self.n_features_in_, temperature, average.offsets)
 
     def _refit(
         self, final: FinalFit, candidates: list[Candidate], whole: Fold, sample: Sample | None
@@ -307,8 +321,13 @@ class SDTClassifierCV(SVCAttributes):
         if isinstance(self.cv, Integral):
             rules.check("cv", self.cv, rules.Rule(lambda v: v >= 2, "at least 2 folds"))
 
-    def _make_whole_fold(self, data: LabelledData, seed: int, table: EncodedTable) -> Fold:
-        """Return a fold that trains on all rows and validates on none."""
+    def _make_whole_fold(
+        self, data: LabelledData, seed: int, table: EncodedTable, groups: InputData, look: bool
+    ) -> Fold:
+        """Return a fold that trains on all rows and validates on none.
+
+        With `look`, the rows' structure is found from the data, unless there are `groups`.
+        """
         hierarchy, (*_, classes, factors, absent) = self.hierarchy, data
         usual = FitConfig(
             1.0, Grouping([]), factors, split=self.split, decision=self.decision, seed=seed
@@ -319,14 +338,10 @@ class SDTClassifierCV(SVCAttributes):
             groups = parse_hierarchy(hierarchy, classes[present].tolist(), lacking)
             return usual._replace(grouping=groups, class_factors=factors[present])
 
-        training_set = make_training_set(data.X, data.codes, data.weights, seed, None)
+        data, training_set, structure, sparse = arrange_rows(data, table.clues, seed, groups, look)
         ranks_rows = self.scoring not in (None, "accuracy")
-        study = Study(data, False, seed, config_for, table.encode, table.spans, ranks_rows)
-        # Few short texts fill many of their columns, and yet must not be standardised like numbers.
-        has_text = issparse(data.X) and any(span.role == "text" for span in table.spans)
-        study = study._replace(
-            sparse=has_text or is_sparse(study.without_vectors, training_set.rows)
-        )
+        spans = table.clues.spans
+        study = Study(data, sparse, seed, structure, config_for, table.encode, spans, ranks_rows)
         nothing = Validation(np.empty(0, np.int64), np.empty(0))
         return Fold(study, training_set, np.ones(data.classes.size, bool), nothing)
 
@@ -337,30 +352,35 @@ class SDTClassifierCV(SVCAttributes):
         gammas, Cs = (parameters.as_list(each, float) for each in (self.gammas, self.Cs))
         return Grid(families, gammas, Cs, bool(self.node_kernels))
 
-    def _make_folds(self, whole: Fold, groups: InputData) -> Iterator[Fold | None]:
-        """Return the cross-validation folds, with None in place of any that is unusable."""
-        data, cv = whole.study.data, self.cv
-        if groups is None and (cv is None or isinstance(cv, Integral)):
-            return stratified_folds(whole.study, whole.training, int(cv or _USUAL_FOLDS))
-        if cv is None or isinstance(cv, Integral):
-            groups = group_units(group_codes(groups, np.ones(data.codes.size)))
-            cv = GroupKFold(int(cv or min(_USUAL_FOLDS, np.unique(groups).size)))
-        splits = check_cv(cv).split(data.X, data.classes[data.codes], groups)
-        return given_folds(whole.study, splits)
+    def _make_folds(self, whole: Fold, groups: InputData) -> Iterator[Fold]:
+        """Return the folds to choose the model on."""
+        data = whole.study.data
+        structure = whole.study.structure
+        if not isinstance(self.cv, Integral | None):
+            pairs = check_cv(self.cv).split(data.X, data.classes[data.codes], groups)
+            yield from make_folds(whole.study, given_splits(pairs, data.weights))
+            return
+        count = int(self.cv or USUAL_FOLDS)
+        yield from make_folds(whole.study, hardest_splits(whole.training, structure, data, count))
+        if structure.kind:
+            splits = shuffled_splits(whole.training, structure, count)
+            yield from make_folds(whole.study, splits, of_known_sources=True)
 
 
 def _choose_held_out(
-    trees: list[FittedTree], average: Average, sampled: bool, grouped: bool
+    trees: list[FittedTree], average: Average, structure: Structure, in_full: bool
 ) -> HeldOut | None:
     """Return the record that describes the fitted model best, or None if both would flatter it.
 
-    The folds' record is of the whole average on all rows. A tree's own takes no account of groups.
+    The folds' record is of the whole average on all rows. A tree's own takes no account of sources.
     """
-    own = trees[0].held_out if len(trees) == 1 and average.offsets is None and not grouped else None
-    if sampled or len(trees) < len(average.weights):
+    alone = len(trees) == 1 and average.offsets is None
+    own = trees[0].held_out if alone and structure.kind is None else None
+    if not in_full:
         return own
+    of_folds = record_new_rows(average, structure)
     # The folds of a fit with landmarks have far fewer rows, and would make it too cautious.
-    return (own or average.held_out) if average.leader.n_landmarks else (average.held_out or own)
+    return (own or of_folds) if average.leader.n_landmarks else (of_folds or own)
 
 
 def _make_sizing(n_landmarks: int | str | None, whole: Fold, sample: Sample | None) -> Sizing:

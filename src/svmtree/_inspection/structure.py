@@ -1,5 +1,6 @@
 """Describe the tree and its nodes as data, as text and as Graphviz DOT."""
 
+from svmtree._inspection.row_kinds import list_row_kinds
 from svmtree._inspection.view import ModelView
 from svmtree._kernels.base import KINDS
 from svmtree._model.printing import format_tree
@@ -66,6 +67,7 @@ def format_about(view: ModelView, about: Content) -> str:
                 format_list(columns, 40) or format_count(view.predictor.encoder.width, "feature"),
             ],
             ["Validated accuracy", "unknown" if accuracy is None else f"{accuracy:.2%}{rows}"],
+            *list_row_kinds(view.ensemble),
         ]
     )
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from svmtree._inspection.row_kinds import list_row_kinds
 from svmtree._model.printing import format_tree
 from svmtree._model.tree import Tree
 from svmtree._preprocessing.schema import TableSchema
@@ -102,7 +103,7 @@ def format_settings(params: Content) -> str:
 
 
 def format_tuning(estimator: "SDTClassifierCV") -> str:
-    """Return the settings that a search chose, and their cross-validated score."""
+    """Return the settings that a search chose, and their score on each kind of new row."""
     results, best = estimator.cv_results_, estimator.best_index_
     score = "unknown: no fold was finished"
     if best >= 0:
@@ -114,7 +115,8 @@ def format_tuning(estimator: "SDTClassifierCV") -> str:
         if results["stage"][best] == "screening":
             score += ", before the run-off, as time ran out"
     name = f"Cross-validated {estimator.scoring or 'accuracy'}"
-    return format_table([*_list_members(estimator), [name, score]])
+    kinds = list_row_kinds(estimator.predictor_.ensemble)
+    return format_table([*_list_members(estimator), [name, score], *kinds])
 
 
 def _list_members(estimator: "SDTClassifierCV") -> list[list[str]]:

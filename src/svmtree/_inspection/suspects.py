@@ -5,59 +5,76 @@ from sklearn.base import clone
 
 from svmtree._estimators.base import Model, TreeClassifier, get_predictor
 from svmtree._estimators.classifier import SDTClassifier
+from svmtree._estimators.settling import gather_clues
 from svmtree._estimators.tuned import EncodedTable, SDTClassifierCV
+from svmtree._inspection.view import ModelView
 from svmtree._preprocessing.table_encoder import TableEncoder
+from svmtree._training.folds import USUAL_FOLDS, covering_splits
+from svmtree._training.labelled import LabelledData
+from svmtree._training.sources import number_sources
+from svmtree._training.structure import Clues, arrange_rows
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix
-
-_FOLDS = 5
+from svmtree._utils.arrays import Array, InputData, Matrix
 
 
 def find_suspects(
     model: Model,
     X: Matrix,
     classes: Array,
+    clues: Clues,
     weights: Array | None = None,
     groups: Array | None = None,
 ) -> list[Content]:
     """Return what `explain.suspect_labels` does, for encoded rows and their class indices.
 
-    Rows of one group are left out together, or they would vouch for each other's label.
+    Copies and the rows of one group are left out together, or they would vouch for each other.
     """
-    predictor, estimator = get_predictor(model), _with_chosen_settings(model)
-    labels, known = predictor.classes_, np.flatnonzero(classes < predictor.classes_.size)
-    spans = predictor.encoder.spans if isinstance(predictor.encoder, TableEncoder) else ()
-    order = known[np.lexsort((np.random.default_rng(0).random(known.size), classes[known]))]
-    folds = np.arange(order.size) % _FOLDS
-    if groups is not None:
-        folds = np.where(groups[order] < 0, folds, groups[order] % _FOLDS)
+    predictor = get_predictor(model)
+    estimator = _with_chosen_settings(model)
+    labels = predictor.classes_
+    weights = (classes < labels.size) * (1.0 if weights is None else weights)
+    arranged = arrange_rows(LabelledData.from_codes(X, classes, weights), clues, 0, groups, True)
     found: list[Content] = []
-    for fold in range(_FOLDS):
-        rows, others = order[folds == fold], order[folds != fold]
-        others = others if weights is None else others[weights[others] > 0]
-        present, own = np.unique(classes[others]), None if weights is None else weights[others]
-        rows = rows[np.isin(classes[rows], present)]  # A class's only row cannot be judged.
+    for split in covering_splits(arranged.whole, arranged.structure, arranged.data, USUAL_FOLDS):
+        others = np.flatnonzero(split.training)
+        present = np.unique(classes[others])
+        # A class's only row cannot be judged.
+        rows = np.flatnonzero((split.validation > 0) & np.isin(classes, present))
         if present.size < 2 or not rows.size:
             continue
-        data = (
-            EncodedTable(X[others], None, spans)
-            if isinstance(estimator, SDTClassifierCV)
-            else X[others]
-        )
-        ensemble = clone(estimator).fit(data, labels[classes[others]], own).predictor_.ensemble
-        best = ensemble.rank(X[rows], 1, predictor.n_jobs, present.searchsorted(classes[rows]))
+        data: Matrix | EncodedTable = X[others]
+        if isinstance(estimator, SDTClassifierCV):
+            data = EncodedTable(X[others], None, clues.of_rows(others))
+        twin = clone(estimator).fit(data, labels[classes[others]], weights[others])
+        given = present.searchsorted(classes[rows])
+        best = twin.predictor_.ensemble.rank(X[rows], 1, predictor.n_jobs, given)
         for k in np.flatnonzero(best.probabilities[:, 0] > best.own):
-            given, likelier = labels[[classes[rows[k]], present[best.classes[k, 0]]]].tolist()
+            label, likelier = labels[[classes[rows[k]], present[best.classes[k, 0]]]].tolist()
             found.append(
                 {
                     "row": int(rows[k]),
-                    "label": given,
+                    "label": label,
                     "label_probability": float(best.own[k]),
                     "likelier_label": likelier,
                     "likelier_probability": float(best.probabilities[k, 0]),
                 }
             )
     return sorted(found, key=lambda each: each["label_probability"] / each["likelier_probability"])
+
+
+def find_suspects_in(model: Model, X: InputData, y: InputData) -> list[Content]:
+    """Return the suspects among raw rows. A model's source column keeps its rows together."""
+    predictor = get_predictor(model)
+    features, classes = ModelView(predictor).encode_with_classes(X, y)
+    if not isinstance(predictor.encoder, TableEncoder):
+        return find_suspects(model, features, classes, Clues())
+    encoder = predictor.encoder
+    table = encoder.align(X)
+    origin = encoder.origin
+    has_sources = origin and origin.sources is not None and origin.column in table.columns
+    groups = number_sources(table.columns[origin.column]) if origin and has_sources else None
+    clues = gather_clues(encoder, encoder.schema.parse(table))
+    return find_suspects(model, features, classes, clues, groups=groups)
 
 
 def _with_chosen_settings(model: Model) -> TreeClassifier:

@@ -5,11 +5,12 @@ from typing import Self, cast
 
 import numpy as np
 
-from svmtree._model import trust
+from svmtree._model import familiarity, recalibration, trust
 from svmtree._model.ensemble import Answer, BestClasses, Ensemble
 from svmtree._model.guarantees import CodeList
 from svmtree._preprocessing.cells import text_cells
 from svmtree._preprocessing.labels import match_labels
+from svmtree._preprocessing.origin import Batch
 from svmtree._utils import rules
 from svmtree._utils.arrays import Array, InputData, Label, Labels, Matrix
 from svmtree._utils.dask_collections import is_lazy, map_partitions, materialize_all
@@ -67,13 +68,11 @@ class PredictionMethods:
         """Return, for each row, labels among which the true one is with probability `confidence`.
 
         A set is an array, the most probable label first. The promise holds on average over rows
-        like the held-out ones. A set may be empty, with a warning: it then counts as a miss.
+        like the held-out ones. A set always holds the best guess.
         """
-        (ensemble, labels), (features, n_jobs) = self._ensemble_and_labels(), self._encode(X)
-        sets = trust.predict_sets(ensemble, labels, features, confidence, n_jobs)
-        if not all(map(len, sets)):
-            warn_caller(f"For some rows {trust.EMPTY_SETS}")
-        return sets
+        ensemble, labels = self._ensemble_and_labels()
+        batch, n_jobs = self._encode(X)
+        return trust.predict_sets(ensemble, labels, batch, confidence, n_jobs)
 
     def predict_selective(
         self,
@@ -84,42 +83,50 @@ class PredictionMethods:
         """Answer only so many rows that the share `precision` of the answers is right.
 
         The result is an object array, with None for a row that is too doubtful or too unlike the
-        training data. `parents` maps a label to its ancestors, top first. A doubtful row then gets
-        the deepest ancestor that is sure enough, which is right if the true label lies under it.
+        training data. A copy of a training row gets that row's label.
+
+        `parents` maps a label to its ancestors, top first. A doubtful row then gets the deepest
+        ancestor that is sure enough, which is right if the true label lies under it.
         """
         ensemble, labels = self._ensemble_and_labels()
         selector = trust.Selector(ensemble, precision, CodeList.build(labels, parents))
-        if selector.refusal:
-            warn_caller(selector.refusal)
-        return np.append(selector.codes.names, [None])[selector.select(*self._encode(X))]
+        places, outcomes = selector.select(*self._encode(X))
+        remark = selector.explain(outcomes)
+        if remark:
+            warn_caller(remark)
+        return np.append(selector.codes.names, [None])[places]
 
     def score_samples(self, X: InputData) -> Array:
         """Return how like the training data each row is, shape (n_samples,). Lower is stranger.
 
         Scores compare only within one model.
         """
-        return trust.score_familiarity(self._ensemble_and_labels()[0], *self._encode(X))
+        batch, n_jobs = self._encode(X)
+        return familiarity.score_familiarity(self._ensemble_and_labels()[0], batch.X, n_jobs)
 
     def calibrate(self, X: InputData, y: InputData) -> Self:
         """Make the promises of `predict_set` and `predict_selective` exact, and return the model.
 
-        The rows must be ones that it was not trained on, drawn like those that it will meet.
-        Those without a label are left out. Predictions and probabilities stay as they are.
+        The rows must be drawn like those that it will meet. Those without a label are left out, and
+        so are copies of training rows, with a warning. Predictions and probabilities stay as they
+        are.
         """
-        (ensemble, labels), (X, y) = self._ensemble_and_labels(), materialize_all(X, y)
-        features, n_jobs = self._encode(X)
-        truth = match_labels(y, labels, features.shape[0])
-        rows = np.flatnonzero(
-            (truth < labels.size) | (text_cells(np.asarray(y, object).flat) != "")
-        )
-        part = trust.rank_fresh_rows(ensemble, features[rows], truth[rows], n_jobs)
-        self._set_ensemble(trust.with_fresh_rows(ensemble, [part]))
+        ensemble, labels = self._ensemble_and_labels()
+        X, y = materialize_all(X, y)
+        batch, n_jobs = self._encode(X)
+        truth = match_labels(y, labels, batch.X.shape[0])
+        labelled = (truth < labels.size) | (text_cells(np.asarray(y, object).flat) != "")
+        rows = np.flatnonzero(labelled)
+        fresh = recalibration.judge_rows(ensemble, batch.take(rows), truth[rows], n_jobs)
+        self._set_ensemble(recalibration.with_fresh_rows(ensemble, [fresh]))
+        if fresh.n_copies:
+            warn_caller(recalibration.describe_copies(fresh.n_copies))
         return self
 
     def _ensemble_and_labels(self) -> tuple[Ensemble, Labels]:
         raise NotImplementedError
 
-    def _encode(self, X: InputData) -> tuple[Matrix, int | None]:
+    def _encode(self, X: InputData) -> tuple[Batch, int | None]:
         """Return the rows' features in memory, and the threads to score them with."""
         raise NotImplementedError
 

@@ -7,7 +7,8 @@ from typing import NamedTuple, Self, TypeAlias, TypeVar
 import numpy as np
 
 from svmtree._model.descent import Descent
-from svmtree._model.held_out import HeldOut
+from svmtree._model.held_out import HeldOut, KnownSources
+from svmtree._model.memory import Memory
 from svmtree._model.novelty import STRANGE_FROM
 from svmtree._model.ranking import Ranking, measure_fit, rank_classes, rank_descent, rank_scores
 from svmtree._model.serialization import deserialize_model, serialize_model
@@ -57,6 +58,11 @@ class Member(NamedTuple):
     model: TreeModel
     weight: float = 1.0
 
+    @property
+    def reads_terms(self) -> bool:
+        """Whether the tree is linear on sparse rows, as it is for texts."""
+        return self.pipeline.sparse and not self.model.functions.expansions
+
     def transform(self, X: Matrix) -> Rows:
         """Return the rows that the tree takes. Missing and overflowing values are refused."""
         values = stored_values(rows := self.pipeline.transform(X))
@@ -98,7 +104,9 @@ class Ensemble:
     n_features: int
     temperature: float = 1.0
     offsets: Array | None = None  # They move the decision, and leave the probabilities alone.
-    held_out: HeldOut | None = None
+    held_out: HeldOut | None = None  # Of the hardest kind of new row.
+    known: KnownSources | None = None
+    memory: Memory | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
         # A pickle holds the model file's content, so it does not depend on the classes' names.
@@ -223,6 +231,8 @@ class Ensemble:
             "temperature": self.temperature,
             "offsets": self.offsets,
             "held_out": self.held_out and self.held_out.serialize(),
+            "known": self.known and self.known.serialize(),
+            "memory": self.memory and self.memory.serialize(),
         }
 
     @classmethod
@@ -235,13 +245,14 @@ class Ensemble:
         require(members, "members")
         offsets = fields.array("offsets", np.float64, n_classes) if fields.has("offsets") else None
         require(offsets is None or np.abs(offsets).max() < 500, "offsets")
-        held_out = (
-            HeldOut.deserialize(fields.section("held_out"), n_classes)
-            if fields.has("held_out")
-            else None
-        )
         return cls(
-            tuple(members), n_features, fields.number("temperature", 1e-3, 1e3), offsets, held_out
+            tuple(members),
+            n_features,
+            fields.number("temperature", 1e-3, 1e3),
+            offsets,
+            fields.optional("held_out", HeldOut.deserialize, n_classes),
+            fields.optional("known", KnownSources.deserialize, n_classes),
+            fields.optional("memory", Memory.deserialize, n_classes, n_features),
         )
 
     @property

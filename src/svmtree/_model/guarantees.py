@@ -8,10 +8,11 @@ import numpy as np
 
 from svmtree._model.held_out import HeldOut
 from svmtree._model.ranking import Ranking
-from svmtree._utils.arrays import Array, Label, Labels
+from svmtree._utils.arrays import Array, Label, Labels, take_evenly
 
 _RISK = 0.05  # The chance that the rows at hand flatter a threshold that is too lax.
 _THRESHOLDS = 100
+_LEAST_FOLD_ROWS = 5  # Times the rows that a level needs. A smaller fold is too noisy to heed.
 _CAUTION = 1.5  # The walk starts where it would pass even with this many times the expected errors.
 
 
@@ -27,18 +28,35 @@ def require_rows(held_out: HeldOut | None, needed: int, goal: str) -> HeldOut:
 
 
 def set_threshold(held_out: HeldOut | None, confidence: float) -> float:
-    """Return the probability from which a class enters a set, by split conformal prediction."""
+    """Return the probability from which a class enters a set, by split conformal prediction.
+
+    Where the folds are of different sources, it is low enough for each of them.
+    """
     needed = math.ceil(confidence / (1 - confidence) - 1e-9)
     held_out = require_rows(held_out, needed, f"A confidence of {100 * confidence:g}%")
-    # A class that a fold lacked is one that the whole model knows.
-    own = np.sort(held_out.ranking.own[held_out.fresh | (held_out.truth >= 0)])
-    misses = math.floor((1 - confidence) * (own.size + 1) + 1e-9)
-    if misses and not own[misses - 1]:
+    own = held_out.ranking.own
+    weights = held_out.weights
+    lacking = held_out.unseen + (1 - held_out.unseen) * np.average(own == 0, weights=weights)
+    if lacking > 1 - confidence and not (held_out.folds.any() and not held_out.fresh):
         raise ValueError(
-            f"No set can reach {100 * confidence:g}%, since {np.mean(own == 0):.1%} of the rows "
-            "that the model was calibrated on have a label that it lacks."
+            f"No set can reach {100 * confidence:g}%, since about {lacking:.1%} of new rows "
+            "will have a label that the model lacks."
         )
-    return float(own[misses - 1]) if misses else 0.0
+    missed = 1 - confidence / (1 - held_out.unseen)
+    found = [_conformal_quantile(own, weights, missed)]
+    for fold in np.unique(held_out.folds) if held_out.folds.any() else ():
+        rows = (held_out.folds == fold) & (own > 0)
+        if np.count_nonzero(rows) >= _LEAST_FOLD_ROWS * needed:
+            found.append(_conformal_quantile(own[rows], weights[rows], missed))
+    return min(found)
+
+
+def _conformal_quantile(own: Array, weights: Array, missed: float) -> float:
+    """Return the highest of `own` that a new row falls below with a chance of at most `missed`."""
+    order = own.argsort()
+    allowed = missed * (weights.sum() + 1) + 1e-9
+    count = weights[order].cumsum().searchsorted(allowed, "right")
+    return float(own[order[count - 1]]) if count else 0.0
 
 
 class CodeList(NamedTuple):
@@ -88,34 +106,92 @@ class CodeList(NamedTuple):
         return (codes[..., None] == self.chains[classes][..., None, :]).any(-1)
 
 
-def precision_threshold(
+def precision_thresholds(
     held_out: HeldOut | None, precision: float, codes: CodeList, least_fit: float
-) -> float:
-    """Return the laxest probability at which answers keep the precision, or infinity.
+) -> Array:
+    """Return, for each best guess, the laxest probability at which answers keep the precision.
 
-    This is learn-then-test (Angelopoulos et al.): thresholds are tried from strict to lax, until a
-    binomial test fails. Where to start is chosen without the labels, so the test stays valid.
+    Infinity means no answer. All classes share one threshold, but for those whose own answers
+    clearly miss the precision under it.
     """
     needed = math.ceil(math.log(_RISK) / math.log(precision))
     held_out = require_rows(held_out, needed, f"A precision of {100 * precision:g}%")
     chains, masses = codes.climb(held_out.ranking)
+    wrong = ~codes.holds(chains, held_out.truth)
     usual = held_out.ranking.fit >= least_fit
-    wrong, masses = ~codes.holds(chains, held_out.truth)[usual], masses[usual]
-    thresholds = np.append(
-        np.unique(np.quantile(masses, np.arange(1, _THRESHOLDS) / _THRESHOLDS))[::-1], 0
-    )
-    counts = np.zeros((3, thresholds.size))
-    for k, threshold in enumerate(thresholds):
-        rows = np.flatnonzero(masses[:, -1] >= threshold)
-        answers = rows, (masses[rows] >= threshold).argmax(1)
-        counts[:, k] = rows.size, wrong[answers].sum(), (1 - masses[answers]).sum()
-    from scipy.special import bdtr  # Slow to import, and most predictions never need it.
+    trial = _Trial(masses, wrong, held_out.weights * usual, held_out.folds, precision)
+    shared = trial.learn_then_test(needed)
+    thresholds = np.full(codes.levels.size, shared)
+    guesses = held_out.ranking.classes[:, 0]
+    answered, errors, _ = (np.bincount(guesses, each) for each in trial.answer(shared))
+    for guess in np.flatnonzero(_clearly_misses(answered, errors, precision)):
+        own = trial._replace(weights=trial.weights * (guesses == guess))
+        thresholds[guess] = own.tighten(max(shared, precision))
+    return thresholds
 
-    answered, errors, expected = counts
-    allowed = (1 - precision) * answered
-    start = int(((allowed - _CAUTION * expected) / np.sqrt(allowed)).argmax())
-    start = max(start, int((answered >= min(needed, answered[-1])).argmax()))
-    passed = np.logical_and.accumulate(
-        bdtr(errors, answered.astype(int), 1 - precision)[start:] <= _RISK
-    )
-    return float(thresholds[start:][passed][-1]) if passed.any() else math.inf
+
+class _Trial(NamedTuple):
+    """Held-out rows on which thresholds are tried."""
+
+    masses: Array  # The probability under each of a row's possible answers, shape (n_rows, depth).
+    wrong: Array  # Whether that answer is wrong, shape (n_rows, depth).
+    weights: Array  # Zero for the rows that are declined anyway.
+    folds: Array
+    precision: float
+
+    def answer(self, threshold: float) -> tuple[Array, Array, Array]:
+        """Return each row's weight as an answer, as an error, and as an expected error."""
+        weights = self.weights * (self.masses[:, -1] >= threshold)
+        answers = np.arange(weights.size), (self.masses >= threshold).argmax(1)
+        return weights, weights * self.wrong[answers], weights * (1 - self.masses[answers])
+
+    def learn_then_test(self, needed: int) -> float:
+        """Try thresholds from strict to lax, until a binomial test fails (Angelopoulos et al.).
+
+        Where to start is chosen without the labels, so the test stays valid.
+        """
+        if not self.weights.any():
+            return math.inf
+        levels = np.arange(1, _THRESHOLDS) / _THRESHOLDS
+        thresholds = np.append(
+            np.unique(np.quantile(self.masses[self.weights > 0], levels))[::-1], 0
+        )
+        by_fold = np.array(
+            [[np.bincount(self.folds, each) for each in self.answer(t)] for t in thresholds]
+        )
+        answered, errors, expected = by_fold.sum(2).T
+        allowed = (1 - self.precision) * answered
+        start = int(((allowed - _CAUTION * expected) / np.sqrt(allowed)).argmax())
+        start = max(start, int((answered >= min(needed, answered[-1])).argmax()))
+        passed = _chance_of_at_most(errors, answered, self.precision) <= _RISK
+        # Rows of one source err together, so their number overstates what they show.
+        passed &= ~_clearly_misses(by_fold[:, 0], by_fold[:, 1], self.precision).any(1)
+        passed = np.logical_and.accumulate(passed[start:])
+        return float(thresholds[start:][passed][-1]) if passed.any() else math.inf
+
+    def tighten(self, least: float) -> float:
+        """Return the laxest threshold from `least` up at which these rows keep the precision."""
+        own = self.weights > 0
+        trial = _Trial(
+            self.masses[own], self.wrong[own], self.weights[own], self.folds[own], self.precision
+        )
+        stricter = take_evenly(np.unique(trial.masses[trial.masses > least]), _THRESHOLDS)
+        for threshold in [least, *stricter.tolist()]:
+            answered, errors, _ = (each.sum() for each in trial.answer(threshold))
+            # One more error is assumed, so that a few lucky answers show nothing.
+            if errors + 1 <= (1 - self.precision) * (answered + 1):
+                return threshold
+        return math.inf
+
+
+def _chance_of_at_most(errors: Array, answered: Array, precision: float) -> Array:
+    """Return the binomial distribution function, for counts that need not be whole."""
+    from scipy.special import betainc  # Slow to import, and most predictions never need it.
+
+    return betainc(np.maximum(answered - errors, 1e-12), errors + 1, precision)
+
+
+def _clearly_misses(answered: Array, errors: Array, precision: float) -> Array:
+    """Whether so many errors would be unlikely if the answers kept the precision."""
+    fewer = _chance_of_at_most(np.maximum(errors - 1, 0), answered, precision)
+    return (errors >= 1) & (1 - fewer <= _RISK)

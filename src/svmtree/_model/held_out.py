@@ -1,10 +1,11 @@
 """A model's answers on rows that it did not train on, from which every guarantee is worked out."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from svmtree._model.novelty import STRANGE_FROM
 from svmtree._model.ranking import Ranking
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array
@@ -12,6 +13,39 @@ from svmtree._utils.fields import Fields, require
 
 RANKED_CLASSES = 16  # Of each row. Sums under a parent code count only these.
 MOST_ROWS = 20_000
+STRANGE_FIT = -1e300  # Marks a row that is too far from the training data to be answered.
+STRUCTURES = ("groups", "time", "order")
+_BY_ROW = ("truth", "weights", "folds", "copies", "strangeness")
+_WITHIN_REACH = 0.98  # The share of held-out rows that are not too far, at the least.
+
+
+class Judged(NamedTuple):
+    """Some labelled rows with a model's answers. The arrays have shape (n_rows,)."""
+
+    ranking: Ranking  # Its `own` is the true class's probability.
+    truth: Array  # Each row's class, or -1 for a label that the scoring model lacked.
+    weights: Array
+    strangeness: Array  # Zero where it was not measured.
+    copies: Array  # Marks the rows that repeat a training row, where rows recur by nature.
+
+    @classmethod
+    def plain(cls, ranking: Ranking, truth: Array, weights: Array) -> Self:
+        return cls(ranking, truth, weights, np.zeros(truth.size), np.zeros(truth.size, bool))
+
+    @property
+    def hits(self) -> Array:
+        return self.ranking.classes[:, 0] == self.truth
+
+    def take(self, rows: Array) -> "Judged":
+        ranking = Ranking(*(each[rows] for each in self.ranking))
+        return Judged(ranking, *(each[rows] for each in self[1:]))
+
+    def repeat(self, counts: Array) -> "Judged":
+        """Return a row of weight 1 for each observation, or for an even share of very many."""
+        share = min(1, MOST_ROWS / max(1, counts.sum()))
+        drawn = np.diff(np.round(share * counts.cumsum()), prepend=0).astype(np.int64)
+        repeated = self.take(np.arange(counts.size).repeat(drawn))
+        return repeated._replace(weights=np.ones(repeated.truth.size))
 
 
 @dataclass(frozen=True)
@@ -20,28 +54,56 @@ class HeldOut:
 
     ranking: Ranking  # Its `own` is the true class's probability.
     truth: Array  # Each row's class, or -1 for a label that the scoring model lacked.
+    weights: Array  # They add up to the number of equal rows that would say as much.
+    folds: Array  # Each row's fold, where the folds are of different sources, and otherwise 0.
+    copies: Array  # As in `Judged`.
+    strangeness: Array
     fresh: bool = False  # Whether this very model scored them, and not its twin in a fold.
+    reach: float = STRANGE_FROM  # The strangeness up to which these rows speak for new ones.
+    unseen: float = 0.0  # The share of new rows whose class no held-out row can show to be lacking.
 
     @classmethod
-    def join(cls, parts: list[tuple[Ranking, Array]], fresh: bool = False) -> Self | None:
-        """Return the record of some rankings with their true classes, or None without rows."""
-        if not (n_rows := sum(truth.size for _, truth in parts)):
+    def join(cls, parts: list[Judged], by_fold: bool = False) -> Self | None:
+        """Return the record of all parts, or None without rows."""
+        n_rows = sum(part.truth.size for part in parts)
+        if not n_rows:
             return None
         rows = np.sort(np.random.default_rng(0).permutation(n_rows)[:MOST_ROWS])
-        width = min(ranking.classes.shape[1] for ranking, _ in parts)
-        cut = [
-            (r.classes[:, :width], r.probabilities[:, :width], r.own * (t >= 0), r.fit, t)
-            for r, t in parts
-        ]
-        classes, p, own, fit, truth = (
-            np.concatenate(each)[rows] for each in zip(*cut, strict=True)
+        width = min(part.ranking.classes.shape[1] for part in parts)
+
+        def gather(arrays: list[Array]) -> Array:
+            return np.concatenate(arrays)[rows]
+
+        truth = gather([part.truth for part in parts])
+        strangeness = np.clip(gather([part.strangeness for part in parts]), -1e30, 1e30)
+        usual = np.quantile(strangeness[truth >= 0], _WITHIN_REACH) if truth.max() >= 0 else 0
+        reach = max(STRANGE_FROM, float(usual))
+        ranking = Ranking(
+            gather([part.ranking.classes[:, :width] for part in parts]).astype(np.int32),
+            gather([part.ranking.probabilities[:, :width] for part in parts]).astype(np.float32),
+            gather([part.ranking.own for part in parts]) * (truth >= 0),
+            np.where(strangeness > reach, STRANGE_FIT, gather([p.ranking.fit for p in parts])),
         )
-        return cls(Ranking(classes.astype(np.int32), p.astype(np.float32), own, fit), truth, fresh)
+        weights = _scale_weights(gather([part.weights for part in parts]))
+        folds = gather([np.full(p.truth.size, k * by_fold, np.int32) for k, p in enumerate(parts)])
+        copies = gather([part.copies for part in parts])
+        return cls(
+            ranking, truth, weights, folds, copies, strangeness.astype(np.float32), reach=reach
+        )
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.average(self.ranking.classes[:, 0] == self.truth, weights=self.weights))
+
+    def beyond(self, near: float) -> "HeldOut":
+        """Return the rows that are stranger than `near`, or at least the stranger half."""
+        rows = np.flatnonzero(self.strangeness >= min(near, np.median(self.strangeness)))
+        ranking = Ranking(*(each[rows] for each in self.ranking))
+        return replace(self, ranking=ranking, **{n: getattr(self, n)[rows] for n in _BY_ROW})
 
     def serialize(self) -> Content:
-        classes, probabilities, own, fit = self.ranking
-        arrays = {"classes": classes, "probabilities": probabilities, "own": own, "fit": fit}
-        return arrays | {"truth": self.truth, "fresh": self.fresh}
+        names = (*_BY_ROW, "fresh", "reach", "unseen")
+        return self.ranking._asdict() | {name: getattr(self, name) for name in names}
 
     @classmethod
     def deserialize(cls, fields: Fields, n_classes: int) -> Self:
@@ -49,8 +111,63 @@ class HeldOut:
         classes = fields.indices("classes", n_classes, truth.size, None, dtype=np.int32)
         require(classes.size and -1 <= truth.min() <= truth.max() < n_classes, "truth")
         probabilities = fields.array("probabilities", np.float32, *classes.shape)
-        own, fit = (fields.array(name, np.float64, truth.size) for name in ("own", "fit"))
+        own = fields.array("own", np.float64, truth.size)
         require(
             all(0 <= p.min() <= p.max() <= 1.001 for p in (probabilities, own)), "held-out rows"
         )
-        return cls(Ranking(classes, probabilities, own, fit), truth, fields.value("fresh", bool))
+        ranking = Ranking(classes, probabilities, own, fields.array("fit", np.float64, truth.size))
+        fresh = fields.value("fresh", bool)
+        zeros = np.zeros(truth.size, np.int32)
+        plain = cls(
+            ranking,
+            truth,
+            np.ones(truth.size),
+            zeros,
+            zeros.astype(bool),
+            zeros.astype(np.float32),
+            fresh,
+        )
+        if not fields.has("weights"):  # Format 2 counted every row once.
+            return plain
+        weights = fields.array("weights", np.float64, truth.size)
+        require(0 < weights.min() <= weights.max() <= truth.size, "held-out weights")
+        return replace(
+            plain,
+            weights=weights,
+            folds=fields.indices("folds", MOST_ROWS, truth.size, dtype=np.int32),
+            strangeness=fields.array("strangeness", np.float32, truth.size),
+            reach=fields.number("reach"),
+            unseen=fields.number("unseen", 0, 1),
+            copies=fields.array("copies", np.bool_, truth.size),
+        )
+
+
+def _scale_weights(weights: Array) -> Array:
+    """Return the weights so scaled that their sum is Kish's effective number of rows."""
+    # A few very heavy rows would leave the others no say.
+    weights = weights / np.quantile(weights, 0.99, method="lower")
+    weights = np.clip(weights, 1e-12, 1)
+    return weights * (weights.sum() / (weights @ weights))
+
+
+class KnownSources(NamedTuple):
+    """Held-out rows of the sources or times that training had, where the data shows such."""
+
+    structure: str  # One of `STRUCTURES`.
+    column: str | None = None  # That names the groups, or holds the dates.
+    held_out: HeldOut | None = None
+    # Up to this strangeness, a row counts as of a known source, unless a column says otherwise.
+    near: float | None = None
+
+    def serialize(self) -> Content:
+        held_out = self.held_out and self.held_out.serialize()
+        return self._asdict() | {"held_out": held_out}
+
+    @classmethod
+    def deserialize(cls, fields: Fields, n_classes: int) -> Self:
+        return cls(
+            fields.choice("structure", STRUCTURES),
+            fields.value("column", str | None),
+            fields.optional("held_out", HeldOut.deserialize, n_classes),
+            fields.number("near") if fields.has("near") else None,
+        )

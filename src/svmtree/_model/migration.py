@@ -1,6 +1,7 @@
 """Bring the content of an older model file into the current format.
 
 A migration only moves values about. They are checked afterwards, like those of any other file.
+Format 3 only added entries to format 2, and its readers do without them.
 """
 
 import math

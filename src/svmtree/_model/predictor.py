@@ -13,10 +13,11 @@ from svmtree._model.ensemble import Answer, Ensemble
 from svmtree._model.migration import migrate
 from svmtree._preprocessing.given_kernels import CallableKernel
 from svmtree._preprocessing.matrix_encoder import MatrixEncoder
+from svmtree._preprocessing.origin import Batch
 from svmtree._preprocessing.table_encoder import TableEncoder
 from svmtree._utils import archive, rules
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, InputData, Labels, Matrix
+from svmtree._utils.arrays import Array, InputData, Labels
 from svmtree._utils.dask_collections import materialize
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.files import PathLike
@@ -65,8 +66,8 @@ class Predictor(PredictionMethods):
     def _ensemble_and_labels(self) -> tuple[Ensemble, Labels]:
         return self.ensemble, self.classes_
 
-    def _encode(self, X: InputData) -> tuple[Matrix, int | None]:
-        return self.encoder.transform(materialize(X)), self.n_jobs
+    def _encode(self, X: InputData) -> tuple[Batch, int | None]:
+        return self.encoder.read(materialize(X)), self.n_jobs
 
     def _set_ensemble(self, ensemble: Ensemble) -> None:
         self.ensemble = ensemble

@@ -1,45 +1,86 @@
-"""Answers that come with a promise, and scores that say when to doubt one."""
+"""Answers that come with a promise. Each row is judged by held-out rows as familiar as it is."""
 
+import contextlib
+import math
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
+from typing import NamedTuple
 
 import numpy as np
 
 from svmtree._model.ensemble import Ensemble
-from svmtree._model.guarantees import CodeList, precision_threshold, set_threshold
-from svmtree._model.held_out import RANKED_CLASSES, HeldOut
-from svmtree._model.novelty import STRANGE_FROM
+from svmtree._model.familiarity import Familiarity, assess_rows
+from svmtree._model.guarantees import CodeList, precision_thresholds, set_threshold
+from svmtree._model.held_out import STRANGE_FIT, HeldOut
 from svmtree._model.ranking import Ranking
+from svmtree._preprocessing.origin import Batch
 from svmtree._utils import rules
-from svmtree._utils.arrays import Array, Labels, Matrix
+from svmtree._utils.arrays import Array, Labels, batch_slices
 
-EMPTY_SETS = (
-    "no class is probable enough for the set, which is left empty. Those rows are among the "
-    "misses that the level allows; predict gives their best guess."
-)
-_ODD_SHARE = 0.005  # Rows that fit worse than all but this share of held-out ones are declined.
+# Rows that fit worse than all but this share of the held-out ones are declined. An off-topic text
+# looks like any other but for its fit, while an odd row of numbers also shows by its distance.
+_ODD_SHARE = 0.005
+_ODD_TEXT_SHARE = 0.04
 _FALLBACKS = (0.99, 0.98, 0.95, 0.9, 0.8, 0.7)
-_STRANGE_FIT = -1e300
-# What a unit of strangeness costs in fit. Unknown terms have lowered the fit already.
-_DISTANCE_COST, _UNKNOWN_COST = 2.0, 0.25
+_LEAST_BATCH = 20  # Rows. Of fewer, no share is worth a remark.
+_FEW_ANSWERS = 0.1
+_UNLIKE_FROM = 0.2  # The share by which a batch must differ from the held-out rows.
+_MOST_SCORES = 1 << 22  # At a time.
+_NEW_ROWS = {"groups": "new sources", "time": "later dates", "order": "new sources"}
 
 
 def predict_sets(
-    ensemble: Ensemble, labels: Labels, X: Matrix, confidence: float, n_jobs: int | None
+    ensemble: Ensemble, labels: Labels, batch: Batch, confidence: float, n_jobs: int | None
 ) -> list[Labels]:
     """Return each row's conformal set, the most probable label first."""
     rules.check("confidence", confidence, rules.BELOW_ONE)
-    threshold = set_threshold(ensemble.held_out, confidence)
+    thresholds = np.full(batch.X.shape[0], set_threshold(_far_rows(ensemble), confidence))
+    if ensemble.known and ensemble.known.held_out:
+        with contextlib.suppress(ValueError):  # Then the harder rows speak for these too.
+            known = assess_rows(ensemble, batch, n_jobs).known
+            thresholds[known] = set_threshold(ensemble.known.held_out, confidence)
+    recalled = np.full(thresholds.size, -1)
+    if ensemble.memory:
+        recalled = ensemble.memory.recall(ensemble.memory.find(batch.X), confidence)
+    sets = []
+    for part in batch_slices(thresholds.size, _MOST_SCORES / labels.size):
+        scores = ensemble.predict_in_batches(batch.take(part).X, np.asarray, n_jobs)
+        probabilities = ensemble.probabilities(scores)
+        chosen = probabilities >= thresholds[part, None]
+        copies = np.flatnonzero(recalled[part] >= 0)
+        chosen[copies] = False
+        chosen[copies, recalled[part][copies]] = True
+        chosen[np.arange(len(scores)), scores.argmax(1)] = True
+        for marks, p in zip(chosen, probabilities, strict=True):
+            classes = np.flatnonzero(marks)
+            sets.append(labels[classes[(-p[classes]).argsort(kind="stable")]])
+    return sets
 
-    def choose(scores: Array) -> Array:
-        found = np.empty(len(scores), object)
-        for row, p in enumerate(ensemble.probabilities(scores)):
-            classes = np.flatnonzero(p >= threshold)
-            found[row] = labels[classes[(-p[classes]).argsort(kind="stable")]]
-        return found
 
-    return list(ensemble.predict_in_batches(X, choose, n_jobs))
+def _far_rows(ensemble: Ensemble) -> HeldOut | None:
+    """Return the held-out rows that speak for rows of new sources.
+
+    Folds cut by order alone split some sources. The rows that this leaves near their training rows
+    would flatter the others.
+    """
+    held_out = ensemble.held_out
+    sources = ensemble.known
+    if held_out and not held_out.fresh and sources and sources.structure == "order":
+        return held_out.beyond(math.inf if sources.near is None else sources.near)
+    return held_out
+
+
+class _Rule(NamedTuple):
+    """When a row of one kind gets an answer."""
+
+    thresholds: Array  # Of its probability, by best guess.
+    least_fit: float
+    reach: float
+
+    @property
+    def answers_any(self) -> bool:
+        return bool(self.thresholds.min() < math.inf)
 
 
 @dataclass(frozen=True)
@@ -50,74 +91,112 @@ class Selector:
     precision: float
     codes: CodeList
 
-    @cached_property
-    def threshold(self) -> float:
-        """Infinity means that no answer can be given."""
-        rules.check("precision", self.precision, rules.BELOW_ONE)
-        return precision_threshold(
-            self.ensemble.held_out, self.precision, self.codes, self._least_fit
+    def select(self, batch: Batch, n_jobs: int | None) -> tuple[Array, Counter[str]]:
+        """Return each row's place in `codes.names`, or -1, and the counts that `explain` takes."""
+        new_rule = self._new_rule
+        held_out = self.ensemble.held_out
+        ranking = self.ensemble.rank(
+            batch.X, held_out.ranking.classes.shape[1] if held_out else 1, n_jobs
         )
+        familiarity = assess_rows(self.ensemble, batch, n_jobs)
+        places, usual = self._apply(new_rule, ranking, familiarity)
+        known = np.zeros(places.size, bool)
+        if self._known_rule:
+            known = familiarity.known
+            known_places, known_usual = self._apply(self._known_rule, ranking, familiarity)
+            places = np.where(known, known_places, places)
+            usual = np.where(known, known_usual, usual)
+        if self.ensemble.memory:
+            recalled = self.ensemble.memory.recall(familiarity.copies, self.precision)
+            places = np.where(recalled >= 0, recalled, places)
+        marks = {
+            "rows": np.ones(places.size, bool),
+            "answered": places >= 0,
+            "copies": familiarity.copies >= 0,
+            "strange": ~usual & (places < 0),
+            "new": ~known & (places < 0),
+        }
+        return places, Counter({name: int(each.sum()) for name, each in marks.items()})
 
-    @property
-    def refusal(self) -> str:
-        """Why nothing is answered, or "" if something is."""
-        if self.threshold < np.inf:
+    def explain(self, counts: Counter[str]) -> str:
+        """Return why a batch gets few answers or no promise, or "" if all is well."""
+        rows = counts["rows"]
+        level = f"{100 * self.precision:g}%"
+        if counts["new"] > (1 - _FEW_ANSWERS) * rows and not self.answers_new_rows:
+            return self._explain_refusal(level)
+        if rows < _LEAST_BATCH:
             return ""
-        lower = (replace(self, precision=p) for p in _FALLBACKS if p < self.precision)
-        reachable = next((each.precision for each in lower if each.threshold < np.inf), None)
-        advice = f"Ask for {reachable:g}, or calibrate" if reachable else "Calibrate"
-        return (
-            f"A precision of {100 * self.precision:g}% cannot be shown on the held-out rows, "
-            f"so no row gets an answer. {advice} the model on more labelled rows."
-        )
-
-    def select(self, X: Matrix, n_jobs: int | None) -> Array:
-        """Return each row's place in `codes.names`, or -1 for no answer."""
-        threshold, held_out = self.threshold, cast(HeldOut, self.ensemble.held_out)
-        ranking = self.ensemble.rank(X, held_out.ranking.classes.shape[1], n_jobs)
-        chains, masses = self.codes.climb(ranking)
-        usual = _mark_strange(self.ensemble, X, ranking, n_jobs).fit >= self._least_fit
-        found = chains[np.arange(len(chains)), (masses >= threshold).argmax(1)]
-        return np.where(usual & (masses[:, -1] >= threshold), found, -1)
+        if counts["strange"] > (_UNLIKE_FROM + _ODD_TEXT_SHARE) * rows:
+            return (
+                f"{counts['strange'] / rows:.0%} of these rows are unlike the held-out ones and "
+                f"got no answer, so a precision of {level} cannot be promised for the others until "
+                "the model is calibrated on rows like these."
+            )
+        expected = self.ensemble.held_out.copies.mean() if self.ensemble.held_out else 0.0
+        if counts["copies"] < (expected - _UNLIKE_FROM) * rows:
+            return (
+                f"Only {counts['copies'] / rows:.0%} of these rows repeat a training row, where "
+                f"{expected:.0%} of the held-out ones did, so a precision of {level} cannot be "
+                "promised until the model is calibrated on rows like these."
+            )
+        if counts["answered"] < _FEW_ANSWERS * rows:
+            return (
+                f"Only {counts['answered']:,} of {rows:,} rows got an answer, because held-out "
+                f"rows as doubtful as the rest could not be shown to be right {level} of the time."
+            )
+        return ""
 
     @property
-    def share_answered(self) -> float:
-        """The share of the held-out rows that get a label."""
-        threshold, ranking = self.threshold, cast(HeldOut, self.ensemble.held_out).ranking
-        usual = ranking.fit >= self._least_fit
-        return float(np.mean(usual & (ranking.probabilities[:, 0] >= threshold)))
+    def answers_new_rows(self) -> bool:
+        """Whether any row of the hardest kind can get an answer."""
+        return self._new_rule.answers_any
+
+    def share_answered(self, held_out: HeldOut) -> float:
+        """Return the share of some of the model's held-out rows that get a label."""
+        rule = self._make_rule(held_out)
+        ranking = held_out.ranking
+        sure = ranking.probabilities[:, 0] >= rule.thresholds[ranking.classes[:, 0]]
+        return float(np.average(sure & (ranking.fit >= rule.least_fit), weights=held_out.weights))
+
+    def _explain_refusal(self, level: str) -> str:
+        lower = (replace(self, precision=p) for p in _FALLBACKS if p < self.precision)
+        reachable = next((each.precision for each in lower if each.answers_new_rows), None)
+        advice = f"Ask for {reachable:g}, or calibrate" if reachable else "Calibrate"
+        known = self.ensemble.known
+        rows = f"held-out rows of {_NEW_ROWS[known.structure]}" if known else "held-out rows"
+        return (
+            f"A precision of {level} cannot be shown on the {rows}, so no such row gets an answer. "
+            f"{advice} the model on more labelled rows."
+        )
+
+    def _apply(
+        self, rule: _Rule, ranking: Ranking, familiarity: Familiarity
+    ) -> tuple[Array, Array]:
+        """Return each row's answer under a rule, and whether it is like that rule's rows."""
+        chains, masses = self.codes.climb(ranking)
+        usual = (ranking.fit >= rule.least_fit) & (familiarity.strangeness <= rule.reach)
+        sure = masses >= rule.thresholds[ranking.classes[:, :1]]
+        found = chains[np.arange(len(chains)), sure.argmax(1)]
+        return np.where(usual & sure[:, -1], found, -1), usual
 
     @cached_property
-    def _least_fit(self) -> float:
-        fits = np.empty(0) if self.ensemble.held_out is None else self.ensemble.held_out.ranking.fit
-        fits = fits[fits > _STRANGE_FIT]
-        return float(np.quantile(fits, _ODD_SHARE, method="lower")) if fits.size else _STRANGE_FIT
+    def _new_rule(self) -> _Rule:
+        return self._make_rule(_far_rows(self.ensemble))
 
+    @cached_property
+    def _known_rule(self) -> _Rule | None:
+        """None where the harder rows have to speak for the rows of known sources too."""
+        if self.ensemble.known:
+            with contextlib.suppress(ValueError):  # There are too few rows.
+                rule = self._make_rule(self.ensemble.known.held_out)
+                return rule if rule.answers_any else None
+        return None
 
-def _mark_strange(ensemble: Ensemble, X: Matrix, ranking: Ranking, n_jobs: int | None) -> Ranking:
-    """Give the rows that are far from the training data the worst possible fit."""
-    strange = ensemble.strangeness(X, n_jobs).max(1) > STRANGE_FROM
-    return ranking._replace(fit=np.where(strange, _STRANGE_FIT, ranking.fit))
-
-
-def score_familiarity(ensemble: Ensemble, X: Matrix, n_jobs: int | None) -> Array:
-    """Return how like the training data each row is, shape (n_samples,)."""
-    costs = [
-        m.weight * (_DISTANCE_COST if m.model.functions.expansions else _UNKNOWN_COST)
-        for m in ensemble.members
-    ]
-    return ensemble.rank(X, 1, n_jobs).fit - ensemble.strangeness(X, n_jobs) @ costs
-
-
-def rank_fresh_rows(
-    ensemble: Ensemble, X: Matrix, truth: Array, n_jobs: int | None
-) -> tuple[Ranking, Array]:
-    """Return one part of `HeldOut.join`. A label that the model lacks has a number past its own."""
-    truth = np.where(truth < ensemble.tree.n_classes, truth, -1)
-    ranking = ensemble.rank(X, RANKED_CLASSES, n_jobs, np.maximum(truth, 0))
-    return _mark_strange(ensemble, X, ranking, n_jobs), truth
-
-
-def with_fresh_rows(ensemble: Ensemble, parts: list[tuple[Ranking, Array]]) -> Ensemble:
-    """Return a copy whose held-out rows are `parts`, from `rank_fresh_rows`."""
-    return replace(ensemble, held_out=HeldOut.join(parts, fresh=True))
+    def _make_rule(self, held_out: HeldOut | None) -> _Rule:
+        rules.check("precision", self.precision, rules.BELOW_ONE)
+        fits = held_out.ranking.fit if held_out else np.empty(0)
+        fits = fits[fits > STRANGE_FIT]
+        share = _ODD_TEXT_SHARE if self.ensemble.leader.reads_terms else _ODD_SHARE
+        least_fit = float(np.quantile(fits, share, method="lower")) if fits.size else 0.0
+        thresholds = precision_thresholds(held_out, self.precision, self.codes, least_fit)
+        return _Rule(thresholds, least_fit, held_out.reach if held_out else 0.0)

@@ -13,6 +13,7 @@ from svmtree._utils.arrays import Array
 
 ORDERS = ("day-first", "month-first")
 N_FEATURES = 6
+_CYCLES = (330, 0.9, 6)  # The days from which dates span a year, a day and a week, or nearly.
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _NAME = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
@@ -85,6 +86,21 @@ def date_features(table: Table, name: str, order: str | None) -> Array:
     days = (times.astype("M8[s]") - np.datetime64(0, "s")) / np.timedelta64(86400, "s")
     angles = 2 * np.pi * np.array([days / 365.2425, days % 1])
     return np.vstack([days, np.sin(angles), np.cos(angles), (days // 1 + 3) % 7]).T
+
+
+def limit_features(days: Array) -> Array:
+    """Return the bounds of a column's features, shape (2, 6), given its days in training.
+
+    A later date counts as the last one, and a cycle that training did not go through is left out.
+    Otherwise the mere passing of time would make every new row strange.
+    """
+    known = days[~np.isnan(days)]
+    if not known.size:
+        return np.zeros((2, N_FEATURES))
+    year, day, week = (float(np.ptp(known) >= length) for length in _CYCLES)
+    lows = [known.min(), -year, -day, -year, -day, 0]
+    highs = [known.max(), year, day, year, day, 6 * week]
+    return np.array([lows, highs])
 
 
 def _parse_column(table: Table, name: str, order: str) -> Array:

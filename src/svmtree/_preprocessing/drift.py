@@ -43,6 +43,8 @@ class ColumnProfile:
         """Describe an aligned training table."""
         _, values = _sample_numbers(schema, parsed)
         bounds = np.array([_usual_bounds(each) for each in values.T]).reshape(-1, 5).T
+        # Time moves on, so no date is too late.
+        bounds[1, len(bounds.T) - len(schema.having("date")) :] = np.finfo(float).max
         counts = [_count_numbers(values, bounds)]
         counts += [_count_held_out(c, table) for c in schema.having("category", "text")]
         odd, total = np.concatenate(counts, 2)

@@ -8,6 +8,7 @@ import numpy as np
 from svmtree._preprocessing.checks import canonical_sparse
 from svmtree._preprocessing.column import Column
 from svmtree._preprocessing.frames import as_table
+from svmtree._preprocessing.origin import Batch
 from svmtree._preprocessing.schema import TableSchema
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, InputData, Matrix, issparse
@@ -35,6 +36,9 @@ class MatrixEncoder:
                 f"X has shape {X.shape}, but the model takes rows of {self.width} features."
             )
         return X
+
+    def read(self, X: InputData) -> Batch:
+        return Batch(self.transform(X))
 
     def feature_names(self) -> list[str]:
         return self.names or [f"x{k}" for k in range(self.width)]

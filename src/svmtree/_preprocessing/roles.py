@@ -15,7 +15,7 @@ from svmtree._preprocessing.table import Table
 from svmtree._utils.arrays import Array, take_evenly
 from svmtree._utils.text import format_count
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key)$|^(index|row|no\.?|#)$)|[a-z]I[dD]$")
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key)$|^(index|row|no\.?|#)$)|[a-z]I[dD]$")
 # What pandas, Arrow, Dask, polars and R call a saved row index.
 _INDEX_NAME = re.compile(
     r"unnamed: \d+(\.\d+)?|level_\d|__\w*index\w*__|row[_.]?(nr|num(ber)?|idx|index|names?|id)|idx",
@@ -129,7 +129,7 @@ def _number_column(name: str, values: Array, forced: bool, filler_name: bool) ->
         counts_rows = (steps > 0).all() and (steps == 1).mean() > 0.7  # Some rows may be gone.
         if _INDEX_NAME.fullmatch(name) or (filler_name and distinct > 0.9):
             return Column(name, "ignored", "a row index")
-        if counts_rows or (_ID_NAME.search(name) and distinct > 0.5):
+        if counts_rows or (ID_NAME.search(name) and distinct > 0.5):
             return Column(name, "ignored", "an identifier")
     return Column(name, "number", f"{missing:,} missing" * (missing > 0))
 
@@ -138,7 +138,7 @@ def _role_of_words(name: str, values: list[str], filled: int, alone: bool) -> st
     if _share(dates.is_date, values) > 0.8:
         return "date"
     unique = len(values) > 0.9 * filled and filled >= _ENOUGH_TO_TELL
-    if _ID_NAME.search(name) or _INDEX_NAME.fullmatch(name):
+    if ID_NAME.search(name) or _INDEX_NAME.fullmatch(name):
         return (
             "ignored" if unique or len(values) > max(_ENOUGH_TO_TELL, 0.3 * filled) else "category"
         )

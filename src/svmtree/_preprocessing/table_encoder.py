@@ -11,8 +11,10 @@ import scipy.sparse as sp
 
 from svmtree._preprocessing.cells import as_text
 from svmtree._preprocessing.column import Column
+from svmtree._preprocessing.dates import N_FEATURES, limit_features
 from svmtree._preprocessing.drift import ColumnProfile
 from svmtree._preprocessing.frames import as_table
+from svmtree._preprocessing.origin import Batch, Origin
 from svmtree._preprocessing.scaler import Scaler, inverse_spread, weighted_moments
 from svmtree._preprocessing.schema import ParsedColumns, TableSchema
 from svmtree._preprocessing.sentence_encoder import SentenceEncoder
@@ -62,6 +64,8 @@ class TableEncoder:
     kept: Array | None = None  # Of indexed features, where nearly all never occur.
     profile: ColumnProfile | None = None  # Models of format 1 have none.
     sentences: SentenceEncoder | None = None
+    limits: Array | None = None  # Of the dates' features, shape (2, n_date_features).
+    origin: Origin | None = None
 
     @classmethod
     def fit(
@@ -88,12 +92,15 @@ class TableEncoder:
         fill, flagged, kept = np.zeros(1), np.empty(0, np.int64), _used_indices(schema, parsed)
         width = schema.n_numbers if kept is None else kept.size
         scaler = Scaler(width, schema.sparse, scale=np.array([unit]))
+        days = [each[weights > 0] for each in list_times(schema, parsed).values()]
+        limits = np.hstack(list(map(limit_features, days))) if days else None
         if not schema.sparse:
-            fill, spreads, flagged = _summarize_numbers(parsed.numbers, weights)
+            numbers = _limit_dates(parsed.numbers, limits)
+            fill, spreads, flagged = _summarize_numbers(numbers, weights)
             flagged = flagged if flags is None else flags
             if not keep_units or flagged.size or len(schema.having("number")) < len(schema.used):
                 scaler = Scaler(width, False, fill, unit * inverse_spread(spreads))
-        return cls(schema, fill, scaler, flagged, unit, count_weights, kept)
+        return cls(schema, fill, scaler, flagged, unit, count_weights, kept, limits=limits)
 
     def __reduce__(self) -> tuple[object, ...]:
         return _unpickle, (self.serialize(), VERSION)
@@ -102,9 +109,24 @@ class TableEncoder:
     def width(self) -> int:
         return self.spans[-1].stop if self.spans else self.scaler.width + self.flagged.size
 
+    @property
+    def date_features(self) -> Array:
+        """The places of the features that dates became."""
+        count = N_FEATURES * len(self.schema.having("date"))
+        return np.arange(self.scaler.width - count, self.scaler.width)
+
     def transform(self, X: InputData) -> Matrix:
         """Return the features of a table in any container, shape (n_samples, width)."""
-        parsed = self.parse(table := self.align(X))
+        return self._transform_aligned(self.align(X))
+
+    def read(self, X: InputData) -> Batch:
+        """Return the features, and which rows are of a known source."""
+        table = self.align(X)
+        known = self.origin.mark_known(self.schema, table) if self.origin else None
+        return Batch(self._transform_aligned(table), known)
+
+    def _transform_aligned(self, table: Table) -> Matrix:
+        parsed = self.parse(table)
         for message in self.find_drift(table, parsed).values():
             warn_caller(message)
         return self.encode(parsed)
@@ -123,7 +145,7 @@ class TableEncoder:
 
     def encode(self, parsed: ParsedColumns) -> Matrix:
         """Return the features, shape (n_samples, width). Many of them come as a sparse matrix."""
-        parts = self._encode_numbers(parsed.numbers)
+        parts = self._encode_numbers(_limit_dates(parsed.numbers, self.limits))
         parts += [s.transform(c) for s, c in zip(self.count_weights, parsed.counts, strict=True)]
         parts += parsed.vectors
         if self.schema.sparse or (self.count_weights and self.width > _DENSE_UP_TO_WIDTH):
@@ -183,6 +205,10 @@ class TableEncoder:
     def numbers_to_onnx(self, X: Tensor) -> Tensor:
         """Return the filled and scaled numbers, followed by the flags of their gaps."""
         missing = X.op("IsNaN")
+        if self.limits is not None:
+            bounds = np.repeat([[-np.inf], [np.inf]], self.scaler.width, 1)
+            bounds[:, self.date_features] = self.limits
+            X = X.op("Max", bounds[0]).op("Min", bounds[1])
         numbers = self.scaler.to_onnx(missing.where(self.fill, X))
         if not self.flagged.size:
             return numbers
@@ -201,6 +227,8 @@ class TableEncoder:
             "kept": self.kept,
             "profile": self.profile and self.profile.serialize(),
             "sentences": self.sentences and self.sentences.serialize(),
+            "limits": self.limits,
+            "origin": self.origin and self.origin.serialize(),
         }
 
     @classmethod
@@ -216,16 +244,8 @@ class TableEncoder:
         counted, entries = schema.blocks, fields.sections("count_weights")
         require(len(counted) == len(entries), "count weights")
         steps = [TfIdf.deserialize(e, len(v)) for e, (_, v) in zip(entries, counted, strict=True)]
-        profile = (
-            ColumnProfile.deserialize(fields.section("profile"), schema)
-            if fields.has("profile")
-            else None
-        )
-        sentences = (
-            SentenceEncoder.deserialize(fields.section("sentences"))
-            if fields.has("sentences")
-            else None
-        )
+        n_dates = N_FEATURES * len(schema.having("date"))
+        limits = fields.array("limits", np.float64, 2, n_dates) if fields.has("limits") else None
         return cls(
             schema,
             fill,
@@ -234,8 +254,10 @@ class TableEncoder:
             fields.number("flag_scale"),
             steps,
             kept,
-            profile,
-            sentences,
+            fields.optional("profile", ColumnProfile.deserialize, schema),
+            fields.optional("sentences", SentenceEncoder.deserialize),
+            limits,
+            fields.optional("origin", Origin.deserialize, schema),
         )
 
     def _encode_numbers(self, numbers: Matrix) -> list[Matrix]:
@@ -260,6 +282,26 @@ def add_vectors(
         return parsed
     columns = (as_text(table.column(column.name)).tolist() for column in schema.having("text"))
     return parsed._replace(vectors=[sentences.embed(texts, show_progress) for texts in columns])
+
+
+def list_times(schema: TableSchema, parsed: ParsedColumns) -> dict[str, Array]:
+    """Return each date column in days since 1970, with NaN for gaps."""
+    first = len(schema.having("number"))
+    return {
+        column.name: to_dense(parsed.numbers[:, [first + N_FEATURES * k]])[:, 0]
+        for k, column in enumerate(schema.having("date"))
+    }
+
+
+def _limit_dates(numbers: Matrix, limits: Array | None) -> Matrix:
+    """Return the numbers with the dates' features, which come last, held within their limits."""
+    if limits is None:
+        return numbers
+    first = numbers.shape[1] - limits.shape[1]
+    held = np.clip(to_dense(numbers[:, first:]), *limits)
+    if issparse(numbers):
+        return sp.hstack([numbers[:, :first], sp.csr_array(held)], "csr")
+    return np.hstack([numbers[:, :first], held])
 
 
 def _block_length(column: Column, vocabulary: list[str]) -> float:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtree._preprocessing.checks import extreme_value_error
+from svmtree._preprocessing.recurrence import count_observations, holds_measurements, recurs
 from svmtree._utils.arrays import (
     Array,
     Matrix,
@@ -21,7 +22,6 @@ from svmtree._utils.arrays import (
 )
 from svmtree._utils.jit import compiled
 
-_FEW_PATTERNS = 32
 _MANY_CLASSES = 256
 
 
@@ -33,6 +33,8 @@ class TrainingSet(NamedTuple):
     weights: Array
     class_offsets: Array
     copies: Array  # How many separate observations each row is taken for.
+    twins: Array  # Shared by copies and near copies, which are always held out together.
+    units: Array  # Shared by the rows of one source or time, or else as `twins`.
 
     @property
     def has_many_classes(self) -> bool:
@@ -41,14 +43,37 @@ class TrainingSet(NamedTuple):
 
     def subset(self, places: Array, class_offsets: Array) -> "TrainingSet":
         """Return the rows at `places`, of which class c starts at `class_offsets[c]`."""
-        rows, weights, copies = self.rows[places], self.weights[places], self.copies[places]
-        return TrainingSet(self.X, rows, weights, class_offsets, copies)
+        return TrainingSet(
+            self.X,
+            self.rows[places],
+            self.weights[places],
+            class_offsets,
+            self.copies[places],
+            self.twins[places],
+            self.units[places],
+        )
+
+
+class Units(NamedTuple):
+    """Which rows belong together, where that is known beforehand."""
+
+    twins: Array  # Shape (n_samples,), as is the next.
+    sources: Array
+    splits_copies: bool  # Whether a row's weight counts separate observations.
 
 
 def make_training_set(
-    X: Matrix, codes: Array, weights: Array, seed: int, direction: Array | None = None
+    X: Matrix,
+    codes: Array,
+    weights: Array,
+    seed: int,
+    direction: Array | None = None,
+    units: Units | None = None,
 ) -> TrainingSet:
-    """`codes` numbers the classes that have any weight. `direction` replaces the random one."""
+    """`codes` numbers the classes that have any weight. `direction` replaces the random one.
+
+    Without `units`, only equal rows belong together.
+    """
     rng = np.random.default_rng(seed)
     keys, hashes = fingerprint_rows(
         X, rng.random(int(X.shape[1])) + 0.5 if direction is None else direction
@@ -61,23 +86,20 @@ def make_training_set(
     firsts = np.append(True, (codes[1:] != codes[:-1]) | (hashes[1:] != hashes[:-1])).nonzero()[0]
     shuffled = np.random.default_rng([seed, 1]).permutation(firsts.size)
     shuffled = shuffled[stable_order(codes[firsts][shuffled])]
-    merged = np.add.reduceat(weights[order], firsts)
+    merged = np.add.reduceat(weights[order], firsts)[shuffled]
     offsets = offsets_from_sizes(np.bincount(codes[firsts]))
-    rows, copies = np.minimum.reduceat(order, firsts), _copies(merged, hashes[firsts])
-    return TrainingSet(X, rows[shuffled], merged[shuffled], offsets, copies[shuffled])
-
-
-def _copies(weights: Array, hashes: Array) -> Array:
-    """In data of few patterns, new rows repeat old ones, and validation has to allow for that.
-
-    Elsewhere a large weight means importance, and a row is not to be validated against itself.
-    """
-    if 1.05 * weights.size < weights.sum() < 2**31 and (weights == np.round(weights)).all():
-        _, patterns, labels = np.unique(hashes, return_inverse=True, return_counts=True)
-        ambiguous = weights[labels[patterns] > 1].sum() / weights.sum()
-        if ambiguous > 0.01 or weights.size <= _FEW_PATTERNS:
-            return weights.astype(np.int64)
-    return np.ones(weights.size, np.int64)
+    rows = np.minimum.reduceat(order, firsts)[shuffled]
+    once = np.ones(rows.size, np.int64)
+    if units is not None:
+        copies = np.maximum(once, merged.round()).astype(np.int64) if units.splits_copies else once
+        return TrainingSet(X, rows, merged, offsets, copies, units.twins[rows], units.sources[rows])
+    patterns = np.unique(hashes[firsts][shuffled], return_inverse=True)[1]
+    counts = count_observations(merged)
+    classes = codes[firsts][shuffled]
+    if counts is not None and recurs(patterns, classes, counts) and not holds_measurements(X, rows):
+        alone = np.arange(rows.size)
+        return TrainingSet(X, rows, merged, offsets, counts, alone, alone)
+    return TrainingSet(X, rows, merged, offsets, once, patterns, patterns)
 
 
 def _sorted(codes: Array, keys: Array, hashes: Array) -> Array:
@@ -88,8 +110,18 @@ def _sorted(codes: Array, keys: Array, hashes: Array) -> Array:
     return order[stable_order(codes[order])]
 
 
-def fingerprint_rows(X: Matrix, direction: Array) -> tuple[Array, Array]:
-    """Each row's projection and 64-bit hash: the same for dense and sparse, float32 and float64."""
+def hash_rows(X: Matrix, features: Array) -> Array:
+    """Return each row's hash over the features that are marked."""
+    return fingerprint_rows(X, features.astype(float), skip_unused=True)[1]
+
+
+def fingerprint_rows(X: Matrix, direction: Array, skip_unused: bool = False) -> tuple[Array, Array]:
+    """Each row's projection and 64-bit hash: the same for dense and sparse, float32 and float64.
+
+    With `skip_unused`, the hash leaves out the features in which `direction` is zero.
+    Model files hold such hashes, so they must never change.
+    """
+    used = (direction != 0) | (not skip_unused)
     keys, hashes = np.empty(X.shape[0]), np.empty(X.shape[0], np.uint64)
     row_length = mean_row_length(X) + issparse(X)
     for part in batch_slices(X.shape[0], (1 << 18) / row_length):
@@ -102,7 +134,7 @@ def fingerprint_rows(X: Matrix, direction: Array) -> tuple[Array, Array]:
             offsets = np.arange(len(values) + 1) * X.shape[1]
         values = np.require(values, np.float64, ["C", "W"]).reshape(-1)
         rows = (values, values.view(np.uint64), columns.astype(np.uint32), offsets)
-        _fingerprint(*rows, direction, keys[part], hashes[part])
+        _fingerprint(*rows, direction, used, keys[part], hashes[part])
     return keys, hashes
 
 
@@ -113,6 +145,7 @@ def _fingerprint(
     columns: Array,
     offsets: Array,
     direction: Array,
+    used: Array,
     keys: Array,
     hashes: Array,
 ) -> None:
@@ -125,5 +158,5 @@ def _fingerprint(
             z = bits[at] + column * np.uint64(0x9E3779B97F4A7C15)
             z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
             z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-            digest += (z ^ (z >> np.uint64(31))) * np.uint64(values[at] != 0)
+            digest += (z ^ (z >> np.uint64(31))) * np.uint64((values[at] != 0) & used[column])
         keys[row], hashes[row] = key, digest

@@ -115,5 +115,5 @@ def _graph_features(kernel_data: KernelData, pool: TrainingSet, groups: Array) -
     suits = not kernel_data.pipeline.sparse and X.shape[1] <= WHITEN_UP_TO_WIDTH
     if own.size - sizes.size < _LEAST_GROUPED or not suits:
         return X
-    grouped = TrainingSet(X, own, pool.weights[own], offsets_from_sizes(sizes), pool.copies[own])
+    grouped = pool.subset(own, offsets_from_sizes(sizes))._replace(X=X, rows=own)
     return fit_metric("whiten", grouped, False).transform(X)

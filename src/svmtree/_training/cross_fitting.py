@@ -17,11 +17,11 @@ from svmtree._preprocessing.table_encoder import ColumnSpan
 from svmtree._preprocessing.training_set import TrainingSet
 from svmtree._solvers.learner import BinarySolutions, Problems, Stage
 from svmtree._solvers.linear_learner import LinearLearner
+from svmtree._training.folds import USUAL_FOLDS, deal_units
 from svmtree._utils.arrays import Array, SparseMatrix, segment_ids, to_dense
 from svmtree._utils.csr import Csr
 from svmtree._utils.workers import Workers
 
-_FOLDS = 5
 _FLAGS_UP_TO = 24  # A category with more values is replaced by scores.
 _MOST_SCORES = 12  # For one column. Those of more classes are projected on their main directions.
 _MOST_CLASSES, _MOST_TEXT_CLASSES = 200, 32
@@ -49,14 +49,15 @@ def add_class_scores(
     """Return dense rows in which class scores replace the wide spans, and join telling numbers."""
     X, classes = training_set.X[training_set.rows], segment_ids(training_set.class_offsets)
     weights = training_set.weights / training_set.weights.mean()
+    folds = deal_units(training_set.units, classes, USUAL_FOLDS)
     if wide := _wide_spans(spans, int(classes[-1]) + 1):
-        steps, X = _score_spans(sp.csr_array(X), wide, classes, weights, workers)
+        steps, X = _score_spans(sp.csr_array(X), wide, classes, weights, folds, workers)
     else:
         steps, X = (), to_dense(X).astype(float)
     for column in _find_exact_columns(X, classes) if classes[-1] < _MOST_CLASSES else ():
         values, places = np.unique(X[:, column], return_inverse=True)
         flags = sp.csr_array((np.ones(places.size), places, np.arange(places.size + 1)))
-        scores, own = _score_levels(flags, classes, weights)
+        scores, own = _score_levels(flags, classes, weights, folds)
         gaps = np.diff(values, prepend=-np.inf, append=np.inf)
         reach = _MATCH_WITHIN * np.minimum(gaps[:-1], gaps[1:])
         edges = np.column_stack([values - reach, np.nextafter(values + reach, np.inf)]).ravel()
@@ -74,15 +75,20 @@ def _wide_spans(spans: Sequence[ColumnSpan], n_classes: int) -> list[ColumnSpan]
 
 
 def _score_spans(
-    X: SparseMatrix, spans: list[ColumnSpan], classes: Array, weights: Array, workers: Workers
+    X: SparseMatrix,
+    spans: list[ColumnSpan],
+    classes: Array,
+    weights: Array,
+    folds: Array,
+    workers: Workers,
 ) -> CrossFitted:
     kept, blocks, columns = np.ones(X.shape[1], bool), [], []
     for _, role, start, stop in spans:
         kept[start:stop], part = False, X[:, start:stop]
         scores, own = (
-            _score_text(part, classes, weights, workers)
+            _score_text(part, classes, weights, folds, workers)
             if role != "category"
-            else _score_levels(part, classes, weights)
+            else _score_levels(part, classes, weights, folds)
         )
         block = Csr.from_scipy(sp.csr_array(scores.T))
         blocks.append(replace(block, indices=block.indices + np.uint32(start), width=kept.size))
@@ -91,7 +97,9 @@ def _score_spans(
     return CrossFitted((step,), np.hstack([X[:, step.kept].toarray(), *columns]))
 
 
-def _score_levels(flags: SparseMatrix, classes: Array, weights: Array) -> tuple[Array, Array]:
+def _score_levels(
+    flags: SparseMatrix, classes: Array, weights: Array, folds: Array
+) -> tuple[Array, Array]:
     """Return each level's scores, and each row's from other folds.
 
     A level's scores are its classes' shares less the overall ones, shrunk as if by one more row.
@@ -105,7 +113,7 @@ def _score_levels(flags: SparseMatrix, classes: Array, weights: Array) -> tuple[
         mass = totals.sum(1, keepdims=True)
         return (totals - mass * prior) / (mass + 1) / size
 
-    scores, folds = fit(np.arange(classes.size)), np.arange(classes.size) % _FOLDS
+    scores = fit(np.arange(classes.size))
     if prior.size > _MOST_SCORES:
         directions = np.linalg.eigh(scores.T @ (scores * flags.sum(0)[:, None]))[1][
             :, -_MOST_SCORES:
@@ -113,13 +121,13 @@ def _score_levels(flags: SparseMatrix, classes: Array, weights: Array) -> tuple[
     else:
         directions = np.eye(prior.size)[:, int(prior.size == 2) :]
     own = np.empty((classes.size, directions.shape[1]))
-    for fold in range(_FOLDS):
+    for fold in np.unique(folds):
         own[folds == fold] = flags[folds == fold] @ (fit(folds != fold) @ directions)
     return scores @ directions, own
 
 
 def _score_text(
-    terms: SparseMatrix, classes: Array, weights: Array, workers: Workers
+    terms: SparseMatrix, classes: Array, weights: Array, folds: Array, workers: Workers
 ) -> tuple[Array, Array]:
     """Return the term weights of a linear SVM for each class, and each row's score out of fold."""
     learner, rows = LinearLearner(Csr.from_scipy(terms), True, workers), np.arange(classes.size)
@@ -132,9 +140,9 @@ def _score_text(
         return learner.train(problems, [Stage(_TEXT_C * weights * used, _TEXT_TOL)])[0]
 
     whole = fit(rows >= 0)
-    for fold in range(_FOLDS):
-        margins = fit(rows % _FOLDS != fold).margins.reshape(signs.shape).T
-        own[fold::_FOLDS] = margins[fold::_FOLDS] - whole.bias
+    for fold in np.unique(folds):
+        margins = fit(folds != fold).margins.reshape(signs.shape).T
+        own[folds == fold] = margins[folds == fold] - whole.bias
     return whole.weights.to_scipy().toarray().T, own
 
 

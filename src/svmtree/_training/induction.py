@@ -9,8 +9,8 @@ import numpy as np
 from svmtree._model.tree import Tree
 from svmtree._solvers.learner import Report
 from svmtree._training.config import FitConfig
+from svmtree._training.folds import choose_holdout
 from svmtree._training.hierarchy import Grouping
-from svmtree._training.holdout import choose_holdout
 from svmtree._training.kernel_data import KernelData
 from svmtree._training.progress import SILENT, Progress
 from svmtree._training.split_means import MeansSplitter
@@ -34,7 +34,7 @@ def grow_tree(data: KernelData, config: FitConfig, progress: Progress = SILENT) 
     split: _SplitLevel = by_node
     if (most_rows := 0 if linear else config.linear_above) < math.inf:
         # A tree that had seen the held-out rows would make their scores far too sure.
-        unseen = weights * (1 - choose_holdout(data.training_set.copies, offsets).shares)
+        unseen = weights * (1 - choose_holdout(data.training_set).shares)
         by_means = MeansSplitter(data.X, offsets, unseen, under, data.learner.workers).split_level
         sizes = np.append(
             np.diff(offsets), [np.diff(offsets)[group].sum() for group in under[:0:-1]]

@@ -1,8 +1,10 @@
 """Checked training data."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from svmtree._utils.arrays import Array
+import numpy as np
+
+from svmtree._utils.arrays import Array, Matrix
 
 
 class LabelledData(NamedTuple):
@@ -18,3 +20,10 @@ class LabelledData(NamedTuple):
     classes: Array
     class_factors: Array
     absent: Array
+
+    @classmethod
+    def from_codes(cls, X: Matrix, codes: Array, weights: Array) -> Self:
+        """Return rows whose labels are numbers already. Only those with weight become classes."""
+        classes = np.unique(codes[weights > 0])
+        places = np.minimum(classes.searchsorted(codes), classes.size - 1)
+        return cls(X, places, weights, classes, np.ones(classes.size), classes[:0])

@@ -35,6 +35,14 @@ class Sample(NamedTuple):
         """The data for a fit on the sample only: classes keep their shares, not their weight."""
         return self.data._replace(weights=self.data.weights / self.inflation.max())
 
+    def in_units_of(self, weight: float) -> "Sample":
+        """Return the sample with all weights divided by `weight`."""
+        return self._replace(
+            data=self.data._replace(weights=self.data.weights / weight),
+            rest=self.rest._replace(weights=self.rest.weights / weight),
+            spare_weights=self.spare_weights / weight,
+        )
+
     def training_set(self, seed: int) -> TrainingSet:
         """Return the sample as a training set. Errors name rows by their numbers in the whole."""
         with remap_row_numbers(self.rows):

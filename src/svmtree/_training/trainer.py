@@ -5,14 +5,14 @@ Each function is solved twice in a row: as a *trial* without the held-out rows, 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from svmtree._model.constants import DEFAULT_CONSTANTS, PredictionConstants
-from svmtree._model.held_out import MOST_ROWS, HeldOut
+from svmtree._model.held_out import HeldOut, Judged
 from svmtree._model.ranking import Ranking
 from svmtree._model.runoff import Rerankers, Runoff
 from svmtree._model.search import BeamSearch
@@ -21,7 +21,7 @@ from svmtree._model.tree_model import NodeStatistics, TreeModel
 from svmtree._solvers.learner import BinarySolutions, Problems, Stage, Train
 from svmtree._training.calibration import CalibrationData, fit_blend, rank_holdout
 from svmtree._training.config import FitConfig
-from svmtree._training.holdout import Holdout, choose_holdout
+from svmtree._training.folds import Holdout, choose_holdout
 from svmtree._training.kernel_data import KernelData
 from svmtree._training.progress import Progress
 from svmtree._training.rerankers import choose_pairs, choose_scorers, suits_scorers
@@ -120,18 +120,24 @@ class Trainer:
         temperature, blend = fit_blend(calibration, evidence, self._holdout_weights[held], scorers)
         if rerankers and evidence is not None:
             runoff = Runoff(rerankers, blend)
-        ranking = rank_holdout(calibration, evidence, temperature, blend)
-        copies = np.round(self.holdout.shares * self.data.training_set.copies)[held].astype(int)
-        rows = np.arange(copies.size).repeat(
-            np.ceil(copies * min(1, MOST_ROWS / max(1, copies.sum()))).astype(int)
-        )
-        held_out = HeldOut.join(
-            [(Ranking(*(each[rows] for each in ranking)), self._classes[held][rows])]
-        )
+        held_out = self._record_holdout(rank_holdout(calibration, evidence, temperature, blend))
         steps = max(stage.steps for each in solved for stage in (each.trial, each.final))
         return Trained(
             *self._build_model(solved, used, runoff, temperature * scale), held_out, steps
         )
+
+    def _record_holdout(self, ranking: Ranking) -> HeldOut | None:
+        rows = self.data.training_set
+        held = self.holdout.shares > 0
+        judged = Judged.plain(ranking, self._classes[held], rows.weights[held])
+        if rows.copies.max() > 1:
+            judged = judged.repeat((self.holdout.shares * rows.copies)[held])
+        # A class's only row is never held out. By Good and Turing's estimate, new rows are of a
+        # class that training lacks as often as training rows are alone in theirs.
+        sizes = np.bincount(self._classes, rows.copies)
+        unseen = float(np.count_nonzero(sizes == 1) / sizes.sum())
+        record = HeldOut.join([judged])
+        return record and replace(record, unseen=unseen)
 
     @property
     def class_offsets(self) -> Array:
@@ -143,7 +149,7 @@ class Trainer:
 
     @cached_property
     def holdout(self) -> Holdout:
-        return choose_holdout(self.data.training_set.copies, self.class_offsets)
+        return choose_holdout(self.data.training_set)
 
     @property
     def _constants(self) -> PredictionConstants:

@@ -1,32 +1,36 @@
 """Combine the finalists from their out-of-fold predictions: weights, a temperature, and offsets."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp
 
-from svmtree._model.held_out import HeldOut
+from svmtree._model.held_out import Judged
 from svmtree._model.ranking import Ranking
 from svmtree._tuning.candidates import Candidate
 from svmtree._tuning.evaluation import (
     Evaluator,
     FoldResult,
     Scorer,
+    judge_fold,
+    judge_results,
     rank_odds,
     rarity,
-    record_folds,
     selection_score,
     spread_probabilities,
 )
-from svmtree._tuning.folds import Fold
+from svmtree._tuning.folds import Fold, hardest_folds
 from svmtree._tuning.rounds import Round
 from svmtree._utils.arrays import Array
 
 _LEAST_WEIGHT = 0.15  # A member with less is not worth its time at prediction.
 _PRIOR_ROWS = 2.0  # Each member is credited with this many rows, which pulls the weights even.
 _TEMPERATURE_SPREAD = 0.15  # The prior's standard deviation, on a logarithmic scale.
+_NEW_SOURCES_SPREAD = 0.75
+_MOST_SPREADS = 0.7 / _TEMPERATURE_SPREAD
 _OFFSET_STEPS, _MOST_FREE_OFFSETS = (-1.0, -0.5, 0.5, 1.0), 12
 
 
@@ -36,7 +40,8 @@ class Average(NamedTuple):
     weights: dict[Candidate, float]
     temperature: float = 1.0
     offsets: Array | None = None
-    held_out: HeldOut | None = None
+    folds: Sequence[Fold] = ()
+    judged: Sequence[Judged] = ()  # Its answers on each of those.
 
     @property
     def leader(self) -> Candidate:
@@ -53,11 +58,9 @@ def fit_average(final: Round, evaluator: Evaluator) -> tuple[Average, list[FoldR
     }
     options = [Average({leader: 1.0})]
     if leader not in logs:
-        rankings = [cast(Ranking, result.ranking) for result in final.results[leader]]
-        return options[0]._replace(held_out=record_folds(final.folds, rankings)), final.results[
-            leader
-        ]
-    if len(logs) > 1:
+        judged = judge_results(final.folds, final.results[leader])
+        return options[0]._replace(folds=final.folds, judged=judged), final.results[leader]
+    if len(logs) > 1 or final.folds[0].study.structure.kind:
         weights = _fit_weights(logs, leader, final.folds)
         # A lone candidate under a caller's own metric may beat the average, which goes by log loss.
         options = [
@@ -77,18 +80,23 @@ def fit_average(final: Round, evaluator: Evaluator) -> tuple[Average, list[FoldR
                 (option, [evaluator.evaluate_fold(f, [o[None]], True)[0] for f, o in pairs])
             )
     best, results = max(tried, key=lambda each: selection_score(each[1]))
-    return best._replace(held_out=_record_average(best, logs, final)), results
+    return best._replace(folds=final.folds, judged=_judge_average(best, logs, final)), results
 
 
-def _record_average(
+def _judge_average(
     average: Average, logs: dict[Candidate, list[Array]], final: Round
-) -> HeldOut | None:
-    rankings = []
+) -> list[Judged]:
+    judged = []
     for k, odds in enumerate(_mix(logs, average.weights)):
-        fits = [cast(Ranking, final.results[member][k].ranking).fit for member in average.weights]
+        results = [final.results[member][k] for member in average.weights]
+        fits = [cast(Ranking, result.ranking).fit for result in results]
         fit = np.dot(list(average.weights.values()), fits)
-        rankings.append(rank_odds(final.folds[k], average.temperature * odds, average.offsets, fit))
-    return record_folds(final.folds, rankings)
+        ranking = rank_odds(final.folds[k], average.temperature * odds, average.offsets, fit)
+        measured = [result.strangeness for result in results if result.strangeness is not None]
+        judged.append(
+            judge_fold(final.folds[k], ranking, np.max(measured, 0) if measured else None)
+        )
+    return judged
 
 
 def _mix(logs: dict[Candidate, list[Array]], weights: dict[Candidate, float]) -> list[Array]:
@@ -132,15 +140,22 @@ def _fit_weights(
 def _fit_temperature(
     logs: dict[Candidate, list[Array]], weights: dict[Candidate, float], folds: list[Fold]
 ) -> float:
-    """A mean of probabilities is too shy, and a tree on a learned metric too sure."""
-    mixed = _mix(logs, weights)
+    """A mean of probabilities is too shy, and a tree on a learned metric too sure.
+
+    On new sources, trees that were calibrated on known ones may be far too sure.
+    """
+    hard = hardest_folds(folds)
+    mixed = [each for k, each in enumerate(_mix(logs, weights)) if k in hard]
+    folds = [folds[k] for k in hard]
+    spread = _NEW_SOURCES_SPREAD if folds[0].study.structure.kind else _TEMPERATURE_SPREAD
+    bounds = (-_MOST_SPREADS * spread, _MOST_SPREADS * _TEMPERATURE_SPREAD)
 
     def loss(log_temperature: float) -> float:
         scaled = [log_softmax(math.exp(log_temperature) * each, 1) for each in mixed]
         own, row_weights = _true_class(scaled, folds)
-        return (log_temperature / _TEMPERATURE_SPREAD) ** 2 / 2 - float(own @ row_weights)
+        return (log_temperature / spread) ** 2 / 2 - float(own @ row_weights)
 
-    return math.exp(minimize_scalar(loss, bounds=(-0.7, 0.7), options={"xatol": 0.01}).x)
+    return math.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 0.01}).x)
 
 
 def _fit_offsets(scorer: Scorer, pairs: list[tuple[Fold, Array]]) -> tuple[Array | None, Array]:

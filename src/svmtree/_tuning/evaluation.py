@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import softmax
 
 from svmtree._model.ensemble import Ensemble
-from svmtree._model.held_out import RANKED_CLASSES, HeldOut
+from svmtree._model.held_out import RANKED_CLASSES, Judged
 from svmtree._model.ranking import Ranking, rank_scores
 from svmtree._tuning.folds import Fold
-from svmtree._utils.arrays import Array, batch_slices
+from svmtree._utils.arrays import Array, Matrix, batch_slices
 
 
 class Scorer(Protocol):
@@ -25,6 +25,7 @@ class Scorer(Protocol):
 
 
 _TEMPERATURES = np.array([0.5, 1.0, 2.0, 4.0])
+_COOLER = np.array([0.1, 0.25])  # Rows of new sources may call for these too.
 _IMBALANCED = math.log(1.5)
 _MOST_KEPT_ODDS = 1 << 24  # Of one candidate on one fold. With more, nothing is averaged.
 _BRIER_CLASSES = 18  # Classes that matter to one row's Brier score.
@@ -38,6 +39,7 @@ class FoldResult(NamedTuple):
     weights: Array
     log_odds: Array | None = None  # Of a full fit, shape (n_rows, n_classes in the fold).
     ranking: Ranking | None = None  # Of a full fit, among the classes in the fold.
+    strangeness: Array | None = None  # Of a full fit, on rows of new sources.
 
 
 class Comparison(NamedTuple):
@@ -73,7 +75,14 @@ class Evaluator(NamedTuple):
 
     def evaluate_model(self, fold: Fold, model: Ensemble, for_average: bool) -> FoldResult:
         """Return a full fit's result. It holds all log odds only where they are needed and few."""
-        X, truth = fold.X[fold.validation.rows], fold.validation_classes
+        X = fold.X[fold.validation.rows]
+        result = self._score_model(fold, model, X, for_average)
+        if fold.study.structure.kind is None:
+            return result
+        return result._replace(strangeness=model.strangeness(X, 1).max(1))
+
+    def _score_model(self, fold: Fold, model: Ensemble, X: Matrix, for_average: bool) -> FoldResult:
+        truth = fold.validation_classes
         few = truth.size * model.tree.n_classes <= _MOST_KEPT_ODDS
         if self.scorer or (for_average and few):
             parts = [
@@ -82,7 +91,8 @@ class Evaluator(NamedTuple):
             ]
             scores, fit = map(np.concatenate, zip(*parts, strict=True))
             odds = model.log_odds(scores)
-            (result,) = self.evaluate_fold(fold, [odds[None]], calibrated=True)
+            calibrated = fold.study.structure.kind is None
+            (result,) = self.evaluate_fold(fold, [odds[None]], calibrated)
             return result._replace(
                 log_odds=odds if few else None, ranking=rank_odds(fold, odds, None, fit)
             )
@@ -100,6 +110,8 @@ class Evaluator(NamedTuple):
         """
         truth, weights = fold.validation_classes, fold.validation_costs
         temperatures = np.ones(1) if calibrated else _TEMPERATURES
+        if fold.study.structure.kind and not calibrated:
+            temperatures = np.append(_COOLER, temperatures)
         batches = list(batches) if self.scorer else batches
         parts, done = [], 0
         for batch in batches:
@@ -144,14 +156,26 @@ def rank_odds(fold: Fold, odds: Array, offsets: Array | None, fit: Array) -> Ran
     )
 
 
-def record_folds(folds: list[Fold], rankings: list[Ranking]) -> HeldOut | None:
-    """Return the folds' rankings as one record, with classes numbered as in the whole data."""
-    parts = []
-    for fold, ranking in zip(folds, rankings, strict=True):
-        classes, truth = np.flatnonzero(fold.present), fold.validation_classes
-        own = ranking._replace(classes=classes[ranking.classes])
-        parts.append((own, np.where(truth < 0, -1, classes[truth])))
-    return HeldOut.join(parts)
+def judge_fold(fold: Fold, ranking: Ranking, strangeness: Array | None) -> Judged:
+    """Return a fold's answers, with classes numbered as in the whole data."""
+    classes = np.flatnonzero(fold.present)
+    truth = fold.validation_classes
+    return Judged(
+        ranking._replace(classes=classes[ranking.classes]),
+        np.where(truth < 0, -1, classes[truth]),
+        fold.validation.weights,
+        np.zeros(truth.size) if strangeness is None else strangeness,
+        fold.mark_copies(),
+    )
+
+
+def judge_results(folds: list[Fold], results: list[FoldResult]) -> list[Judged]:
+    """Return one candidate's answers on each fold, or none if it was only screened."""
+    return [
+        judge_fold(fold, result.ranking, result.strangeness)
+        for fold, result in zip(folds, results, strict=True)
+        if result.ranking
+    ]
 
 
 def rarity(fold: Fold) -> Array:
@@ -167,4 +191,4 @@ def _apply_scorer(scorer: Scorer, fold: Fold, odds: Array) -> FoldResult:
     score, movable = scorer(probabilities, fold, 0 * offsets)
     if movable and offsets.max() > _IMBALANCED:
         score = max(score, *(scorer(probabilities, fold, k * offsets)[0] for k in (0.5, 1)))
-    return FoldResult(score, np.array([score]), np.ones(1))
+    return FoldResult(score, np.array([score]), np.array([fold.say]))

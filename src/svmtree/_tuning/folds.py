@@ -10,13 +10,17 @@ from svmtree._preprocessing.metrics import fit_metric
 from svmtree._preprocessing.pipeline import FeaturePipeline
 from svmtree._preprocessing.selection import Selection
 from svmtree._preprocessing.table_encoder import ColumnSpan
-from svmtree._preprocessing.training_set import TrainingSet, make_training_set
+from svmtree._preprocessing.training_set import TrainingSet, hash_rows, make_training_set
 from svmtree._training.config import FitConfig
+from svmtree._training.folds import Split
 from svmtree._training.labelled import LabelledData
 from svmtree._training.metric_learning import fit_warp_pipeline
+from svmtree._training.structure import Structure
 from svmtree._utils.arrays import Array, Matrix, concatenate_ranges, offsets_from_sizes, stride_for
 from svmtree._utils.csr import Rows
 from svmtree._utils.workers import Workers
+
+_KNOWN_SAY = 1 / 3  # Of the say that new sources have.
 
 
 class Study(NamedTuple):
@@ -25,6 +29,7 @@ class Study(NamedTuple):
     data: LabelledData
     sparse: bool
     seed: int
+    structure: Structure
     config_for: Callable[[Array], FitConfig]  # Given which classes are present.
     encode: Callable[[Array], Matrix] | None = None
     spans: tuple[ColumnSpan, ...] = ()  # Of a table's categories and texts.
@@ -55,6 +60,8 @@ class Fold:
     training: TrainingSet
     present: Array  # Marks the classes that have training rows.
     validation: Validation
+    of_known_sources: bool = False  # Whether it is a shuffled fold beside harder ones.
+    say: float = 1.0  # What each of its rows counts for in a choice.
     _warped: list[tuple[FeaturePipeline, Rows]] = field(default_factory=list, init=False)
     _pipelines: dict[str, FeaturePipeline] = field(default_factory=dict, init=False)
 
@@ -73,7 +80,14 @@ class Fold:
     def validation_costs(self) -> Array:
         """Each validation row's weight times its class's factor."""
         data, (rows, weights) = self.study.data, self.validation
-        return weights * data.class_factors[data.codes[rows]]
+        return self.say * weights * data.class_factors[data.codes[rows]]
+
+    def mark_copies(self) -> Array:
+        """Mark the validation rows that repeat a training row, where rows recur by nature."""
+        if not self.study.structure.recurs:
+            return np.zeros(self.validation.rows.size, bool)
+        hashes = hash_rows(self.study.data.X, self.study.structure.compared)
+        return np.isin(hashes[self.validation.rows], hashes[self.training.rows])
 
     def config(self, C: float) -> FitConfig:
         """Return the settings of a fit at `C` on the classes that are present."""
@@ -118,43 +132,43 @@ class Fold:
         return replace(self, training=training, validation=validation)
 
 
-def make_fold(study: Study, training_weights: Array, validation: Validation) -> Fold | None:
-    """Return a fold that trains on the rows with weight.
-
-    Return None if fewer than two classes are left to train on, or none of them is validated.
-    """
+def make_folds(
+    study: Study, splits: Iterable[Split], of_known_sources: bool = False
+) -> Iterator[Fold]:
+    """Yield a fold for each split that has two classes to train on, and validates one of them."""
     data = study.data
-    present = np.bincount(data.codes, training_weights, data.classes.size) > 0
-    if present.sum() < 2 or not present[data.codes[validation.rows]].any():
-        return None
-    X = data.X if study.encode is None else study.encode(training_weights)
-    codes = np.maximum(present.cumsum() - 1, 0)[data.codes]
-    training_set = make_training_set(X, codes, training_weights, study.seed)
-    return Fold(study, training_set, present, validation)
+    units = study.structure.as_units()
+    for split in splits:
+        present = np.bincount(data.codes, split.training, data.classes.size) > 0
+        if present.sum() < 2 or not present[data.codes[split.validation > 0]].any():
+            continue
+        X = data.X if study.encode is None else study.encode(split.training)
+        codes = np.maximum(present.cumsum() - 1, 0)[data.codes]
+        training = make_training_set(X, codes, split.training, study.seed, units=units)
+        held = make_training_set(data.X, data.codes, split.validation, study.seed, units=units)
+        yield Fold(study, training, present, Validation(held.rows, held.weights), of_known_sources)
 
 
-def stratified_folds(study: Study, whole: TrainingSet, count: int) -> Iterator[Fold | None]:
-    """Yield stratified, shuffled folds, with None for one that cannot be used.
+def hardest_folds(folds: list[Fold]) -> list[int]:
+    """Return the places of the folds that figures are stated for."""
+    hard = [k for k, fold in enumerate(folds) if not fold.of_known_sources]
+    return hard or list(range(len(folds)))
 
-    They are the same for rows in any order, repeated or weighted.
+
+def mix_folds(folds: list[Fold], n_training: int, n_validation: int) -> list[Fold]:
+    """Return all folds of new sources and enough of known ones, cut to about those sizes.
+
+    Sources differ more than their rows do, so each of those folds is needed. The known sources get
+    a small say too: among trees that do alike on new sources, some do far worse on known ones.
     """
-    upto = whole.copies.cumsum()
-    count = min(count, upto[-1])
-    for k in range(count):
-        held = ((upto + k) // count - (upto - whole.copies + k) // count) / whole.copies
-        weights = np.zeros(study.data.codes.size)
-        weights[whole.rows] = whole.weights * (1 - held)
-        used = held.nonzero()[0]
-        yield make_fold(study, weights, Validation(whole.rows[used], (whole.weights * held)[used]))
-
-
-def given_folds(study: Study, splits: Iterable[tuple[Array, Array]]) -> Iterator[Fold | None]:
-    """Yield a fold for each pair of training and validation rows, or None as `make_fold` does."""
-    data = study.data
-    for training, validation in splits:
-        on_each = np.zeros((2, data.codes.size))
-        for weights, rows in zip(on_each, (training, validation), strict=True):
-            np.add.at(weights, rows, data.weights[rows])
-        if on_each[1].any():
-            held = make_training_set(data.X, data.codes, on_each[1], study.seed, None)
-            yield make_fold(study, on_each[0], Validation(held.rows, held.weights))
+    per_fold = max(n_validation // 2, n_training // 8)
+    new = [fold.subsample(n_training, per_fold) for fold in folds if not fold.of_known_sources]
+    known: list[Fold] = []
+    for fold in folds:
+        if fold.of_known_sources and sum(f.validation.rows.size for f in known) < n_validation:
+            known.append(fold.subsample(n_training, max(n_validation, per_fold)))
+    if not (new and known):
+        return new + known
+    new_weight = sum(fold.validation.weights.sum() for fold in new)
+    known_weight = sum(fold.validation.weights.sum() for fold in known)
+    return new + [replace(fold, say=_KNOWN_SAY * new_weight / known_weight) for fold in known]

@@ -4,6 +4,7 @@ import numpy as np
 
 from svmtree._tuning.candidates import Candidate
 from svmtree._tuning.evaluation import selection_score
+from svmtree._tuning.folds import hardest_folds
 from svmtree._tuning.rounds import Round
 from svmtree._utils.archive import Content
 
@@ -15,7 +16,9 @@ def results_table(rounds: list[Round], winner: Candidate | None) -> tuple[Conten
         for number, each in enumerate(rounds)
         for candidate in sorted(each.results, key=lambda c: (c.family, c.gamma, c.C))
     ]
-    scores = [[result.score for result in results] for *_, results in entries]
+    scores = [
+        [results[k].score for k in hardest_folds(each.folds)] for _, each, _, results in entries
+    ]
     table: Content = {
         "round": np.array([number for number, *_ in entries], int),
         "stage": np.array([each.name for _, each, *_ in entries], str),

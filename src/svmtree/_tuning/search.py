@@ -17,8 +17,8 @@ from svmtree._solvers.learner import Report, ignore_progress
 from svmtree._training.gamma import guess_gamma
 from svmtree._tuning.averaging import Average, fit_average
 from svmtree._tuning.candidates import Candidate, Family, fit_candidate
-from svmtree._tuning.evaluation import Evaluator, FoldResult, record_folds
-from svmtree._tuning.folds import Fold
+from svmtree._tuning.evaluation import Evaluator, FoldResult, judge_results
+from svmtree._tuning.folds import Fold, mix_folds
 from svmtree._tuning.rounds import Round
 from svmtree._tuning.screening import Screen
 from svmtree._tuning.sizing import Sizing
@@ -117,9 +117,8 @@ class Search:
         if self._average or not (winner := self._find_winner()):
             return self._average
         last = next(each for each in reversed(self.rounds) if winner in each.results)
-        rankings = [result.ranking for result in last.results[winner] if result.ranking]
-        held_out = record_folds(last.folds, rankings) if rankings else None
-        return Average({self.sized(winner): 1.0}, held_out=held_out)
+        judged = judge_results(last.folds, last.results[winner])
+        return Average({self.sized(winner): 1.0}, folds=last.folds, judged=judged)
 
     def _combine_finalists(self, final: Round) -> None:
         exact = {c: found for c, found in final.results.items() if not self.sized(c).n_landmarks}
@@ -158,6 +157,9 @@ class Search:
             self._folds.append(fold)
 
     def _has_enough_folds(self) -> bool:
+        if self._folds and self._folds[0].study.structure.kind:
+            known = (each for each in self._folds if each.of_known_sources)
+            return sum(each.validation.rows.size for each in known) >= self._effort.final_validation
         n_rows = sum(each.validation.rows.size for each in self._folds)
         if self._effort == USUAL_EFFORT and len(self._folds) >= _ENOUGH_FOLDS:
             return n_rows >= self._effort.screening_validation
@@ -226,11 +228,16 @@ class Search:
         linear = all(family.kernel == "linear" for family in self._grid.families)
         rows = max(fold.training.rows.size for fold in self._folds)
         first = max(self._effort.screening_rows, 8 * self._folds[0].present.size)
-        last = min(rows, _MOST_LINEAR_ROWS if linear else _MOST_ROWS)
+        most = _MOST_LINEAR_ROWS if linear else _MOST_ROWS
+        if self._folds[0].study.structure.kind:  # All folds are used, at the cost of one.
+            most = int(most / len(self._folds) ** 0.5)
+        last = min(rows, most)
         return [first, last] if last > 1.6 * first and len(self._grid.families) > 1 else [last]
 
     def _subsample_folds(self, size: int, n_validation: int, all_folds: bool) -> list[Fold]:
         """Return the first folds that have enough validation rows, each cut to `size` rows."""
+        if any(fold.of_known_sources for fold in self._folds):
+            return mix_folds(self._folds, size, n_validation)
         counts = np.cumsum([fold.validation.rows.size for fold in self._folds])
         every = all_folds or self._evaluator.scorer
         count = len(counts) if every else counts.searchsorted(n_validation) + 1
@@ -303,11 +310,14 @@ class Search:
         """Fit whole models on the last round's folds, and add their results to that round."""
         folds, evaluator = self.rounds[-1].folds, self._evaluator
         alone = len(self._grid.families) == 1 and not self._grid.node_kernels
+        needs_odds = not alone or folds[0].study.structure.kind is not None
 
         def evaluate(candidate: Candidate, k: int) -> tuple[FoldResult, float]:
             fold = folds[k]
             member, support, *_ = fit_candidate(fold, candidate, workers)
-            result = evaluator.evaluate_model(fold, Ensemble((member,), fold.X.shape[1]), not alone)
+            result = evaluator.evaluate_model(
+                fold, Ensemble((member,), fold.X.shape[1]), needs_odds
+            )
             return result, support.size / fold.training.rows.size
 
         tasks = itertools.product(candidates, range(len(folds)))

@@ -15,7 +15,7 @@ from svmtree._utils.limits import unpacking_fault
 
 Content: TypeAlias = dict[str, Any]  # JSON whose leaves may also be arrays.
 
-VERSION = 2
+VERSION = 3
 _INDEX = "model.json"
 # Larger arrays are weights, which take many seconds to pack and shrink little.
 _MOST_PACKED_BYTES = 16 << 20
@@ -126,5 +126,5 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
 
 def check_pickle_version(version: int) -> None:
     """A pickle holds parts of a model file, so a new format must migrate those too."""
-    if version != VERSION:
+    if version > VERSION:
         raise ValueError(f"This pickle is in format {version}, which needs a newer svmtree.")

@@ -4,8 +4,8 @@ Compiled code trusts every index and length, so all of them pass through here.
 """
 
 import math
-from collections.abc import Container
-from typing import Any
+from collections.abc import Callable, Container
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,6 +13,8 @@ from numpy.typing import DTypeLike
 from svmtree._utils.archive import Content, damaged
 from svmtree._utils.arrays import Array, as_writable
 from svmtree._utils.csr import Csr
+
+Part = TypeVar("Part")
 
 
 def require(condition: object, what: str) -> None:
@@ -40,6 +42,10 @@ class Fields:
     def section(self, name: str) -> "Fields":
         """Return a nested object."""
         return Fields(self._content.get(name), name)
+
+    def optional(self, name: str, read: Callable[..., Part], *arguments: object) -> Part | None:
+        """Return `read` of a nested object and the `arguments`, or None if it is absent."""
+        return read(self.section(name), *arguments) if self.has(name) else None
 
     def sections(self, name: str) -> list["Fields"]:
         """Return a list of nested objects."""

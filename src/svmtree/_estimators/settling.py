@@ -1,0 +1,138 @@
+"""Settle what a training table's columns are: their roles, and which one names the sources."""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svmtree._estimators.targets import check_weights
+from svmtree._model.held_out import KnownSources
+from svmtree._preprocessing import dates
+from svmtree._preprocessing.cells import factorize, text_cells
+from svmtree._preprocessing.column import Column
+from svmtree._preprocessing.origin import Origin
+from svmtree._preprocessing.schema import ParsedColumns, TableSchema, infer_schema
+from svmtree._preprocessing.table import Table
+from svmtree._preprocessing.table_encoder import TableEncoder, list_times
+from svmtree._preprocessing.training_set import hash_rows, make_training_set
+from svmtree._training.likeness import Likeness
+from svmtree._training.sources import find_source_column, number_sources
+from svmtree._training.structure import Clues, is_sorted_time
+from svmtree._utils.arrays import Array, InputData, Matrix, issparse
+from svmtree._utils.text import format_count
+
+_ROLES = {"numeric": "number", "categorical": "category", "text": "text", "ignore": "ignored"}
+
+
+class SettledTable(NamedTuple):
+    """A training table with its columns' roles and its rows' groups."""
+
+    table: Table
+    schema: TableSchema
+    groups: InputData = None
+    source_column: str | None = None  # The column that the groups were read from.
+
+
+def infer_table_schema(model: Any, table: Table, target: str | None) -> TableSchema:
+    """Return the table's schema, with the roles that a `TableClassifier` asks for."""
+    return infer_schema(table, _asked_roles(model, table, target), model.dates)
+
+
+def settle_table(
+    model: Any,
+    table: Table,
+    target: str | None,
+    y: InputData,
+    sample_weight: InputData,
+    groups: InputData,
+    look: bool,
+) -> SettledTable:
+    """Return the table as a `TableClassifier` understands it.
+
+    `groups` may be a column's name. With `look` and without `groups`, such a column is sought.
+    """
+    roles = _asked_roles(model, table, target)
+    source = table.find(groups) if isinstance(groups, str) else None
+    if source and source == target:
+        raise table.fault(f"column {source!r} cannot be both the label and the groups.")
+    given = {source: "ignored"} if source else {}
+    schema = infer_schema(table, given | roles, model.dates)
+    if groups is None and look:
+        weights = check_weights(sample_weight, len(table))
+        source = _find_source(schema.align(table), schema, y, weights)
+    if source is None:
+        return SettledTable(table, schema, groups)
+    sources = number_sources(table.column(source))
+    if roles.get(source, "ignored") == "ignored":  # A role that was asked for keeps it a feature.
+        remark = f"names {format_count(np.unique(sources[sources >= 0]).size, 'source')}"
+        aside = Column(source, "ignored", remark)
+        schema = replace(schema, columns=[aside if c.name == source else c for c in schema.columns])
+    return SettledTable(table, schema, sources, source)
+
+
+def _asked_roles(model: Any, table: Table, target: str | None) -> dict[str, str]:
+    roles = {} if target is None else {target: "label"}
+    for parameter, role in _ROLES.items():
+        names = getattr(model, parameter)
+        for name in map(table.find, [names] if isinstance(names, str) else map(str, names or ())):
+            if roles.setdefault(name, role) != role and (name, role) != (target, "category"):
+                raise table.fault(f"column {name!r} cannot be both {roles[name]} and {role}.")
+    return roles
+
+
+def _find_source(table: Table, schema: TableSchema, y: InputData, weights: Array) -> str | None:
+    classes = factorize(text_cells(np.asarray(y, object).flat))[1]
+    if schema.sparse or classes.size != len(table):
+        return None
+    rows = np.flatnonzero(weights)
+    times = (dates.date_features(table, c.name, c.order)[rows, 0] for c in schema.having("date"))
+    in_time_order = any(map(is_sorted_time, times))
+
+    @cache
+    def encode() -> tuple[Matrix, Array, list[str], Array]:
+        parsed = schema.parse(table)
+        encoder = TableEncoder.fit(schema, parsed, weights)
+        X = encoder.encode(parsed)
+        names, columns = encoder.feature_sources()
+        columns[encoder.date_features] = -1
+        return X, make_training_set(X, classes, weights, 0).rows, names, columns
+
+    def compare_without(name: str) -> tuple[Likeness, Array]:
+        X, distinct, names, columns = encode()
+        own = names.index(name) if name in names else -1
+        return Likeness(X, classes, np.where(columns == own, -1, columns)), distinct
+
+    only_feature = schema.used[0].name if len(schema.used) == 1 else None
+    columns = [c for c in schema.columns if c.name not in (schema.target, only_feature)]
+    return find_source_column(table, columns, rows, classes, in_time_order, compare_without)
+
+
+def usual_row_weight(parsed: ParsedColumns, weights: Array) -> float:
+    """Return the median weight of a distinct row, so that term weights need not heed the scale."""
+    if not parsed.counts:
+        return 1.0
+    hashes = np.zeros(weights.size, np.uint64)
+    for part in (parsed.numbers, *parsed.counts):
+        if part.shape[1]:
+            hashes = hashes * np.uint64(3) + hash_rows(part, np.ones(part.shape[1], bool))
+    merged = np.bincount(np.unique(hashes, return_inverse=True)[1], weights)
+    return float(np.quantile(merged[merged > 0], 0.5, method="lower"))
+
+
+def gather_clues(encoder: TableEncoder, parsed: ParsedColumns) -> Clues:
+    """Return what the table knows about the encoder's features and the rows."""
+    columns = None if issparse(parsed.numbers) else encoder.feature_sources()[1]
+    times = list_times(encoder.schema, parsed)
+    return Clues(encoder.spans, columns, encoder.date_features, times)
+
+
+def find_origin(
+    sources: KnownSources | None, table: Table, clues: Clues, used: Array
+) -> Origin | None:
+    """Return the column by which new rows show a known source or time, if there is one."""
+    if sources is None or sources.column is None:
+        return None
+    if sources.structure == "time":
+        return Origin.of_time(sources.column, clues.times[sources.column][used])
+    return Origin.of_sources(sources.column, table.column(sources.column)[used])

@@ -1,0 +1,44 @@
+"""How like the training data a row is: a copy, of a known source, new, or strange."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from svmtree._model.ensemble import Ensemble
+from svmtree._preprocessing.origin import Batch
+from svmtree._utils.arrays import Array, Matrix
+
+# What a unit of strangeness costs in fit. Unknown terms have lowered the fit already.
+_DISTANCE_COST = 2.0
+_UNKNOWN_COST = 0.25
+
+
+class Familiarity(NamedTuple):
+    """The arrays have shape (n_samples,)."""
+
+    copies: Array  # The row's place in the model's `Memory`, or -1.
+    known: Array  # Whether the held-out rows of known sources speak for it.
+    strangeness: Array
+
+
+def assess_rows(ensemble: Ensemble, batch: Batch, n_jobs: int | None) -> Familiarity:
+    """Return how familiar each row is. A column that names its source outranks its distance."""
+    strangeness = ensemble.strangeness(batch.X, n_jobs).max(1)
+    nothing = np.full(strangeness.size, -1)
+    copies = ensemble.memory.find(batch.X) if ensemble.memory else nothing
+    sources = ensemble.known
+    known = np.zeros(strangeness.size, bool)
+    if sources and sources.held_out and batch.known is not None:
+        known = batch.known
+    elif sources and sources.near is not None:
+        known = strangeness <= sources.near
+    return Familiarity(copies, known, strangeness)
+
+
+def score_familiarity(ensemble: Ensemble, X: Matrix, n_jobs: int | None) -> Array:
+    """Return how like the training data each row is, shape (n_samples,)."""
+    costs = [
+        member.weight * (_DISTANCE_COST if member.model.functions.expansions else _UNKNOWN_COST)
+        for member in ensemble.members
+    ]
+    return ensemble.rank(X, 1, n_jobs).fit - ensemble.strangeness(X, n_jobs) @ costs

@@ -1,0 +1,75 @@
+"""Tell rows that recur by nature, as survey answers do, from rows that were merely copied.
+
+Only the first kind will come again in new data, so only there may a figure count on copies.
+"""
+
+import numpy as np
+
+from svmtree._utils.arrays import Array, Matrix, issparse, take_evenly, to_dense
+
+_LARGEST_LEAST_COUNT = 10_000  # Bounds the search for the weights' common unit.
+_MOST_OBSERVATIONS = 2**31
+_LONG_TAIL_FROM = 10  # Copies of the commonest row. Slips and joins seldom make so many.
+_CLOSED_BELOW = 0.1  # The share of observations that occur once, in data that has few new rows.
+_DISPUTED_FROM = 0.25  # The share of observations whose copies have other labels.
+_FEW_PATTERNS = 32
+_MEASURED_FROM = 50  # Distinct values. A column with fewer may be a code or a scale.
+_PROBED_ROWS = 400
+
+
+def count_observations(weights: Array) -> Array | None:
+    """Return positive weights as the least whole numbers in their proportions, if there are any."""
+    ratios = weights / weights.min()
+    if ratios.max() == 1:
+        return np.ones(weights.size, np.int64)
+    if not ratios.sum() < _MOST_OBSERVATIONS:
+        return None
+    probes = take_evenly(np.unique(ratios), 16)
+    factors = np.arange(1, _LARGEST_LEAST_COUNT + 1)
+    for factor in factors[_are_whole(np.outer(factors, probes)).all(1)][:8]:
+        counts = factor * ratios
+        if _are_whole(counts).all() and counts.sum() < _MOST_OBSERVATIONS:
+            return counts.round().astype(np.int64)
+    return None
+
+
+def _are_whole(values: Array) -> Array:
+    return np.abs(values - values.round()) <= 1e-11 * values
+
+
+def recurs(patterns: Array, classes: Array, counts: Array, written_out: bool = False) -> bool:
+    """Whether the counts look like independent draws, of which some happened to be equal.
+
+    The arrays have an entry for each distinct labelled row. `patterns` numbers the rows without
+    their labels. `written_out` says that the counts are of rows in the data, and not of weights,
+    which may stand for importance.
+    """
+    totals = np.bincount(patterns, counts)
+    if totals.max() < _LONG_TAIL_FROM:
+        return False
+    disputed = totals[_count_labels(patterns, classes) > 1].sum() / totals.sum()
+    once, twice, thrice = ((totals == count).sum() for count in (1, 2, 3))
+    closed = once < _CLOSED_BELOW * totals.sum()
+    if closed and disputed > _DISPUTED_FROM:
+        return True
+    if totals.size <= _FEW_PATTERNS and totals.mean() >= _LONG_TAIL_FROM:
+        return True
+    if np.ptp(np.bincount(classes, counts)) == 0:  # Oversampling leaves the classes level.
+        return False
+    return bool(once > twice > thrice > 0 or (closed and written_out))
+
+
+def _count_labels(patterns: Array, classes: Array) -> Array:
+    """Return how many different labels each pattern has."""
+    n_classes = classes.max() + 1
+    return np.bincount(np.unique(patterns * n_classes + classes) // n_classes)
+
+
+def holds_measurements(X: Matrix, rows: Array) -> bool:
+    """Whether distinct rows have a column of so many values that they cannot agree by chance."""
+    sample = X[take_evenly(rows, _PROBED_ROWS)]
+    filled = sample.count_nonzero() if issparse(sample) else np.count_nonzero(sample)
+    if 2 * filled < sample.shape[0] * sample.shape[1]:  # Counts and flags, such as a text's.
+        return False
+    steps = np.diff(np.sort(to_dense(sample), 0), axis=0)
+    return np.count_nonzero(steps, 0).max() > max(_MEASURED_FROM, sample.shape[0] / 2)
