@@ -1,6 +1,7 @@
 """Small generated data sets that many tests share."""
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from svmtree._utils.csr import Csr
@@ -61,3 +62,25 @@ def patchwork(n_rows, n_classes=4, seed=0):
     patches = rng.integers(3 * n_classes, size=n_rows)
     centres = rng.uniform(-2, 2, (3 * n_classes, 3))
     return centres[patches] + 0.5 * rng.normal(size=(n_rows, 3)), patches % n_classes
+
+
+def repeat_visits(n_sources, visits=6):
+    """A table, its labels and its sources. A source's rows are far more alike than others."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=n_sources)
+    centres = rng.normal(size=(n_sources, 6)) + np.eye(6)[y]
+    rows = centres.repeat(visits, 0) + rng.normal(0, 0.15, (n_sources * visits, 6))
+    sources = rng.permutation(10 * n_sources)[:n_sources].repeat(visits)
+    return pd.DataFrame(rows, columns=list("abcdef")), y.repeat(visits), sources
+
+
+def survey_answers(n_rows):
+    """Texts of which a few are very common, and their labels. Unseen ones are hard to guess."""
+    rng = np.random.default_rng(0)
+    words = ["".join(rng.choice(list("abcdefghijklmnop"), 6)) for _ in range(1010)]
+    codes = rng.integers(10, size=1000)
+    hints = np.where(rng.random(1000) < 0.4, codes, rng.integers(10, size=1000))
+    titles = np.array([f"{words[10 + k]} {words[hint]}" for k, hint in enumerate(hints)])
+    shares = 1 / np.arange(1, 1001)
+    drawn = rng.choice(1000, n_rows, p=shares / shares.sum())
+    return titles[drawn], codes[drawn]

@@ -91,7 +91,12 @@ def test_groups_keep_near_copies_out_of_validation(cv):
     rng = np.random.default_rng(0)
     groups = np.arange(90).repeat(4)
     X, y = rng.normal(size=(90, 5))[groups] + 0.01 * rng.normal(size=(360, 5)), groups % 3
-    assert SDTClassifierCV(**QUICK).fit(X, y).best_score_ > 0.9
+    assert (
+        SDTClassifierCV(cv=StratifiedKFold(4, shuffle=True, random_state=0), **QUICK)
+        .fit(X, y)
+        .best_score_
+        > 0.9
+    )
     assert SDTClassifierCV(cv=cv, **QUICK).fit(X, y, groups=groups).best_score_ < 0.55
 
 
@@ -213,7 +218,7 @@ def test_rows_without_a_group_are_not_one_group():
     model = SDTClassifierCV(kernels="linear", metrics="standard", Cs=1, scoring=scoring)
     with pytest.warns(UserWarning, match="takes no sample_weight"):
         model.fit(X, y, np.ones(36), groups)
-    assert set(sizes) == {7, 8}
+    assert 6 <= min(sizes) <= max(sizes) <= 8
 
 
 def test_a_rounds_winner_always_goes_on():

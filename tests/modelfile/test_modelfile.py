@@ -149,7 +149,7 @@ def pickled_array(_):
         (lambda p: p.write_bytes(p.read_bytes()[:-40]), "damaged"),
         (
             lambda p: rewritten(
-                p, "model.json", lambda t: t.replace(b'"version": 2', b'"version": 99')
+                p, "model.json", lambda t: t.replace(b'"version": ', b'"version": 9')
             ),
             "newer release",
         ),

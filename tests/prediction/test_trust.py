@@ -16,11 +16,10 @@ from samples import birds, blobs, patchwork
 from svmtree import Predictor, SDTClassifier, SDTClassifierCV, TableClassifier, explain, load, save
 from svmtree._io.code_list import read_code_list
 from svmtree._io.options import ReadOptions
-from svmtree._model.guarantees import CodeList, precision_threshold
-from svmtree._model.held_out import HeldOut
+from svmtree._model.guarantees import CodeList, precision_thresholds
+from svmtree._model.held_out import HeldOut, Judged
 from svmtree._model.ranking import rank_scores
 
-pytestmark = pytest.mark.filterwarnings("ignore:For some rows no class")
 X, Y = patchwork(12_000, 6)
 TRAIN, FRESH, TEST = slice(2000), slice(2000, 4000), slice(4000, None)
 QUICK = {"kernels": "rbf", "metrics": "standard", "Cs": 4, "gammas": 0.5}
@@ -61,7 +60,8 @@ def test_a_set_is_the_textbooks(model):
     for found, p in zip(
         predictor.predict_set(X[TEST][:200], 0.8), model.predict_proba(X[TEST][:200]), strict=True
     ):
-        assert found.tolist() == [c for c in (-p).argsort(kind="stable") if 1 - p[c] <= scores[79]]
+        best, *others = (-p).argsort(kind="stable")
+        assert found.tolist() == [best, *(c for c in others if 1 - p[c] <= scores[79])]
 
 
 def test_a_threshold_is_seldom_too_lax_even_for_an_overconfident_model():
@@ -70,8 +70,9 @@ def test_a_threshold_is_seldom_too_lax_even_for_an_overconfident_model():
     truth = (logits + rng.gumbel(size=logits.shape)).argmax(1)
     ranking = rank_scores(logits, softmax(1.2 * logits, 1), 3, truth, np.zeros(truth.size))
     for rows in np.arange(truth.size).reshape(100, -1):
-        record = HeldOut(type(ranking)(*(each[rows] for each in ranking)), truth[rows])
-        given = ranking.probabilities[:, 0] >= precision_threshold(record, 0.9, codes, 0)
+        record = HeldOut.join([Judged.plain(ranking, truth, np.ones(truth.size)).take(rows)])
+        thresholds = precision_thresholds(record, 0.9, codes, 0)
+        given = ranking.probabilities[:, 0] >= thresholds[ranking.classes[:, 0]]
         failures += not given.any() or np.mean(ranking.classes[given, 0] == truth[given]) < 0.9
     assert failures <= 8
 
@@ -94,14 +95,12 @@ def test_parents_answer_more_rows_at_the_same_precision():
         model.predict_selective(points, 0.9, {"x": ["y"]})
 
 
-def test_too_few_rows_are_counted_and_an_empty_set_is_explained():
+def test_too_few_rows_are_counted():
     model = SDTClassifier().fit(*blobs(3, 20, spread=0.5))
     with pytest.raises(ValueError, match="at least 99 held-out rows, and this model has 12"):
         model.predict_set(X[:1, [0, 1, 2, 0]], 0.99)
     with pytest.raises(ValueError, match="at least 149 "):
         model.predict_selective(X[:1, [0, 1, 2, 0]], 0.98)
-    with pytest.warns(UserWarning, match="left empty"):
-        assert min(map(len, model.predict_set(blobs(3, 20)[0], 0.5))) == 0
 
 
 def test_a_released_model_is_calibrated_and_keeps_that_when_saved(tmp_path):
@@ -121,7 +120,8 @@ def test_far_rows_are_strange_and_get_no_answer(estimator):
     rows, y = blobs(3, 200, spread=0.5)
     model, far = estimator.fit(rows[::2], y[::2]), rows[1::2] + 40 * np.eye(4)[1]
     assert model.score_samples(far).max() < np.quantile(model.score_samples(rows[1::2]), 0.05)
-    assert set(model.predict_selective(far, 0.9)) == {None}
+    with pytest.warns(UserWarning, match="100% of these rows are unlike the held-out ones"):
+        assert set(model.predict_selective(far, 0.9)) == {None}
     assert np.mean(model.predict_selective(rows[1::2], 0.9) == y[1::2]) > 0.9
 
 
@@ -233,12 +233,78 @@ def test_groups_are_held_out_together_with_landmarks_too():
     rows, y = rng.normal(size=(60, 5))[groups] + rng.normal(0, 0.01, (600, 5)), groups % 3
     model = SDTClassifierCV(n_landmarks=100, **QUICK).fit(rows, y, groups=groups)
     with pytest.warns(UserWarning, match="cannot be shown"):  # The labels are noise.
-        assert set(model.predict_selective(rows, 0.9)) == {None}
+        assert set(model.predict_selective(rng.normal(size=(99, 5)), 0.9)) == {None}
 
 
 def test_a_refusal_names_a_precision_that_works():
     model = SDTClassifier().fit(X[TRAIN], Y[TRAIN]).calibrate(X[2000:2400], Y[2000:2400])
     with pytest.warns(UserWarning, match=r"Ask for 0\.\d+") as caught:
-        model.predict_selective(X[:50], 0.99)
+        model.predict_selective(X[-50:], 0.99)
     advised = float(str(caught[0].message).split("Ask for ")[1].split(",")[0])
-    assert set(model.predict_selective(X[:50], advised)) != {None}
+    assert set(model.predict_selective(X[-50:], advised)) != {None}
+
+
+def test_a_set_holds_the_best_guess_of_any_row(model):
+    rows = np.vstack([X[TEST][:300], X[TEST][:100] + 9])
+    for guess, found in zip(model.predict(rows), model.predict_set(rows, 0.3), strict=True):
+        assert guess in found
+
+
+def test_a_training_row_is_answered(model):
+    np.testing.assert_array_equal(model.predict_selective(X[:200], 0.9), Y[:200])
+
+
+def test_a_copy_is_doubted_where_copies_disagree():
+    rng = np.random.default_rng(0)
+    rows, y = rng.integers(6, size=(1500, 5)), rng.integers(3, size=1500)
+    with pytest.warns(UserWarning, match="cannot be shown"):
+        assert set(SDTClassifier().fit(rows, y).predict_selective(rows, 0.9)) == {None}
+
+
+def test_calibrating_leaves_training_rows_out(model, shell):
+    predictor = copy.copy(model.predictor_)
+    with pytest.raises(ValueError, match=r"Left out 2,000 rows .* there are 3\."):
+        predictor.calibrate(X[:2003], Y[:2003])
+    with pytest.warns(UserWarning, match="Left out 500 rows that the model was trained on"):
+        predictor.calibrate(X[1500:2400], Y[1500:2400])
+    assert predictor.ensemble.held_out.truth.size == 400
+    save(model, "model")
+    np.savetxt("rows", np.c_[X, Y][1500:2400], "%.17g", ",", header="1,2,3,label", comments="")
+    assert "400 rows. Left out 500 rows" in shell("calibrate model rows --header -o model").out
+
+
+@pytest.mark.parametrize("estimator", [SDTClassifier(), SDTClassifierCV(**QUICK)])
+def test_classes_that_training_lacks_count_against_coverage(estimator):
+    rng = np.random.default_rng(0)
+    shares = 1 / np.arange(1, 401)
+    y = rng.choice(400, 3600, p=shares / shares.sum())
+    rows = rng.normal(size=(400, 10))[y] + rng.normal(0, 0.5, (3600, 10))
+    model = estimator.fit(rows[:600], y[:600])
+    with pytest.raises(ValueError, match="a label that the model lacks"):
+        model.predict_set(rows[600:], 0.9)
+    sets = model.predict_set(rows[600:], 0.75)
+    assert np.mean([label in each for label, each in zip(y[600:], sets, strict=True)]) > 0.72
+
+
+def judge_two_classes(guesses, chances, right, weights):
+    probabilities = np.where(guesses[:, None] == [0, 1], chances[:, None], 1 - chances[:, None])
+    truth = np.where(right, guesses, 1 - guesses)
+    ranking = rank_scores(probabilities, probabilities, 2, truth, np.zeros(truth.size))
+    record = HeldOut.join([Judged.plain(ranking, truth, weights)])
+    return precision_thresholds(record, 0.95, CodeList.build(np.arange(2), None), 0)
+
+
+def test_a_class_that_clearly_misses_gets_a_stricter_threshold():
+    rng = np.random.default_rng(0)
+    guesses = (np.arange(3000) < 100).astype(int)
+    right = rng.random(3000) < np.where(guesses, 0.6, 0.99)
+    thresholds = judge_two_classes(guesses, rng.uniform(0.9, 1, 3000), right, np.ones(3000))
+    assert thresholds.tolist() == [0, np.inf]
+
+
+def test_the_precision_is_of_the_weighted_rows():
+    rng = np.random.default_rng(0)
+    guesses, chances = rng.integers(2, size=4000), rng.uniform(0.98, 1, 4000)
+    right = np.arange(4000) % 40 > 0
+    assert judge_two_classes(guesses, chances, right, np.ones(4000)).max() == 0
+    assert judge_two_classes(guesses, chances, right, np.where(right, 1.0, 9.0)).min() > 0.99

@@ -16,9 +16,12 @@ from svmtree._preprocessing.schema import ParsedColumns, TableSchema, infer_sche
 from svmtree._preprocessing.table import Table
 from svmtree._preprocessing.table_encoder import TableEncoder, list_times
 from svmtree._preprocessing.training_set import hash_rows, make_training_set
+from svmtree._training.clues import Clues
+from svmtree._training.labelled import LabelledData
 from svmtree._training.likeness import Likeness
+from svmtree._training.ordering import is_sorted_time
+from svmtree._training.passing_time import list_idle_dates
 from svmtree._training.sources import find_source_column, number_sources
-from svmtree._training.structure import Clues, is_sorted_time
 from svmtree._utils.arrays import Array, InputData, Matrix, issparse
 from svmtree._utils.text import format_count
 
@@ -82,7 +85,7 @@ def _asked_roles(model: Any, table: Table, target: str | None) -> dict[str, str]
 
 
 def _find_source(table: Table, schema: TableSchema, y: InputData, weights: Array) -> str | None:
-    classes = factorize(text_cells(np.asarray(y, object).flat))[1]
+    classes = _number_labels(y)
     if schema.sparse or classes.size != len(table):
         return None
     rows = np.flatnonzero(weights)
@@ -106,6 +109,22 @@ def _find_source(table: Table, schema: TableSchema, y: InputData, weights: Array
     only_feature = schema.used[0].name if len(schema.used) == 1 else None
     columns = [c for c in schema.columns if c.name not in (schema.target, only_feature)]
     return find_source_column(table, columns, rows, classes, in_time_order, compare_without)
+
+
+def _number_labels(y: InputData) -> Array:
+    """Return a number for each label that does not depend on the rows' order."""
+    distinct, places = factorize(text_cells(np.asarray(y, object).flat))
+    return np.argsort(np.argsort(distinct))[places]
+
+
+def find_idle_dates(X: Matrix, y: InputData, weights: Array, clues: Clues) -> list[str]:
+    """Return the date columns whose day had better be no feature."""
+    if not clues.times:
+        return []
+    classes = _number_labels(y)
+    if classes.size != weights.size:  # The estimator says so.
+        return []
+    return list_idle_dates(LabelledData.from_codes(X, classes, weights), clues)
 
 
 def usual_row_weight(parsed: ParsedColumns, weights: Array) -> float:

@@ -16,6 +16,7 @@ from svmtree._estimators.classifier import SDTClassifier
 from svmtree._estimators.reporting import delegate_callbacks, with_callbacks
 from svmtree._estimators.settling import (
     SettledTable,
+    find_idle_dates,
     find_origin,
     gather_clues,
     settle_table,
@@ -33,7 +34,7 @@ from svmtree._preprocessing.drift import ColumnProfile
 from svmtree._preprocessing.frames import as_table
 from svmtree._preprocessing.labels import find_label_copies
 from svmtree._preprocessing.origin import Batch
-from svmtree._preprocessing.schema import TableSchema
+from svmtree._preprocessing.schema import ParsedColumns, TableSchema
 from svmtree._preprocessing.sentence_encoder import SentenceEncoder
 from svmtree._preprocessing.table import Table
 from svmtree._preprocessing.table_encoder import TableEncoder, add_vectors
@@ -202,20 +203,10 @@ class TableClassifier(TreeClassifier):
         sentences = sentences and replace(sentences, n_jobs=estimator.n_jobs)
         parsed = add_vectors(parsed, schema, table, sentences, watched)
         encoder = replace(TableEncoder.fit(schema, parsed, weights), sentences=sentences)
-        features = encoder.encode(parsed)
-
-        def encode(weights: Array) -> Matrix:
-            return TableEncoder.fit(schema, parsed, weights, flags=encoder.flagged).encode(parsed)
-
         if isinstance(estimator, SDTClassifierCV):
-            learns = bool(parsed.counts) or encoder.scaler.offset.any() or encoder.flagged.size
-            clues = gather_clues(encoder, parsed)._replace(source_column=settled.source_column)
-            encoded = EncodedTable(features, encode if learns else None, clues)
-            estimator.fit(encoded, y, sample_weight, settled.groups)
-            origin = find_origin(estimator.predictor_.ensemble.known, table, clues, weights > 0)
-            encoder = replace(encoder, origin=origin)
+            encoder = _tune_on_table(estimator, encoder, parsed, settled, y, sample_weight, weights)
         else:
-            estimator.fit(features, y, sample_weight)
+            estimator.fit(encoder.encode(parsed), y, sample_weight)
         profile = ColumnProfile.fit(schema, table, parsed)
         attach_estimator(self, estimator, replace(encoder, profile=profile))
 
@@ -235,6 +226,39 @@ class TableClassifier(TreeClassifier):
         predictor = get_predictor(self)
         encode, n_jobs = predictor.encoder.transform, self.n_jobs or self.estimator_.n_jobs
         return answer_rows(predictor.ensemble, encode, X, answer, n_jobs)
+
+
+def _tune_on_table(
+    estimator: SDTClassifierCV,
+    encoder: TableEncoder,
+    parsed: ParsedColumns,
+    settled: SettledTable,
+    y: InputData,
+    sample_weight: InputData,
+    weights: Array,
+) -> TableEncoder:
+    """Fit the estimator, and return the encoder that it was fitted behind."""
+    schema = encoder.schema
+    clues = gather_clues(encoder, parsed)._replace(source_column=settled.source_column)
+    features = encoder.encode(parsed)
+    idle = find_idle_dates(features, y, weights, clues) if estimator.cv is None else []
+
+    def learn(weights: Array) -> TableEncoder:
+        return TableEncoder.fit(schema, parsed, weights, flags=encoder.flagged, idle_dates=idle)
+
+    def encode(weights: Array) -> Matrix:
+        return learn(weights).encode(parsed)
+
+    if idle:
+        encoder = replace(learn(weights), sentences=encoder.sentences)
+        features = encoder.encode(parsed)
+    learns = bool(parsed.counts) or encoder.scaler.offset.any() or encoder.flagged.size
+    encoded = EncodedTable(features, encode if learns else None, clues)
+    estimator.fit(encoded, y, sample_weight, settled.groups)
+    sources = estimator.predictor_.ensemble.known
+    return replace(
+        encoder, origin=find_origin(sources, schema.align(settled.table), clues, weights > 0)
+    )
 
 
 def attach_estimator(

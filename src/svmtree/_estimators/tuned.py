@@ -21,9 +21,9 @@ from svmtree._estimators.svc_attributes import SVCAttributes
 from svmtree._estimators.validation import check_training_data, clear_fit
 from svmtree._kernels.base import KINDS
 from svmtree._model.ensemble import Ensemble
-from svmtree._model.held_out import HeldOut
 from svmtree._preprocessing.metrics import METRICS
 from svmtree._solvers.learner import ignore_progress
+from svmtree._training.clues import Clues
 from svmtree._training.config import FitConfig
 from svmtree._training.fitting import TOO_LARGE_TO_GATHER, FittedTree
 from svmtree._training.folds import USUAL_FOLDS, given_splits, hardest_splits, shuffled_splits
@@ -33,8 +33,8 @@ from svmtree._training.labelled import LabelledData
 from svmtree._training.partitioned import Partitioned
 from svmtree._training.remembering import remember_rows
 from svmtree._training.sampling import Sample, draw_sample
-from svmtree._training.structure import Clues, Structure, arrange_rows
-from svmtree._tuning.assessment import record_known_sources, record_new_rows
+from svmtree._training.structure import arrange_rows
+from svmtree._tuning.assessment import assess_average
 from svmtree._tuning.averaging import Average
 from svmtree._tuning.budget import FinalFit
 from svmtree._tuning.candidates import KERNELS, Candidate
@@ -214,14 +214,9 @@ class SDTClassifierCV(SVCAttributes):
                 progress.part(0.15 / len(average.weights)),
             )
             trees, n_used = self._refit(final, list(average.weights), whole, sample)
-            ensemble = self._join_trees(trees, average)
             in_full = n_used >= sizing.n_rows and len(trees) == len(average.weights)
-            structure = whole.study.structure
-            ensemble = replace(
-                ensemble,
-                held_out=_choose_held_out(trees, average, structure, in_full),
-                known=record_known_sources(average if in_full else Average({}), structure),
-                memory=remember_rows(whole.training, structure.compared),
+            ensemble = _add_records(
+                self._join_trees(trees, average), trees, average, whole, in_full
             )
             self._set_predictor(data.classes, ensemble)
             self._support_rows = None
@@ -265,7 +260,7 @@ class SDTClassifierCV(SVCAttributes):
         with make_workers() as workers:
             sample = draw_sample(data, seed, workers)
         whole = self._make_whole_fold(sample.alone, seed, table, None, look=False)
-        sample = sample.in_units_of(whole.study.structure.unit_weight)
+        sample = sample.in_units_of(whole.study.structure.copies.unit_weight)
         kernels = any(family.kernel != "linear" for family in self._make_grid(whole).families)
         if kernels and self.n_landmarks is None and not sample.is_everything:
             raise ValueError(TOO_LARGE_TO_GATHER)
@@ -367,20 +362,22 @@ class SDTClassifierCV(SVCAttributes):
             yield from make_folds(whole.study, splits, of_known_sources=True)
 
 
-def _choose_held_out(
-    trees: list[FittedTree], average: Average, structure: Structure, in_full: bool
-) -> HeldOut | None:
-    """Return the record that describes the fitted model best, or None if both would flatter it.
+def _add_records(
+    ensemble: Ensemble, trees: list[FittedTree], average: Average, whole: Fold, in_full: bool
+) -> Ensemble:
+    """Return the ensemble with the records that describe it best, and none that would flatter it.
 
-    The folds' record is of the whole average on all rows. A tree's own takes no account of sources.
+    The folds' are of the whole average on all rows, so they need a fit `in_full`. A tree's own
+    takes no account of sources.
     """
+    structure = whole.study.structure
+    of_folds, known = assess_average(average if in_full else average._replace(judged=()), whole)
     alone = len(trees) == 1 and average.offsets is None
     own = trees[0].held_out if alone and structure.kind is None else None
-    if not in_full:
-        return own
-    of_folds = record_new_rows(average, structure)
     # The folds of a fit with landmarks have far fewer rows, and would make it too cautious.
-    return (own or of_folds) if average.leader.n_landmarks else (of_folds or own)
+    held_out = (own or of_folds) if average.leader.n_landmarks else (of_folds or own)
+    memory = remember_rows(whole.training, structure.copies.compared)
+    return replace(ensemble, held_out=held_out, known=known, memory=memory)
 
 
 def _make_sizing(n_landmarks: int | str | None, whole: Fold, sample: Sample | None) -> Sizing:

@@ -9,10 +9,11 @@ from svmtree._estimators.settling import gather_clues
 from svmtree._estimators.tuned import EncodedTable, SDTClassifierCV
 from svmtree._inspection.view import ModelView
 from svmtree._preprocessing.table_encoder import TableEncoder
+from svmtree._training.clues import Clues
 from svmtree._training.folds import USUAL_FOLDS, covering_splits
 from svmtree._training.labelled import LabelledData
 from svmtree._training.sources import number_sources
-from svmtree._training.structure import Clues, arrange_rows
+from svmtree._training.structure import arrange_rows
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, InputData, Matrix
 

@@ -251,7 +251,7 @@ class Ensemble:
             fields.number("temperature", 1e-3, 1e3),
             offsets,
             fields.optional("held_out", HeldOut.deserialize, n_classes),
-            fields.optional("known", KnownSources.deserialize, n_classes),
+            fields.optional("known", KnownSources.deserialize, n_classes, n_features),
             fields.optional("memory", Memory.deserialize, n_classes, n_features),
         )
 

@@ -31,7 +31,8 @@ def assess_rows(ensemble: Ensemble, batch: Batch, n_jobs: int | None) -> Familia
     if sources and sources.held_out and batch.known is not None:
         known = batch.known
     elif sources and sources.near is not None:
-        known = strangeness <= sources.near
+        distances = sources.neighbours.measure(batch.X) if sources.neighbours else strangeness
+        known = distances <= sources.near
     return Familiarity(copies, known, strangeness)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from svmtree._model.neighbours import Neighbours
 from svmtree._model.novelty import STRANGE_FROM
 from svmtree._model.ranking import Ranking
 from svmtree._utils.archive import Content
@@ -15,7 +16,7 @@ RANKED_CLASSES = 16  # Of each row. Sums under a parent code count only these.
 MOST_ROWS = 20_000
 STRANGE_FIT = -1e300  # Marks a row that is too far from the training data to be answered.
 STRUCTURES = ("groups", "time", "order")
-_BY_ROW = ("truth", "weights", "folds", "copies", "strangeness")
+_BY_ROW = ("truth", "weights", "folds", "copies", "distances")
 _WITHIN_REACH = 0.98  # The share of held-out rows that are not too far, at the least.
 
 
@@ -25,12 +26,14 @@ class Judged(NamedTuple):
     ranking: Ranking  # Its `own` is the true class's probability.
     truth: Array  # Each row's class, or -1 for a label that the scoring model lacked.
     weights: Array
-    strangeness: Array  # Zero where it was not measured.
+    strangeness: Array  # Zero where it was not measured, as is the next.
+    distances: Array  # From the training rows, as `KnownSources.near` is.
     copies: Array  # Marks the rows that repeat a training row, where rows recur by nature.
 
     @classmethod
     def plain(cls, ranking: Ranking, truth: Array, weights: Array) -> Self:
-        return cls(ranking, truth, weights, np.zeros(truth.size), np.zeros(truth.size, bool))
+        zeros = np.zeros(truth.size)
+        return cls(ranking, truth, weights, zeros, zeros, zeros.astype(bool))
 
     @property
     def hits(self) -> Array:
@@ -57,7 +60,7 @@ class HeldOut:
     weights: Array  # They add up to the number of equal rows that would say as much.
     folds: Array  # Each row's fold, where the folds are of different sources, and otherwise 0.
     copies: Array  # As in `Judged`.
-    strangeness: Array
+    distances: Array
     fresh: bool = False  # Whether this very model scored them, and not its twin in a fold.
     reach: float = STRANGE_FROM  # The strangeness up to which these rows speak for new ones.
     unseen: float = 0.0  # The share of new rows whose class no held-out row can show to be lacking.
@@ -87,8 +90,9 @@ class HeldOut:
         weights = _scale_weights(gather([part.weights for part in parts]))
         folds = gather([np.full(p.truth.size, k * by_fold, np.int32) for k, p in enumerate(parts)])
         copies = gather([part.copies for part in parts])
+        distances = np.clip(gather([part.distances for part in parts]), -1e30, 1e30)
         return cls(
-            ranking, truth, weights, folds, copies, strangeness.astype(np.float32), reach=reach
+            ranking, truth, weights, folds, copies, distances.astype(np.float32), reach=reach
         )
 
     @property
@@ -96,8 +100,8 @@ class HeldOut:
         return float(np.average(self.ranking.classes[:, 0] == self.truth, weights=self.weights))
 
     def beyond(self, near: float) -> "HeldOut":
-        """Return the rows that are stranger than `near`, or at least the stranger half."""
-        rows = np.flatnonzero(self.strangeness >= min(near, np.median(self.strangeness)))
+        """Return the rows that are farther than `near`, or at least the farther half."""
+        rows = np.flatnonzero(self.distances >= min(near, np.median(self.distances)))
         ranking = Ranking(*(each[rows] for each in self.ranking))
         return replace(self, ranking=ranking, **{n: getattr(self, n)[rows] for n in _BY_ROW})
 
@@ -135,7 +139,7 @@ class HeldOut:
             plain,
             weights=weights,
             folds=fields.indices("folds", MOST_ROWS, truth.size, dtype=np.int32),
-            strangeness=fields.array("strangeness", np.float32, truth.size),
+            distances=fields.array("distances", np.float32, truth.size),
             reach=fields.number("reach"),
             unseen=fields.number("unseen", 0, 1),
             copies=fields.array("copies", np.bool_, truth.size),
@@ -156,18 +160,21 @@ class KnownSources(NamedTuple):
     structure: str  # One of `STRUCTURES`.
     column: str | None = None  # That names the groups, or holds the dates.
     held_out: HeldOut | None = None
-    # Up to this strangeness, a row counts as of a known source, unless a column says otherwise.
+    # Up to this distance, a row counts as of a known source, unless a column says otherwise.
     near: float | None = None
+    neighbours: Neighbours | None = None  # Without them, strangeness stands for the distance.
 
     def serialize(self) -> Content:
         held_out = self.held_out and self.held_out.serialize()
-        return self._asdict() | {"held_out": held_out}
+        neighbours = self.neighbours and self.neighbours.serialize()
+        return self._asdict() | {"held_out": held_out, "neighbours": neighbours}
 
     @classmethod
-    def deserialize(cls, fields: Fields, n_classes: int) -> Self:
+    def deserialize(cls, fields: Fields, n_classes: int, n_features: int) -> Self:
         return cls(
             fields.choice("structure", STRUCTURES),
             fields.value("column", str | None),
             fields.optional("held_out", HeldOut.deserialize, n_classes),
             fields.number("near") if fields.has("near") else None,
+            fields.optional("neighbours", Neighbours.deserialize, n_features),
         )

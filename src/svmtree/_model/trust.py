@@ -126,18 +126,18 @@ class Selector:
             return self._explain_refusal(level)
         if rows < _LEAST_BATCH:
             return ""
-        if counts["strange"] > (_UNLIKE_FROM + _ODD_TEXT_SHARE) * rows:
-            return (
-                f"{counts['strange'] / rows:.0%} of these rows are unlike the held-out ones and "
-                f"got no answer, so a precision of {level} cannot be promised for the others until "
-                "the model is calibrated on rows like these."
-            )
         expected = self.ensemble.held_out.copies.mean() if self.ensemble.held_out else 0.0
         if counts["copies"] < (expected - _UNLIKE_FROM) * rows:
             return (
                 f"Only {counts['copies'] / rows:.0%} of these rows repeat a training row, where "
                 f"{expected:.0%} of the held-out ones did, so a precision of {level} cannot be "
                 "promised until the model is calibrated on rows like these."
+            )
+        if counts["strange"] > (_UNLIKE_FROM + _ODD_TEXT_SHARE) * rows:
+            return (
+                f"{counts['strange'] / rows:.0%} of these rows are unlike the held-out ones and "
+                f"got no answer, so a precision of {level} cannot be promised for the others until "
+                "the model is calibrated on rows like these."
             )
         if counts["answered"] < _FEW_ANSWERS * rows:
             return (
@@ -194,9 +194,11 @@ class Selector:
 
     def _make_rule(self, held_out: HeldOut | None) -> _Rule:
         rules.check("precision", self.precision, rules.BELOW_ONE)
-        fits = held_out.ranking.fit if held_out else np.empty(0)
+        fits = held_out.ranking.fit[~held_out.copies] if held_out else np.empty(0)
         fits = fits[fits > STRANGE_FIT]
         share = _ODD_TEXT_SHARE if self.ensemble.leader.reads_terms else _ODD_SHARE
-        least_fit = float(np.quantile(fits, share, method="lower")) if fits.size else 0.0
+        least_fit = (
+            float(np.quantile(fits, share, method="lower")) if fits.size else STRANGE_FIT / 2
+        )
         thresholds = precision_thresholds(held_out, self.precision, self.codes, least_fit)
         return _Rule(thresholds, least_fit, held_out.reach if held_out else 0.0)

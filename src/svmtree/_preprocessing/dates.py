@@ -88,7 +88,7 @@ def date_features(table: Table, name: str, order: str | None) -> Array:
     return np.vstack([days, np.sin(angles), np.cos(angles), (days // 1 + 3) % 7]).T
 
 
-def limit_features(days: Array) -> Array:
+def limit_features(days: Array, keep_day: bool) -> Array:
     """Return the bounds of a column's features, shape (2, 6), given its days in training.
 
     A later date counts as the last one, and a cycle that training did not go through is left out.
@@ -98,7 +98,7 @@ def limit_features(days: Array) -> Array:
     if not known.size:
         return np.zeros((2, N_FEATURES))
     year, day, week = (float(np.ptp(known) >= length) for length in _CYCLES)
-    lows = [known.min(), -year, -day, -year, -day, 0]
+    lows = [known.min() if keep_day else known.max(), -year, -day, -year, -day, 0]
     highs = [known.max(), year, day, year, day, 6 * week]
     return np.array([lows, highs])
 

@@ -45,14 +45,13 @@ def recurs(patterns: Array, classes: Array, counts: Array, written_out: bool = F
     which may stand for importance.
     """
     totals = np.bincount(patterns, counts)
-    if totals.max() < _LONG_TAIL_FROM:
+    few = totals.size <= _FEW_PATTERNS
+    if totals.max() < (_LONG_TAIL_FROM / 2 if few else _LONG_TAIL_FROM):
         return False
     disputed = totals[_count_labels(patterns, classes) > 1].sum() / totals.sum()
     once, twice, thrice = ((totals == count).sum() for count in (1, 2, 3))
     closed = once < _CLOSED_BELOW * totals.sum()
-    if closed and disputed > _DISPUTED_FROM:
-        return True
-    if totals.size <= _FEW_PATTERNS and totals.mean() >= _LONG_TAIL_FROM:
+    if (closed and disputed > _DISPUTED_FROM) or (few and totals.mean() >= _LONG_TAIL_FROM):
         return True
     if np.ptp(np.bincount(classes, counts)) == 0:  # Oversampling leaves the classes level.
         return False

@@ -1,6 +1,7 @@
 """Turn a table of raw columns into one matrix of features."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -75,11 +76,13 @@ class TableEncoder:
         weights: Array,
         keep_units: bool = True,
         flags: Array | None = None,
+        idle_dates: Collection[str] = (),
     ) -> Self:
         """Learn fills, spreads and term weights from the rows that have a weight.
 
         With `keep_units`, a table of plain numbers stays unscaled, so that tuning can choose how.
         `flags` fixes the columns whose gaps are flagged, so that folds have the same features.
+        Of `idle_dates` only the cycles count, and not the day itself.
         """
         others = len(schema.used) - len(schema.having("text"))
         unit = _BESIDE_TEXT / math.sqrt(max(1, others)) if schema.having("text") else 1.0
@@ -92,8 +95,11 @@ class TableEncoder:
         fill, flagged, kept = np.zeros(1), np.empty(0, np.int64), _used_indices(schema, parsed)
         width = schema.n_numbers if kept is None else kept.size
         scaler = Scaler(width, schema.sparse, scale=np.array([unit]))
-        days = [each[weights > 0] for each in list_times(schema, parsed).values()]
-        limits = np.hstack(list(map(limit_features, days))) if days else None
+        by_date = [
+            limit_features(days[weights > 0], name not in idle_dates)
+            for name, days in list_times(schema, parsed).items()
+        ]
+        limits = np.hstack(by_date) if by_date else None
         if not schema.sparse:
             numbers = _limit_dates(parsed.numbers, limits)
             fill, spreads, flagged = _summarize_numbers(numbers, weights)

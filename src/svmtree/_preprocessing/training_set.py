@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtree._preprocessing.checks import extreme_value_error
-from svmtree._preprocessing.recurrence import count_observations, holds_measurements, recurs
+from svmtree._preprocessing.recurrence import holds_measurements, recurs
 from svmtree._utils.arrays import (
     Array,
     Matrix,
@@ -94,7 +94,9 @@ def make_training_set(
         copies = np.maximum(once, merged.round()).astype(np.int64) if units.splits_copies else once
         return TrainingSet(X, rows, merged, offsets, copies, units.twins[rows], units.sources[rows])
     patterns = np.unique(hashes[firsts][shuffled], return_inverse=True)[1]
-    counts = count_observations(merged)
+    # At fixed settings a weight of k is k copies, so whole weights count as they stand.
+    whole = (merged == merged.round()).all() and merged.sum() < 2**31
+    counts = merged.astype(np.int64) if whole else None
     classes = codes[firsts][shuffled]
     if counts is not None and recurs(patterns, classes, counts) and not holds_measurements(X, rows):
         alone = np.arange(rows.size)

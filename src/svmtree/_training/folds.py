@@ -58,7 +58,7 @@ def shuffled_splits(whole: TrainingSet, structure: Structure, count: int) -> Ite
             held = drawn / whole.copies
         else:
             held = (folds == k).astype(float)
-        split = Split(np.zeros(structure.twins.size), np.zeros(structure.twins.size))
+        split = Split(np.zeros(structure.copies.twins.size), np.zeros(structure.copies.twins.size))
         split.training[whole.rows] = whole.weights * (1 - held)
         split.validation[whole.rows] = whole.weights * held
         yield split
@@ -73,8 +73,10 @@ def hardest_splits(
         return
     for training, validation in _mark_sides(whole, structure, data.codes, count):
         split = Split(data.weights * training, data.weights * validation)
-        if not structure.recurs:
-            split.validation[np.isin(structure.twins, structure.twins[split.training > 0])] = 0
+        if not structure.copies.recur:
+            split.validation[
+                np.isin(structure.copies.twins, structure.copies.twins[split.training > 0])
+            ] = 0
         yield split
 
 
@@ -84,7 +86,7 @@ def covering_splits(
     """Yield folds that validate every row once, each by rows of other units that are no copies."""
     folds = _assign_folds(whole, structure, data.codes, count)
     for k in np.unique(folds):
-        vouching = np.isin(structure.twins, structure.twins[folds == k])
+        vouching = np.isin(structure.copies.twins, structure.copies.twins[folds == k])
         yield Split(data.weights * ~vouching, data.weights * (folds == k))
 
 
@@ -103,8 +105,8 @@ def _mark_sides(
     """Yield the training and validation rows of each fold under a structure, as masks."""
     units = structure.units
     if structure.kind == "time":
-        # Forwards, the latest stretch first. Half of the time is always left to train on.
-        for stretch in range(units.max(), units.max() // 2, -1)[:count]:
+        # Forwards, the latest stretch first. A third is always left to train on.
+        for stretch in range(units.max(), units.max() // 3, -1)[:count]:
             yield units < stretch, units == stretch
         return
     folds = _assign_folds(whole, structure, classes, count)

@@ -27,6 +27,8 @@ from svmtree._tuning.rounds import Round
 from svmtree._utils.arrays import Array
 
 _LEAST_WEIGHT = 0.15  # A member with less is not worth its time at prediction.
+_SPECIALIST_WEIGHT = 1 / 3  # With less, the leader outvotes it even where it is sure.
+_GAIN_PER_LOSS = 4  # Points on known sources, for each that is lost on new ones.
 _PRIOR_ROWS = 2.0  # Each member is credited with this many rows, which pulls the weights even.
 _TEMPERATURE_SPREAD = 0.15  # The prior's standard deviation, on a logarithmic scale.
 _NEW_SOURCES_SPREAD = 0.75
@@ -62,6 +64,7 @@ def fit_average(final: Round, evaluator: Evaluator) -> tuple[Average, list[FoldR
         return options[0]._replace(folds=final.folds, judged=judged), final.results[leader]
     if len(logs) > 1 or final.folds[0].study.structure.kind:
         weights = _fit_weights(logs, leader, final.folds)
+        weights = _admit_specialist(logs, weights, final)
         # A lone candidate under a caller's own metric may beat the average, which goes by log loss.
         options = [
             Average(weights, _fit_temperature(logs, weights, final.folds)),
@@ -135,6 +138,28 @@ def _fit_weights(
         if w >= _LEAST_WEIGHT or c == leader
     }
     return {candidate: weight / sum(kept.values()) for candidate, weight in kept.items()}
+
+
+def _admit_specialist(
+    logs: dict[Candidate, list[Array]], weights: dict[Candidate, float], final: Round
+) -> dict[Candidate, float]:
+    """Give the best tree on known sources a real vote, if that gains far more than it costs."""
+    specialist = final.specialist()
+    if not specialist or specialist not in logs or weights.get(specialist, 0) > _SPECIALIST_WEIGHT:
+        return weights
+    others = {candidate: w for candidate, w in weights.items() if candidate != specialist}
+    scale = (1 - _SPECIALIST_WEIGHT) / sum(others.values())
+    admitted = {candidate: scale * w for candidate, w in others.items()}
+    admitted[specialist] = _SPECIALIST_WEIGHT
+
+    def measure(weights: dict[Candidate, float]) -> Array:
+        pairs = zip(_mix(logs, weights), final.folds, strict=True)
+        return np.array([np.mean(odds.argmax(1) == f.validation_classes) for odds, f in pairs])
+
+    gains = measure(admitted) - measure(weights)
+    known = np.array([fold.of_known_sources for fold in final.folds])
+    worth_it = gains[known].mean() > _GAIN_PER_LOSS * -gains[~known].mean()
+    return admitted if worth_it else weights
 
 
 def _fit_temperature(

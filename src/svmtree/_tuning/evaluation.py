@@ -165,6 +165,7 @@ def judge_fold(fold: Fold, ranking: Ranking, strangeness: Array | None) -> Judge
         np.where(truth < 0, -1, classes[truth]),
         fold.validation.weights,
         np.zeros(truth.size) if strangeness is None else strangeness,
+        np.zeros(truth.size),
         fold.mark_copies(),
     )
 

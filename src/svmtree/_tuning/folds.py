@@ -20,7 +20,7 @@ from svmtree._utils.arrays import Array, Matrix, concatenate_ranges, offsets_fro
 from svmtree._utils.csr import Rows
 from svmtree._utils.workers import Workers
 
-_KNOWN_SAY = 1 / 3  # Of the say that new sources have.
+_KNOWN_SAY = 1 / 6  # Of the say that new sources have.
 
 
 class Study(NamedTuple):
@@ -84,9 +84,9 @@ class Fold:
 
     def mark_copies(self) -> Array:
         """Mark the validation rows that repeat a training row, where rows recur by nature."""
-        if not self.study.structure.recurs:
+        if not self.study.structure.copies.recur:
             return np.zeros(self.validation.rows.size, bool)
-        hashes = hash_rows(self.study.data.X, self.study.structure.compared)
+        hashes = hash_rows(self.study.data.X, self.study.structure.copies.compared)
         return np.isin(hashes[self.validation.rows], hashes[self.training.rows])
 
     def config(self, C: float) -> FitConfig:

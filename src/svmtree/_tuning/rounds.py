@@ -7,6 +7,7 @@ from svmtree._tuning.evaluation import FoldResult, compare_results, selection_sc
 from svmtree._tuning.folds import Fold
 
 _BEYOND_NOISE, _HOPELESS = 1.0, 4.0  # Standard errors.
+_WORTH_A_TREE = 0.05  # Of the Brier score.
 
 
 @dataclass
@@ -32,6 +33,19 @@ class Round:
             if not self._measure_lead(leaders[0], each) > _HOPELESS:
                 by_kernel.setdefault(each.kernel, each)
         return list(by_kernel.values())[:count]
+
+    def specialist(self) -> Candidate | None:
+        """Return the best candidate on known sources, if the winner is far behind it there."""
+        places = [k for k, fold in enumerate(self.folds) if fold.of_known_sources]
+        if not 0 < len(places) < len(self.folds):
+            return None
+        known = {c: [results[k] for k in places] for c, results in self.results.items()}
+        best = max(
+            sorted(known, key=lambda c: (c.family, c.C, c.gamma)),
+            key=lambda c: selection_score(known[c]),
+        )
+        gain, noise = compare_results(known[best], known[self.winner()])
+        return best if gain > max(_WORTH_A_TREE, _HOPELESS * noise) else None
 
     def winner(self) -> Candidate:
         """Return the candidate to choose. A richer one has to win by more than the noise."""

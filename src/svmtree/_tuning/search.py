@@ -186,7 +186,9 @@ class Search:
                 }
             self._climb_families(starts, workers, lambda share: report(share / len(sizes)))
             starts = {each.family: each for each in current.survivors(self._effort.finalists)}
-        return list(filter(None, starts.values()))
+        # A sharp tree knows its sources and says little on others, so it averages well.
+        specialist = self.rounds[-1].specialist() if families else None
+        return list(dict.fromkeys(filter(None, [*starts.values(), specialist])))
 
     def _skip_screening(self, family: Family) -> Candidate | None:
         """Return a lone linear family's candidate, if there are too many classes to search."""
