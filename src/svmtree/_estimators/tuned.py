@@ -376,7 +376,7 @@ def _add_records(
     own = trees[0].held_out if alone and structure.kind is None else None
     # The folds of a fit with landmarks have far fewer rows, and would make it too cautious.
     held_out = (own or of_folds) if average.leader.n_landmarks else (of_folds or own)
-    memory = remember_rows(whole.training, structure.copies.compared)
+    memory = remember_rows(whole.training, structure.copies.remembered)
     return replace(ensemble, held_out=held_out, known=known, memory=memory)
 
 

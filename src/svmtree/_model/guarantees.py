@@ -13,6 +13,7 @@ from svmtree._utils.arrays import Array, Label, Labels, take_evenly
 _RISK = 0.05  # The chance that the rows at hand flatter a threshold that is too lax.
 _THRESHOLDS = 100
 _LEAST_FOLD_ROWS = 5  # Times the rows that a level needs. A smaller fold is too noisy to heed.
+_CLEAR_MARGIN = 1.0  # In standard deviations of the errors.
 _CAUTION = 1.5  # The walk starts where it would pass even with this many times the expected errors.
 
 
@@ -161,13 +162,19 @@ class _Trial(NamedTuple):
         )
         answered, errors, expected = by_fold.sum(2).T
         allowed = (1 - self.precision) * answered
-        start = int(((allowed - _CAUTION * expected) / np.sqrt(allowed)).argmax())
+        margins = (allowed - _CAUTION * expected) / np.sqrt(allowed)
+        if margins.max() < _CLEAR_MARGIN:  # Caution would only pick too few rows to show anything.
+            margins = (allowed - expected) / np.sqrt(allowed)
+        start = int(margins.argmax())
         start = max(start, int((answered >= min(needed, answered[-1])).argmax()))
         passed = _chance_of_at_most(errors, answered, self.precision) <= _RISK
+        end = start + np.count_nonzero(np.logical_and.accumulate(passed[start:]))
+        if end == start:
+            return math.inf
         # Rows of one source err together, so their number overstates what they show.
-        passed &= ~_clearly_misses(by_fold[:, 0], by_fold[:, 1], self.precision).any(1)
-        passed = np.logical_and.accumulate(passed[start:])
-        return float(thresholds[start:][passed][-1]) if passed.any() else math.inf
+        in_every_fold = ~_clearly_misses(by_fold[:, 0], by_fold[:, 1], self.precision).any(1)
+        kept = (in_every_fold & passed)[:end]
+        return float(thresholds[:end][kept][-1]) if kept.any() else math.inf
 
     def tighten(self, least: float) -> float:
         """Return the laxest threshold from `least` up at which these rows keep the precision."""

@@ -20,6 +20,7 @@ class Copies(NamedTuple):
     recur: bool  # Whether new rows will be copies of old ones, as survey answers are.
     are_split: bool  # Whether a row's weight then counts separate observations.
     compared: Array  # Marks the features on which rows are copies, shape (n_features,).
+    remembered: Array  # The same with the dates, unless rows recur under other dates.
     unit_weight: float  # The weight of one observation, or of a usual row.
 
 
@@ -66,7 +67,9 @@ def find_copies(
         unit_weight = distinct.weights.min() / counts.min()
     else:
         unit_weight = np.quantile(distinct.weights, 0.5, method="lower")
-    return Copies(twins, rows_recur, are_split, compared, float(unit_weight))
+    remembered = compared.copy()
+    remembered[clues.date_features] |= not rows_recur
+    return Copies(twins, rows_recur, are_split, compared, remembered, float(unit_weight))
 
 
 def _dates_decide(patterns: Array, classes: Array) -> bool:
