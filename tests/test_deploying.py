@@ -92,7 +92,7 @@ def test_the_encoder_goes_into_the_graph(pooling, tmp_path):
 def test_a_date_in_another_spelling_is_an_error(tmp_path):
     model, data = KINDS["table-without-text"]
     export_onnx(clone(model).fit(*data()), tmp_path / "m")
-    with pytest.raises(Exception, match="Cast"):
+    with pytest.raises(Exception, match="no ISO date"):
         run_graph(tmp_path / "m", {"mass": [1], "site": ["wood"], "seen": ["01/02/2024"]})
 
 

@@ -90,7 +90,7 @@ def test_cluster_leaves_the_labels_out_and_saves_its_tree(shell):
     assert "index with the clusters is 1.00" in told.err
     frame.drop(columns="label").to_csv("new.csv", index=False)
     assert frame_of(shell("predict model new.csv").out)["prediction"].equals(found["cluster"])
-    assert shell("show model").out.count("support vector") == 3
+    assert shell("show model").out.count("support vectors)") == 3
 
 
 def test_cluster_takes_raw_columns_and_groups(shell):

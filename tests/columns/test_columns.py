@@ -11,7 +11,7 @@ from sklearn.model_selection import cross_val_score
 from samples import birds
 from svmtree import SDTClassifier, SDTClassifierCV, TableClassifier
 from svmtree._estimators.settling import infer_table_schema
-from svmtree._preprocessing import dates, numbers, words
+from svmtree._preprocessing import dates, numbers, terms, words
 from svmtree._preprocessing.frames import as_table
 from svmtree._preprocessing.labels import training_labels
 from svmtree._preprocessing.roles import infer_column
@@ -39,7 +39,7 @@ NAN = np.nan
     ],
 )
 def test_numbers_as_people_type_them(typed, meant):
-    np.testing.assert_array_equal(numbers.read_checked(as_table({"x": typed}), "x"), meant)
+    np.testing.assert_array_equal(numbers.read_column(as_table({"x": typed}), "x"), meant)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_numbers_as_people_type_them(typed, meant):
 )
 def test_doubtful_numbers_are_refused(typed, message):
     with pytest.raises(DataError, match=message):
-        numbers.read_checked(as_table({"x": typed}), "x")
+        numbers.read_column(as_table({"x": typed}), "x")
 
 
 @pytest.mark.parametrize(
@@ -173,6 +173,7 @@ def test_text_becomes_scikit_learns_tfidf():
         X["notes"]
     )
     words = model.predictor_.encoder.transform(X)[:, 1 : 1 + len(peer.vocabulary_)]
+    words = words[:, terms.hash_strings(list(peer.get_feature_names_out())).argsort().argsort()]
     np.testing.assert_allclose(words.toarray(), 0.6 * peer.transform(X["notes"]).toarray())
 
 

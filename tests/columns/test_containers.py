@@ -4,6 +4,7 @@ import datetime as dt
 import io
 import json
 import unicodedata
+from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -11,12 +12,13 @@ import openpyxl
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from model_kinds import RELEASED
 from samples import birds
-from svmtree import SDTClassifier, TableClassifier, load
+from svmtree import SDTClassifier, TableClassifier, load, save
 from svmtree._io import readers
 from svmtree._io.options import ReadOptions
 from svmtree._preprocessing.column import Column
@@ -163,3 +165,39 @@ def test_a_released_model_keeps_its_categories_and_units():
     as_durations = rows | {"wing": np.array([20, 26, 32] * 2, "m8[ns]")}
     expected = model.predict_proba(rows | {"wing": [20, 26, 32] * 2})
     np.testing.assert_allclose(model.predict_proba(as_durations), expected)
+
+
+def test_arrows_record_batches_go_by_name():
+    table = pa.table({"a": np.arange(60) % 3 * 5.0, "b": np.arange(60) / 60})
+    model = TableClassifier(SDTClassifier(kernel="linear")).fit(table, np.arange(60) % 3)
+    swapped = table.select(["b", "a"])
+    for form in (swapped.to_batches()[0], swapped.to_batches(7), swapped.to_reader()):
+        np.testing.assert_array_equal(model.predict(form), np.arange(60) % 3)
+
+
+def test_wide_integers_are_numbers():
+    table = pl.DataFrame({"a": pl.Series(np.arange(60) % 3 * 30).cast(pl.Int128)})
+    assert TableClassifier(SDTClassifier()).fit(table, np.arange(60) % 3).roles_ == {"a": "number"}
+
+
+@pytest.mark.parametrize("kind", [Decimal, int])
+def test_labels_that_are_objects_are_scored_and_saved(kind, tmp_path):
+    X = {"a": np.arange(60) % 3 * 5.0}
+    y = pd.Series([kind(100 * (k % 3)) for k in range(60)], dtype=object)
+    save(TableClassifier(SDTClassifier()).fit(X, y), tmp_path / "model")
+    assert load(tmp_path / "model").score(X, y) == 1
+
+
+def test_lists_of_tags_are_no_labels():
+    with pytest.raises(ValueError, match="Row 1 of y has several labels"):
+        TableClassifier().fit({"a": [1, 5, 3]}, [["x"], ["x", "y"], ["y"]])
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "score_samples"])
+def test_a_huge_value_is_reported_under_its_column(method):
+    table = {"site": list("xy") * 30, "b": np.arange(60) / 9, "ratio": np.arange(60) % 3 * 5.0}
+    model = TableClassifier(SDTClassifier(kernel="linear")).fit(table, np.arange(60) % 3)
+    table["ratio"][2] = 1e40
+    for each in (model, model.predictor_):
+        with pytest.raises(ValueError, match="row 2, column 'ratio'"):
+            getattr(each, method)(table)

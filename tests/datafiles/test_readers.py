@@ -113,7 +113,7 @@ def test_every_form_gives_the_same_table(read, form, piece_cells, monkeypatch):
     assert table.names == list(FRAME)
     for name in FRAME:
         if name in ("wing", "mass"):
-            np.testing.assert_array_equal(numbers.read_checked(table, name), FRAME[name])
+            np.testing.assert_array_equal(numbers.read_column(table, name), FRAME[name])
         else:
             assert cells(table)[name] == FRAME[name].tolist()
 
@@ -242,9 +242,14 @@ def test_several_files_join_by_name_and_keep_their_lines(tmp_path):
     (a := tmp_path / "a").write_text("x,kind\n1,a\n2,b\n")
     (b := tmp_path / "b").write_text("Kind,extra,x\na,0,3\nb,0,oops\n")
     table = readers.read_files([str(a), str(b)], ReadOptions())
-    assert cells(table) == {"x": ["1", "2", "3", "oops"], "kind": list("abab")}
+    assert cells(table) == {
+        "x": ["1", "2", "3", "oops"],
+        "extra": ["", "", "0", "0"],
+        "kind": list("abab"),
+    }
+    assert table.names[-1] == "kind"
     with pytest.raises(DataError, match="/b, line 3, column 'x'"):
-        numbers.read_checked(table, "x")
+        numbers.read_column(table, "x")
 
 
 def zip_of(name, content):

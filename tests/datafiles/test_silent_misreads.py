@@ -70,16 +70,16 @@ def test_row_names_draw_a_note(read):
 def test_a_workbooks_numbers_have_no_thousands(read, decimal):
     frame = pd.DataFrame({"typed": [1.234, 2.345], "text": ["1,5", "2,25"]})
     table = read(written(frame, "to_excel", index=False), decimal=decimal)
-    assert [numbers.read_checked(table, name).tolist() for name in frame] == [
+    assert [numbers.read_column(table, name).tolist() for name in frame] == [
         [1.234, 2.345],
         [1.5, 2.25],
     ]
 
 
-def test_joined_files_keep_their_own_marks_and_name_what_is_left_out(read):
+def test_joined_files_keep_their_own_marks_and_name_what_one_lacks(read):
     table = read("x;label\n1.200;a\n2,5;b\n", "x,label,more\n1.200,a,0\n2.5,b,1\n")
-    assert numbers.read_checked(table, "x").tolist() == [1200, 2.5, 1.2, 2.5]
-    assert "lacks: more" in read.notes[0]
+    assert numbers.read_column(table, "x").tolist() == [1200, 2.5, 1.2, 2.5]
+    assert "the columns more. They are taken as empty" in read.notes[0]
 
 
 def test_the_usual_label(read):
@@ -199,9 +199,9 @@ def test_computed_formulas_are_values(read):
 @pytest.mark.parametrize("content", ["n;y\n1.234;a\n2.345;b\n", "n\ty\n850\ta\n2.400\tb\n"])
 def test_dots_that_may_mark_thousands_are_asked_about(read, content):
     with pytest.raises(DataError, match=r"the dot in .*--decimal"):
-        numbers.read_checked(read(content), "n")
-    assert numbers.read_checked(read(content, decimal=","), "n")[1] > 2000
-    assert numbers.read_checked(read("n,y\n1.234,a\n2.400,b\n"), "n").tolist() == [1.234, 2.4]
+        numbers.read_column(read(content), "n")
+    assert numbers.read_column(read(content, decimal=","), "n")[1] > 2000
+    assert numbers.read_column(read("n,y\n1.234,a\n2.400,b\n"), "n").tolist() == [1.234, 2.4]
 
 
 @pytest.mark.parametrize(

@@ -91,12 +91,7 @@ def test_groups_keep_near_copies_out_of_validation(cv):
     rng = np.random.default_rng(0)
     groups = np.arange(90).repeat(4)
     X, y = rng.normal(size=(90, 5))[groups] + 0.01 * rng.normal(size=(360, 5)), groups % 3
-    assert (
-        SDTClassifierCV(cv=StratifiedKFold(4, shuffle=True, random_state=0), **QUICK)
-        .fit(X, y)
-        .best_score_
-        > 0.9
-    )
+    assert SDTClassifierCV(**QUICK).fit(X, y).best_score_ < 0.55
     assert SDTClassifierCV(cv=cv, **QUICK).fit(X, y, groups=groups).best_score_ < 0.55
 
 

@@ -308,3 +308,14 @@ def test_the_precision_is_of_the_weighted_rows():
     right = np.arange(4000) % 40 > 0
     assert judge_two_classes(guesses, chances, right, np.ones(4000)).max() == 0
     assert judge_two_classes(guesses, chances, right, np.where(right, 1.0, 9.0)).min() > 0.99
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "-"])
+def test_gaps_and_constant_columns_are_no_ancestors(gap, tmp_path):
+    middle = ["x", "x", gap, gap, gap, gap, gap, gap, gap]
+    rows = [
+        f"{code},{middle[code]},edition,{['one', 'two', 'ten'][code // 3]}" for code in range(9)
+    ]
+    (tmp_path / "codes").write_text("\n".join(["code,sub,list,top", *rows, ",,,one", ",,,two"]))
+    found = read_code_list(str(tmp_path / "codes"), list("012345678"), ReadOptions())
+    assert [found[code] for code in "028"] == [["one", "x"], ["one"], ["ten"]]

@@ -5,6 +5,8 @@ import sys
 import numba
 import pytest
 
+from svmtree._utils import jit
+
 pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
 
 HELPER = "from svmtree._utils.jit import helper\n@helper\ndef inner():\n    return {}\n"
@@ -46,3 +48,19 @@ def test_a_half_written_cache_does_not_bring_old_code_back(tmp_path):
     run(tmp_path)
     code.write_bytes(old)
     assert run(tmp_path) == ["101", "0"]
+
+
+def test_a_baked_cache_is_read_where_it_cannot_be_written(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    assert jit.compiled(_double)(2) == 4
+    monkeypatch.setattr("tempfile.TemporaryFile", refuse)  # This is how Numba tries a folder.
+    again = jit.compiled(_double)
+    assert again(2) == 4
+    assert again.stats.cache_hits.total() == 1
+
+
+def _double(x):
+    return 2 * x

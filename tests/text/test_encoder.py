@@ -1,15 +1,27 @@
+import json
 import os
 import shutil
 import socket
 import subprocess
 import sys
+import types
+import zipfile
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 
 from samples import birds
-from svmtree import Predictor, SDTClassifier, SDTClassifierCV, TableClassifier, explain, save
+from svmtree import (
+    Predictor,
+    SDTClassifier,
+    SDTClassifierCV,
+    TableClassifier,
+    explain,
+    export_onnx,
+    save,
+)
 from svmtree._io.encoder_files import load_encoder
 from tiny_encoder import VECTORS, WORDS, write_encoder
 
@@ -114,3 +126,118 @@ def test_without_a_network_there_is_one_line(tmp_path):
 def test_a_wrong_name_is_named():
     with pytest.raises(ValueError, match="'no/such/folder' was not found"):
         load_encoder("no/such/folder")
+
+
+def write_settings(folder, settings):
+    for name, value in settings.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(json.dumps(value))
+    return folder
+
+
+def list_modules(*pairs):
+    return [{"path": path, "type": f"sentence_transformers.models.{kind}"} for path, kind in pairs]
+
+
+def change_network(folder, change, **saving):
+    network = onnx.load(folder / "onnx/model.onnx")
+    change(network.graph)
+    onnx.save(network, folder / "onnx/model.onnx", **saving)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("settings", "rows"),
+    [
+        (
+            {
+                "modules.json": list_modules(("p", "Pooling")),
+                "p/config.json": {"pooling_mode": ["cls"]},
+            },
+            [1],
+        ),
+        (
+            {"sentence_bert_config.json": {}, "tokenizer_config.json": {"model_max_length": 2}},
+            [1, 5],
+        ),
+        ({"sentence_bert_config.json": {}, "config.json": {"max_position_embeddings": 2}}, [1, 5]),
+        (
+            {
+                "sentence_bert_config.json": {"max_seq_length": 1},
+                "tokenizer_config.json": {"truncation_side": "left"},
+            },
+            [9],
+        ),
+        ({"sentence_bert_config.json": {"do_lower_case": True}}, [1, 5, 9]),
+    ],
+)
+def test_settings_are_followed(settings, rows, tmp_path):
+    write_encoder(tmp_path)
+    cased = json.loads((tmp_path / "tokenizer.json").read_text()) | {"normalizer": None}
+    write_settings(tmp_path, settings | {"tokenizer.json": cased})
+    found = load_encoder(tmp_path).embed(["LOUD soft low" if len(rows) == 3 else "loud soft low"])
+    wanted = VECTORS[rows].mean(0)
+    np.testing.assert_allclose(found[0], wanted / np.linalg.norm(wanted), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("settings", "name"),
+    [
+        ({"modules.json": list_modules(("2", "LayerNorm"))}, "LayerNorm"),
+        ({"config_sentence_transformers.json": {"truncate_dim": 2}}, "truncate_dim"),
+        (
+            {
+                "1_Pooling/config.json": {"include_prompt": False},
+                "config_sentence_transformers.json": {
+                    "prompts": {"q": "q: "},
+                    "default_prompt_name": "q",
+                },
+            },
+            "include_prompt",
+        ),
+    ],
+)
+def test_other_settings_are_refused_by_name(settings, name, tmp_path):
+    with pytest.raises(ValueError, match=name):
+        load_encoder(write_settings(write_encoder(tmp_path), settings))
+
+
+def test_a_network_that_needs_more_than_tokens_is_refused(tmp_path):
+    offsets = onnx.helper.make_tensor_value_info("offsets", onnx.TensorProto.INT64, ["batch"])
+    with pytest.raises(ValueError, match="takes the input 'offsets'"):
+        load_encoder(change_network(write_encoder(tmp_path), lambda g: g.input.append(offsets)))
+    apart = {"save_as_external_data": True, "location": "weights", "size_threshold": 0}
+    with pytest.raises(ValueError, match="single file"):
+        load_encoder(change_network(write_encoder(tmp_path), lambda _: None, **apart))
+
+
+@pytest.mark.filterwarnings("ignore:ONNX cannot prepare")
+def test_a_quantised_network_gives_a_text_one_vector_and_no_file_names_its_folder(tmp_path):
+    def quantise(graph):
+        graph.node[0].output[0] = "full"
+        parts = ["small", "scale", "zero"]
+        graph.node.append(onnx.helper.make_node("DynamicQuantizeLinear", ["full"], parts))
+        graph.node.append(onnx.helper.make_node("DequantizeLinear", parts, ["states"]))
+
+    folder = change_network(write_encoder(tmp_path / "private" / "tiny"), quantise)
+    encoder = load_encoder(folder)
+    np.testing.assert_array_equal(encoder.embed(["x y"])[0], encoder.embed(["x y", "loud low"])[0])
+    model = TableClassifier(SDTClassifier(kernel="linear"), text="1", encoder=folder)
+    save(model.fit(["loud caw", "soft trill"] * 5, [0, 1] * 5), tmp_path / "model")
+    export_onnx(model, tmp_path / "graph")  # It checks itself on a batch.
+    assert b"private" not in zipfile.ZipFile(tmp_path / "model").read("model.json")
+    assert b"private" not in (tmp_path / "graph").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("status", "words"), [(404, "not found"), (403, "refuses access"), (429, "busy"), (503, "busy")]
+)
+def test_the_hubs_answer_is_passed_on(status, words, monkeypatch):
+    def fail(*_, **__):
+        cause = OSError()
+        cause.response = types.SimpleNamespace(status_code=status)
+        raise OSError from cause
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", fail)
+    with pytest.raises((ValueError, ConnectionError), match=words):
+        load_encoder("acme/encoder")

@@ -7,6 +7,7 @@ from collections import Counter
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -54,9 +55,11 @@ def naive_terms(text, kind, symbols):
 @given(TEXTS, TEXTS, st.sampled_from([terms.WORDS, terms.PAIRS, terms.NGRAMS]), st.booleans())
 def test_counts_are_those_of_plain_python(seen, new, kind, symbols):
     vocabulary = terms.collect_terms(seen, kind)
-    assert vocabulary == sorted({t for text in seen for t in naive_terms(text, kind, True)})
+    assert sorted(vocabulary) == sorted({t for text in seen for t in naive_terms(text, kind, True)})
     vocabulary = [terms.UNKNOWN, *vocabulary]
-    counts = terms.TermCounter(vocabulary, kind, symbols).count(seen + new).toarray()
+    counts = (
+        terms.TermCounter(terms.hash_strings(vocabulary), kind, symbols).count(seen + new).toarray()
+    )
     for text, row in zip(seen + new, counts, strict=True):
         expected = Counter(t if t in vocabulary else "" for t in naive_terms(text, kind, symbols))
         assert {term: n for term, n in zip(vocabulary, row, strict=True) if n} == expected
@@ -83,7 +86,9 @@ def test_unknown_words_lower_the_confidence():
 
 
 def test_long_documents_get_words_alone():
-    model = TableClassifier(SDTClassifier(kernel="linear")).fit([f"{text} " * 30 for text in X], Y)
+    model = TableClassifier(SDTClassifier(kernel="linear")).fit(
+        [f"{text} " * 30 for text in X] * 3, [*Y] * 3
+    )
     assert set(model.predictor_.encoder.feature_names()[1:]) == set(words.words(" ".join(X)))
 
 
@@ -119,7 +124,7 @@ def test_fasttext_files_train_evaluate_and_explain(trained):
     [
         ("late delivery, sadly\n", ["delivery"]),
         ("hello, a refund\nmy password, please\n", ["refund", "password"]),
-        ('password\n"refund, now\n# delivery; late\n\n', ["password", "refund", "delivery"]),
+        ('password\n"refund, now\n# delivery; late\n', ["password", "refund", "delivery"]),
         ("text\nrefund, please\n", ["refund"]),
         ("id,text\n1,my password\n", ["password"]),
         ("my password,refund\nlate delivery,refund\n", ["password", "delivery"]),
@@ -133,3 +138,29 @@ def test_one_text_a_line_on_standard_input(trained, monkeypatch, typed, labels):
 def test_a_blank_line_keeps_its_place(trained):
     Path("new.txt").write_text("refund\n\npassword\n")
     assert trained("predict model new.txt").out.split()[1::2] == ["refund", "password"]
+
+
+@pytest.mark.parametrize("kind", [terms.WORDS, terms.PAIRS, terms.NGRAMS])
+def test_a_long_text_is_counted_exactly_in_pieces(kind, monkeypatch):
+    rng = np.random.default_rng(0)
+    text = "".join(rng.choice(["Re", "fund", " ", " ", ", ", "\u732b", "e\u0301", "5%"], 3000))
+    texts = ["refund", text, "fund 5%", text[::-1]]
+    hashes = terms.hash_strings([terms.UNKNOWN, *terms.collect_terms([text[:2000]], kind)])
+    whole = terms.TermCounter(hashes, kind, True).count(texts).toarray()
+    monkeypatch.setattr(terms, "_BATCH_CHARACTERS", 500)
+    monkeypatch.setattr(terms, "_OVERLAP", 100)
+    pieces = terms.TermCounter(hashes, kind, True).count(texts).toarray()
+    np.testing.assert_array_equal(pieces, whole)
+
+
+@pytest.mark.parametrize("alone", [True, False])
+def test_one_word_titles_are_text(alone):
+    fronts = ["Bau", "Industrie", "Anlagen", "Betriebs", "Chef", "Hilfs", "Fach", "Ober"]
+    trades = ["mechaniker", "elektriker", "kaufmann", "lehrer"]
+
+    def make(titles):
+        return {"title": titles} | ({} if alone else {"age": np.arange(len(titles)) % 3})
+
+    model = TableClassifier(SDTClassifier(kernel="linear"))
+    model.fit(make([front + trade for front in fronts for trade in trades]), trades * 8)
+    assert model.predict(make([f"Flugzeug{trade}" for trade in trades])).tolist() == trades

@@ -6,7 +6,7 @@ import sys
 
 from svmtree._cli import console, flags
 
-ABOUT = "divide rows without labels into a tree of clusters, as CSV"
+ABOUT = "divide rows without labels into a tree of clusters"
 EXAMPLES = [
     "birds.csv -k 5 --keep ring -o clusters.csv",
     "birds.csv -k 5 --groups nest --model clusters.model",
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         target="labels to leave out, and to compare with (default: class, label or target)",
         groups="rows that agree in it belong together; an empty cell says nothing",
     )
-    add = flags.add_csv_output(parser)
+    add = flags.add_table_output(parser)
     add("--keep", metavar="COLUMNS", action="append", default=[], help="copy these, such as an id")
     add("--model", metavar="FILE", help="also save the tree, for `show` and `predict`")
     add = parser.add_argument_group("settings").add_argument
@@ -35,17 +35,16 @@ def run(arguments: argparse.Namespace) -> None:
     from svmtree._estimators.clusterer import MaxMarginClustering
     from svmtree._estimators.persistence import write_model
     from svmtree._inspection import summaries
-    from svmtree._io.spreadsheets import CsvOutput
 
     clusterer = flags.configure_estimator(MaxMarginClustering(), arguments)
     with contextlib.ExitStack() as files:
-        out = files.enter_context(console.open_output(arguments.output, arguments.data, text=True))
-        others = [*arguments.data, arguments.output or "-"]
+        out = files.enter_context(console.open_table(arguments, arguments.data))
+        others = [*arguments.data, *filter(None, [arguments.output])]
         model_output = console.open_output(arguments.model, others, text=False)
         saved = arguments.model and files.enter_context(model_output)
         reading, columns = flags.read_options(arguments), flags.column_options(arguments)
         found = cluster_files(arguments.data, reading, columns, clusterer)
-        CsvOutput(out, arguments.verbatim).write(found.to_columns(arguments.keep))
+        out.write(found.to_columns(arguments.keep))
         if saved:
             write_model(found.model, saved)
     if not arguments.quiet:

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
-from svmtree._cli.predicting import Columns, copy_columns
+from svmtree._cli.predicting import copy_columns
 from svmtree._cli.training_data import ColumnOptions, read_with_roles, row_groups, row_weights
 from svmtree._estimators.clusterer import MaxMarginClustering
 from svmtree._estimators.settling import infer_table_schema
 from svmtree._estimators.table import TableClassifier, attach_estimator
 from svmtree._estimators.targets import check_weights
 from svmtree._io.options import ReadOptions
+from svmtree._io.writers import Columns
 from svmtree._preprocessing.cells import as_text, factorize
 from svmtree._preprocessing.labels import absent_labels, named_target
 from svmtree._preprocessing.schema import TableSchema
@@ -58,5 +59,6 @@ def cluster_files(
     groups = row_groups(table, columns)
     with locate_errors(table, None):
         clusterer.fit(encoder.encode(parsed), sample_weight=weights, groups=groups)
+    encoder = encoder.hide_rare(parsed, check_weights(weights, len(table)))
     attach_estimator(model, clusterer, encoder)
     return Clusters(model, table, schema, clusterer.labels_)

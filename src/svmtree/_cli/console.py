@@ -7,6 +7,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from svmtree._utils.files import atomic_write
@@ -14,6 +15,8 @@ from svmtree._utils.text import escape_controls
 
 if TYPE_CHECKING:
     from tqdm import tqdm
+
+    from svmtree._io.writers import TableWriter
 
 
 def say(message: str) -> None:
@@ -62,7 +65,28 @@ def open_output(path: str | None, inputs: Iterable[str], text: bool) -> Iterator
         yield file
 
 
-def _is_same_file(a: str, b: str) -> bool:
-    if os.path.exists(a):
-        return os.path.isfile(a) and os.path.exists(b) and os.path.samefile(a, b)
-    return os.path.realpath(a) == os.path.realpath(b)
+@contextlib.contextmanager
+def open_table(arguments: argparse.Namespace, inputs: Iterable[str]) -> Iterator["TableWriter"]:
+    """Yield a writer of the format that -o names, as `open_output` would."""
+    from svmtree._io.writers import open_writer
+
+    to_screen = arguments.output in (None, "-")
+    with (
+        open_output(arguments.output, inputs, text=to_screen) as file,
+        open_writer(file, "" if to_screen else arguments.output, arguments.verbatim) as writer,
+    ):
+        yield writer
+
+
+def _is_same_file(output: str, source: str) -> bool:
+    """Whether `output` is what `source` reads: itself, a file in that folder, or standard input."""
+    if not os.path.exists(output):
+        return os.path.realpath(output) == os.path.realpath(source)
+    if not os.path.isfile(output):
+        return False
+    if source == "-":
+        with contextlib.suppress(OSError, ValueError, AttributeError):  # There may be no such file.
+            return os.path.samestat(os.stat(output), os.fstat(sys.stdin.fileno()))
+        return False
+    files = Path(source).rglob("*") if os.path.isdir(source) else [Path(source)]
+    return any(file.exists() and file.samefile(output) for file in files)

@@ -46,10 +46,10 @@ def evaluate_file(model_input: ModelInput, keep_rows: int = 0) -> Evaluation:
 def _keep_surest(
     mistakes: list[Content], piece: Piece, truth: Array, best: Ranking
 ) -> list[Content]:
-    """Return the most confident mistakes so far, each with the first cells of its row."""
+    """Return the most confident mistakes so far, each with the first cells that the model read."""
     classes, p, table = best.classes[:, 0], best.probabilities[:, 0], piece.table
     wrong = np.flatnonzero((truth != UNLABELLED) & (truth != classes))
-    names = [name for name in table.columns if name != piece.target][:_CELLS_SHOWN]
+    names = [name for name in table.columns if name in piece.used][:_CELLS_SHOWN]
     new = [
         {
             "place": f"{table.unit} {table.lines[row]}",

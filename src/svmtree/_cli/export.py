@@ -24,4 +24,6 @@ def run(arguments: argparse.Namespace) -> None:
     from svmtree._model.predictor import Predictor
 
     with console.open_output(arguments.output, [arguments.model], text=False) as file:
-        file.write(serialize_onnx(Predictor.load(arguments.model), arguments.dtype))
+        predictor = Predictor.load(arguments.model)
+        file.write(serialize_onnx(predictor, arguments.dtype))
+    console.say(f"note: the graph holds {predictor.ensemble.describe_stored_rows()}.")

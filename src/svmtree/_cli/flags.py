@@ -109,10 +109,15 @@ def configure_estimator(estimator: Any, arguments: argparse.Namespace) -> Any:
     )
 
 
-def add_csv_output(parser: argparse.ArgumentParser) -> Callable[..., Any]:
+def add_table_output(parser: argparse.ArgumentParser) -> Callable[..., Any]:
     """Returns the function that adds further flags to the group."""
     add = parser.add_argument_group("output").add_argument
-    add("-o", "--output", metavar="FILE", help="default: standard output")
+    add(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="in the format that its ending names (default: CSV on standard output)",
+    )
     add("--verbatim", action="store_true", help="do not defuse formulas and terminal escapes")
     return add
 

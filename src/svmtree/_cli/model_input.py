@@ -21,6 +21,7 @@ from svmtree._preprocessing.matrix_encoder import MatrixEncoder
 from svmtree._preprocessing.numbers import spelling_free
 from svmtree._preprocessing.origin import Batch
 from svmtree._preprocessing.schema import IndexRange, TableSchema
+from svmtree._preprocessing.spellings import settle_spellings
 from svmtree._preprocessing.table import Table, locate_errors, loose_name
 from svmtree._preprocessing.table_encoder import TableEncoder, add_vectors
 from svmtree._utils.arrays import Array, Matrix, batch_slices, issparse
@@ -37,6 +38,7 @@ class Piece(NamedTuple):
     table: Table  # Under the training table's names.
     X: Matrix
     target: str | None
+    used: frozenset[str]  # The columns that are features.
     known: Array | None = None  # Marks the rows of known sources, if a column tells.
 
     @property
@@ -65,17 +67,25 @@ class ModelInput:
         """Yield the file in pieces, small enough for their results to fit the memory."""
         schema = self._trained_schema
         empty: list[int] = []
+        settled: dict[str, str] = {}
         for table in readers.read_pieces(self.path, self._read_options()):
-            schema = schema or self._plain_schema(table)
+            schema = self._name_columns(schema or self._plain_schema(table), table)
             aligned = schema.align(table)
             if text := self._check_columns(schema, table):
                 self.note_once(f"{table.source}: {text}")
+            schema = settle_spellings(schema, aligned, settled)
             target = aligned.find(self.target) if self.target else schema.target
             batch = Batch(self._encode(schema, aligned), self._mark_known(schema, aligned))
             empty += aligned.lines[schema.empty_rows(aligned)].tolist()
             for part in batch_slices(len(table), _MOST_RESULTS / results_per_row):
                 X, known = batch.take(part)
-                yield Piece(aligned.rows(np.arange(part.start, part.stop)), X, target, known)
+                yield Piece(
+                    aligned.rows(np.arange(part.start, part.stop)),
+                    X,
+                    target,
+                    schema.used_names,
+                    known,
+                )
         if empty:
             first = f"{table.unit} {empty[0]}"
             found = f"{format_count(len(empty), 'row')} without any feature, the first at {first}"
@@ -179,7 +189,10 @@ class ModelInput:
             frozenset(map(loose_name, names)), not schema.named, schema.decimal, lone
         )
         if lone == "text":
-            columns = schema.used[0].name, schema.target or "label"
+            bare = not schema.named and len(schema.columns) == 1
+            if bare:  # A file that names its columns most likely calls this one so.
+                expected = expected._replace(names=expected.names | {"text"})
+            columns = "text" if bare else schema.used[0].name, schema.target or "label"
             expected = expected._replace(
                 text_and_label=columns, labels=frozenset(self.labels), width=len(schema.columns)
             )
@@ -188,12 +201,41 @@ class ModelInput:
     def _encode(self, schema: TableSchema, table: Table) -> Matrix:
         parsed, encoder = schema.parse(table), self.predictor.encoder
         if isinstance(encoder, TableEncoder):
-            for name, message in encoder.find_drift(table, parsed).items():
+            for name, message in replace(encoder, schema=schema).find_drift(table, parsed).items():
                 if name not in self._drifted:
                     self._drifted.add(name)
                     warn_caller(message)
             return encoder.encode(add_vectors(parsed, schema, table, encoder.sentences))
         return canonical_sparse(parsed.numbers) if issparse(parsed.numbers) else parsed.numbers
+
+    def _name_columns(self, schema: TableSchema, table: Table) -> TableSchema:
+        """Give a model that was fitted on bare texts or a matrix the names of a labelled file."""
+        if schema.named or schema.target or schema.indexed or table.block:
+            return schema
+        names = table.names
+        known = {column.name for column in schema.columns}
+        if len(names) <= len(known) or (table.named and known <= set(names)):
+            return schema
+        target = table.find(self.target) if self.target else named_target(table)
+        others = [name for name in names if name != target]
+        if len(known) == 1 and "text" in map(loose_name, others):
+            others = [table.find("text")]
+        elif target is None and len(names) == len(known) + 1:
+            target = self._find_label_column(table)
+            others = [name for name in names if name != target]
+        if len(others) != len(known):
+            return schema
+        columns = [replace(c, name=name) for c, name in zip(schema.columns, others, strict=True)]
+        columns += [Column(name, "ignored") for name in names if name not in others]
+        columns.sort(key=lambda column: names.index(column.name))
+        return replace(schema, columns=columns, named=table.named, target=target)
+
+    def _find_label_column(self, table: Table) -> str | None:
+        """Return the last column that mostly holds the model's labels, if any does."""
+        for name in reversed(table.names):
+            if np.isin(as_text(table.column(name))[:200].tolist(), self.labels).mean() > 0.5:
+                return name
+        return None
 
     def _mark_known(self, schema: TableSchema, table: Table) -> Array | None:
         encoder = self.predictor.encoder

@@ -3,11 +3,12 @@
 import argparse
 import contextlib
 import gc
+import sys
 from collections.abc import Iterator
 
 from svmtree._cli import console, flags
 
-ABOUT = "write a prediction for every row, as CSV"
+ABOUT = "write a prediction for every row"
 EXAMPLES = [
     "birds.model new.csv",
     "birds.model new.xlsx --keep ring --top 3 -o predictions.csv",
@@ -17,7 +18,7 @@ EXAMPLES = [
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_and_data(parser)
-    add = flags.add_csv_output(parser)
+    add = flags.add_table_output(parser)
     add("--keep", metavar="COLUMNS", action="append", default=[], help="copy these, such as an id")
     add("--probabilities", action="store_true", help="add every class's probability")
     add("--top", type=flags.count, metavar="K", help="add the K most probable classes")
@@ -49,18 +50,17 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.refuse("--parents needs --precision")
     with _quick_imports():
         from svmtree._cli.predicting import Extras, predict_columns
-        from svmtree._io.spreadsheets import CsvOutput
 
     extras = Extras(*(getattr(arguments, name) for name in Extras._fields))
     inputs = filter(None, [arguments.data, arguments.model, arguments.parents])
     with (
-        console.open_output(arguments.output, inputs, text=True) as file,
+        console.open_table(arguments, inputs) as out,
         console.progress_bar(arguments, "rows") as bar,
     ):
-        out = CsvOutput(file, arguments.verbatim)
-        bar.disable |= file.isatty()
+        bar.disable |= arguments.output in (None, "-") and sys.stdout.isatty()
         for columns in predict_columns(flags.open_model_input(arguments), extras):
-            bar.update(out.write(columns))
+            out.write(columns)
+            bar.update(len(columns[0][1]))
 
 
 @contextlib.contextmanager

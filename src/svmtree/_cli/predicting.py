@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtree._cli.model_input import ModelInput, Piece
+from svmtree._io.writers import Columns, Numbers
 from svmtree._model import trust
 from svmtree._model.familiarity import score_familiarity
 from svmtree._preprocessing.cells import as_text
@@ -14,8 +15,6 @@ from svmtree._preprocessing.table import Table, named_columns
 from svmtree._utils.arrays import Array
 from svmtree._utils.text import format_count
 from svmtree._utils.warn import warn_caller
-
-Columns = list[tuple[str, list[str]]]  # Each column's heading and cells.
 
 
 class Extras(NamedTuple):
@@ -131,4 +130,4 @@ def _make_extra_columns(
 
 
 def _format_numbers(values: Array) -> list[str]:
-    return [f"{value:.6g}" for value in values.tolist()]
+    return Numbers(f"{value:.6g}" for value in values.tolist())

@@ -13,7 +13,7 @@ EXAMPLES = [
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_and_data(parser)
-    add = flags.add_csv_output(parser)
+    add = flags.add_table_output(parser)
     add("-n", type=flags.count, default=50, metavar="ROWS", help="how many (default: 50)")
     add(
         "--exclude",
@@ -26,12 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from svmtree._cli.suggesting import suggest_rows
-    from svmtree._io.spreadsheets import CsvOutput
 
     inputs = [arguments.data, arguments.model, *arguments.exclude]
-    with console.open_output(arguments.output, inputs, text=True) as file:
+    with console.open_table(arguments, inputs) as out:
         found = suggest_rows(flags.open_model_input(arguments), arguments.n, arguments.exclude)
         if found.table.indexed:
-            file.writelines(found.to_libsvm_lines())
+            out.write_libsvm(found.to_libsvm_lines())
         else:
-            CsvOutput(file, arguments.verbatim).write(found.to_columns())
+            out.write(found.to_columns())

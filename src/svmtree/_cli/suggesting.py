@@ -7,10 +7,10 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from svmtree._cli.model_input import UNLABELLED, ModelInput, Piece
-from svmtree._cli.predicting import Columns
 from svmtree._inspection.uncertainty import Picker
 from svmtree._inspection.view import ModelView
 from svmtree._io.spreadsheets import SUGGESTIONS
+from svmtree._io.writers import Columns
 from svmtree._model.ensemble import BestClasses
 from svmtree._preprocessing.cells import as_text
 from svmtree._preprocessing.table import Block, DataError, Table, locate_errors, stack_tables

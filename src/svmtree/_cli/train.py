@@ -79,7 +79,8 @@ def run(arguments: argparse.Namespace) -> None:
     flags.configure_estimator(estimator, arguments)
     estimator.verbose = console.shows_progress(arguments)
     stream = sys.stderr if arguments.output == "-" else sys.stdout
-    with console.open_output(arguments.output, arguments.data, text=False) as file:
+    inputs = [*arguments.data, *filter(None, [arguments.encoder])]
+    with console.open_output(arguments.output, inputs, text=False) as file:
         data = flags.training_data(arguments, look=arguments.cv is None)
         understood = summaries.format_understood(data.schema, data.labels)
         if stream.isatty():  # In a pipe, a reader that leaves early must not cost the model.

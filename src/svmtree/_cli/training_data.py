@@ -108,7 +108,7 @@ def row_weights(table: Table, columns: ColumnOptions, reading: ReadOptions) -> A
 
 
 def _weights(table: Table, name: str) -> Array:
-    weights = numbers.read_checked(table, name)
+    weights = numbers.read_column(table, name)
     if not (weights >= 0).all():
         raise table.fault(
             "a weight must be a number from 0 up.", int(np.argmin(weights >= 0)), name

@@ -3,6 +3,7 @@
 import copy
 import html
 import inspect
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -15,8 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmtree._estimators.old_pickles import migrate_tree_state
 from svmtree._estimators.reporting import CallbackSupportMixin
+from svmtree._estimators.targets import plain_labels
 from svmtree._estimators.validation import check_features
-from svmtree._model.answers import PredictionMethods, answer_rows
+from svmtree._model.answers import PredictionMethods, Reader
 from svmtree._model.ensemble import Answer, Ensemble, top_class
 from svmtree._model.predictor import Predictor
 from svmtree._model.printing import format_tree
@@ -97,18 +99,16 @@ class TreeEstimator(BaseEstimator):
     def _tree(self) -> Tree:
         return get_predictor(self).ensemble.tree
 
-    def _ensemble_and_labels(self) -> tuple[Ensemble, Labels]:
-        return get_predictor(self).ensemble, self.classes_
+    def _reader(self) -> Reader:
+        predictor = get_predictor(self)
+        encode = partial(_read_matrix, self)
+        return Reader(predictor.ensemble, self.classes_, encode, nullcontext, self.n_jobs)
 
     def _answer(self, X: InputData, answer: Answer) -> Array:
         """Check `X`, and return `answer` applied to its class scores."""
-        ensemble = get_predictor(self).ensemble
         # A lazy answer is computed later, perhaps after another fit.
-        encode = partial(check_features, copy.copy(self) if is_lazy(X) else self, reset=False)
-        return answer_rows(ensemble, encode, X, answer, self.n_jobs)
-
-    def _encode(self, X: InputData) -> tuple[Batch, int | None]:
-        return Batch(check_features(self, materialize(X), reset=False)), self.n_jobs
+        model = copy.copy(self) if is_lazy(X) else self
+        return model._reader().answer(X, answer)  # noqa: SLF001  (a copy of this very object)
 
     def _set_ensemble(self, ensemble: Ensemble) -> None:
         set_ensemble(self, ensemble)
@@ -128,10 +128,14 @@ class TreeClassifier(CallbackSupportMixin, ClassifierMixin, TreeEstimator, Predi
         """Return the weighted share of rows that are predicted rightly."""
         X, y, sample_weight = persist_together(X, y, sample_weight)
         truth, predicted, weights = map(materialize, (y, self.predict(X), sample_weight))
-        return accuracy_score(truth, predicted, sample_weight=weights)
+        return accuracy_score(plain_labels(truth), predicted, sample_weight=weights)
 
 
 Model: TypeAlias = TreeEstimator | Predictor  # What saving, export and inspection take.
+
+
+def _read_matrix(estimator: TreeEstimator, X: InputData) -> Batch:
+    return Batch(check_features(estimator, X, reset=False))
 
 
 def get_predictor(model: Model) -> Predictor:

@@ -104,7 +104,7 @@ def serialize(model: Model) -> Content:
 
 
 def describe_model(model: Model) -> Content:
-    """Return the columns that a model needs, with their roles, and its validated accuracy."""
+    """Return the columns that a model needs, its validated accuracy, and the rows it holds."""
     predictor, inner = get_predictor(model), getattr(model, "estimator_", model)
     encoder, held_out, accuracy = predictor.encoder, predictor.ensemble.held_out, None
     if isinstance(encoder, TableEncoder):
@@ -117,7 +117,8 @@ def describe_model(model: Model) -> Content:
     if tuned and not held_out:
         accuracy = cast(SDTClassifierCV, inner).best_score_
     listed = [{"name": name, "role": role} for name, role in columns.items()]
-    return {"columns": listed, "validated_accuracy": accuracy}
+    rows = predictor.ensemble.n_stored_rows
+    return {"columns": listed, "validated_accuracy": accuracy, "stored_rows": rows}
 
 
 def deserialize(fields: Fields) -> Model:
@@ -143,6 +144,9 @@ def _serialize_estimator(model: TreeEstimator) -> Content:
     settings = model.get_params(deep=False)
     if "cv" in settings and not np.isscalar(settings["cv"]):
         settings["cv"] = None
+    if settings.get("encoder") is not None:  # A folder's path is nobody else's business.
+        sentences = cast(TableEncoder, get_predictor(model).encoder).sentences
+        settings["encoder"] = sentences and sentences.name
     settings.pop("scheduler", None)  # A file must not send its reader's data anywhere.
     content: Content = {
         "kind": type(model).__name__,

@@ -26,17 +26,15 @@ from svmtree._estimators.targets import check_class_count, check_weights
 from svmtree._estimators.tuned import EncodedTable, SDTClassifierCV
 from svmtree._estimators.validation import clear_fit
 from svmtree._io.encoder_files import load_encoder
-from svmtree._model.answers import answer_rows
-from svmtree._model.ensemble import Answer
+from svmtree._model.answers import Reader
 from svmtree._preprocessing.cells import factorize, first_spellings, text_cells
 from svmtree._preprocessing.dates import ORDERS
 from svmtree._preprocessing.drift import ColumnProfile
 from svmtree._preprocessing.frames import as_table
 from svmtree._preprocessing.labels import find_label_copies
-from svmtree._preprocessing.origin import Batch
 from svmtree._preprocessing.schema import ParsedColumns, TableSchema
 from svmtree._preprocessing.sentence_encoder import SentenceEncoder
-from svmtree._preprocessing.table import Table
+from svmtree._preprocessing.table import Table, locate_errors
 from svmtree._preprocessing.table_encoder import TableEncoder, add_vectors
 from svmtree._utils import rules
 from svmtree._utils.arrays import Array, InputData, Label, Matrix
@@ -203,10 +201,14 @@ class TableClassifier(TreeClassifier):
         sentences = sentences and replace(sentences, n_jobs=estimator.n_jobs)
         parsed = add_vectors(parsed, schema, table, sentences, watched)
         encoder = replace(TableEncoder.fit(schema, parsed, weights), sentences=sentences)
-        if isinstance(estimator, SDTClassifierCV):
-            encoder = _tune_on_table(estimator, encoder, parsed, settled, y, sample_weight, weights)
-        else:
-            estimator.fit(encoder.encode(parsed), y, sample_weight)
+        with locate_errors(table, encoder.feature_names):
+            if isinstance(estimator, SDTClassifierCV):
+                encoder = _tune_on_table(
+                    estimator, encoder, parsed, settled, y, sample_weight, weights
+                )
+            else:
+                estimator.fit(encoder.encode(parsed), y, sample_weight)
+        encoder = encoder.hide_rare(parsed, weights)
         profile = ColumnProfile.fit(schema, table, parsed)
         attach_estimator(self, estimator, replace(encoder, profile=profile))
 
@@ -218,14 +220,13 @@ class TableClassifier(TreeClassifier):
             raise table.fault(f"an encoder needs a column of text. Name one with {advice}.")
         return None if self.encoder is None else load_encoder(self.encoder, watched)
 
-    def _encode(self, X: InputData) -> tuple[Batch, int | None]:
-        batch = get_predictor(self).encoder.read(materialize(X))
-        return batch, self.n_jobs or self.estimator_.n_jobs
-
-    def _answer(self, X: InputData, answer: Answer) -> Array:
+    def _reader(self) -> Reader:
         predictor = get_predictor(self)
-        encode, n_jobs = predictor.encoder.transform, self.n_jobs or self.estimator_.n_jobs
-        return answer_rows(predictor.ensemble, encode, X, answer, n_jobs)
+        encoder = predictor.encoder
+        n_jobs = self.n_jobs or self.estimator_.n_jobs
+        return Reader(
+            predictor.ensemble, self.classes_, encoder.read, encoder.naming_errors, n_jobs
+        )
 
 
 def _tune_on_table(

@@ -6,19 +6,20 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
+from svmtree._preprocessing.labels import TAGS_ADVICE
 from svmtree._utils.arrays import Array, InputData, Labels
 from svmtree._utils.limits import MOST_CLASSES
 
 
 def encode_labels(y: InputData) -> tuple[Labels, Array]:
     """Return the sorted labels, shape (n_classes,), and each row's index into them."""
+    _refuse_tags(y)
     if isinstance(y, list | tuple) and any(isinstance(label, str) for label in y):
         _check_one_kind(y)  # NumPy would quietly turn the numbers among them into text.
     y = column_or_1d(y, warn=True)
     if y.dtype == object:
         _check_one_kind(y)
-        if len(y) and not isinstance(y[0], str):
-            y = np.array(y.tolist())
+        y = plain_labels(y)
     if y.dtype.kind == "f" and not np.isfinite(y).all():
         row = np.flatnonzero(~np.isfinite(y))[0]
         raise ValueError(f"Input y contains NaN or infinity: the label in row {row} is missing.")
@@ -31,11 +32,35 @@ def encode_labels(y: InputData) -> tuple[Labels, Array]:
     return classes, codes
 
 
+def plain_labels(y: InputData) -> InputData:
+    """Return numbers that are held as objects, such as a database's Decimals, as NumPy's own."""
+    labels = np.asarray(y)
+    if labels.dtype != object or not labels.size:
+        return y
+    values = labels.ravel().tolist()
+    if not all(isinstance(value, Number | np.bool_) for value in values):
+        return y
+    plain = np.array(values)
+    if plain.dtype != object:
+        return plain
+    plain = np.array(values, float)
+    if not (np.abs(plain) < 2**63).all():
+        raise ValueError("The labels in y are too large for integers. Pass them as strings.")
+    return np.array(list(map(int, values))) if (plain == plain.round()).all() else plain
+
+
 def check_class_count(n_classes: int) -> None:
     if n_classes > MOST_CLASSES:
         raise ValueError(
             f"The {n_classes:,} labels in y exceed the limit of {MOST_CLASSES:,} classes."
         )
+
+
+def _refuse_tags(y: InputData) -> None:
+    if isinstance(y, list | tuple) or getattr(y, "dtype", None) == np.dtype(object):
+        for row, label in enumerate(y):
+            if isinstance(label, list | tuple | set | np.ndarray) and np.size(list(label)) > 1:
+                raise ValueError(f"Row {row} of y has several labels. {TAGS_ADVICE}")
 
 
 def _are_whole_floats(classes: Array) -> bool:

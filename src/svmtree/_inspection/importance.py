@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from svmtree._inspection.view import ModelView
 from svmtree._model.functions import DecisionFunctions
-from svmtree._preprocessing.table_encoder import NgramName
+from svmtree._preprocessing.table_encoder import ObscureName
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, batch_slices, issparse, take_evenly, to_dense
 from svmtree._utils.csr import Csr, Rows, as_matrix
@@ -47,7 +47,7 @@ def rank_features(
             "side": "left" if leftward[k] else "right",
         }
         for k in itertools.islice(
-            (k for k in order if not isinstance(names[columns[k]], NgramName)), top
+            (k for k in order if not isinstance(names[columns[k]], ObscureName)), top
         )
     ]
 

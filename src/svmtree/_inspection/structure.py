@@ -3,6 +3,7 @@
 from svmtree._inspection.row_kinds import list_row_kinds
 from svmtree._inspection.view import ModelView
 from svmtree._kernels.base import KINDS
+from svmtree._model.ensemble import Ensemble
 from svmtree._model.printing import format_tree
 from svmtree._utils.archive import Content
 from svmtree._utils.text import format_count, format_list, format_table, shorten
@@ -68,8 +69,17 @@ def format_about(view: ModelView, about: Content) -> str:
             ],
             ["Validated accuracy", "unknown" if accuracy is None else f"{accuracy:.2%}{rows}"],
             *list_row_kinds(view.ensemble),
+            ["Holds", _describe_holdings(view.ensemble)],
         ]
     )
+
+
+def _describe_holdings(ensemble: Ensemble) -> str:
+    held = ensemble.describe_stored_rows()
+    if ensemble.known and ensemble.known.neighbours:
+        mapped = format_count(len(ensemble.known.neighbours.rows), "training row")
+        return f"a coarse projection of {mapped}, and {held}"
+    return held
 
 
 def format_dot(view: ModelView, max_depth: int | None) -> str:

@@ -1,5 +1,6 @@
 """Read a code list: the ancestors of each label, top first."""
 
+import functools
 import itertools
 from collections.abc import Collection
 
@@ -7,9 +8,12 @@ from svmtree._io import jsonlines, readers
 from svmtree._io.options import ReadOptions
 from svmtree._io.source import Source, open_source
 from svmtree._preprocessing.cells import as_text, cell_text
+from svmtree._preprocessing.labels import absent_labels
+from svmtree._preprocessing.numbers import is_marker
 from svmtree._preprocessing.table import DataError, stack_tables
 
 Parents = dict[str, list[str]]
+Level = dict[str, str]  # Each code's ancestor on one level, or an empty string.
 
 _NAMESAKES = 1.25  # A name such as "other" may stand under several parents.
 
@@ -47,7 +51,10 @@ def _from_lists(values: list[object], labels: set[str]) -> Parents:
 def _from_columns(columns: list[list[str]], labels: set[str], source: Source) -> Parents:
     """Read a column of labels beside columns of ancestors, or a column of codes beside parents."""
     codes = max(columns, key=lambda cells: len(labels.intersection(cells)), default=[])
-    levels = _find_levels(codes, columns, source)
+    rows = [row for row, code in enumerate(codes) if code]
+    codes = [codes[row] for row in rows]
+    columns = [_blank_gaps([cells[row] for row in rows], codes, labels) for cells in columns]
+    levels = _find_levels(codes, columns, labels, source)
     found = {code: [level[code] for level in levels if level[code]] for code in set(codes)}
     for code in labels & found.keys():
         path = found[code]
@@ -56,26 +63,49 @@ def _from_columns(columns: list[list[str]], labels: set[str], source: Source) ->
     return {code: found[code] for code in labels & found.keys()}
 
 
+def _blank_gaps(cells: list[str], codes: list[str], labels: set[str]) -> list[str]:
+    """Return the cells with every mark for a gap emptied. NA may be a code among others."""
+    own = {cell for cell, code in zip(cells, codes, strict=True) if code in labels}
+    real = {"NA"} - absent_labels(own) | labels
+    return ["" if is_marker(cell) and cell not in real else cell for cell in cells]
+
+
 def _find_levels(
-    codes: list[str], columns: list[list[str]], source: Source
-) -> list[dict[str, str]]:
+    codes: list[str], columns: list[list[str]], labels: set[str], source: Source
+) -> list[Level]:
     """Return each level's value for each code, top first. Levels that do not nest are refused."""
-    levels, n_codes = {}, len(set(codes))
+    levels: dict[int, Level] = {}
     for number, cells in enumerate(columns, 1):
-        # A level has fewer values than there are codes. A title has not.
-        if len(set(cells)) < n_codes:
-            level = dict(pairs := list(zip(codes, cells, strict=True)))
-            if clashes := [code for code, cell in pairs if level[code] != cell]:
-                reason = f"the code {clashes[0]!r} has several values there"
-                source.note(f"column {number} is no level, as {reason}.")
-            else:
-                levels[number] = level
-    order = sorted(levels, key=lambda number: len(set(levels[number].values())))
+        pairs = list(zip(codes, cells, strict=True))
+        level = dict.fromkeys(codes, "") | {code: cell for code, cell in pairs if cell}
+        filled = [cell for _, cell in set(pairs) if cell]
+        # A level's values repeat, unlike a title's. One that all labels share says nothing.
+        if len(set(filled)) == len(filled) or len({c for code, c in pairs if code in labels}) < 2:
+            continue
+        clashes = [code for code, cell in pairs if cell and level[code] != cell]
+        if clashes:
+            reason = f"the code {clashes[0]!r} has several values there"
+            source.note(f"column {number} is no level, as {reason}.")
+        else:
+            levels[number] = level
+
+    def compare(a: int, b: int) -> int:
+        links = _link(levels[a], levels[b])
+        finer = len({first for first, _ in links}) - len({second for _, second in links})
+        # Of two that part the codes alike, the one with more gaps is the lower.
+        return finer or sum(map(bool, levels[b].values())) - sum(map(bool, levels[a].values()))
+
+    order = sorted(levels, key=functools.cmp_to_key(compare))
     for upper, lower in itertools.pairwise(order):
-        links = {(cell, levels[upper][code]) for code, cell in levels[lower].items() if cell}
+        links = _link(levels[lower], levels[upper])
         if len(links) > _NAMESAKES * len({cell for cell, _ in links}):
             raise source.fault(
                 f"column {lower} does not nest in column {upper}, so they cannot both be "
                 "ancestors. Remove the one that is not."
             )
     return [levels[number] for number in order]
+
+
+def _link(a: Level, b: Level) -> set[tuple[str, str]]:
+    """Return the pairs of values of the codes that have both levels."""
+    return {(cell, b[code]) for code, cell in a.items() if cell and b[code]}

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 from svmtree._io import grid
+from svmtree._io.lines import resembles_plain
 from svmtree._io.source import Source
 from svmtree._preprocessing.table import Table, loose_name
 from svmtree._utils.limits import LONGEST_LINE, MOST_COLUMNS
@@ -74,6 +75,9 @@ def _candidates(sample: list[str], source: Source) -> list[str]:
     if expected.lone_role and found and loose_name(sample[0].strip().strip('"')) in expected.names:
         found = []
     if expected.lone_role == "text":  # Its own spaces and commas must not cut it up.
+        filled = [line for line in sample[:20] if line.strip()]
+        if not source.options.header and resembles_plain(filled, expected):
+            return [_WHOLE_LINE]
         found = [
             d for d in found if d != " " and max(_regularity(sample, d, q) for q in _QUOTINGS) > 0.9
         ]

@@ -15,7 +15,7 @@ import numpy as np
 from svmtree._io.options import PIECE_CELLS
 from svmtree._io.source import Source
 from svmtree._preprocessing.cells import TEXT, SpelledNumber, cell_text
-from svmtree._preprocessing.frames import read_columns, record_columns
+from svmtree._preprocessing.frames import holds_word_lists, read_columns, record_columns
 from svmtree._preprocessing.table import DataError, Table, loose_name
 from svmtree._utils.archive import Content
 from svmtree._utils.limits import MOST_COLUMNS
@@ -50,7 +50,18 @@ def _make_table(piece: list[Record], names: dict[str, None], source: Source) -> 
     names.update(dict.fromkeys(found))
     columns = {name: found.get(name, np.zeros(len(lines), TEXT)) for name in names}
     named, decimal = not any(isinstance(key, int) for key in keys), source.options.decimal or "."
-    return Table(columns, np.array(lines), source.name, named=named, decimal=decimal, keyed=True)
+    listed = frozenset(
+        cell_text(k) for k, v in zip(keys, values, strict=True) if holds_word_lists(v)
+    )
+    return Table(
+        columns,
+        np.array(lines),
+        source.name,
+        named=named,
+        decimal=decimal,
+        keyed=True,
+        listed=listed,
+    )
 
 
 def _records(source: Source) -> Iterator[Record]:
@@ -102,6 +113,18 @@ def _is_grid(rows: object, heading: object) -> bool:
 
 def _resemble_names(keys: Collection[str], wanted: frozenset[str]) -> tuple[bool, bool]:
     return any(loose_name(key) in wanted for key in keys), not all(map(str.isdecimal, keys))
+
+
+def resembles(text: str) -> bool:
+    """Whether the start of a file is JSON records, as far as it goes."""
+    try:
+        value, end = json.JSONDecoder(strict=False).raw_decode(text)
+    except json.JSONDecodeError as error:
+        return error.pos == len(text) or error.msg.startswith("Unterminated")
+    except RecursionError:
+        return True
+    rest = text[end:].partition("\n")[0].lstrip(", ")
+    return bool(value) and rest[:1] in ("", "{", "[")
 
 
 def read_values(source: Source) -> Iterator[tuple[int, Any]]:

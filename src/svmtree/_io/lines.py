@@ -9,21 +9,23 @@ import numpy as np
 from svmtree._io.options import PIECE_CELLS, PIECE_CHARACTERS, Expectation
 from svmtree._io.source import Source
 from svmtree._preprocessing.cells import text_cells
+from svmtree._preprocessing.labels import TAGS_ADVICE
 from svmtree._preprocessing.table import Table, loose_name
 from svmtree._utils.text import format_list
 
-_LABEL = re.compile(r"(?<!\S)__label__(\S+)(?: , )?")  # fastText's own scripts leave that comma.
+# As in fastText, only ASCII white space ends a label. Its own scripts leave a comma after it.
+_LABEL = re.compile(r"(?<!\S)__label__(\S+)(?: , )?", re.ASCII)
+_WORD = re.compile(r"\S+", re.ASCII)
 
 
-def resembles_fasttext(lines: list[str]) -> bool:
+def resembles_fasttext(lines: list[str], may_be_csv: bool) -> bool:
     """Whether the first line and most others start or end with a label."""
-    marked = [
-        any(
-            word.startswith("__label__") and "," not in word[:-1]
-            for word in (line.split()[0], line.split()[-1])
-        )
-        for line in lines
-    ]
+
+    def is_label(word: str) -> bool:
+        return word.startswith("__label__") and not (may_be_csv and "," in word[:-1])
+
+    ends = ((_WORD.findall(line[:1000])[0], _WORD.findall(line[-1000:])[-1]) for line in lines)
+    marked = [is_label(first) or is_label(last) for first, last in ends]
     return any(marked[:1]) and 2 * sum(marked) > len(marked)
 
 
@@ -37,7 +39,7 @@ def resembles_plain(lines: list[str], expected: Expectation) -> bool:
             [cell.strip() for cell in row]
             for row in csv.reader((line[:5000] for line in lines), delimiter=delimiter)
         ]
-        if any(loose_name(expected.text_and_label[0]) in map(loose_name, row) for row in rows[:1]):
+        if rows and _has_heading(rows, f"{delimiter} " in lines[0], expected):
             return False
         if any(len(expected.names.intersection(map(loose_name, row))) > 1 for row in rows):
             return False
@@ -54,26 +56,31 @@ def resembles_plain(lines: list[str], expected: Expectation) -> bool:
     return True
 
 
+def _has_heading(rows: list[list[str]], spaced: bool, expected: Expectation) -> bool:
+    """Whether the first row names the text's column. `spaced` says that it reads like prose."""
+    names = list(map(loose_name, rows[0]))
+    wanted = loose_name(expected.text_and_label[0])
+    if wanted not in names:
+        return False
+    if len(names) == 1:
+        return True
+    regular = [row for row in rows[1:] if len(row) == len(names)]
+    if len(rows) > 1 and all(len(row) == 1 for row in rows[1:]):
+        return False
+    others = (cell for row in regular for k, cell in enumerate(row) if names[k] != wanted)
+    return not spaced or (len(regular) == len(rows) - 1 > 0 and not any(" " in c for c in others))
+
+
 def read_plain(source: Source) -> Iterator[Table]:
-    """Yield a row for every line up to the last filled one, so that output lines up with input."""
-
-    def rows() -> Iterator[tuple[int, str]]:
-        done = 0
-        for line, text in enumerate(source.lines(), 1):
-            if text.strip():
-                yield from ((blank, "") for blank in range(done + 1, line))
-                yield (done := line), text
-
-    return _make_tables(rows(), source)
+    """Yield a row for every line, blank or not, so that output lines up with input."""
+    return _make_tables(enumerate(source.lines(), 1), source)
 
 
 def read_fasttext(source: Source) -> Iterator[Table]:
     def rows() -> Iterator[tuple[int, str, str]]:
         for line, text in enumerate(source.lines(), 1):
             if len(labels := list(dict.fromkeys(_LABEL.findall(text)))) > 1:
-                cause = (
-                    f"the row has several labels ({format_list(labels, 3)}); svmtree predicts one."
-                )
+                cause = f"the row has several labels ({format_list(labels, 3)}). {TAGS_ADVICE}"
                 raise source.fault(cause, line)
             if text.strip():
                 yield line, _LABEL.sub("", text), "".join(labels)

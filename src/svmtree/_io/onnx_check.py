@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from svmtree._io.onnx_columns import TOKENS, Input
 from svmtree._model.predictor import Predictor
 from svmtree._preprocessing import words
-from svmtree._preprocessing.column import Column
+from svmtree._preprocessing.column import HIDDEN, Column
 from svmtree._preprocessing.frames import as_table
 from svmtree._preprocessing.scaler import inverse_spread
 from svmtree._preprocessing.schema import ParsedColumns
@@ -20,6 +20,8 @@ from svmtree._utils.csr import as_matrix
 from svmtree._utils.extras import import_extra
 
 _ROWS, _TOLERANCE = 16, 5e-3
+_ROUNDED_ROWS = 200
+_ROUNDING_FLUKES = 0.02  # Of those.
 _FLUKES = 1  # Rounding may tip a row onto another short list.
 
 
@@ -46,6 +48,25 @@ def check_graph(content: bytes, predictor: Predictor, inputs: list[Input]) -> No
             f"The graph disagrees with the model on {wrong.sum()} of {_ROWS} trial rows, "
             "so none was written."
         )
+
+
+def check_rounding(predictor: Predictor) -> None:
+    """Raise `ValueError` if rounding a model's input `X` to float32 would change its answers."""
+    numbers = _make_up_numbers(predictor, np.random.default_rng(0), _ROUNDED_ROWS)
+    with np.errstate(over="ignore"):
+        rounded = numbers.astype(np.float32)
+    if not np.isinf(rounded).any():
+        ensemble = predictor.ensemble
+        exact, rough = (
+            ensemble.probabilities(ensemble.scores(_encode_numbers(predictor, each)))
+            for each in (numbers, rounded)
+        )
+        if np.mean(np.abs(exact - rough).max(1) > _TOLERANCE) <= _ROUNDING_FLUKES:
+            return
+    raise ValueError(
+        "float32 is too coarse for this model's features, so no graph was written. "
+        "Export it with dtype='float64', or --dtype float64."
+    )
 
 
 def make_feed(
@@ -75,16 +96,10 @@ def _pad(rows: list[list[int]], filler: int, dtype: DTypeLike) -> Array:
 def _make_up_rows(predictor: Predictor, inputs: list[Input]) -> tuple[dict[str, Array], Matrix]:
     """Return the graph's inputs, and the model's own features of the same rows."""
     encoder, rng = predictor.encoder, np.random.default_rng(0)
-    X = _make_up_features(predictor, rng)
-    if not isinstance(encoder, TableEncoder):
-        return {"X": (X := X.astype(inputs[0].dtype))}, X
-    scaler = encoder.scaler
-    numbers = X[:, : scaler.width] * inverse_spread(scaler.scale) + scaler.offset
-    numbers[-1, encoder.flagged] = np.nan
-    if inputs[0].role == "matrix":
+    numbers = _make_up_numbers(predictor, rng, _ROWS)
+    if inputs[0].role == "matrix" or not isinstance(encoder, TableEncoder):
         numbers = numbers.astype(inputs[0].dtype)
-        parsed = sp.csr_array(numbers.astype(float)) if scaler.sparse else numbers.astype(float)
-        return {"X": numbers}, encoder.encode(ParsedColumns(parsed, []))
+        return {"X": numbers}, _encode_numbers(predictor, numbers)
     columns = {
         c.name: each.tolist()
         for c, each in zip(encoder.schema.having("number"), numbers.T, strict=False)
@@ -95,21 +110,43 @@ def _make_up_rows(predictor: Predictor, inputs: list[Input]) -> tuple[dict[str, 
     return make_feed(encoder, inputs, columns), encoder.encode(encoder.parse(as_table(columns)))
 
 
-def _make_up_features(predictor: Predictor, rng: np.random.Generator) -> Array:
+def _make_up_numbers(predictor: Predictor, rng: np.random.Generator, n_rows: int) -> Array:
+    """Return rows of the model's numbers in the caller's units. A table's last row has gaps."""
+    encoder = predictor.encoder
+    X = _make_up_features(predictor, rng, n_rows)
+    if not isinstance(encoder, TableEncoder):
+        return X
+    scaler = encoder.scaler
+    numbers = X[:, : scaler.width] * inverse_spread(scaler.scale) + scaler.offset
+    numbers[-1, encoder.flagged] = np.nan
+    return numbers
+
+
+def _encode_numbers(predictor: Predictor, numbers: Array) -> Matrix:
+    """Return the features of a model on numbers alone."""
+    encoder = predictor.encoder
+    numbers = numbers.astype(float)
+    if not isinstance(encoder, TableEncoder):
+        return numbers
+    parsed = sp.csr_array(numbers) if encoder.scaler.sparse else numbers
+    return encoder.encode(ParsedColumns(parsed, []))
+
+
+def _make_up_features(predictor: Predictor, rng: np.random.Generator, n_rows: int) -> Array:
     """Return rows that lie about where the leading tree's training rows did, as far as it tells."""
     pipeline, model, _ = predictor.ensemble.leader
     width, scaler = predictor.encoder.width, pipeline.scaler
     if isinstance(predictor.encoder, TableEncoder) and predictor.encoder.spans:
         width = predictor.encoder.scaler.width
-    X = rng.random((_ROWS, width)) * (rng.random((_ROWS, width)) * width < 100)
+    X = rng.random((n_rows, width)) * (rng.random((n_rows, width)) * width < 100)
     if pipeline.steps and isinstance(warp := pipeline.steps[-1], Warp):
         own = warp.columns < width
         X[:, warp.columns[own]] = warp.knots[own][
-            :, rng.integers(warp.knots.shape[1], size=_ROWS)
+            :, rng.integers(warp.knots.shape[1], size=n_rows)
         ].T
     elif not pipeline.steps and scaler.width == width:
         if (vectors := model.functions.vectors) is not None:
-            X = 0.1 * X + to_dense(as_matrix(vectors[rng.integers(len(vectors), size=_ROWS)]))
+            X = 0.1 * X + to_dense(as_matrix(vectors[rng.integers(len(vectors), size=n_rows)]))
         X = X * inverse_spread(scaler.scale) + scaler.offset
     return X
 
@@ -119,9 +156,6 @@ def _make_up_cells(column: Column, rng: np.random.Generator) -> list[str]:
     if column.role == "date":
         times = np.datetime64("2015-01-01T00:00:00") + rng.integers(300_000_000, size=_ROWS - 2)
         return [*map(str, times), "2024-02-29", ""]
-    places = rng.integers(len(column.levels), size=(_ROWS - 2, 4 if column.role == "text" else 1))
-    return [
-        *(", ".join(column.levels[k] for k in row) for row in places),
-        "Zzyzx \u00c5\u732b 5%",
-        "",
-    ]
+    known = [level for level in column.levels if level != HIDDEN] or ["x"]
+    places = rng.integers(len(known), size=(_ROWS - 2, 4 if column.role == "text" else 1))
+    return [*(", ".join(known[k] for k in row) for row in places), "Zzyzx \u00c5\u732b 5%", ""]

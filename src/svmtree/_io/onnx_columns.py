@@ -1,20 +1,26 @@
 """The graph's inputs, and the part that turns a table's raw columns into features."""
 
 import math
+import re
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from svmtree._io.onnx_categories import flag_category
 from svmtree._io.onnx_text import count_terms, embed_tokens
 from svmtree._model.predictor import Encoder
-from svmtree._preprocessing.column import Column
 from svmtree._preprocessing.numbers import MARKERS
 from svmtree._preprocessing.table_encoder import TableEncoder
-from svmtree._utils.onnx_graph import Tensor, count_up, sum_into
+from svmtree._utils.onnx_graph import Tensor
 
 TOKENS = ".tokens"  # Ends the name of a text column's second input, for a sentence encoder.
-_ISO_DATE = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])([T ][0-2]\d:[0-5]\d(:\d\d(\.\d+)?)?)?"
+_ISO_DATE = (
+    r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])([T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?)?"
+)
+_LEAP_YEAR = r"(\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)"
+_NO_SUCH_DAY = r"(0000-|\d{4}-(02-(29|30)|(0[2469]|11)-31)).*"
+_GAP = "(?i:" + "|".join(re.escape(marker) for marker in sorted(MARKERS)) + ")"
 
 
 class Input(NamedTuple):
@@ -63,8 +69,9 @@ def encode_inputs(encoder: Encoder, inputs: list[Input], tensors: list[Tensor]) 
     ]
     parts = [encoder.numbers_to_onnx(graph.op("Concat", *numbers, axis=1))] if numbers else []
     for column in schema.having("category", "text"):
-        counts += (count_terms if column.role == "text" else _flag_category)(
-            column, given[column.name]
+        cells = given[column.name]
+        counts += (
+            count_terms(column, cells) if column.role == "text" else [flag_category(column, cells)]
         )
     parts += [step.to_onnx(each) for step, each in zip(encoder.count_weights, counts, strict=True)]
     if sentences := encoder.sentences:
@@ -72,28 +79,13 @@ def encode_inputs(encoder: Encoder, inputs: list[Input], tensors: list[Tensor]) 
     return graph.op("Concat", *parts, axis=1)
 
 
-def _flag_category(column: Column, cells: Tensor) -> list[Tensor]:
-    """A table holds each value in its usual spellings, since the graph cannot respell a cell."""
-    cases = (str, str.lower, str.upper, str.title)
-    spellings = {
-        case(text) for text in (*column.levels, *MARKERS, "true", "false") for case in cases
-    }
-    known = {text: found[0] for text in sorted(spellings) if (found := column.find_category(text))}
-    table = {
-        "keys_strings": list(known),
-        "values_int64s": list(known.values()),
-        "default_int64": -1,
-    }
-    places = cells.op("LabelEncoder", domain="ai.onnx.ml", **table)
-    rows, ones = count_up(cells.length()), (places >= 0).cast(np.float64)
-    return [sum_into(cells.length(), len(column.levels), rows, places.op("Max", 0), ones)]
-
-
 def _date_features(cells: Tensor) -> list[Tensor]:
     """Return what `dates.date_features` does, for ISO dates. Any other spelling is an error."""
-    gap = cells.op("RegexFullMatch", pattern="|(?i:na[nt]?|n/a|null|none)")
-    valid = cells.op("RegexFullMatch", pattern=_ISO_DATE)
-    text = valid.where(cells, gap.where("1970-01-01", "not-an-ISO"))
+    gap = cells.op("RegexFullMatch", pattern=_GAP)
+    leap_day = cells.op("RegexFullMatch", pattern=f"{_LEAP_YEAR}-02-29.*")
+    exists = cells.op("RegexFullMatch", pattern=_NO_SUCH_DAY).op("Not").op("Or", leap_day)
+    valid = cells.op("RegexFullMatch", pattern=_ISO_DATE) & exists
+    text = valid.where(cells, "1970-01-01")
     day, clock = _split(text.op("StringConcat", "T0"), "T", 2)
     day, spaced = _split(day.op("StringConcat", " 0"), " ", 2)
     year, month, days = (each.cast(np.float64) for each in _split(day, "-", 3))
@@ -108,7 +100,7 @@ def _date_features(cells: Tensor) -> list[Tensor]:
             p.cast(np.float64) for p in _split(each.op("StringConcat", ":0:0"), ":", 3)
         )
         seconds += hour * 3600.0 + minute * 60.0 + second.op("Floor")
-    days = whole + seconds / 86400.0
+    days = (whole + seconds / 86400.0).require(valid.op("Or", gap), "a cell is no ISO date")
     angles = [days * (2 * math.pi / 365.2425), seconds * (2 * math.pi / 86400)]
     waves = [(angle + shift).op("Sin") for shift in (0.0, math.pi / 2) for angle in angles]
     weekday = (whole.cast(np.int64) + 3).op("Mod", 7).cast(np.float64)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from svmtree._io import onnx_decisions, onnx_margins
-from svmtree._io.onnx_check import check_graph
+from svmtree._io.onnx_check import check_graph, check_rounding
 from svmtree._io.onnx_columns import Input, encode_inputs, list_inputs
 from svmtree._model.ensemble import Ensemble
 from svmtree._model.predictor import Encoder, Predictor
@@ -19,15 +19,19 @@ from svmtree._utils.onnx_graph import STRING_OPSET, USUAL_OPSET, Graph, Tensor
 from svmtree._utils.text import format_list
 from svmtree._utils.warn import warn_caller
 
+_LARGEST_INPUT = 1e150  # As in `Member.transform`.
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+
 
 def serialize_onnx(predictor: Predictor, dtype: DTypeLike) -> bytes:
     """Return the bytes of a checked ONNX file. An input `X` gets the type `dtype`."""
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {dtype!r}.")
     inputs = list_inputs(predictor.encoder, dtype)
-    graph = Graph(
-        STRING_OPSET if any(each.role in ("date", "tokens") for each in inputs) else USUAL_OPSET
-    )
+    if inputs[0].role == "matrix" and np.dtype(dtype) == np.float32:
+        check_rounding(predictor)
+    takes_strings = any(each.role in ("date", "category", "tokens") for each in inputs)
+    graph = Graph(STRING_OPSET if takes_strings else USUAL_OPSET)
 
     def answer(chunk: list[Tensor]) -> list[Tensor]:
         scores, p = _add_ensemble(
@@ -80,8 +84,11 @@ def _add_ensemble(ensemble: Ensemble, X: Tensor) -> tuple[Tensor, Tensor]:
     Both have shape (n_samples, n_classes).
     """
     shares = []
+    X = _require_within(X, _LARGEST_INPUT)
     for pipeline, model, weight in ensemble.members:
-        margins = onnx_margins.compute_margins(model.functions, pipeline.to_onnx(X))
+        rows = pipeline.to_onnx(X)
+        rows = rows if model.is_bounded else _require_within(rows, _LARGEST_FLOAT32)
+        margins = onnx_margins.compute_margins(model.functions, rows)
         scores = onnx_decisions.class_scores(model, margins)
         shares.append(onnx_decisions.class_probabilities(model, scores) * weight)
     total = sum(shares[1:], shares[0])
@@ -90,4 +97,9 @@ def _add_ensemble(ensemble: Ensemble, X: Tensor) -> tuple[Tensor, Tensor]:
         scores = total * np.exp(ensemble.offsets)
     elif len(shares) > 1:
         scores = total
-    return scores, total / total.sum()
+    return scores, total / _require_within(total.sum(), _LARGEST_INPUT)
+
+
+def _require_within(values: Tensor, limit: float) -> Tensor:
+    """Make the graph refuse what the model does. No comparison with NaN is true."""
+    return values.require(values.op("Abs").op("Less", limit), "a value is missing or too large")

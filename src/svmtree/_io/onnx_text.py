@@ -20,7 +20,7 @@ def count_terms(column: Column, codes: Tensor) -> list[Tensor]:
     """Return the counts of each of the column's vocabularies, shape (n_samples, its size)."""
     codes = codes.cast(np.int64).op("Pad", [0, 1, 0, 1])
     kinds, found = _classify(codes, column.symbols), []
-    for vocabulary, kind in zip(column.vocabularies, column.term_kinds, strict=True):
+    for known, kind in zip(column.term_hashes, column.term_kinds, strict=True):
         stream, rows = _make_stream(
             codes, kinds.op("Min", LETTER) if kind == terms.NGRAMS else kinds
         )
@@ -32,10 +32,10 @@ def count_terms(column: Column, codes: Tensor) -> list[Tensor]:
         hashes, rows = (
             codes.graph.op("Concat", *each, axis=0) for each in zip(*parts, strict=True)
         )
-        keys = terms.hash_strings(vocabulary).view(np.int64).tolist()
+        keys = known.view(np.int64).tolist()
         table = {"keys_int64s": keys, "values_int64s": range(len(keys)), "default_int64": -1}
         places = hashes.op("LabelEncoder", domain="ai.onnx.ml", **table)
-        counted = places >= (-1 if vocabulary[0] == terms.UNKNOWN else 0)
+        counted = places >= (-1 if known[0] == terms.hash_string(terms.UNKNOWN) else 0)
         found.append(
             sum_into(codes.length(), len(keys), rows, places.op("Max", 0), counted.cast(np.float64))
         )
@@ -102,6 +102,10 @@ def _wrap(values: list[int]) -> Array:
 def embed_tokens(encoder: SentenceEncoder, tokens: Tensor) -> Tensor:
     """Return the sentence vectors of token numbers that are padded with -1."""
     tokens.graph.expect(256 * encoder.width)
+    if encoder.mixes_rows:
+        tokens.graph.one_row_at_a_time()
+        length = (tokens >= 0).cast(np.int64).sum().op("Max", 1).reshape(1)
+        tokens = tokens.op("Slice", [0], length, [1])  # Padding would be mixed in too.
     mask, ids = tokens >= 0, tokens.op("Max", 0)
     given = {"input_ids": ids, "attention_mask": mask.cast(np.int64), "token_type_ids": ids * 0}
     found = tokens.graph.include(encoder.graph.tobytes(), given, encoder.output_name).cast(

@@ -6,7 +6,7 @@ import numpy as np
 
 from svmtree._io.options import PIECE_CELLS
 from svmtree._io.source import Source
-from svmtree._preprocessing.frames import read_columns
+from svmtree._preprocessing.frames import holds_word_lists, read_columns
 from svmtree._preprocessing.table import DataError, Table, distinct_names
 from svmtree._utils.extras import import_extra
 from svmtree._utils.limits import MOST_UNPACKED
@@ -33,8 +33,22 @@ def read(source: Source) -> Iterator[Table]:
             )
             cells, declared = read_columns(names, columns)
             rows = np.arange(done + 1, (done := done + len(batch)) + 1)
+            lists = (
+                n
+                for n, c in zip(names, columns, strict=True)
+                if n in cells and arrow.types.is_nested(c.type)
+            )
+            listed = frozenset(
+                n for n in lists if holds_word_lists(columns[names.index(n)].to_pylist())
+            )
             yield Table(
-                cells, rows, source.name, "row", declared=declared, decimal=source.options.decimal
+                cells,
+                rows,
+                source.name,
+                "row",
+                declared=declared,
+                decimal=source.options.decimal,
+                listed=listed,
             )
     except DataError:
         raise

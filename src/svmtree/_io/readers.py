@@ -47,7 +47,7 @@ def read_pieces(path: str, options: ReadOptions) -> Iterator[Table]:
 
 
 def read_files(paths: Sequence[str], options: ReadOptions) -> Table:
-    """All rows of several files, under the first one's columns."""
+    """All rows of several files. A column that some lack is empty there."""
     first = stack_tables(list(read_pieces(paths[0], options)))
     alike = Expectation(frozenset(map(loose_name, first.columns)), not first.named, first.decimal)
     others = (
@@ -61,7 +61,12 @@ def read_files(paths: Sequence[str], options: ReadOptions) -> Table:
         parts.append((table.source, offset))
     if {table.decimal for table in tables} >= {".", ","}:
         tables = [numbers.without_commas(table) for table in tables]
-    return replace(stack_tables(tables), parts=tuple(parts))
+    joined = stack_tables(tables)
+    # The label is last by default, so a column that all files have must stay there.
+    shared = [name for name in joined.columns if all(name in table.columns for table in tables)]
+    order = sorted(joined.columns, key=lambda name: name in shared[-1:])
+    columns = {name: joined.columns[name] for name in order}
+    return replace(joined, columns=columns, parts=tuple(parts))
 
 
 def _like(first: Table, table: Table, options: ReadOptions) -> Table:
@@ -70,21 +75,26 @@ def _like(first: Table, table: Table, options: ReadOptions) -> Table:
     by_position = not (first.named and table.named) and set(first.names) != set(table.names)
     if by_position and len(first.names) == len(table.names):
         return table.rename(dict(zip(table.names, first.names, strict=True)))
-    own = {loose_name(name): name for name in table.columns} | {
-        name: name for name in table.columns
+    known = {loose_name(name): name for name in first.columns}
+    renames = {
+        name: known[loose_name(name)]
+        for name in table.columns
+        if name not in first.columns and loose_name(name) in known
     }
-    found = {name: own.get(name, own.get(loose_name(name))) for name in first.columns}
-    if lacking := [name for name, match in found.items() if match is None]:
-        cause = f"it lacks columns that {first.source} has: {format_list(lacking)}"
-        if not table.keyed or 2 * len(lacking) >= len(found):
-            raise table.fault(f"{cause}.")
-        options.note(f"{table.source}: {cause}. They are taken as empty.")
-    if extra := sorted(table.columns.keys() - set(found.values())):
+    table = table.rename({old: new for old, new in renames.items() if new not in table.columns})
+    lacking = [name for name in first.columns if name not in table.columns]
+    extra = [name for name in table.columns if name not in first.columns]
+    shared = len(first.columns) - len(lacking)
+    named = first.named and table.named
+    if (lacking or extra) and (shared < 2 or not named):
+        differing = format_list([*lacking, *extra])
+        raise table.fault(f"its columns differ from those of {first.source} in {differing}.")
+    if lacking or extra:
         options.note(
-            f"{table.source}: left out columns that {first.source} lacks: {format_list(extra)}."
+            f"{table.source}: only it or {first.source} has the columns "
+            f"{format_list([*lacking, *extra])}. They are taken as empty in the other."
         )
-    columns = {name: table.columns[match] for name, match in found.items() if match}
-    return replace(table, columns=columns)
+    return table
 
 
 def _from_folder(path: str, options: ReadOptions) -> Iterator[Table]:
@@ -100,7 +110,7 @@ def _from_folder(path: str, options: ReadOptions) -> Iterator[Table]:
                 more = {name: np.full(len(table), value, TEXT) for name, value in given.items()}
                 yield replace(table, columns=table.columns | more)
     elif parts and all(
-        part.parent == Path(path) and _stated_format(part.name) in READERS for part in parts
+        part.parent == Path(path) and stated_format(part.name) in READERS for part in parts
     ):
         raise DataError(path, "this folder holds tables, not documents. Pass the files themselves.")
     else:
@@ -112,7 +122,8 @@ def _natural_order(path: Path) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.as_posix())
 
 
-def _stated_format(name: str) -> str:
+def stated_format(name: str) -> str:
+    """Return the format that a file's ending names, under any ending of a compression."""
     ending = Path(re.sub(r"\.(gz|bz2|xz)$", "", name.lower())).suffix[1:]
     return _ENDINGS.get(ending, ending)
 
@@ -128,26 +139,27 @@ def detect_format(source: Source) -> str:
         raise source.fault(f"this is {_FOREIGN[start]}.")
     if start in (ZIP_MAGIC, b"PAR1"):
         return "parquet" if start == b"PAR1" else "xlsx"
-    stated = _stated_format(source.name)
+    stated = stated_format(source.name)
     filled = (
         line.strip() for line in source.lines() if line.strip() and line.lstrip()[0] not in "%#"
     )
     sample = list(itertools.islice(filled, 20))
     first = sample[0][:200].lower() if sample else ""
-    if lines.resembles_fasttext(sample):
+    options = source.options
+    # For a model on one text, a line is a text unless it plainly is something else.
+    wants_texts = options.expected.lone_role == "text"
+    if lines.resembles_fasttext(sample, stated == "csv"):
         return "fasttext"
     if first.startswith("@relation"):
         return "arff"
-    if re.match(r'\[?\s*\{\s*("|$)|\[\s*(\[|$)', first):
+    opens_json = re.match(r'\[?\s*\{\s*("|$)|\[\s*(\[|$)', first)
+    if opens_json and (not wants_texts or jsonlines.resembles("\n".join(sample))):
         return "jsonl"
     if first.startswith(("<!doctype", "<html", "<?xml")):
         raise source.fault("this is a web page or XML, not a table.")
     if stated in READERS:
         return stated
-    if libsvm.resembles(sample):
-        return "libsvm"
-    options = source.options
-    undecided = (
-        options.expected.lone_role == "text" and not options.delimiter and not options.header
-    )
+    if not wants_texts:
+        return "libsvm" if libsvm.resembles(sample) else "csv"
+    undecided = not options.delimiter and not options.header
     return "lines" if undecided and lines.resembles_plain(sample, options.expected) else "csv"

@@ -1,9 +1,7 @@
-"""Write CSV in which users' text stays text, and take back what `svmtree suggest` wrote."""
+"""Keep users' text from running as a formula, and take back what `svmtree suggest` wrote."""
 
-import csv
 import re
 from dataclasses import replace
-from typing import IO
 
 from svmtree._preprocessing.cells import as_text, text_cells
 from svmtree._preprocessing.table import Table
@@ -34,24 +32,3 @@ def strip_suggestions(table: Table) -> Table:
         if name != SUGGESTIONS
     }
     return replace(table, columns=columns, keyed=True)
-
-
-class CsvOutput:
-    def __init__(self, file: IO[str], verbatim: bool) -> None:
-        self._writer = csv.writer(file, lineterminator="\n")
-        self._verbatim = verbatim
-        self._started = False
-
-    def write(self, columns: list[tuple[str, list[str]]]) -> int:
-        """Write some rows, after the headings if they are the first, and return their number."""
-        if not self._started:
-            self._writer.writerow(self._safe([heading for heading, _ in columns]))
-            self._started = True
-        self._writer.writerows(zip(*(self._safe(cells) for _, cells in columns), strict=True))
-        return len(columns[0][1])
-
-    def _safe(self, cells: list[str]) -> list[str]:
-        if self._verbatim:
-            return cells
-        safe = {cell: defuse_cell(cell) for cell in set(cells)}
-        return [safe[cell] for cell in cells]

@@ -31,6 +31,9 @@ _FORMULA = re.compile(
     rb'<c r="([A-Z]+\d+)"([^>]*)>\s*<f\b[^>]*?(?:/>|>[^<]*</f>)\s*(?:<v>([^<]*)</v>)?'
 )
 _CODE_FORMAT = re.compile(r"(0+)(?:\.(0+))?")
+_PARTED_FORMAT = re.compile(r'0+(?:(?:[- ]|\\[-./ ]|"[-./ ]")0+)+')  # As in 00000-0000.
+_LOCALE = re.compile(r"^\[\$-\w+\]")
+_ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")  # How XML holds a control character, in ECMA-376.
 
 
 def read(source: Source) -> Iterator[Table]:
@@ -127,6 +130,8 @@ def _sheet_rows(
             texts.pop()
         if texts:
             yield row, texts
+        elif any(c.data_type == "e" or (row, k) in skipped for k, c in enumerate(cells, 1)):
+            yield row, [""]  # The row is there, though all its cells are gaps.
 
 
 def _fill_merged(
@@ -147,10 +152,24 @@ def _fill_merged(
 def _show(cell: "ReadOnlyCell", mark: str) -> str:
     """Return a cell as text. An error is a gap, and a code such as 007 or 10.20 keeps its zeros."""
     value = None if cell.data_type == "e" else cell.value
-    if type(value) not in (int, float):
-        return cell_text(value)
+    if isinstance(value, str):
+        return cell_text(_ESCAPE.sub(lambda found: chr(int(found[1], 16)), value))
     text = cell_text(value)
-    if digits := _CODE_FORMAT.fullmatch(cell.number_format or ""):
+    if type(value) not in (int, float):
+        return text
+    shown = _LOCALE.sub("", (cell.number_format or "").split(";")[0])
+    digits = _CODE_FORMAT.fullmatch(shown)
+    if digits:
         padded = f"{value:0{len(digits[0])}.{len(digits[2] or '')}f}"
         text = padded if float(padded) == value else text
+    elif _PARTED_FORMAT.fullmatch(shown) and text.isdecimal():
+        return _fill_digits(re.sub(r'[\\"]', "", shown), text)
     return text.replace(".", mark)
+
+
+def _fill_digits(pattern: str, digits: str) -> str:
+    """Return the pattern with digits in place of its zeros. Any surplus goes in front."""
+    places = pattern.count("0")
+    digits = digits.zfill(places)
+    own = iter(digits[-places:])
+    return digits[:-places] + "".join(next(own) if each == "0" else each for each in pattern)

@@ -1,7 +1,9 @@
 """The prediction methods that `Predictor` and the classifiers share."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Self, cast
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
@@ -9,11 +11,12 @@ from svmtree._model import familiarity, recalibration, trust
 from svmtree._model.ensemble import Answer, BestClasses, Ensemble
 from svmtree._model.guarantees import CodeList
 from svmtree._preprocessing.cells import text_cells
+from svmtree._preprocessing.checks import remap_row_numbers
 from svmtree._preprocessing.labels import match_labels
 from svmtree._preprocessing.origin import Batch
 from svmtree._utils import rules
-from svmtree._utils.arrays import Array, InputData, Label, Labels, Matrix
-from svmtree._utils.dask_collections import is_lazy, map_partitions, materialize_all
+from svmtree._utils.arrays import Array, InputData, Label, Labels
+from svmtree._utils.dask_collections import is_lazy, map_partitions, materialize, materialize_all
 from svmtree._utils.warn import warn_caller
 
 
@@ -28,7 +31,7 @@ class PredictionMethods:
 
     def predict(self, X: InputData) -> Labels:
         """Return the class with the highest score for each row, shape (n_samples,)."""
-        _, labels = self._ensemble_and_labels()
+        labels = self._reader().labels
         return self._answer(X, BestClasses(labels=labels))
 
     def decision_function(self, X: InputData) -> Array:
@@ -42,16 +45,16 @@ class PredictionMethods:
 
     def predict_proba(self, X: InputData) -> Array:
         """Return calibrated probabilities, shape (n_samples, n_classes), ordered as `classes_`."""
-        return self._answer(X, self._ensemble_and_labels()[0].probabilities)
+        return self._answer(X, self._reader().ensemble.probabilities)
 
     def predict_log_proba(self, X: InputData) -> Array:
         """Return the logarithms of `predict_proba`. They are always finite."""
-        return self._answer(X, self._ensemble_and_labels()[0].log_probabilities)
+        return self._answer(X, self._reader().ensemble.log_probabilities)
 
     def predict_top_k(self, X: InputData, k: int = 3) -> Labels:
         """Return each row's `k` best classes in order, shape (n_samples, min(k, n_classes))."""
         rules.check("k", k, rules.COUNT)
-        _, labels = self._ensemble_and_labels()
+        labels = self._reader().labels
         return self._answer(X, BestClasses(int(k), False, labels))
 
     def predict_group(self, X: InputData, confidence: float = 0.9) -> list[Labels]:
@@ -60,7 +63,7 @@ class PredictionMethods:
         A group is an array of labels, the most probable first. A sure row gets a single label.
         """
         rules.check("confidence", confidence, rules.SHARE)
-        ensemble, labels = self._ensemble_and_labels()
+        ensemble, labels, *_ = self._reader()
         groups = self._answer(X, lambda scores: ensemble.groups(scores, confidence, labels))
         return cast(list[Labels], groups) if is_lazy(groups) else list(groups)
 
@@ -70,9 +73,9 @@ class PredictionMethods:
         A set is an array, the most probable label first. The promise holds on average over rows
         like the held-out ones. A set always holds the best guess.
         """
-        ensemble, labels = self._ensemble_and_labels()
-        batch, n_jobs = self._encode(X)
-        return trust.predict_sets(ensemble, labels, batch, confidence, n_jobs)
+        model = self._reader()
+        with model.read(X) as batch:
+            return trust.predict_sets(model.ensemble, model.labels, batch, confidence, model.n_jobs)
 
     def predict_selective(
         self,
@@ -88,9 +91,10 @@ class PredictionMethods:
         `parents` maps a label to its ancestors, top first. A doubtful row then gets the deepest
         ancestor that is sure enough, which is right if the true label lies under it.
         """
-        ensemble, labels = self._ensemble_and_labels()
-        selector = trust.Selector(ensemble, precision, CodeList.build(labels, parents))
-        places, outcomes = selector.select(*self._encode(X))
+        model = self._reader()
+        selector = trust.Selector(model.ensemble, precision, CodeList.build(model.labels, parents))
+        with model.read(X) as batch:
+            places, outcomes = selector.select(batch, model.n_jobs)
         remark = selector.explain(outcomes)
         if remark:
             warn_caller(remark)
@@ -101,8 +105,9 @@ class PredictionMethods:
 
         Scores compare only within one model.
         """
-        batch, n_jobs = self._encode(X)
-        return familiarity.score_familiarity(self._ensemble_and_labels()[0], batch.X, n_jobs)
+        model = self._reader()
+        with model.read(X) as batch:
+            return familiarity.score_familiarity(model.ensemble, batch.X, model.n_jobs)
 
     def calibrate(self, X: InputData, y: InputData) -> Self:
         """Make the promises of `predict_set` and `predict_selective` exact, and return the model.
@@ -111,43 +116,52 @@ class PredictionMethods:
         so are copies of training rows, with a warning. Predictions and probabilities stay as they
         are.
         """
-        ensemble, labels = self._ensemble_and_labels()
+        model = self._reader()
+        ensemble = model.ensemble
+        labels = model.labels
         X, y = materialize_all(X, y)
-        batch, n_jobs = self._encode(X)
-        truth = match_labels(y, labels, batch.X.shape[0])
-        labelled = (truth < labels.size) | (text_cells(np.asarray(y, object).flat) != "")
-        rows = np.flatnonzero(labelled)
-        fresh = recalibration.judge_rows(ensemble, batch.take(rows), truth[rows], n_jobs)
+        with model.read(X) as batch:
+            truth = match_labels(y, labels, batch.X.shape[0])
+            labelled = (truth < labels.size) | (text_cells(np.asarray(y, object).flat) != "")
+            rows = np.flatnonzero(labelled)
+            with remap_row_numbers(rows):
+                fresh = recalibration.judge_rows(
+                    ensemble, batch.take(rows), truth[rows], model.n_jobs
+                )
         self._set_ensemble(recalibration.with_fresh_rows(ensemble, [fresh]))
         if fresh.n_copies:
             warn_caller(recalibration.describe_copies(fresh.n_copies))
         return self
 
-    def _ensemble_and_labels(self) -> tuple[Ensemble, Labels]:
-        raise NotImplementedError
-
-    def _encode(self, X: InputData) -> tuple[Batch, int | None]:
-        """Return the rows' features in memory, and the threads to score them with."""
+    def _reader(self) -> "Reader":
         raise NotImplementedError
 
     def _set_ensemble(self, ensemble: Ensemble) -> None:
         raise NotImplementedError
 
     def _answer(self, X: InputData, answer: Answer) -> Array:
-        raise NotImplementedError
+        return self._reader().answer(X, answer)
 
 
-def answer_rows(
-    ensemble: Ensemble,
-    encode: Callable[[InputData], Matrix],
-    X: InputData,
-    answer: Answer,
-    n_jobs: int | None,
-) -> Array:
-    """Encode and score the rows of `X`, and apply `answer`. A Dask collection stays lazy."""
-    if not is_lazy(X):
-        return ensemble.predict_in_batches(encode(X), answer, n_jobs)
-    empty = answer(np.zeros((0, ensemble.tree.n_classes)))
-    return map_partitions(
-        X, lambda part: ensemble.predict_in_batches(encode(part), answer, 1), empty
-    )
+class Reader(NamedTuple):
+    """A fitted model, with the way in which its owner checks and encodes raw rows."""
+
+    ensemble: Ensemble
+    labels: Labels
+    encode: Callable[[InputData], Batch]
+    naming_errors: Callable[[], AbstractContextManager[None]]
+    n_jobs: int | None
+
+    @contextmanager
+    def read(self, X: InputData) -> Iterator[Batch]:
+        """Yield the rows' features in memory. An error in scoring them names its column."""
+        with self.naming_errors():
+            yield self.encode(materialize(X))
+
+    def answer(self, X: InputData, answer: Answer) -> Array:
+        """Encode and score the rows of `X`, and apply `answer`. A Dask collection stays lazy."""
+        if is_lazy(X):
+            empty = answer(np.zeros((0, self.labels.size)))
+            return map_partitions(X, partial(self._replace(n_jobs=1).answer, answer=answer), empty)
+        with self.naming_errors():
+            return self.ensemble.predict_in_batches(self.encode(X).X, answer, self.n_jobs)

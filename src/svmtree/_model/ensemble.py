@@ -22,6 +22,7 @@ from svmtree._utils.archive import VERSION, Content, check_pickle_version
 from svmtree._utils.arrays import Array, Labels, Matrix, batch_slices
 from svmtree._utils.csr import Rows
 from svmtree._utils.fields import Fields, require
+from svmtree._utils.text import format_count
 from svmtree._utils.workers import Workers, thread_count
 
 # From a batch's scores to one result for each row.
@@ -119,6 +120,21 @@ class Ensemble:
     @property
     def tree(self) -> Tree:
         return self.leader.model.tree
+
+    @property
+    def n_stored_rows(self) -> int:
+        """The training rows that the trees hold as support vectors, each counted for every tree."""
+        vectors = (member.model.functions.vectors for member in self.members)
+        return sum(len(each) for each in vectors if each is not None)
+
+    def describe_stored_rows(self) -> str:
+        """Return what a reader of the model's file could learn of the training rows."""
+        if not self.n_stored_rows:
+            return "no training rows"
+        return (
+            f"{format_count(self.n_stored_rows, 'support vector')}, which are training rows; "
+            "a linear kernel holds none"
+        )
 
     def describe_average(self) -> str:
         """Return a sentence that says whose tree is shown, or "" if there is only one."""

@@ -8,17 +8,15 @@ from typing import TypeAlias
 
 import numpy as np
 
-from svmtree._model.answers import PredictionMethods, answer_rows
-from svmtree._model.ensemble import Answer, Ensemble
+from svmtree._model.answers import PredictionMethods, Reader
+from svmtree._model.ensemble import Ensemble
 from svmtree._model.migration import migrate
 from svmtree._preprocessing.given_kernels import CallableKernel
 from svmtree._preprocessing.matrix_encoder import MatrixEncoder
-from svmtree._preprocessing.origin import Batch
 from svmtree._preprocessing.table_encoder import TableEncoder
 from svmtree._utils import archive, rules
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, InputData, Labels
-from svmtree._utils.dask_collections import materialize
+from svmtree._utils.arrays import Labels
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.files import PathLike
 from svmtree._utils.limits import MOST_CLASSES, MOST_FEATURES
@@ -63,17 +61,14 @@ class Predictor(PredictionMethods):
         trees = format_count(len(self.ensemble.members), "tree")
         return f"<Predictor of {self.classes_.size:,} classes, with {trees}>"
 
-    def _ensemble_and_labels(self) -> tuple[Ensemble, Labels]:
-        return self.ensemble, self.classes_
-
-    def _encode(self, X: InputData) -> tuple[Batch, int | None]:
-        return self.encoder.read(materialize(X)), self.n_jobs
+    def _reader(self) -> Reader:
+        encoder = self.encoder
+        return Reader(
+            self.ensemble, self.classes_, encoder.read, encoder.naming_errors, self.n_jobs
+        )
 
     def _set_ensemble(self, ensemble: Ensemble) -> None:
         self.ensemble = ensemble
-
-    def _answer(self, X: InputData, answer: Answer) -> Array:
-        return answer_rows(self.ensemble, self.encoder.transform, X, answer, self.n_jobs)
 
 
 @contextlib.contextmanager

@@ -53,27 +53,14 @@ def is_date(cell: str) -> bool:
 
 
 def find_order(table: Table, name: str, given: str | None) -> str | None:
-    """The order that the column's own dates prove, or else the given one."""
+    """Return the order that a whole input's dates prove, or else the given one."""
     if table.column(name).dtype.kind == "M":
         return given
-    distinct, places = factorize(table.column(name))
-    doubtful = None
-    for k, cell in enumerate(distinct):
+    for cell in factorize(table.column(name))[0]:
         day_first, month_first = (parse_date(cell, order) for order in ORDERS)
         if (day_first is None) != (month_first is None):
             return ORDERS[day_first is None]
-        if doubtful is None and day_first != month_first:
-            doubtful = k
-    if doubtful is None or given:
-        return given
-    if re.match(r"\d\d?\.\d", distinct[doubtful]):  # Nobody who writes dots puts the month first.
-        return ORDERS[0]
-    cause = f"{distinct[doubtful]!r} could start with the day or the month."
-    advice = table.advice(
-        "Pass --dates day-first or --dates month-first.",
-        "Fit with dates='day-first' or dates='month-first'.",
-    )
-    raise table.fault(f"{cause} {advice}", int((places == doubtful).argmax()), name)
+    return given
 
 
 def date_features(table: Table, name: str, order: str | None) -> Array:
@@ -82,7 +69,7 @@ def date_features(table: Table, name: str, order: str | None) -> Array:
     The shape is (n_samples, 6), with NaN where a date is missing.
     """
     if (times := table.column(name)).dtype.kind != "M":
-        times = _parse_column(table, name, find_order(table, name, order) or ORDERS[0])
+        times = _parse_column(table, name, order)
     days = (times.astype("M8[s]") - np.datetime64(0, "s")) / np.timedelta64(86400, "s")
     angles = 2 * np.pi * np.array([days / 365.2425, days % 1])
     return np.vstack([days, np.sin(angles), np.cos(angles), (days // 1 + 3) % 7]).T
@@ -103,11 +90,37 @@ def limit_features(days: Array, keep_day: bool) -> Array:
     return np.array([lows, highs])
 
 
-def _parse_column(table: Table, name: str, order: str) -> Array:
+def _parse_column(table: Table, name: str, order: str | None) -> Array:
+    """Each cell is read by itself, so that no date depends on its neighbours."""
     distinct, places = factorize(table.column(name))
-    times = [parse_date(cell, order) for cell in distinct]
+    times = []
     for k, cell in enumerate(distinct):
-        if times[k] is None and not is_marker(cell):
-            cause = f"{cell[:60]!r} is not a date. Correct or empty it."
-            raise table.fault(cause, int((places == k).argmax()), name)
+        try:
+            times.append(None if is_marker(cell) else _parse_cell(cell, order, table))
+        except ValueError as error:
+            raise table.fault(f"{cell[:60]!r} {error}", int((places == k).argmax()), name) from None
     return np.array(times, "M8[s]")[places]
+
+
+def _parse_cell(cell: str, order: str | None, table: Table) -> datetime:
+    found = parse_date(cell, order) if order else None
+    if found:
+        return found
+    day_first, month_first = (parse_date(cell, each) for each in ORDERS)
+    found = day_first or month_first
+    if found is None:
+        raise ValueError("is not a date. Correct or empty it.")
+    if order:
+        other = ORDERS[day_first is None]
+        advice = table.advice(f"if all are {other}, pass --dates {other}", "pass ISO dates")
+        raise ValueError(
+            f"is {other}, but the column's dates are {order}. Correct it, or {advice}."
+        )
+    dotted = re.match(r"\d\d?\.\d", cell)  # Nobody who writes dots puts the month first.
+    if day_first and month_first and day_first != month_first and not dotted:
+        advice = table.advice(
+            "Pass --dates day-first or --dates month-first.",
+            "Fit with dates='day-first' or dates='month-first'.",
+        )
+        raise ValueError(f"could start with the day or the month. {advice}")
+    return found

@@ -23,7 +23,8 @@ def as_table(X: InputData, wanted: Collection[str] = ()) -> Table:
     if issparse(X):
         block = Block(sp.csr_array(X).astype(float), None)
         return Table({}, np.arange(X.shape[0]), "X", "row", False, block, in_memory=True)
-    X = _one_row_as_list(list(X) if isinstance(X, Iterator) else X, wanted)
+    X = _join_batches(list(X) if isinstance(X, Iterator) else X)
+    X = _one_row_as_list(X, wanted)
     keyed = isinstance(X, list | tuple) and bool(X) and all(isinstance(r, Mapping) for r in X)
     keys, columns = record_columns(X) if keyed else _split_columns(X)
     names = distinct_names(list(map(str, keys)) if keys else [""] * len(columns))
@@ -45,6 +46,23 @@ def as_table(X: InputData, wanted: Collection[str] = ()) -> Table:
         numbered=bool(keys) and not named,
         in_memory=True,
     )
+
+
+def _join_batches(X: InputData) -> InputData:
+    """Return Arrow's record batches as its table, which Narwhals knows. Leave anything else."""
+    arrow = nw.dependencies.get_pyarrow()
+    if arrow and isinstance(X, arrow.RecordBatch):
+        return arrow.Table.from_batches([X])
+    if arrow and isinstance(X, arrow.RecordBatchReader):
+        return X.read_all()
+    if arrow and isinstance(X, list) and X and isinstance(X[0], arrow.RecordBatch):
+        return arrow.Table.from_batches(X)
+    return X
+
+
+def holds_word_lists(values: Iterable[object]) -> bool:
+    """Whether some value is a list of several words, which `read_columns` joins into a text."""
+    return any(isinstance(v, list) and len(v) > 1 and isinstance(v[0], str) for v in values)
 
 
 def record_columns(records: Sequence[Mapping]) -> tuple[list[object], list[InputData]]:
@@ -79,7 +97,8 @@ def _series_values(series: nw.Series) -> Array | list[object]:
     if isinstance(kind, nw.Datetime):  # Dropping the zone leaves the local time.
         return (series.dt.replace_time_zone(None) if kind.time_zone else series).to_numpy()
     # With a gap among them, integers would become floats and long ones lose digits.
-    if kind.is_float() or kind == nw.Duration or (kind.is_integer() and not series.null_count()):
+    fits = kind.is_integer() and kind not in (nw.Int128, nw.UInt128) and not series.null_count()
+    if fits or kind.is_float() or kind == nw.Duration:
         return series.to_numpy()
     return series.to_list()
 

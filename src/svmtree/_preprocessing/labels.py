@@ -15,6 +15,9 @@ from svmtree._utils.limits import MOST_CLASSES
 from svmtree._utils.text import format_count, format_list
 
 LABEL_NAMES = ("class", "label", "target", "labels", "category", "y")
+TAGS_ADVICE = (
+    "svmtree predicts one; the manual's page on text shows how to fit a model for each tag."
+)
 _NO_LABEL = {"", "?"}
 _USUALLY_NO_LABEL = {
     "NA",
@@ -71,6 +74,8 @@ def training_labels(
 
     `named` says that the user chose the column. With `literal`, only an empty cell is no label.
     """
+    if target in table.listed:
+        raise table.fault(f"some rows have several labels. {TAGS_ADVICE}", None, target)
     distinct, places = factorize(table.column(target))
     absent = {""} if literal else absent_labels(distinct)
     rows = np.array([label not in absent for label in distinct])[places].nonzero()[0]

@@ -1,5 +1,6 @@
 """Check the input of a model that was fitted on a matrix of numbers."""
 
+import contextlib
 from dataclasses import dataclass
 from typing import Self
 
@@ -39,6 +40,10 @@ class MatrixEncoder:
 
     def read(self, X: InputData) -> Batch:
         return Batch(self.transform(X))
+
+    def naming_errors(self) -> contextlib.AbstractContextManager[None]:
+        """A matrix's errors give its own row and column already."""
+        return contextlib.nullcontext()
 
     def feature_names(self) -> list[str]:
         return self.names or [f"x{k}" for k in range(self.width)]

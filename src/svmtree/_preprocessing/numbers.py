@@ -12,11 +12,13 @@ import numpy as np
 
 from svmtree._preprocessing.cells import as_text, compose, factorize
 from svmtree._preprocessing.table import Table
-from svmtree._utils.arrays import Array
+from svmtree._utils.arrays import Array, take_evenly
 
 # These mean "missing" among numbers. Among categories they are values like any other.
 _WORDS = ("na", "n/a", "n.a.", "<na>", "nan", "-nan", "null", "none", "nil", "missing")
 EXCEL_ERRORS = ("#N/A", "#VALUE!", "#DIV/0!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!")
+_TELLING_CELLS = 500  # Of a column, to find its decimal mark by.
+_TELLING_DOTS = 40  # Where there is no comma, nearly every cell tells.
 _BOOLEANS = {"false": 0, "true": 1}
 MARKERS = frozenset(
     [
@@ -114,7 +116,7 @@ def spelling_free(cell: str) -> object:
     with contextlib.suppress(ArithmeticError):
         if "_" not in cell and (value := exact.Decimal(cell)).is_finite():
             return value
-    return compose(cell).casefold()
+    return compose(cell).casefold().replace("\u00a0", " ")
 
 
 def category_key(cell: str) -> object:
@@ -134,8 +136,26 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return "." if lead > 0 else "," if lead < 0 else None
 
 
+def list_marked(cells: Array) -> Array:
+    """Return the cells of text that hold a comma or a dot."""
+    if cells.dtype.kind != "T":
+        return cells[:0]
+    return cells[(np.strings.find(cells, ",") >= 0) | (np.strings.find(cells, ".") >= 0)]
+
+
+def find_mark(cells: Array) -> str | None:
+    """Return the decimal mark that a column proves, if any."""
+    marked = list_marked(cells)
+    if not marked.size:
+        return None
+    has_commas = (np.strings.find(marked, ",") >= 0).any()
+    return decimal_mark(
+        take_evenly(marked, _TELLING_CELLS if has_commas else _TELLING_DOTS).tolist()
+    )
+
+
 def read(cells: Array, mark: str | None) -> Reading:
-    """`mark` decides only where the column itself does not."""
+    """Read each cell by itself. `mark` decides only those with two readings, such as 1,234."""
     nothing = np.empty(0, np.int64)
     if cells.dtype.kind == "m":
         return Reading(cells / np.timedelta64(1, "s"), nothing, nothing)
@@ -150,14 +170,22 @@ def read(cells: Array, mark: str | None) -> Reading:
     distinct, places = factorize(cells)
     if are_booleans(distinct):
         distinct = [str(_BOOLEANS.get(cell.lower(), cell)) for cell in distinct]
-    mark = decimal_mark(distinct[:2000]) or mark
-    found = [math.nan if is_marker(cell) else _parse_cell(cell, mark or ".") for cell in distinct]
+    own = mark or "."
+    other = "," if own == "." else "."
+    found = [math.nan if is_marker(cell) else _parse_cell(cell, own) for cell in distinct]
+    contrary = [k for k, value in enumerate(found) if value is None]
+    for k in contrary:
+        found[k] = _parse_cell(distinct[k], other)
     stray = np.array([value is None or math.isinf(value) for value in found], bool)
-    doubt = (
-        np.array([mark is None and "," in cell and ":" not in cell for cell in distinct], bool)
-        & ~stray
-    )
+    doubt = np.zeros(stray.size, bool)
+    contradicted = not stray[contrary].all()
+    if contradicted or mark is None:
+        doubt[:] = [
+            (contradicted or "," in cell) and _parse_cell(cell, other) not in (None, value)
+            for cell, value in zip(distinct, found, strict=True)
+        ]
     values = np.where(stray, math.nan, np.array(found, float))
+    doubt &= ~np.isnan(values)
     return Reading(values[places], stray[places].nonzero()[0], doubt[places].nonzero()[0])
 
 
@@ -170,10 +198,20 @@ def _parse_cell(cell: str, mark: str) -> float | None:
     return parse_number(cell, mark)
 
 
-def read_checked(table: Table, name: str, advice: str = "") -> Array:
-    """A column's numbers, with NaN for the missing ones."""
+def settle_mark(table: Table, name: str) -> str | None:
+    """Return a column's decimal mark: the one that it proves, or else its source's."""
+    return find_mark(table.column(name)) or table.decimal
+
+
+def read_column(table: Table, name: str) -> Array:
+    """Return the numbers of a column that is there in full."""
+    return read_checked(table, name, settle_mark(table, name))
+
+
+def read_checked(table: Table, name: str, mark: str | None, advice: str = "") -> Array:
+    """A column's numbers, with NaN for the missing ones. `mark` is its settled decimal mark."""
     cells = table.column(name)
-    values, strays, doubtful = read(cells, table.decimal)
+    values, strays, doubtful = read(cells, mark)
     if strays.size:
         others = f", nor are {strays.size - 1:,} more cells" * (strays.size > 1)
         cause = f"{str(cells[strays[0]])[:60]!r} is not a finite number{others}."
@@ -182,13 +220,10 @@ def read_checked(table: Table, name: str, advice: str = "") -> Array:
         "Pass --decimal , or --decimal . to say which.", "Convert the column to numbers first."
     )
     if doubtful.size:
-        cause = f"the comma in {cells[doubtful[0]]!r} could mark decimals or thousands."
+        sign = "comma" if "," in cells[doubtful[0]] else "dot"
+        cause = f"the {sign} in {cells[doubtful[0]]!r} could mark decimals or thousands."
         raise table.fault(f"{cause} {settle}", doubtful[0], name)
-    if (
-        table.separator
-        and not table.decimal
-        and (row := _doubtful_dot(cells, table.separator)) >= 0
-    ):
+    if table.separator and not mark and (row := _doubtful_dot(cells, table.separator)) >= 0:
         cause = f"the dot in {cells[row]!r} could mark decimals or thousands."
         raise table.fault(f"{cause} {settle}", row, name)
     return values
@@ -217,6 +252,6 @@ def without_commas(table: Table) -> Table:
     columns = dict(table.columns)
     for name, cells in table.columns.items():
         marked = cells.dtype.kind == "T" and re.search("[.,]", "".join(cells.tolist()))
-        if marked and not (found := read(cells, ",")).strays.size:
+        if marked and not (found := read(cells, find_mark(cells) or ",")).strays.size:
             columns[name] = found.values
     return replace(table, columns=columns, decimal=".")

@@ -4,12 +4,13 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from svmtree._preprocessing import dates, numbers, terms, words
 from svmtree._preprocessing.cells import compose, factorize
-from svmtree._preprocessing.column import Column
+from svmtree._preprocessing.column import READABLE_FROM, Column
 from svmtree._preprocessing.numbers import is_marker
 from svmtree._preprocessing.table import Table
 from svmtree._utils.arrays import Array, take_evenly
@@ -29,6 +30,8 @@ _STRAY_SHARE = 0.1
 # Longer documents gain little from word pairs and character n-grams, and have millions of them.
 _SHORT_UP_TO_WORDS = 60
 _NGRAMS_UP_TO_CHARACTERS = 8_000_000  # They make a fit several times as large.
+_TITLE = re.compile(r"(?:[^\W\d_]|[-/.() ]){4,}")
+_STEM = 6  # Letters. Names of people and places often share shorter parts.
 _TITLES_FROM = 20  # Distinct values. Fewer make a closed list, which is a category.
 
 
@@ -45,10 +48,12 @@ def infer_column(
     role = role or table.declared.get(name)
     if role in ("identifier", "index"):
         return Column(name, "ignored", "an identifier" if role == "identifier" else "a row index")
-    if role == "number" or (role is None and _holds_numbers(cells, table.decimal)):
+    mark = numbers.settle_mark(table, name) if role in ("number", None) else None
+    if role == "number" or (role is None and _holds_numbers(cells, mark)):
         advice = table.advice("--categorical or --ignore", "categorical= or ignore=")
-        values = numbers.read_checked(table, name, f", or pass the column to {advice}")
-        return _number_column(name, values, forced, _has_index_name(table, name))
+        values = numbers.read_checked(table, name, mark, f", or pass the column to {advice}")
+        column = _number_column(name, values, forced, _has_index_name(table, name))
+        return replace(column, mark=mark)
     distinct, places = factorize(cells)
     present = np.array([not is_marker(cell) for cell in distinct])
     spelled = list(itertools.compress(distinct, present))
@@ -62,9 +67,19 @@ def infer_column(
     if found == "ignored":
         return Column(name, found, "an identifier")
     mixed = role is None and 0.5 < _share(numbers.is_number, spelled) < 1
-    levels = sorted(set(map(compose, distinct)))
+    levels = _list_levels(distinct, np.bincount(places))
     remark = format_count(len(levels), "value") + ", some of them numbers" * mixed
     return Column(name, found, remark, levels)
+
+
+def _list_levels(cells: list[str], counts: Array) -> list[str]:
+    """Return the sorted categories. A rare spelling of a commoner one is no category of its own."""
+    uses = Counter[str]()
+    for cell, count in zip(cells, counts.tolist(), strict=True):
+        uses[compose(cell)] += count
+    ranked = sorted(uses, key=lambda level: (-uses[level], level))
+    usual = {numbers.category_key(level): level for level in reversed(ranked)}
+    return sorted({*usual.values(), *(level for level in ranked if uses[level] >= READABLE_FROM)})
 
 
 def _has_index_name(table: Table, name: str) -> bool:
@@ -148,11 +163,29 @@ def _role_of_words(name: str, values: list[str], filled: int, alone: bool) -> st
         return "text"
     if spaced > 0.25 and (alone or len(values) >= _TITLES_FROM) and _share_words(values):
         return "text"
+    if _are_compounds(values, alone):
+        return "text"
     return "ignored" if unique else "category"
+
+
+def _are_compounds(values: list[str], alone: bool) -> bool:
+    """Whether these are one-word titles, as German has them, whose parts tell about new ones."""
+    if _share(lambda cell: bool(_TITLE.fullmatch(cell)), values) < 0.8:
+        return False
+    many = len(values) >= _TITLES_FROM
+    if alone and many:  # A category would have nothing to go by for a new value.
+        return True
+    lowered = {value.lower() for value in take_evenly(values, 2000)}
+    parts = [{v[k : k + _STEM] for k in range(min(len(v), 60) - _STEM + 1)} for v in lowered]
+    return (alone or many) and _mostly_overlap(parts)
 
 
 def _share_words(values: list[str]) -> bool:
     """Whether most values have a word in common with another, as titles do and names do not."""
     split = [{w for w in words.words(v) if not w.isdigit()} for v in take_evenly(values, 2000)]
-    uses = Counter(word for each in split for word in each)
-    return sum(any(uses[word] > 1 for word in each) for each in split) > len(split) / 2
+    return _mostly_overlap(split)
+
+
+def _mostly_overlap(parts: list[set[str]]) -> bool:
+    uses = Counter(part for each in parts for part in each)
+    return sum(any(uses[part] > 1 for part in each) for each in parts) > len(parts) / 2

@@ -82,8 +82,8 @@ class TableSchema:
         if self.indexed and table.block:
             base, width = self.indexed
             return ParsedColumns(resize_columns(table.block.matrix, base + width)[:, base:], [])
-        names = [column.name for column in self.having("number")]
-        parts = [_sparse_numbers(table, names) if self.sparse else _dense_numbers(table, names)]
+        marks = {c.name: c.mark or table.decimal or self.decimal for c in self.having("number")}
+        parts = [_sparse_numbers(table, marks) if self.sparse else _dense_numbers(table, marks)]
         for place, column in enumerate(() if self.sparse else self.having("number")):
             if table.column(column.name).dtype.kind == "m":
                 parts[0][:, place] *= column.per_second
@@ -197,7 +197,7 @@ class TableSchema:
             return table
         matrix = table.block.matrix if table.indexed and table.block else None
         if matrix is None and len(table.names) == width:
-            matrix = sp.csr_array(_dense_numbers(table, table.names))
+            matrix = sp.csr_array(_dense_numbers(table, dict.fromkeys(table.names, table.decimal)))
         if matrix is None:
             raise table.fault(f"the model needs a LIBSVM file, or a matrix of {width} columns.")
         shape = (len(table), matrix.shape[1] + base)
@@ -205,19 +205,20 @@ class TableSchema:
         return replace(table, columns={}, block=Block(shifted, None))
 
 
-def _dense_numbers(table: Table, names: list[str]) -> Array:
-    out = np.empty((len(names), len(table)))
-    for place, name in enumerate(names):
-        out[place] = numbers.read_checked(table, name)
+def _dense_numbers(table: Table, marks: dict[str, str | None]) -> Array:
+    """Return the columns that `marks` names, each read with its decimal mark."""
+    out = np.empty((len(marks), len(table)))
+    for place, (name, mark) in enumerate(marks.items()):
+        out[place] = numbers.read_checked(table, name, mark)
     return out.T
 
 
-def _sparse_numbers(table: Table, names: list[str]) -> SparseMatrix:
+def _sparse_numbers(table: Table, marks: dict[str, str | None]) -> SparseMatrix:
     block = table.block or Block(sp.csr_array((len(table), 0)), [])
-    apart = [name for name in names if name in table.columns]
+    apart = {name: mark for name, mark in marks.items() if name in table.columns}
     places = {name: place for place, name in enumerate([*(block.names or ()), *apart])}
     both = sp.hstack([block.matrix, sp.csr_array(_dense_numbers(table, apart))], "csr")
-    return both[:, [places[name] for name in names]]
+    return both[:, [places[name] for name in marks]]
 
 
 def infer_schema(table: Table, roles: dict[str, str], date_order: str | None) -> TableSchema:

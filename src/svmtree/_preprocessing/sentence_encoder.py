@@ -12,10 +12,13 @@ from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, batch_slices
 from svmtree._utils.extras import import_extra
 from svmtree._utils.fields import Fields
+from svmtree._utils.text import format_list
 from svmtree._utils.workers import Workers, thread_count
 
 POOLINGS = ("mean", "cls", "max", "lasttoken")
 POOLED_OUTPUT = "sentence_embedding"  # A graph that has this output does its own pooling.
+_INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
+_OUTSIDE_WEIGHTS = b"\x0a\x08location\x12"  # A tensor's entry for its file, as a protocol buffer.
 _BATCH_TOKENS = 512
 _CHARACTERS_PER_TOKEN = 40  # The rest of a long text would only be tokenized to be cut off.
 
@@ -47,9 +50,8 @@ class SentenceEncoder:
         # Texts of one length need no padding, so a vector does not depend on its batch.
         lengths = np.array(list(map(len, ids)))
         groups = ((np.flatnonzero(lengths == n), n) for n in np.unique(lengths[lengths > 0])[::-1])
-        batches = [
-            rows[part] for rows, n in groups for part in batch_slices(rows.size, _BATCH_TOKENS / n)
-        ]
+        most = 1 if self.mixes_rows else _BATCH_TOKENS
+        batches = [rows[part] for rows, n in groups for part in batch_slices(rows.size, most / n)]
         style: Any = {"unit": " texts", "leave": False, "file": sys.stderr}
         with (
             tqdm(desc="encoding", total=len(ids), disable=not show_progress, **style) as bar,
@@ -63,13 +65,14 @@ class SentenceEncoder:
         """Return the token numbers of each text, cut to the model's length limit."""
         tokenizer = self._tokenizer
         most = _CHARACTERS_PER_TOKEN * tokenizer.truncation["max_length"]
-        return [tokenizer.encode(self.prompt + compose(text[:most])).ids for text in texts]
+        kept = slice(most) if tokenizer.truncation["direction"] == "right" else slice(-most, None)
+        return [tokenizer.encode(self.prompt + compose(text[kept])).ids for text in texts]
 
     def run(self, ids: Array) -> Array:
         """Return the pooled vectors of some texts' tokens, which have shape (n_texts, length)."""
         given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+        inputs = {each.name: given[each.name] for each in self.session.get_inputs()}
         try:
-            inputs = {each.name: given[each.name] for each in self.session.get_inputs()}
             (found,) = self.session.run([self.output_name], inputs)
             if found.ndim == 3:
                 pooled = {"mean": found.mean(1), "cls": found[:, 0], "max": found.max(1)}
@@ -77,6 +80,11 @@ class SentenceEncoder:
             return found.reshape(len(ids), self.width or -1)
         except Exception as error:  # ONNX Runtime's errors share no base class.
             raise self._unusable("network", error) from None
+
+    @cached_property
+    def mixes_rows(self) -> bool:
+        """Whether the network is quantised with one scale for all the texts that it is given."""
+        return b"DynamicQuantize" in self.graph.tobytes()
 
     @property
     def output_name(self) -> str:
@@ -88,10 +96,23 @@ class SentenceEncoder:
         runtime = import_extra("onnxruntime", "encoder")
         options = runtime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
+        content = self.graph.tobytes()
+        if _OUTSIDE_WEIGHTS in content:  # ONNX Runtime would look for them in the working folder.
+            raise ValueError(
+                f"The encoder {self.name!r} keeps its weights beside model.onnx, where a saved "
+                "model cannot hold them. Save its network as a single file."
+            )
         try:
-            return runtime.InferenceSession(self.graph.tobytes(), options, ["CPUExecutionProvider"])
+            session = runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
         except Exception as error:
             raise self._unusable("network", error) from None
+        others = [each.name for each in session.get_inputs() if each.name not in _INPUTS]
+        if others:
+            raise ValueError(
+                f"The network of the encoder {self.name!r} takes the input {others[0]!r}, but "
+                f"svmtree gives only {format_list(_INPUTS)}."
+            )
+        return session
 
     @cached_property
     def _tokenizer(self) -> Any:

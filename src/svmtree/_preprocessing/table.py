@@ -53,6 +53,7 @@ class Table:
     numbered: bool = False  # Whether an unnamed table's names are keys that were not strings.
     separator: str | None = None  # Of delimited text.
     in_memory: bool = False  # Whether it comes from Python, where advice must not name flags.
+    listed: frozenset[str] = frozenset()  # The columns in which lists of words were joined.
 
     def __len__(self) -> int:
         return self.lines.size
@@ -172,8 +173,15 @@ def stack_tables(tables: Sequence[Table]) -> Table:
     marks = {table.decimal for table in tables} - {None}
     lines = np.concatenate([t.lines for t in tables])
     decimal = marks.pop() if len(marks) == 1 else None
+    listed = frozenset().union(*(table.listed for table in tables))
     return replace(
-        tables[0], columns=columns, lines=lines, block=block, weights=weights, decimal=decimal
+        tables[0],
+        listed=listed,
+        columns=columns,
+        lines=lines,
+        block=block,
+        weights=weights,
+        decimal=decimal,
     )
 
 

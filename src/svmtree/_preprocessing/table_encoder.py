@@ -1,8 +1,9 @@
 """Turn a table of raw columns into one matrix of features."""
 
+import contextlib
 import math
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple, Self
@@ -11,7 +12,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmtree._preprocessing.cells import as_text
-from svmtree._preprocessing.column import Column
+from svmtree._preprocessing.checks import ExtremeValue
+from svmtree._preprocessing.column import HIDDEN, READABLE_FROM, Column
 from svmtree._preprocessing.dates import N_FEATURES, limit_features
 from svmtree._preprocessing.drift import ColumnProfile
 from svmtree._preprocessing.frames import as_table
@@ -19,7 +21,7 @@ from svmtree._preprocessing.origin import Batch, Origin
 from svmtree._preprocessing.scaler import Scaler, inverse_spread, weighted_moments
 from svmtree._preprocessing.schema import ParsedColumns, TableSchema
 from svmtree._preprocessing.sentence_encoder import SentenceEncoder
-from svmtree._preprocessing.table import Table
+from svmtree._preprocessing.table import DataError, Table
 from svmtree._preprocessing.tfidf import TfIdf, document_frequencies
 from svmtree._utils.archive import VERSION, Content, check_pickle_version
 from svmtree._utils.arrays import Array, InputData, Matrix, issparse, to_dense
@@ -34,8 +36,8 @@ _WORDS_LENGTH, _NGRAMS_LENGTH = 0.6, 0.8  # Together they make 1.
 _DATE_PARTS = ("", " season", " time of day", " season'", " time of day'", " weekday")
 
 
-class NgramName(str):
-    """The name of a character n-gram's feature, which says little to a reader."""
+class ObscureName(str):
+    """The name of a feature that says little to a reader: a character n-gram, or a hidden term."""
 
     __slots__ = ()
 
@@ -108,6 +110,17 @@ class TableEncoder:
                 scaler = Scaler(width, False, fill, unit * inverse_spread(spreads))
         return cls(schema, fill, scaler, flagged, unit, count_weights, kept, limits=limits)
 
+    def hide_rare(self, parsed: ParsedColumns, weights: Array) -> Self:
+        """Return the encoder with only hashes of what few rows hold. Its features stay the same."""
+        rare = (document_frequencies(c, (weights > 0) * 1.0) < READABLE_FROM for c in parsed.counts)
+        columns = [
+            column.hide([next(rare) for _ in column.vocabularies])
+            if column.role in ("category", "text")
+            else column
+            for column in self.schema.columns
+        ]
+        return replace(self, schema=replace(self.schema, columns=columns))
+
     def __reduce__(self) -> tuple[object, ...]:
         return _unpickle, (self.serialize(), VERSION)
 
@@ -136,6 +149,16 @@ class TableEncoder:
         for message in self.find_drift(table, parsed).values():
             warn_caller(message)
         return self.encode(parsed)
+
+    @contextlib.contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """Report a value that the model refuses under its column's name."""
+        try:
+            yield
+        except ExtremeValue as error:
+            names, columns = self.feature_sources()
+            place = f"row {error.row}, column {names[columns[error.column]]!r}"
+            raise DataError("X", "the value is too large to compute with.", place) from None
 
     def align(self, X: InputData) -> Table:
         """Return a table in any container under the names of training."""
@@ -198,12 +221,7 @@ class TableEncoder:
         names += [column.name + part for column in schema.having("date") for part in _DATE_PARTS]
         names += [f"{names[place]} is missing" for place in self.flagged]
         for column in schema.having("category", "text"):
-            if column.role == "category":
-                names += [f"{column.name} = {level}" for level in column.levels]
-                continue
-            prefix = f"{column.name}: " * (len(schema.used) > 1)
-            names += [prefix + (level or "(unknown words)") for level in column.levels]
-            names += [NgramName(f"{prefix}[{ngram.replace(' ', '_')}]") for ngram in column.ngrams]
+            names += _name_levels(column, len(schema.used) > 1)
         for name, role, start, stop in self.spans:
             names += [f"{name}: vector {k}" for k in range(stop - start) if role == "vectors"]
         return names
@@ -308,6 +326,18 @@ def _limit_dates(numbers: Matrix, limits: Array | None) -> Matrix:
     if issparse(numbers):
         return sp.hstack([numbers[:, :first], sp.csr_array(held)], "csr")
     return np.hstack([numbers[:, :first], held])
+
+
+def _name_levels(column: Column, among_others: bool) -> list[str]:
+    """Return the names of a category's or a text's features."""
+    if column.role == "category":
+        rare = f"{column.name} = (a rare value)"
+        return [rare if each == HIDDEN else f"{column.name} = {each}" for each in column.levels]
+    prefix = f"{column.name}: " if among_others else ""
+    hidden = ObscureName(f"{prefix}(a rare term)")
+    words = [hidden if w == HIDDEN else prefix + (w or "(unknown words)") for w in column.levels]
+    ngrams = (ObscureName(f"{prefix}[{each.replace(' ', '_')}]") for each in column.ngrams)
+    return words + [hidden if HIDDEN in name else name for name in ngrams]
 
 
 def _block_length(column: Column, vocabulary: list[str]) -> float:

@@ -4,6 +4,7 @@ Texts first become a *stream*: the code points of their words, with one space be
 after them. Every term is a stretch of that stream, and is found by its 64-bit polynomial hash.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -24,6 +25,7 @@ SPACE = ord(" ")
 
 _UNCLASSIFIED = 255
 _BATCH_CHARACTERS = 1 << 18
+_OVERLAP = 4096  # Characters, between the pieces of a long text. It spans any term that is real.
 
 
 class Stream(NamedTuple):
@@ -76,16 +78,33 @@ def _list_terms(stream: Stream, kind: int) -> tuple[Array, Array, Array]:
 
 
 def collect_terms(texts: Sequence[str], kind: int) -> list[str]:
-    """Return the distinct terms of some texts, sorted."""
+    """Return the distinct terms of some texts, by hash. So their order tells nothing of them."""
     found: set[str] = set()
-    for stream in _make_streams(texts, True, kind):
+    pieces = itertools.chain.from_iterable(map(_cut_text, texts))
+    for stream in _make_streams(list(pieces), True, kind):
         hashes, places, _ = _list_terms(stream, kind)
         slots = _make_table(hashes)[1]
         text = stream.codes.tobytes().decode("utf-32-le")
         found.update(
             [text[a:b] for a, b in zip(*places[slots[slots >= 0]].T.tolist(), strict=True)]
         )
-    return sorted(found)
+    listed = list(found)
+    return [listed[k] for k in hash_strings(listed).argsort().tolist()]
+
+
+def _cut_text(text: str) -> Iterator[str]:
+    """Yield a text in overlapping pieces, or whole if it is short."""
+    for start in range(0, max(1, len(text) - _OVERLAP), _BATCH_CHARACTERS):
+        yield text[start : start + _BATCH_CHARACTERS + _OVERLAP]
+
+
+def hash_string(string: str) -> int:
+    """Return what `hash_strings` does, for one."""
+    base = int(HASH_BASE)
+    total = 0
+    for character in string:
+        total = (total * base + ord(character)) & 0xFFFF_FFFF_FFFF_FFFF
+    return total
 
 
 def hash_strings(strings: Sequence[str]) -> Array:
@@ -106,18 +125,35 @@ def _make_table(hashes: Array) -> tuple[Array, Array]:
 class TermCounter:
     """Counts the terms of a fixed vocabulary."""
 
-    def __init__(self, vocabulary: Sequence[str], kind: int, symbols: bool) -> None:
-        self._table, self._kind, self._symbols = (
-            _make_table(hash_strings(vocabulary)),
-            kind,
-            symbols,
-        )
-        self._width, self._counts_unknown = len(vocabulary), vocabulary[0] == UNKNOWN
+    def __init__(self, hashes: Array, kind: int, symbols: bool) -> None:
+        self._table = _make_table(hashes)
+        self._kind = kind
+        self._symbols = symbols
+        self._width = hashes.size
+        self._counts_unknown = hashes[0] == hash_string(UNKNOWN)
 
     def count(self, texts: Sequence[str]) -> SparseMatrix:
-        """Return how often each term occurs in each text, shape (n_texts, len(vocabulary))."""
+        """Return how often each term occurs in each text, shape (n_texts, n_terms)."""
+        if max(map(len, texts)) <= _BATCH_CHARACTERS:
+            return self._count_short(texts)
+        parts: list[SparseMatrix] = []
+        for is_long, run in itertools.groupby(texts, lambda text: len(text) > _BATCH_CHARACTERS):
+            own = list(run)
+            parts += map(self._count_long, own) if is_long else [self._count_short(own)]
+        return sp.vstack(parts, "csr")
+
+    def _count_short(self, texts: Sequence[str]) -> SparseMatrix:
         parts = list(map(self._count_stream, _make_streams(texts, self._symbols, self._kind)))
         return sp.vstack(parts, "csr") if parts[1:] else parts[0]
+
+    def _count_long(self, text: str) -> SparseMatrix:
+        """Add up the pieces and take away their overlaps. The words that were cut then cancel."""
+        total = np.zeros((1, self._width))
+        for k, piece in enumerate(_cut_text(text)):
+            total += self._count_short([piece]).toarray()
+            if k:
+                total -= self._count_short([piece[:_OVERLAP]]).toarray()
+        return sp.csr_array(np.maximum(total, 0))
 
     def _count_stream(self, stream: Stream) -> SparseMatrix:
         hashes, _, offsets = _list_terms(stream, self._kind)

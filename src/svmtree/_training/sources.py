@@ -28,11 +28,12 @@ _LARGEST_SHARE = 0.1  # Of the rows, for one of many sources.
 _BEYOND_CHANCE = 0.4  # Of Cohen's kappa.
 _RUNS_PER_SOURCE = 2
 _BAND = 5  # Of successive values.
+_ALIKE_BESIDE_BAND = 0.7
 _MOST_ROWS = 50_000  # To look at.
 # How far apart the rows of one source may lie, where other rows of their class lie 1 apart.
 _ALIKE_IF_NAMED = 0.85
 _ALIKE_IF_IN_RUNS = 0.7
-_ALIKE_ANYHOW = 0.35
+_ALIKE_ANYHOW = 0.2  # The rows of one town share much too, and give about 0.3.
 
 
 def number_sources(cells: Array) -> Array:
@@ -127,7 +128,8 @@ def _names_sources(
         bands = sources // _BAND
         mixed = np.random.default_rng(0).permutation(distinct)
         by_band = mixed[bands[mixed].argsort(kind="stable")]
-        ratio /= max(likeness.of_neighbours(by_band, bands), 1e-9)
+        if ratio > _ALIKE_BESIDE_BAND * likeness.of_neighbours(by_band, bands):
+            return False
     never_returns = np.count_nonzero(np.diff(sources[rows])) < _RUNS_PER_SOURCE * sizes.size
     return ratio < (_ALIKE_IF_IN_RUNS if in_runs and never_returns else _ALIKE_ANYHOW)
 

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.base import BaseContext
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, IndexDataCacheFile
 from numba.core.codegen import Codegen
 from numba.core.runtime import rtsys
 
@@ -64,11 +64,31 @@ class _SignedFiles(IndexDataCacheFile):
         return data if signed == key else None
 
 
+_LOCATORS: list[Any] = CompileResultCacheImpl._locator_classes  # noqa: SLF001  (Numba has no hook)
+
+
+class _BakedLocator(_LOCATORS[0]):  # type: ignore[misc,valid-type]
+    """The folder in NUMBA_CACHE_DIR, also where it can only be read, as in many containers."""
+
+    def ensure_cache_path(self) -> None:
+        if not Path(self.get_cache_path()).is_dir():
+            super().ensure_cache_path()
+
+    def get_source_stamp(self) -> str:
+        return _hash_file(self._py_file)  # An image's layers do not keep a file's time exactly.
+
+
+class _CacheFiles(CompileResultCacheImpl):
+    _locator_classes = [_BakedLocator, *_LOCATORS[1:]]  # noqa: RUF012  (as Numba has it)
+
+
 class _ForgivingCache(FunctionCache):
     """A cache that costs a recompile, never an error, when it is damaged or the disk is full.
 
     Unlike Numba's own, it notices an edit to a helper in another file.
     """
+
+    _impl_class = _CacheFiles
 
     def __init__(self, function: Callable[..., object]) -> None:
         super().__init__(function)

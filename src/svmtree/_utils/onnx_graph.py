@@ -41,8 +41,12 @@ class Graph:
         """Declare `tensor` as an output of shape (n_samples, *shape)."""
         while name in [each.name for each in self._parts["inputs"]]:  # A column has that name.
             name += "_"
-        self._parts["nodes"].append(self.onnx.helper.make_node("Identity", [tensor.name], [name]))
+        self._add_node("Identity", [tensor.name], [name])
         self._parts["outputs"].append(self._declare_value(name, dtype, shape))
+
+    def one_row_at_a_time(self) -> None:
+        """Make every chunk a single row, for operators that would mix the rows of one."""
+        self.values_per_row = _CHUNK_VALUES
 
     def expect(self, values_per_row: float) -> None:
         """Note how large a tensor is for each sample, which decides the size of a chunk."""
@@ -100,9 +104,10 @@ class Graph:
         )
         for each in model.graph.input:
             given = inputs[each.name.removeprefix(prefix)].name
-            self._parts["nodes"].append(
-                self.onnx.helper.make_node("Identity", [given], [each.name])
-            )
+            self._add_node("Identity", [given], [each.name])
+        for node in model.graph.node:
+            node.name = self._name("node")
+            node.doc_string = ""  # PyTorch leaves stack traces there, with their paths.
         self._parts["nodes"] += model.graph.node
         self._parts["initializer"] += model.graph.initializer
         return Tensor(self, prefix + output)
@@ -119,8 +124,14 @@ class Graph:
         outputs = [self._name(kind) for _ in range(count)]
         if "domain" in attributes:
             self._domains["ai.onnx.ml"] = 2
-        self._parts["nodes"].append(self.onnx.helper.make_node(kind, names, outputs, **attributes))
+        self._add_node(kind, names, outputs, **attributes)
         return [Tensor(self, name) for name in outputs]
+
+    def check(self, index: "Tensor", fault: str) -> "Tensor":
+        """Return 0.0 if the scalar `index` is 0. Otherwise fail, in a node named `fault`."""
+        zero = self.op("Gather", [0.0], index)
+        self._parts["nodes"][-1].name += f": {fault}"
+        return zero
 
     def reserve(self, n_bytes: int) -> None:
         """Count a large constant before it is made, and raise if the file would grow too large."""
@@ -144,6 +155,13 @@ class Graph:
         )
         helper.set_model_props(model, metadata)
         return model.SerializeToString()
+
+    def _add_node(
+        self, kind: str, inputs: list[str], outputs: list[str], **options: object
+    ) -> None:
+        # Up to version 1.21, ONNX Runtime's optimiser trips over nodes without a name.
+        node = self.onnx.helper.make_node(kind, inputs, outputs, self._name("node"), **options)
+        self._parts["nodes"].append(node)
 
     def _add_constant(self, value: ArrayLike) -> str:
         """Store a constant in the graph, and return its name."""
@@ -203,6 +221,15 @@ class Tensor:
     def where(self, yes: Operand, no: Operand) -> "Tensor":
         """Return `yes` where this boolean tensor is true, and `no` elsewhere."""
         return self.op("Where", yes, no)
+
+    def require(self, good: "Tensor", fault: str) -> "Tensor":
+        """Return these floats, but fail at run time unless all of `good` are true.
+
+        ONNX has no assertion. An index that is out of bounds fails, in a node named `fault`.
+        """
+        all_good = good.cast(np.int64).op("ReduceMin", keepdims=0) >= 1
+        index = all_good.op("Not").cast(np.int64)
+        return self + self.graph.check(index, fault)
 
     def clip(self, least: float, most: float) -> "Tensor":
         """Return the values limited to the range from `least` to `most`."""
