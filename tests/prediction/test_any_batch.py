@@ -30,7 +30,9 @@ ROWS = st.fixed_dictionaries(
     {
         "amount": st.sampled_from([1234.0, 2.5, 1.234, -3.0, 1e6, np.nan]),
         "day": st.dates(pd.Timestamp("2023-01-01").date(), pd.Timestamp("2026-12-31").date()),
-        "town": respell([*TOWNS, *RARE_TOWNS, "NewYork", "New\u00a0York", "Little Snorings", "7", "1", "", "?"]),
+        "town": respell(
+            [*TOWNS, *RARE_TOWNS, "NewYork", "New\u00a0York", "Little Snorings", "7", "1", "", "?"]
+        ),
         "note": st.lists(st.sampled_from([*WORDS, "rare0", "new"]), max_size=4).map(" ".join),
     }
 )

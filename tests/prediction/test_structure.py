@@ -133,6 +133,13 @@ def test_a_column_whose_values_return_stays_a_feature():
     assert "ignored" not in model.roles_.values()
 
 
+def test_rows_that_are_sorted_by_a_measurement_are_independent():
+    X, y = noisy_classes(900)
+    X[:, 1:4] = X[:, :1] + 0.1 * X[:, 1:4]
+    rows = np.lexsort((X[:, 0], y))
+    assert structure(quick().fit(X[rows], y[rows])) is None
+
+
 def test_groups_and_cv_overrule_what_would_be_found():
     table, y, sources = repeat_visits(100)
     table["customer_id"] = sources

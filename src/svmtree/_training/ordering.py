@@ -2,11 +2,22 @@
 
 import numpy as np
 
-from svmtree._utils.arrays import Array, offsets_from_sizes, stable_order
+from svmtree._utils.arrays import (
+    Array,
+    Matrix,
+    offsets_from_sizes,
+    stable_order,
+    take_evenly,
+    to_dense,
+)
 
 _STRETCHES = 8  # Of time. The later five are validated on.
 _BLOCKS = 5  # Of each class's rows in file order.
 _STRAY_STEPS = 0.1  # The steps back in time that a sorted column may have, per step forwards.
+_SORTED_ROWS = 1000
+# Of the share of pairs in which a feature rises, less that in which it falls.
+_IS_KEY = 0.98
+_FOLLOWS_KEY = 0.4
 _WINDOWS = 30  # In a class. A break shows between the means of two such windows.
 
 
@@ -21,6 +32,25 @@ def is_sorted_time(days: Array) -> bool:
     steps = np.diff(days[~np.isnan(days)])
     fewer, more = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
     return spans_time(days) and bool(fewer <= _STRAY_STEPS * more)
+
+
+def mark_sorted_features(X: Matrix, rows: Array, classes: Array) -> Array:
+    """Mark a feature that each class's `rows` are sorted by, and those that go with it.
+
+    Neighbours are then alike in these features, and yet independent.
+    """
+    rows = take_evenly(rows[stable_order(classes[rows])], _SORTED_ROWS)
+    own = classes[rows]
+    values = to_dense(X[rows])
+    agreement = np.zeros(X.shape[1])
+    n_pairs = 0
+    for lag in np.unique(np.geomspace(1, rows.size, 12).astype(int))[:-1]:
+        paired = own[lag:] == own[:-lag]
+        rises = (values[lag:] > values[:-lag]) * 1.0 - (values[lag:] < values[:-lag])
+        agreement += lag * rises[paired].sum(0)
+        n_pairs += lag * np.count_nonzero(paired)
+    trends = np.abs(agreement) / max(1, n_pairs)
+    return (trends > _FOLLOWS_KEY) & (trends.max() > _IS_KEY)
 
 
 def cut_time(days: Array, weights: Array) -> Array:

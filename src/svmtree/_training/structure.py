@@ -14,7 +14,13 @@ from svmtree._training.copies import Copies, find_copies
 from svmtree._training.groups import group_codes
 from svmtree._training.labelled import LabelledData
 from svmtree._training.likeness import Likeness
-from svmtree._training.ordering import cut_classes, cut_time, is_sorted_time, spans_time
+from svmtree._training.ordering import (
+    cut_classes,
+    cut_time,
+    is_sorted_time,
+    mark_sorted_features,
+    spans_time,
+)
 from svmtree._training.sketch import sketch_rows
 from svmtree._utils.arrays import (
     Array,
@@ -83,8 +89,14 @@ def _find_order(
     if names:
         return "time", cut_time(clues.times[names[0]], data.weights), names[0]
     plain = clues.mark_plain_features(data.X.shape[1])
-    if _make_likeness(data, clues, sparse).of_neighbours(np.sort(distinct)) >= _ALIKE_IN_ORDER:
+    likeness = _make_likeness(data, clues, sparse)
+    in_order = np.sort(distinct)
+    if likeness.of_neighbours(in_order) >= _ALIKE_IN_ORDER:
         return None
+    if not sparse:
+        likeness.columns[mark_sorted_features(data.X, in_order, data.codes)] = -1
+        if likeness.of_neighbours(in_order) >= _ALIKE_IN_ORDER:
+            return None
     rows = np.flatnonzero(data.weights)
     blocks = np.zeros(data.codes.size, np.int64)
     blocks[rows] = cut_classes(data.codes[rows], sketch_rows(data.X, rows, plain, sparse))
