@@ -137,37 +137,22 @@ def comparison(results):
     return table(header, list(zip([*NAMES, "mean"], *cells, strict=True)))
 
 
-def by_subtree(model, data):
-    """Keep the root's verdict, and learn a metric afresh for each side that has several classes."""
-    p = model.predict_proba(data.X_test)
-    for side in model.hierarchy_:
-        if isinstance(side, list):
-            own = np.isin(model.classes_, list(pd.core.common.flatten(side)))
-            rows = data.y.isin(model.classes_[own])
-            inner = tuned(metrics="warp", kernels="laplacian")().fit(data.X[rows], data.y[rows])
-            p[:, own] = p[:, own].sum(1, keepdims=True) * inner.predict_proba(data.X_test)
-            yield p, inner
-
-
 def parts_measured(name):
     """Accuracy, log loss, prediction time and file size, as each part joins."""
     data, found = load(name), {}
     plain = tuned(metrics=["standard", "uniform"])().fit(data.X, data.y).predictor_
     whole = TableClassifier().fit(data.X, data.y).predictor_
     warped = tuned(metrics="warp", kernels="laplacian")().fit(data.X, data.y)
-    refined = list(by_subtree(warped, data))
     variants = {
-        "the best tree on scaled columns": [contenders.leader_alone(plain)],
-        "the tree on the learned metric": [warped],
-        "that, with a metric for each side of the root": [warped, *(each for _, each in refined)],
-        "the best single tree of all": [contenders.leader_alone(whole)],
-        "the average (default)": [whole],
+        "the best tree on scaled columns": contenders.leader_alone(plain),
+        "the tree on the learned metric": warped,
+        "the best single tree of all": contenders.leader_alone(whole),
+        "the average (default)": whole,
     }
-    for label, models in variants.items():
-        p = refined[-1][0] if len(models) > 1 else models[0].predict_proba(data.X_test)
-        times = (min(seconds(lambda m=m: m.predict(data.X_test)) for _ in range(3)) for m in models)
-        costs = {"predict": sum(times), "bytes": sum(map(contenders.size_in_bytes, models))}
-        found[label] = scores(p, whole.classes_, data.y_test) | costs
+    for label, model in variants.items():
+        predict = min(seconds(lambda m=model: m.predict(data.X_test)) for _ in range(3))
+        costs = {"predict": predict, "bytes": contenders.size_in_bytes(model)}
+        found[label] = scores(model.predict_proba(data.X_test), whole.classes_, data.y_test) | costs
     return found
 
 

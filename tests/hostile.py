@@ -10,14 +10,14 @@ import numpy as np
 from svmtree import TableClassifier, explain, load
 from svmtree._cli.training_data import ColumnOptions, prepare_data
 from svmtree._estimators.base import get_predictor
+from svmtree._features.checks import ExtremeValue
 from svmtree._inspection import structure, summaries
 from svmtree._inspection.view import ModelView
 from svmtree._io.code_list import read_code_list
 from svmtree._io.options import Expectation, ReadOptions
 from svmtree._io.readers import read_pieces
-from svmtree._preprocessing.checks import ExtremeValue
-from svmtree._preprocessing.table import DataError
-from svmtree._preprocessing.table_encoder import TableEncoder
+from svmtree._tables.table import DataError
+from svmtree._tables.table_encoder import TableEncoder
 
 
 def read_data(path):

@@ -23,7 +23,8 @@ from many_classes import generate_texts
 from model_kinds import KINDS, RELEASED
 from samples import birds, blobs
 from svmtree import Predictor, SDTClassifier, TableClassifier, export_onnx, load, save
-from svmtree._io import onnx_check, onnx_columns, onnx_decisions
+from svmtree._model import tree_graph
+from svmtree._onnx import check, columns
 from tiny_encoder import write_encoder
 
 pytestmark = pytest.mark.filterwarnings("ignore:ONNX cannot prepare", "ignore:X. in column")
@@ -84,7 +85,7 @@ def test_the_encoder_goes_into_the_graph(pooling, tmp_path):
     )
     export_onnx(model.fit({"notes": table["notes"]}, table["species"]), tmp_path / "m")
     encoder = model.predictor_.encoder
-    feed = onnx_check.make_feed(encoder, onnx_columns.list_inputs(encoder, "f4"), rows)
+    feed = check.make_feed(encoder, columns.list_inputs(encoder, "f4"), rows)
     _, p = onnxruntime.InferenceSession(tmp_path / "m").run(None, feed)
     np.testing.assert_allclose(p, model.predict_proba(rows), atol=1e-5)
 
@@ -97,7 +98,7 @@ def test_a_date_in_another_spelling_is_an_error(tmp_path):
 
 
 def test_a_graph_that_disagrees_is_not_written(tmp_path, monkeypatch):
-    monkeypatch.setattr(onnx_decisions, "_branch_cost", lambda signed: signed)
+    monkeypatch.setattr(tree_graph, "_branch_cost", lambda signed: signed)
     with pytest.raises(ValueError, match="disagrees with the model"):
         export_onnx(SDTClassifier().fit(*blobs()), tmp_path / "m")
     assert not list(tmp_path.iterdir())

@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from svmtree import _released_pickles  # noqa: F401  (importing it is all that it takes)
+
 if TYPE_CHECKING:
     from svmtree import active, baselines, datasets, explain, plot
     from svmtree._estimators.classifier import SDTClassifier

@@ -3,11 +3,11 @@
 import numpy as np
 
 from svmtree._estimators.base import Model, get_predictor
-from svmtree._inspection.uncertainty import Picker
+from svmtree._inspection.explain.uncertainty import Picker
 from svmtree._inspection.view import ModelView
 from svmtree._utils import rules
 from svmtree._utils.arrays import Array, InputData
-from svmtree._utils.dask_collections import materialize
+from svmtree._utils.dask.collections import materialize
 
 __all__ = ["suggest"]
 

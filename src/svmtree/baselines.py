@@ -4,8 +4,8 @@ All take `C`, `kernel` ("rbf" or "linear"), `gamma`, `class_weight`, `tol`, `n_j
 `random_state`, which mean what they do in `SDTClassifier`, and all use the hinge loss.
 """
 
-from svmtree._estimators.baseline_joint import CrammerSingerSVM
-from svmtree._estimators.baseline_reductions import (
+from svmtree._paper.crammer_singer import CrammerSingerSVM
+from svmtree._paper.reductions import (
     DAGSVM,
     HierarchicalSVM,
     OneVsAllSVM,

@@ -9,16 +9,18 @@ import numpy as np
 from sklearn.base import clone
 
 from svmtree._estimators.base import Model, TreeEstimator, get_predictor
-from svmtree._inspection import bound, column_importance, importance, structure, tracing
-from svmtree._inspection.deciding_words import add_deciding_words
-from svmtree._inspection.suspects import find_suspects_in
+from svmtree._inspection import structure
+from svmtree._inspection.explain import column_importance, importance, tracing
+from svmtree._inspection.explain.deciding_words import add_deciding_words
+from svmtree._inspection.explain.suspects import find_suspects_in
 from svmtree._inspection.view import ModelView
 from svmtree._model.ensemble import top_class
-from svmtree._preprocessing.table_encoder import TableEncoder
+from svmtree._paper import bound
+from svmtree._tables.table_encoder import TableEncoder
 from svmtree._utils import rules
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import InputData
-from svmtree._utils.dask_collections import materialize, materialize_all
+from svmtree._utils.dask.collections import materialize, materialize_all
 
 __all__ = ["error_bound", "errors", "features", "importances", "nodes", "paths", "suspect_labels"]
 

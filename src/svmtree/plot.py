@@ -4,8 +4,8 @@ Every function takes a fitted `SDTClassifier`, `SDTClassifierCV` or `TableClassi
 or else on a new figure of a suitable size, and returns the axes.
 """
 
-from svmtree._inspection.plot_dendrogram import tree
-from svmtree._inspection.plot_regions import decision_regions
-from svmtree._inspection.plot_results import confusion_matrix, reliability, tuning_surface
+from svmtree._inspection.plots.dendrogram import tree
+from svmtree._inspection.plots.regions import decision_regions
+from svmtree._inspection.plots.results import confusion_matrix, reliability, tuning_surface
 
 __all__ = ["confusion_matrix", "decision_regions", "reliability", "tree", "tuning_surface"]

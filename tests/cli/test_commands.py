@@ -1,4 +1,5 @@
 import csv
+import importlib
 import io
 import json
 import os
@@ -17,14 +18,14 @@ from sklearn.metrics import balanced_accuracy_score, precision_score, recall_sco
 
 import svmtree
 from samples import birds, blobs, documents
-from svmtree._cli import _COMMANDS, parser
+from svmtree._cli import COMMANDS, parser
 from svmtree._cli.training_data import PreparedData
 from svmtree._io import grid
 from svmtree._io.readers import READERS
-from svmtree._preprocessing.dates import ORDERS
-from svmtree._preprocessing.metrics import METRICS
-from svmtree._training.splits import SPLITS
+from svmtree._tables.dates import ORDERS
+from svmtree._training.splits.strategies import SPLITS
 from svmtree._tuning.candidates import KERNELS
+from svmtree._tuning.representations import list_metrics
 
 QUICK = "--kernel linear --metric uniform -C 10 --cv 2"
 BIRDS, NEW = pd.DataFrame(birds()), pd.DataFrame(birds(seed=1))
@@ -345,16 +346,19 @@ def test_a_reader_that_leaves_early_gets_a_quiet_exit(shell, trained):
 
 
 def test_help_and_version_load_no_numerical_library(shell):
-    code = "import sys, svmtree._cli as c; c.parser().format_help(); print('numpy' in sys.modules)"
+    code = (
+        "import sys, svmtree._cli as c; c.parser(()).format_help(); print('numpy' in sys.modules)"
+    )
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"False"
     assert shell("--version").out.split() == ["svmtree", svmtree.__version__]
 
 
-@pytest.mark.parametrize("command", _COMMANDS, ids=lambda command: command.__name__)
-def test_the_examples_in_the_help_parse(command):
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_examples_in_the_help_parse(name):
+    command = importlib.import_module(f"svmtree._cli.{name}")
     for example in command.EXAMPLES:
         words = shlex.split(re.split(r"[|<(]", example)[0])
-        assert parser().parse_args([command.__name__.rpartition(".")[2], *words]).run is command.run
+        assert parser().parse_args([name, *words]).run is command.run
 
 
 def test_a_missing_extra_is_named(shell, trained, monkeypatch):
@@ -393,7 +397,7 @@ def test_the_shells_choices_are_pythons():
     choices = {action.dest: set(action.choices or ()) for action in commands["train"]._actions}
     known = {
         "kernel": KERNELS,
-        "metric": METRICS,
+        "metric": tuple(list_metrics()),
         "split": SPLITS,
         "format": READERS,
         "dates": ORDERS,

@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import svmtree
 from samples import birds, blobs
-from svmtree._inspection import uncertainty
+from svmtree._inspection.explain import uncertainty
 from svmtree._io import grid
 
 QUICK = "--kernel linear --metric uniform -C 10 --cv 2"

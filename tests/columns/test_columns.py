@@ -11,12 +11,12 @@ from sklearn.model_selection import cross_val_score
 from samples import birds
 from svmtree import SDTClassifier, SDTClassifierCV, TableClassifier
 from svmtree._estimators.settling import infer_table_schema
-from svmtree._preprocessing import dates, numbers, terms, words
-from svmtree._preprocessing.frames import as_table
-from svmtree._preprocessing.labels import training_labels
-from svmtree._preprocessing.roles import infer_column
-from svmtree._preprocessing.table import DataError
-from svmtree._preprocessing.table_encoder import TableEncoder
+from svmtree._tables import dates, numbers, terms, words
+from svmtree._tables.frames import as_table
+from svmtree._tables.labels import training_labels
+from svmtree._tables.roles import infer_column
+from svmtree._tables.table import DataError
+from svmtree._tables.table_encoder import TableEncoder
 
 NAN = np.nan
 

@@ -21,8 +21,8 @@ from samples import birds
 from svmtree import SDTClassifier, TableClassifier, load, save
 from svmtree._io import readers
 from svmtree._io.options import ReadOptions
-from svmtree._preprocessing.column import Column
-from svmtree._preprocessing.frames import as_table
+from svmtree._tables.column import Column
+from svmtree._tables.frames import as_table
 
 ROLES = {
     "size": "number",

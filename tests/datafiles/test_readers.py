@@ -18,9 +18,9 @@ from sklearn.datasets import dump_svmlight_file
 from samples import birds, documents
 from svmtree._io import grid, readers, source
 from svmtree._io.options import ReadOptions
-from svmtree._preprocessing import numbers
-from svmtree._preprocessing.cells import as_text
-from svmtree._preprocessing.table import DataError
+from svmtree._tables import numbers
+from svmtree._tables.cells import as_text
+from svmtree._tables.table import DataError
 from svmtree._utils import limits
 
 FRAME = pd.DataFrame(birds(8))

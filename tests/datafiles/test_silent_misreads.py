@@ -10,11 +10,11 @@ import xlsxwriter
 
 from svmtree._io import readers
 from svmtree._io.options import Expectation, ReadOptions
-from svmtree._preprocessing import numbers
-from svmtree._preprocessing.cells import as_text
-from svmtree._preprocessing.labels import default_target
-from svmtree._preprocessing.roles import infer_column
-from svmtree._preprocessing.table import DataError
+from svmtree._tables import numbers
+from svmtree._tables.cells import as_text
+from svmtree._tables.labels import default_target
+from svmtree._tables.roles import infer_column
+from svmtree._tables.table import DataError
 
 BODY = "".join(f"{k}.5,{k % 3},{'ab'[k % 2]}\n" for k in range(12))
 

@@ -12,9 +12,9 @@ from samples import blobs, documents
 from svmtree import MaxMarginClustering, explain, plot, save
 from svmtree._model.tree import Tree
 from svmtree._solvers.linear_learner import LinearLearner
-from svmtree._training import clustering
-from svmtree._training.cluster_cuts import Cuts
-from svmtree._training.cluster_start import Start
+from svmtree._training.clustering import fitting
+from svmtree._training.clustering.cuts import Cuts
+from svmtree._training.clustering.start import Start
 from svmtree._utils.workers import Workers
 
 
@@ -75,7 +75,7 @@ def test_row_order_and_threads_change_nothing():
 
 
 def test_rows_beyond_the_sample_are_sent_down_the_tree(monkeypatch):
-    monkeypatch.setattr(clustering, "_MOST_ROWS", 200)
+    monkeypatch.setattr(fitting, "_MOST_ROWS", 200)
     X, y = blobs(4, 300, spread=0.3)
     groups = np.where(np.arange(y.size) % 2, y, -1)
     assert agreement(y, MaxMarginClustering(4).fit_predict(X, groups=groups)) > 0.99

@@ -13,7 +13,7 @@ from svmtree._kernels.base import LAPLACIAN, Kernel
 from svmtree._kernels.dense import DenseGram
 from svmtree._solvers.learner import Problems, Stage
 from svmtree._solvers.squared_learner import SquaredKernelLearner
-from svmtree._training import metric_learning
+from svmtree._training.features import metric_learning
 from svmtree._utils.workers import Workers
 
 

@@ -9,7 +9,7 @@ from svmtree import SDTClassifier, TableClassifier
 from svmtree._model.descent import Descent, descend_tree
 from svmtree._solvers import linear_learner
 from svmtree._solvers.learner import Problems, Stage
-from svmtree._training import upper_nodes
+from svmtree._training.large import upper_nodes
 from svmtree._utils.workers import Workers
 
 
@@ -22,7 +22,7 @@ def overlapping():
 
 def test_splits_by_class_means_lose_little_to_the_widest_margin(overlapping, monkeypatch):
     model, X, y, new = overlapping
-    monkeypatch.setattr("svmtree._preprocessing.training_set._MANY_CLASSES", 1000)
+    monkeypatch.setattr("svmtree._features.training_set._MANY_CLASSES", 1000)
     widest = SDTClassifier(kernel="linear").fit(X[~new], y[~new]).score(X[new], y[new])
     assert model.score(X[new], y[new]) > widest - 0.02
     too_sure = model.predict_proba(X[new]).max(1).mean() - model.score(X[new], y[new])

@@ -22,7 +22,7 @@ from model_kinds import KINDS, RELEASED, probabilities
 from samples import blobs
 from svmtree import SDTClassifier, load, save
 from svmtree._estimators import persistence
-from svmtree._model.migration import migrate
+from svmtree._model.file.migration import migrate
 from svmtree._utils import archive
 
 
@@ -78,6 +78,12 @@ def test_pickles_of_every_release_open_and_answer_as_they_did(file):
     assert model.predict(then["X"]).tolist() == then["labels"]
     found = probabilities(model, then["X"]) if "p" in then else model.decision_function(then["X"])
     np.testing.assert_allclose(found, then.get("p", then.get("scores")), atol=1e-4)
+
+
+@pytest.mark.parametrize("file", sorted(RELEASED.glob("format-2/*.pickle")), ids=lambda f: f.stem)
+def test_a_pickle_names_no_private_module(file):
+    assert b"svmtree._" in file.read_bytes()
+    assert b"svmtree._" not in pickle.dumps(pickle.loads(file.read_bytes()))
 
 
 def test_the_current_format_has_a_fixture_of_every_kind():

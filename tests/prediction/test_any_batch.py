@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from svmtree import SDTClassifier, TableClassifier, export_onnx, save
 from svmtree._io import grid
-from svmtree._preprocessing.words import normalize
+from svmtree._tables.words import normalize
 
 TOWNS = ["New York", "McLean", "Malm\u00f6", "007", "true", "NA"]
 RARE_TOWNS = ["Little Snoring", "\u00c5re"]

@@ -12,7 +12,8 @@ import scipy.sparse as sp
 from model_kinds import RELEASED
 from samples import blobs
 from svmtree import Predictor, SDTClassifier, explain, export_onnx, load, save
-from svmtree._model.ensemble import Ensemble, Member
+from svmtree._model.ensemble import Ensemble
+from svmtree._model.members import TreeMember
 
 WITHOUT_SCIKIT_LEARN = """
 import json, pathlib, sys
@@ -73,7 +74,7 @@ def test_a_model_answers_by_its_own_constants(tmp_path):
     pipeline, model, _ = usual.ensemble.leader
     for name, value in model.constants._asdict().items():
         changed = model.constants._replace(**{name: type(value)(value / 2)})
-        member = Member(pipeline, replace(model, constants=changed))
+        member = TreeMember(pipeline, replace(model, constants=changed))
         save(replace(usual, ensemble=Ensemble((member,), 4)), tmp_path / "model")
         loaded = Predictor.load(tmp_path / "model")
         assert loaded.ensemble.leader.model.constants == changed

@@ -8,11 +8,11 @@ from sklearn.model_selection import KFold
 
 from samples import repeat_visits, survey_answers
 from svmtree import SDTClassifierCV, TableClassifier, explain, load, save
-from svmtree._preprocessing.recurrence import count_observations
-from svmtree._preprocessing.training_set import make_training_set
-from svmtree._training.folds import choose_holdout
-from svmtree._training.near_copies import find_near_copies
-from svmtree._training.ordering import cut_classes
+from svmtree._features.recurrence import count_observations
+from svmtree._features.training_set import make_training_set
+from svmtree._training.validation.folds import choose_holdout
+from svmtree._training.validation.near_copies import find_near_copies
+from svmtree._training.validation.ordering import cut_classes
 
 
 def quick(**settings):

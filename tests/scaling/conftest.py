@@ -1,6 +1,6 @@
 import pytest
 
-from svmtree._training import sampling
+from svmtree._training.large import sampling
 
 
 @pytest.fixture

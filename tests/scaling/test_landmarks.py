@@ -13,8 +13,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import svmtree
 from samples import blobs, documents, patchwork
 from svmtree import SDTClassifier, SDTClassifierCV, explain
-from svmtree._training import partitioned, sampling
-from svmtree._tuning import sizing
+from svmtree._training.large import partitioned, sampling
+from svmtree._tuning import final_fit
 
 pytestmark = pytest.mark.usefixtures("small_sample")
 
@@ -136,8 +136,8 @@ def test_tuning_turns_to_landmarks_only_where_it_must_and_says_so(monkeypatch, t
     with warnings.catch_warnings(action="error"):
         exact = model.fit(X, y).best_score_
     assert model.best_params_["n_landmarks"] is None
-    monkeypatch.setattr(sizing, "_MOST_EXACT_WORK", 1e6)
-    monkeypatch.setattr(sizing, "USUAL_LANDMARKS", 60)
+    monkeypatch.setattr(final_fit, "_MOST_EXACT_WORK", 1e6)
+    monkeypatch.setattr(final_fit, "USUAL_LANDMARKS", 60)
     with pytest.warns(UserWarning, match="60 landmarks"):
         model.fit(X, y)
     assert model.best_params_ == model.cv_results_["params"][model.best_index_]
@@ -148,8 +148,8 @@ def test_tuning_turns_to_landmarks_only_where_it_must_and_says_so(monkeypatch, t
 
 
 def test_the_shell_says_when_it_takes_landmarks(shell, monkeypatch):
-    monkeypatch.setattr(sizing, "_MOST_EXACT_WORK", 1e6)
-    monkeypatch.setattr(sizing, "USUAL_LANDMARKS", 60)
+    monkeypatch.setattr(final_fit, "_MOST_EXACT_WORK", 1e6)
+    monkeypatch.setattr(final_fit, "USUAL_LANDMARKS", 60)
     np.savetxt("data.csv", np.column_stack(patchwork(3000)), "%g", ",")
     command = "train data.csv -o model --kernel rbf --metric uniform -C 4 --gamma 1"
     with warnings.catch_warnings(action="default"):

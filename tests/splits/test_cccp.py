@@ -12,7 +12,7 @@ from svmtree._kernels.base import RBF, Kernel
 from svmtree._kernels.dense import DenseGram
 from svmtree._solvers.kernel_learner import KernelLearner
 from svmtree._solvers.linear_learner import LinearLearner
-from svmtree._training.cccp import Clustering
+from svmtree._training.splits.cccp import Clustering
 from svmtree._utils.workers import Workers
 
 

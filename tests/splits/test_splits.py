@@ -6,9 +6,9 @@ from sklearn.svm import SVC
 from samples import blobs, documents
 from svmtree import SDTClassifier
 from svmtree._solvers.learner import Sketch
-from svmtree._training import split_ridge
-from svmtree._training.split_node import NodeSample
-from svmtree._training.splits import SPLITS
+from svmtree._training.splits import ridge as split_ridge
+from svmtree._training.splits.node import NodeSample
+from svmtree._training.splits.strategies import SPLITS
 from svmtree.datasets import make_planted, make_toy
 
 

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from svmtree import SDTClassifier, TableClassifier, explain, load
-from svmtree._preprocessing import terms, words
+from svmtree._tables import terms, words
 
 TEXTS = st.lists(
     st.text("ab C1_,+#\n\0é\u0301猫ก🙂ﬁΣ\u0915\u093f") | st.text(), min_size=1, max_size=5

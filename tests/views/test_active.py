@@ -4,7 +4,7 @@ import scipy.sparse as sp
 
 from samples import blobs, documents, patchwork
 from svmtree import SDTClassifier, active
-from svmtree._inspection.uncertainty import _parting_nodes
+from svmtree._inspection.explain.uncertainty import _parting_nodes
 
 X, Y = patchwork(4000, 6)
 

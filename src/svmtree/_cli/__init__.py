@@ -1,49 +1,37 @@
-"""The command line. Commands import what they need when they run, so that --help is instant."""
+"""The command line. Only the chosen command is imported, so that --help is instant."""
 
 import argparse
 import contextlib
+import gc
+import importlib
 import io
 import os
 import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from svmtree import __version__
-from svmtree._cli import (
-    audit,
-    calibrate,
-    cluster,
-    compare,
-    demo,
-    evaluate,
-    explain,
-    export,
-    predict,
-    report,
-    show,
-    suggest,
-    train,
-)
 from svmtree._cli.console import say
 from svmtree._utils.extras import MissingExtra
 
-_COMMANDS = (
-    demo,
-    train,
-    predict,
-    evaluate,
-    calibrate,
-    audit,
-    show,
-    explain,
-    report,
-    export,
-    compare,
-    suggest,
-    cluster,
-)
+# Each is a module here, with `EXAMPLES`, `add_arguments` and `run`.
+COMMANDS = {
+    "demo": "learn handwritten digits, beside scikit-learn's SVC",
+    "train": "tune and fit a model on labelled rows",
+    "predict": "write a prediction for every row",
+    "evaluate": "judge a model on labelled rows",
+    "calibrate": "make a model's promises exact, on labelled rows that it was not trained on",
+    "audit": "list the rows whose label is probably wrong, the worst first",
+    "show": "print a model's tree, the columns that it needs and its validated accuracy",
+    "explain": "say which columns matter, where errors happen, or how a row was judged",
+    "report": "write one HTML page on a model and how it does on labelled rows",
+    "export": "write a model as ONNX",
+    "compare": "cross-validate the tree beside six other multiclass SVMs",
+    "suggest": "pick the rows most worth labelling next, ready to fill in and train on",
+    "cluster": "divide rows without labels into a tree of clusters",
+}
 _EXAMPLES = """\
 examples:
   svmtree demo
@@ -55,7 +43,8 @@ Results go to standard output and messages to standard error. The exit code is 0
 1 for a fault in the data or files, 2 for a fault in the command, and 130 after Ctrl-C."""
 
 
-def parser() -> argparse.ArgumentParser:
+def parser(chosen: Container[str] = COMMANDS) -> argparse.ArgumentParser:
+    """Return a parser that lists all commands, and knows the flags of the `chosen` ones."""
     plain = argparse.RawDescriptionHelpFormatter
     about = "Classify rows into many classes with a tree of SVMs."
     top = argparse.ArgumentParser(
@@ -63,30 +52,42 @@ def parser() -> argparse.ArgumentParser:
     )
     top.add_argument("--version", action="version", version=f"svmtree {__version__}")
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in _COMMANDS:
-        name, about = command.__name__.rpartition(".")[2], command.ABOUT
-        examples = "examples:" + "".join(
-            f"\n  svmtree {name} {each}".rstrip() for each in command.EXAMPLES
-        )
+    for name, about in COMMANDS.items():
         # An abbreviated flag would stop working once a later release adds a similar one.
         own = commands.add_parser(
-            name,
-            help=about,
-            description=about,
-            epilog=examples,
-            formatter_class=plain,
-            allow_abbrev=False,
+            name, help=about, description=about, formatter_class=plain, allow_abbrev=False
         )
-        command.add_arguments(own)
-        own.set_defaults(run=command.run)
+        if name in chosen:
+            command = importlib.import_module(f"{__name__}.{name}")
+            examples = (f"  svmtree {name} {each}".rstrip() for each in command.EXAMPLES)
+            own.epilog = "\n".join(["examples:", *examples])
+            command.add_arguments(own)
+            own.set_defaults(run=command.run)
     return top
+
+
+@contextlib.contextmanager
+def _quick_imports() -> Iterator[None]:
+    """Keep the garbage collector off what is imported, now and at exit.
+
+    Its passes over Numba's many objects would take a third of a one-row prediction.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        _run(parser().parse_args((sys.argv[1:] if argv is None else argv) or ["--help"]))
+        words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+        with _quick_imports():
+            top = parser(words[:1])
+        _run(top.parse_args(words))
     except BrokenPipeError:
         with contextlib.suppress(OSError):  # Otherwise Python complains again as it exits.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

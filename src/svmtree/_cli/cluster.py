@@ -3,10 +3,36 @@
 import argparse
 import contextlib
 import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.metrics import adjusted_rand_score
 
 from svmtree._cli import console, flags
+from svmtree._cli.predict import copy_columns
+from svmtree._cli.training_data import (
+    ColumnOptions,
+    column_options,
+    read_with_roles,
+    row_groups,
+    row_weights,
+)
+from svmtree._estimators.clusterer import MaxMarginClustering
+from svmtree._estimators.persistence import write_model
+from svmtree._estimators.settling import infer_table_schema
+from svmtree._estimators.table import TableClassifier, attach_estimator
+from svmtree._estimators.targets import check_weights
+from svmtree._inspection import summaries
+from svmtree._io.options import ReadOptions
+from svmtree._io.writers import Columns
+from svmtree._tables.cells import as_text, factorize
+from svmtree._tables.labels import absent_labels, named_target
+from svmtree._tables.schema import TableSchema
+from svmtree._tables.table import Table, locate_errors
+from svmtree._tables.table_encoder import TableEncoder
+from svmtree._utils.arrays import Array
 
-ABOUT = "divide rows without labels into a tree of clusters"
 EXAMPLES = [
     "birds.csv -k 5 --keep ring -o clusters.csv",
     "birds.csv -k 5 --groups nest --model clusters.model",
@@ -31,18 +57,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree._cli.clustering import cluster_files
-    from svmtree._estimators.clusterer import MaxMarginClustering
-    from svmtree._estimators.persistence import write_model
-    from svmtree._inspection import summaries
-
     clusterer = flags.configure_estimator(MaxMarginClustering(), arguments)
     with contextlib.ExitStack() as files:
         out = files.enter_context(console.open_table(arguments, arguments.data))
         others = [*arguments.data, *filter(None, [arguments.output])]
         model_output = console.open_output(arguments.model, others, text=False)
         saved = arguments.model and files.enter_context(model_output)
-        reading, columns = flags.read_options(arguments), flags.column_options(arguments)
+        reading, columns = flags.read_options(arguments), column_options(arguments)
         found = cluster_files(arguments.data, reading, columns, clusterer)
         out.write(found.to_columns(arguments.keep))
         if saved:
@@ -51,3 +72,45 @@ def run(arguments: argparse.Namespace) -> None:
         tree = found.model.predictor_.ensemble.tree
         text = summaries.format_clusters(found.schema, tree, found.labels, found.score_agreement())
         print(text, file=sys.stderr)
+
+
+class Clusters(NamedTuple):
+    """A clustered table. `labels` holds each row's cluster, shape (n_samples,)."""
+
+    model: TableClassifier  # Sends new rows to the clusters.
+    table: Table
+    schema: TableSchema
+    labels: Array
+
+    def to_columns(self, keep: Sequence[str]) -> Columns:
+        """Return the output's columns: those named in `keep`, and then the cluster."""
+        kept = copy_columns(self.table, keep, "cluster")
+        return [*kept, ("cluster", list(map(str, self.labels)))]
+
+    def score_agreement(self) -> float | None:
+        """Return the adjusted Rand index with the label column, or None without any labels."""
+        if (target := self.schema.target) is None:
+            return None
+        distinct, places = factorize(as_text(self.table.column(target)))
+        known = ~np.isin(distinct, list(absent_labels(distinct)))[places]
+        return adjusted_rand_score(places[known], self.labels[known]) if known.any() else None
+
+
+def cluster_files(
+    paths: Sequence[str],
+    reading: ReadOptions,
+    columns: ColumnOptions,
+    clusterer: MaxMarginClustering,
+) -> Clusters:
+    """Fit `clusterer` to the files' rows, and return the clusters. A label column is no feature."""
+    table, model, taken = read_with_roles(paths, reading, columns)
+    target = table.find(columns.target) if columns.target else named_target(table, taken)
+    schema, weights = infer_table_schema(model, table, target), row_weights(table, columns, reading)
+    parsed = schema.parse(schema.align(table))
+    encoder = TableEncoder.fit(schema, parsed, check_weights(weights, len(table)), keep_units=False)
+    groups = row_groups(table, columns)
+    with locate_errors(table, None):
+        clusterer.fit(encoder.encode(parsed), sample_weight=weights, groups=groups)
+    encoder = encoder.hide_rare(parsed, check_weights(weights, len(table)))
+    attach_estimator(model, clusterer, encoder)
+    return Clusters(model, table, schema, clusterer.labels_)

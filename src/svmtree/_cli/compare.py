@@ -3,8 +3,10 @@
 import argparse
 
 from svmtree._cli import console, flags
+from svmtree._cli.training_data import read_training_data
+from svmtree._inspection import summaries
+from svmtree._paper.comparison import Comparison
 
-ABOUT = "cross-validate the tree beside six other multiclass SVMs"
 EXAMPLES = ["birds.csv --target species", "tickets.jsonl --cv 3 --json"]
 
 
@@ -19,11 +21,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree._cli.comparing import Comparison
-    from svmtree._inspection import summaries
-
-    data = flags.training_data(arguments)
-    comparison = Comparison(data, arguments.kernel, arguments.cv, arguments.random_state)
+    data = read_training_data(arguments)
+    comparison = Comparison(
+        data.settled,
+        data.labels,
+        data.weights,
+        arguments.kernel,
+        arguments.cv,
+        arguments.random_state,
+    )
     with console.progress_bar(arguments, "searches", comparison.n_steps) as bar:
         results = comparison.run_methods(bar.update)
     if arguments.json:

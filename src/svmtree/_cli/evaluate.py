@@ -2,10 +2,24 @@
 
 import argparse
 
-from svmtree._cli import console, flags
+import numpy as np
 
-ABOUT = "judge a model on labelled rows"
+from svmtree._cli import console, flags
+from svmtree._cli.model_input import UNLABELLED, ModelInput, Piece
+from svmtree._inspection import summaries
+from svmtree._inspection.tally import Evaluation, Tally
+from svmtree._model.ranking import Ranking
+from svmtree._tables.cells import as_text
+from svmtree._tables.table import DataError
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import Array, Matrix
+from svmtree._utils.csr import stack_rows
+from svmtree._utils.text import format_count, format_list, shorten
+
 EXAMPLES = ["birds.model test.csv", "birds.model test.csv --json"]
+
+ALL_ROWS = 1 << 60
+_MISTAKES, _CELLS_SHOWN = 20, 12
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,9 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree._cli.evaluating import evaluate_file
-    from svmtree._inspection import summaries
-
     model_input = flags.open_model_input(arguments)
     codes, found = model_input.read_code_list(arguments.parents), evaluate_file(model_input)
     figures = found.tally.figures(found.labels)
@@ -27,3 +38,73 @@ def run(arguments: argparse.Namespace) -> None:
         console.print_json(figures)
     else:
         print(summaries.format_evaluation(figures))
+
+
+def evaluate_file(model_input: ModelInput, keep_rows: int = 0) -> Evaluation:
+    """Return the model's results on the labelled rows, which are read a piece at a time.
+
+    The result also holds the features and true classes of a random `keep_rows` of them.
+    """
+    tally, unlabelled = Tally(), 0
+    unseen: dict[str, int] = {}
+    kept, mistakes = _Reservoir(keep_rows), list[Content]()
+    for piece in model_input.pieces():
+        truth = model_input.truth(piece, unseen)
+        rows = (truth != UNLABELLED).nonzero()[0]
+        best = model_input.rank_piece(piece, 1)
+        tally.add(truth[rows], best.classes[rows, 0], best.probabilities[rows, 0])
+        mistakes = _keep_surest(mistakes, piece, truth, best)
+        unlabelled += truth.size - rows.size
+        kept.add(piece.X[rows], truth[rows])
+    source, note = piece.table.source, model_input.reading.note
+    if not tally.pairs:
+        raise DataError(source, "no row has a label.")
+    if unlabelled:
+        note(f"{source}: left out {format_count(unlabelled, 'row')} without a label.")
+    if unseen:
+        unknown = format_list(list(map(repr, unseen)))
+        note(f"{source}: labels that the model lacks count as errors: {unknown}.")
+    return Evaluation(tally, [*model_input.labels, *unseen], *kept.thin()[:2], mistakes)
+
+
+def _keep_surest(
+    mistakes: list[Content], piece: Piece, truth: Array, best: Ranking
+) -> list[Content]:
+    """Return the most confident mistakes so far, each with the first cells that the model read."""
+    classes, p, table = best.classes[:, 0], best.probabilities[:, 0], piece.table
+    wrong = np.flatnonzero((truth != UNLABELLED) & (truth != classes))
+    names = [name for name in table.columns if name in piece.used][:_CELLS_SHOWN]
+    new = [
+        {
+            "place": f"{table.unit} {table.lines[row]}",
+            "label": int(truth[row]),
+            "prediction": int(classes[row]),
+            "probability": float(p[row]),
+            "cells": [
+                [shorten(n), shorten(as_text(table.columns[n][[row]])[0][:2000], 200)]
+                for n in names
+            ],
+        }
+        for row in wrong[(-p[wrong]).argsort(kind="stable")[:_MISTAKES]]
+    ]
+    return sorted(mistakes + new, key=lambda each: -each["probability"])[:_MISTAKES]
+
+
+class _Reservoir:
+    """Keeps a random sample of the rows that stream past, in their order."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._rng = size, np.random.default_rng(0)
+        self._parts: list[tuple[Matrix, Array, Array]] = []
+
+    def add(self, X: Matrix, classes: Array) -> None:
+        self._parts.append((X, classes, self._rng.random(classes.size)))
+        if sum(keys.size for *_, keys in self._parts) > 2 * self._size:
+            self._parts = [self.thin()]
+
+    def thin(self) -> tuple[Matrix, Array, Array]:
+        """Return the sample's features, classes and random keys."""
+        matrices, *arrays = zip(*self._parts, strict=True)
+        classes, keys = map(np.concatenate, arrays)
+        rows = np.sort(keys.argsort()[: self._size])
+        return stack_rows(matrices)[rows], classes[rows], keys[rows]

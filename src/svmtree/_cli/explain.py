@@ -2,9 +2,16 @@
 
 import argparse
 
-from svmtree._cli import console, flags
+import numpy as np
 
-ABOUT = "say which columns matter, where errors happen, or how a row was judged"
+from svmtree._cli import console, flags
+from svmtree._cli.evaluate import ALL_ROWS, evaluate_file
+from svmtree._cli.model_input import ModelInput
+from svmtree._inspection.explain import column_importance, explanations, importance, tracing
+from svmtree._inspection.explain.deciding_words import add_deciding_words
+from svmtree._inspection.view import ModelView
+from svmtree._paper import bound
+
 EXAMPLES = [
     "birds.model --node 0",
     "birds.model new.csv --row 17",
@@ -42,20 +49,64 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.data is None and arguments.node is None:
         arguments.refuse("DATA is needed for everything but --node")
-    from svmtree._cli import explaining
 
     model_input = flags.open_model_input(arguments)
     if arguments.node is not None:
-        content, text = explaining.explain_node(model_input, arguments.node, arguments.top)
+        content, text = explain_node(model_input, arguments.node, arguments.top)
     elif arguments.row:
-        content, text = explaining.explain_row(model_input, arguments.row)
+        content, text = explain_row(model_input, arguments.row)
     elif arguments.bound:
-        content, text = explaining.explain_bound(model_input, arguments.bound)
+        content, text = explain_bound(model_input, arguments.bound)
     else:
-        content, text = explaining.explain_model(model_input, arguments.top)
+        content, text = explain_model(model_input, arguments.top)
     if arguments.json:
         console.print_json(content)
     else:
         print(text)
     if note := model_input.predictor.ensemble.describe_average():
         model_input.reading.note(note)
+
+
+def explain_node(model_input: ModelInput, node: int, top: int) -> tuple[object, str]:
+    """Return a node's `top` features, judged on the file's rows if there is a file."""
+    view, data = ModelView(model_input.predictor), None
+    view.check_node(node)
+    if model_input.path is not None:
+        found = evaluate_file(model_input, ALL_ROWS)
+        data = found.X, found.truth
+    features = importance.rank_features(view, node, data, top)
+    return features, explanations.format_node(view, node, features)
+
+
+def explain_row(model_input: ModelInput, row: int) -> tuple[object, str]:
+    """Return one row's path through the tree. Rows count from 1, below any header."""
+    view, passed = ModelView(model_input.predictor), 0
+    for piece in model_input.pieces():
+        if row <= passed + len(piece.table):
+            (path,) = tracing.trace_paths(view, piece.X[[row - passed - 1]])
+            add_deciding_words(view, [path], piece.table.rows(np.array([row - passed - 1])))
+            return path, explanations.format_path(view, row, path)
+        passed += len(piece.table)
+    raise piece.table.fault(f"there is no row {row:,}; the last is {passed:,}.")
+
+
+def explain_model(model_input: ModelInput, top: int) -> tuple[object, str]:
+    """Return the errors at each node. The text has the `top` columns, and the `top` worst nodes."""
+    view = ModelView(model_input.predictor)
+    found = evaluate_file(model_input, column_importance.MOST_ROWS)
+    errors = tracing.count_node_errors(view.tree, found.tally.pairs)
+    if not (found.truth < view.tree.n_classes).any():
+        raise ValueError(f"{model_input.path}: the model knows none of its labels.")
+    columns = column_importance.rank_columns(view, found.X, found.truth)
+    parts = (
+        explanations.format_columns(columns[:top]),
+        explanations.format_errors(view, errors, top),
+    )
+    return errors, "\n\n".join(parts)
+
+
+def explain_bound(model_input: ModelInput, delta: float) -> tuple[object, str]:
+    """Return the paper's error bound, given a file of the training rows."""
+    rows = evaluate_file(model_input, ALL_ROWS)
+    found = bound.compute_bound(ModelView(model_input.predictor), rows.X, rows.truth, delta)
+    return found, explanations.format_bound(found)

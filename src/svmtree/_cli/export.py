@@ -3,8 +3,9 @@
 import argparse
 
 from svmtree._cli import console, flags
+from svmtree._model.predictor import Predictor
+from svmtree._onnx.export import serialize_onnx
 
-ABOUT = "write a model as ONNX"
 EXAMPLES = ["birds.model -o birds.onnx"]
 
 
@@ -20,9 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree._io.onnx_export import serialize_onnx
-    from svmtree._model.predictor import Predictor
-
     with console.open_output(arguments.output, [arguments.model], text=False) as file:
         predictor = Predictor.load(arguments.model)
         file.write(serialize_onnx(predictor, arguments.dtype))

@@ -6,6 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from svmtree._cli.console import say
+from svmtree._cli.model_input import ModelInput
+from svmtree._io.options import ReadOptions
+from svmtree._model.predictor import Predictor
 
 FORMATS = ("csv", "xlsx", "parquet", "jsonl", "arff", "libsvm", "fasttext", "lines")
 DATA_HELP = (
@@ -48,8 +51,6 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
 
 
 def read_options(arguments: argparse.Namespace) -> Any:
-    from svmtree._io.options import ReadOptions
-
     given = {
         name: getattr(arguments, name)
         for name in ("format", "delimiter", "decimal", "encoding", "header", "sheet")
@@ -82,18 +83,6 @@ def add_training_data(
     add("--weight", metavar="COLUMN", help="how many rows each row counts as")
     add("--groups", metavar="COLUMN", help=groups)
     add_reading(parser)
-
-
-def column_options(arguments: argparse.Namespace) -> Any:
-    from svmtree._cli.training_data import ColumnOptions
-
-    return ColumnOptions(**{name: getattr(arguments, name) for name in ColumnOptions._fields})
-
-
-def training_data(arguments: argparse.Namespace, look: bool = True) -> Any:
-    from svmtree._cli.training_data import prepare_data
-
-    return prepare_data(arguments.data, read_options(arguments), column_options(arguments), look)
 
 
 def add_running(add: Callable[..., Any]) -> None:
@@ -149,9 +138,6 @@ def add_model_and_data(parser: argparse.ArgumentParser, data_count: Any = None) 
 
 
 def open_model_input(arguments: argparse.Namespace) -> Any:
-    from svmtree._cli.model_input import ModelInput
-    from svmtree._model.predictor import Predictor
-
     hints = arguments.target, arguments.index_base, arguments.dates
     return ModelInput(
         Predictor.load(arguments.model), arguments.data, read_options(arguments), *hints

@@ -7,23 +7,23 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from svmtree._features.checks import canonical_sparse
 from svmtree._io import readers
 from svmtree._io.code_list import read_code_list
 from svmtree._io.options import Expectation, ReadOptions
 from svmtree._model.guarantees import CodeList
 from svmtree._model.predictor import Predictor
 from svmtree._model.ranking import Ranking
-from svmtree._preprocessing.cells import as_text, factorize, first_spellings
-from svmtree._preprocessing.checks import canonical_sparse
-from svmtree._preprocessing.column import Column
-from svmtree._preprocessing.labels import absent_labels, default_target, named_target
-from svmtree._preprocessing.matrix_encoder import MatrixEncoder
-from svmtree._preprocessing.numbers import spelling_free
-from svmtree._preprocessing.origin import Batch
-from svmtree._preprocessing.schema import IndexRange, TableSchema
-from svmtree._preprocessing.spellings import settle_spellings
-from svmtree._preprocessing.table import Table, locate_errors, loose_name
-from svmtree._preprocessing.table_encoder import TableEncoder, add_vectors
+from svmtree._tables.cells import as_text, factorize, first_spellings
+from svmtree._tables.column import Column
+from svmtree._tables.labels import absent_labels, default_target, named_target
+from svmtree._tables.matrix_encoder import MatrixEncoder
+from svmtree._tables.numbers import spelling_free
+from svmtree._tables.origin import Batch
+from svmtree._tables.schema import IndexRange, TableSchema
+from svmtree._tables.spellings import settle_spellings
+from svmtree._tables.table import Table, locate_errors, loose_name
+from svmtree._tables.table_encoder import TableEncoder, add_vectors
 from svmtree._utils.arrays import Array, Matrix, batch_slices, issparse
 from svmtree._utils.text import format_count, format_list
 from svmtree._utils.warn import warn_caller

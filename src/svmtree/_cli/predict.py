@@ -1,14 +1,24 @@
 """The `svmtree predict` command."""
 
 import argparse
-import contextlib
-import gc
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from svmtree._cli import console, flags
+from svmtree._cli.model_input import ModelInput, Piece
+from svmtree._io.writers import Columns, Numbers
+from svmtree._model import trust
+from svmtree._model.familiarity import score_familiarity
+from svmtree._tables.cells import as_text
+from svmtree._tables.table import Table, named_columns
+from svmtree._utils.arrays import Array
+from svmtree._utils.text import format_count
+from svmtree._utils.warn import warn_caller
 
-ABOUT = "write a prediction for every row"
 EXAMPLES = [
     "birds.model new.csv",
     "birds.model new.xlsx --keep ring --top 3 -o predictions.csv",
@@ -48,8 +58,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.parents and not arguments.precision:
         arguments.refuse("--parents needs --precision")
-    with _quick_imports():
-        from svmtree._cli.predicting import Extras, predict_columns
 
     extras = Extras(*(getattr(arguments, name) for name in Extras._fields))
     inputs = filter(None, [arguments.data, arguments.model, arguments.parents])
@@ -63,15 +71,117 @@ def run(arguments: argparse.Namespace) -> None:
             bar.update(len(columns[0][1]))
 
 
-@contextlib.contextmanager
-def _quick_imports() -> Iterator[None]:
-    """Keep the garbage collector off what is imported, now and at exit.
+class Extras(NamedTuple):
+    """The columns to write beside the prediction, named as the flags of `svmtree predict` are."""
 
-    Its passes over Numba's many objects would take a third of a one-row prediction.
+    keep: Sequence[str] = ()
+    probabilities: bool = False
+    top: int | None = None
+    confidence: float | None = None
+    precision: float | None = None
+    parents: str | None = None
+    set: float | None = None
+    novelty: bool = False
+
+
+def predict_columns(model_input: ModelInput, extras: Extras) -> Iterator[Columns]:
+    """Yield the output's columns for one piece of the file after another."""
+    labels = np.array(model_input.labels, object)
+    full_rows, selector = extras.probabilities or extras.confidence, None
+    kinds = Counter[str]()
+    outcomes = Counter[str]()
+    if extras.precision:
+        codes = model_input.read_code_list(extras.parents)
+        selector = trust.Selector(model_input.predictor.ensemble, extras.precision, codes)
+    for piece in model_input.pieces(
+        labels.size if full_rows else min(labels.size, extras.top or 1)
+    ):
+        best = model_input.rank_piece(piece, extras.top or 1)
+        guesses = labels[best.classes[:, 0]].tolist()
+        columns = (
+            _select(model_input, piece, selector, guesses, outcomes)
+            if selector
+            else [("prediction", guesses)]
+        )
+        columns += _make_trust_columns(model_input, piece, labels, extras)
+        for k in range(best.classes.shape[1] if extras.top else 0):
+            columns.append((f"top{k + 1}", labels[best.classes[:, k]].tolist()))
+            columns.append((f"top{k + 1}_probability", _format_numbers(best.probabilities[:, k])))
+        if full_rows:
+            scores = model_input.score_piece(piece)
+            columns += _make_extra_columns(model_input, scores, labels, extras)
+        kinds.update(dict(columns).get("answer", ()))
+        yield copy_columns(piece.table, extras.keep, *(name for name, _ in columns)) + columns
+    if selector:
+        remark = selector.explain(outcomes)
+        if remark:
+            warn_caller(remark)
+        parents = f", {kinds['parent']:,} a parent," * bool(extras.parents)
+        model_input.note_once(
+            f"of {format_count(kinds.total(), 'row')}, {kinds['label']:,} got a label{parents} "
+            f"and {kinds['none']:,} no answer."
+        )
+
+
+def copy_columns(table: Table, names: Sequence[str], *results: str) -> Columns:
+    """Return the named columns as text, or without `names` the table's identifier columns.
+
+    A column with the name of one of `results` gets the suffix "_given", to leave that heading free.
     """
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
+    # Rows from a folder can be told apart only by their file.
+    identifiers = [name for name, role in table.declared.items() if role == "identifier"]
+    return [
+        (name + "_given" * (name in results), as_text(table.column(name)).tolist())
+        for name in named_columns(table, names) or identifiers
+    ]
+
+
+def _select(
+    model_input: ModelInput,
+    piece: Piece,
+    selector: trust.Selector,
+    guesses: list[str],
+    outcomes: Counter[str],
+) -> Columns:
+    """Return the columns for --precision: the answer if any, its kind, and the best guess.
+
+    The piece's outcomes are added to `outcomes`.
+    """
+    places, counts = selector.select(piece.batch, model_input.predictor.n_jobs)
+    outcomes.update(counts)
+    kinds = np.select([places < 0, places < len(model_input.labels)], ["none", "label"], "parent")
+    answers = np.append(selector.codes.names, [""])[places]
+    return [("prediction", answers.tolist()), ("answer", kinds.tolist()), ("best_guess", guesses)]
+
+
+def _make_trust_columns(
+    model_input: ModelInput, piece: Piece, labels: Array, extras: Extras
+) -> Columns:
+    """Return the columns for --set and --novelty."""
+    ensemble, n_jobs, columns = model_input.predictor.ensemble, model_input.predictor.n_jobs, []
+    if extras.set:
+        sets = trust.predict_sets(ensemble, labels, piece.batch, extras.set, n_jobs)
+        columns.append(("set", list(map(" | ".join, sets))))
+    if extras.novelty:
+        columns.append(("novelty", _format_numbers(-score_familiarity(ensemble, piece.X, n_jobs))))
+    return columns
+
+
+def _make_extra_columns(
+    model_input: ModelInput, scores: Array, labels: Array, extras: Extras
+) -> Columns:
+    """Return the columns for --confidence and --probabilities."""
+    ensemble, columns = model_input.predictor.ensemble, []
+    p = ensemble.probabilities(scores)
+    if extras.confidence:
+        groups = ensemble.groups(scores, extras.confidence, np.arange(labels.size))
+        totals = np.array([p[row, group].sum() for row, group in enumerate(groups)])
+        columns.append(("group", [" | ".join(labels[group]) for group in groups]))
+        columns.append(("group_probability", _format_numbers(totals)))
+    if extras.probabilities:
+        columns += zip(("probability_" + labels).tolist(), map(_format_numbers, p.T), strict=True)
+    return columns
+
+
+def _format_numbers(values: Array) -> list[str]:
+    return Numbers(f"{value:.6g}" for value in values.tolist())

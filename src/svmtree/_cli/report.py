@@ -4,8 +4,10 @@ import argparse
 from pathlib import Path
 
 from svmtree._cli import console, flags
+from svmtree._cli.evaluate import ALL_ROWS, evaluate_file
+from svmtree._estimators.persistence import load
+from svmtree._inspection.report.page import render_report
 
-ABOUT = "write one HTML page on a model and how it does on labelled rows"
 EXAMPLES = ["birds.model test.csv -o report.html"]
 
 
@@ -16,10 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree._cli.evaluating import ALL_ROWS, evaluate_file
-    from svmtree._estimators.persistence import load
-    from svmtree._inspection.report import render_report
-
     inputs = filter(None, [arguments.data, arguments.model, arguments.parents])
     with console.open_output(arguments.output, inputs, text=True) as file:
         model_input = flags.open_model_input(arguments)

@@ -4,8 +4,12 @@ import argparse
 import sys
 
 from svmtree._cli import console, flags
+from svmtree._estimators.base import get_predictor
+from svmtree._estimators.persistence import describe_model, deserialize
+from svmtree._inspection import structure
+from svmtree._inspection.view import ModelView
+from svmtree._model.predictor import open_model
 
-ABOUT = "print a model's tree, the columns that it needs and its validated accuracy"
 EXAMPLES = ["birds.model", "birds.model --max-depth 2", "birds.model --dot | dot -Tsvg > tree.svg"]
 
 _USUAL_LINES = 200
@@ -25,12 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree._estimators.base import get_predictor
-    from svmtree._estimators.persistence import describe_model, deserialize
-    from svmtree._inspection import structure
-    from svmtree._inspection.view import ModelView
-    from svmtree._model.predictor import open_model
-
     with open_model(arguments.model) as fields:
         model, version = deserialize(fields), fields.value("written_by", str)
     view, depth = ModelView(get_predictor(model)), arguments.max_depth

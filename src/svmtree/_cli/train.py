@@ -4,8 +4,12 @@ import argparse
 import sys
 
 from svmtree._cli import console, flags
+from svmtree._cli.training_data import read_training_data
+from svmtree._estimators.persistence import write_model
+from svmtree._estimators.tuned import SDTClassifierCV
+from svmtree._inspection import summaries
+from svmtree._tuning.representations import list_metrics
 
-ABOUT = "tune and fit a model on labelled rows"
 EXAMPLES = [
     "birds.csv --target species -o birds.model",
     "tickets.jsonl --text subject,body --ignore agent --time-budget 60 -o tickets.model",
@@ -20,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--kernel", choices=["rbf", "laplacian", "linear"])
     add(
         "--metric",
-        choices=["standard", "uniform", "within", "whiten", "warp", "tfidf"],
+        choices=list_metrics(),
         help="how features are scaled",
     )
     add("-C", "--C", type=flags.positive, help="the cost of a margin violation")
@@ -63,10 +67,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from svmtree._estimators.persistence import write_model
-    from svmtree._estimators.tuned import SDTClassifierCV
-    from svmtree._inspection import summaries
-
     tuned = {
         "kernels": arguments.kernel,
         "metrics": arguments.metric,
@@ -81,7 +81,7 @@ def run(arguments: argparse.Namespace) -> None:
     stream = sys.stderr if arguments.output == "-" else sys.stdout
     inputs = [*arguments.data, *filter(None, [arguments.encoder])]
     with console.open_output(arguments.output, inputs, text=False) as file:
-        data = flags.training_data(arguments, look=arguments.cv is None)
+        data = read_training_data(arguments, look=arguments.cv is None)
         understood = summaries.format_understood(data.schema, data.labels)
         if stream.isatty():  # In a pipe, a reader that leaves early must not cost the model.
             print(understood, end="\n\n", file=stream, flush=True)

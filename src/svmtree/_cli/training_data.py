@@ -1,21 +1,23 @@
 """From training files to a fitted `TableClassifier`."""
 
+import argparse
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from svmtree._cli import flags
 from svmtree._estimators.settling import SettledTable, settle_table
-from svmtree._estimators.table import TableClassifier
+from svmtree._estimators.table import TableClassifier, fit_settled_table
 from svmtree._estimators.tuned import SDTClassifierCV
 from svmtree._io import readers
 from svmtree._io.options import Expectation, ReadOptions
-from svmtree._preprocessing import numbers
-from svmtree._preprocessing.labels import default_target, training_labels
-from svmtree._preprocessing.schema import TableSchema
-from svmtree._preprocessing.table import Table, locate_errors, loose_name, named_columns
-from svmtree._training.sources import number_sources
+from svmtree._tables import numbers
+from svmtree._tables.labels import default_target, training_labels
+from svmtree._tables.schema import TableSchema
+from svmtree._tables.table import Table, locate_errors, loose_name, named_columns
+from svmtree._training.validation.sources import number_sources
 from svmtree._utils.arrays import Array
 from svmtree._utils.text import format_count
 
@@ -52,7 +54,17 @@ class PreparedData(NamedTuple):
     def fit(self, estimator: SDTClassifierCV) -> TableClassifier:
         self.model.estimator = estimator
         with locate_errors(self.table, None):
-            return self.model.fit(self.settled, self.labels, self.weights)
+            return fit_settled_table(self.model, self.settled, self.labels, self.weights)
+
+
+def column_options(arguments: argparse.Namespace) -> ColumnOptions:
+    return ColumnOptions(**{name: getattr(arguments, name) for name in ColumnOptions._fields})
+
+
+def read_training_data(arguments: argparse.Namespace, look: bool = True) -> PreparedData:
+    return prepare_data(
+        arguments.data, flags.read_options(arguments), column_options(arguments), look
+    )
 
 
 def prepare_data(

@@ -14,21 +14,19 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
-from svmtree._estimators.old_pickles import migrate_tree_state
 from svmtree._estimators.reporting import CallbackSupportMixin
 from svmtree._estimators.targets import plain_labels
 from svmtree._estimators.validation import check_features
 from svmtree._model.answers import PredictionMethods, Reader
 from svmtree._model.ensemble import Answer, Ensemble, top_class
 from svmtree._model.predictor import Predictor
-from svmtree._model.printing import format_tree
-from svmtree._model.tree import Tree
-from svmtree._preprocessing.matrix_encoder import MatrixEncoder
-from svmtree._preprocessing.origin import Batch
+from svmtree._model.tree import Tree, format_tree
+from svmtree._tables.matrix_encoder import MatrixEncoder
+from svmtree._tables.origin import Batch
 from svmtree._utils import rules
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, InputData, Labels, SparseMatrix
-from svmtree._utils.dask_collections import is_lazy, materialize, persist_together
+from svmtree._utils.dask.collections import is_lazy, materialize, persist_together
 
 _NOTEBOOK_LINES = 64
 
@@ -85,7 +83,7 @@ class TreeEstimator(BaseEstimator):
         defaults = {
             each.name: each.default for each in parameters if each.default is not each.empty
         }
-        super().__setstate__(defaults | migrate_tree_state(state))
+        super().__setstate__(defaults | state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "predictor_")

@@ -11,19 +11,20 @@ from svmtree._estimators.computing import open_workers
 from svmtree._estimators.reporting import report_progress, warn_if_unconverged, with_callbacks
 from svmtree._estimators.svc_attributes import SVCAttributes
 from svmtree._estimators.validation import check_training_data, clear_fit
+from svmtree._features.given_kernels import KernelFunction
+from svmtree._features.training_set import TrainingSet, make_training_set
 from svmtree._model.ensemble import Ensemble
-from svmtree._preprocessing.given_kernels import KernelFunction
-from svmtree._preprocessing.training_set import TrainingSet, make_training_set
 from svmtree._solvers.base import NO_LIMIT
 from svmtree._training.config import FitConfig
 from svmtree._training.fitting import TOO_LARGE_TO_GATHER, fit_tree_model
-from svmtree._training.hierarchy import parse_hierarchy
 from svmtree._training.kernel_data import KernelSettings
 from svmtree._training.labelled import LabelledData
-from svmtree._training.partitioned import Partitioned
-from svmtree._training.remembering import remember_rows
-from svmtree._training.sampling import Sample, draw_sample
-from svmtree._training.split_node import ClusteringSettings
+from svmtree._training.large.partitioned import Partitioned
+from svmtree._training.large.sampling import Sample, draw_sample
+from svmtree._training.splits.hierarchy import parse_hierarchy
+from svmtree._training.splits.node import ClusteringSettings
+from svmtree._training.validation.copies import remember_rows
+from svmtree._utils.archive import pickled_under
 from svmtree._utils.arrays import Array, InputData
 from svmtree._utils.workers import Workers
 
@@ -36,6 +37,7 @@ _WITHOUT_MEANING = {
 }
 
 
+@pickled_under("svmtree")
 class SDTClassifier(SVCAttributes):
     """A binary tree of SVMs that learns the order in which classes are best told apart.
 

@@ -10,18 +10,19 @@ from svmtree._estimators.base import TreeEstimator
 from svmtree._estimators.reporting import warn_if_unconverged
 from svmtree._estimators.targets import check_weights
 from svmtree._estimators.validation import check_features, clear_fit
+from svmtree._features.training_set import make_training_set
 from svmtree._model.ensemble import Ensemble, top_class
-from svmtree._preprocessing.training_set import make_training_set
-from svmtree._training.clustering import UnlabelledData, find_clusters
+from svmtree._training.clustering.fitting import UnlabelledData, find_clusters
 from svmtree._training.config import FitConfig
 from svmtree._training.groups import group_codes
-from svmtree._training.hierarchy import parse_hierarchy
 from svmtree._training.kernel_data import KernelSettings
-from svmtree._training.split_node import ClusteringSettings
+from svmtree._training.splits.hierarchy import parse_hierarchy
+from svmtree._training.splits.node import ClusteringSettings
 from svmtree._utils import rules
+from svmtree._utils.archive import pickled_under
 from svmtree._utils.arrays import Array, InputData
 from svmtree._utils.blas import single_threaded_blas
-from svmtree._utils.dask_collections import materialize, materialize_all
+from svmtree._utils.dask.collections import materialize, materialize_all
 from svmtree._utils.warn import warn_caller
 from svmtree._utils.workers import Workers, thread_count
 
@@ -29,6 +30,7 @@ _LEAST_KEPT = 0.8  # A fit warns if a smaller share of rows stays in its startin
 _RULES = {"n_clusters": rules.COUNT, "kernel": rules.one_of("rbf", "laplacian", "linear")}
 
 
+@pickled_under("svmtree")
 class MaxMarginClustering(ClusterMixin, TreeEstimator):
     """Divide rows top-down by the widest margins, into a tree of clusters.
 

@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator
 
 from svmtree._utils.arrays import InputData
 from svmtree._utils.blas import single_threaded_blas
-from svmtree._utils.dask_cluster import connect_cluster
-from svmtree._utils.dask_collections import is_lazy
+from svmtree._utils.dask.cluster import connect_cluster
+from svmtree._utils.dask.collections import is_lazy
 from svmtree._utils.workers import Workers, WorkersFactory, thread_count
 
 

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from svmtree._kernels.base import KINDS
-from svmtree._training.splits import SPLITS
+from svmtree._training.splits.strategies import SPLITS
 from svmtree._utils.rules import (
     COUNT,
     FLAG,

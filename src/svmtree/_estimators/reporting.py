@@ -9,10 +9,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
+from svmtree._model.members import TreeMember
 from svmtree._model.tree_model import TreeModel
 from svmtree._solvers.learner import Report
+from svmtree._training.config import Progress
 from svmtree._training.fitting import FittedTree
-from svmtree._training.progress import Progress
 from svmtree._utils.arrays import Array, InputData, Labels
 from svmtree._utils.text import format_list
 from svmtree._utils.warn import warn_caller
@@ -134,12 +135,14 @@ def warn_if_unconverged(
     fitted: FittedTree, tol: float, classes: Labels, max_iter: float = np.inf
 ) -> None:
     """Issue one `ConvergenceWarning`, naming the worst classifier, if any fell short of `tol`."""
-    model, gaps = fitted.member.model, fitted.gaps
+    gaps = fitted.gaps
     unconverged = find_unconverged(gaps, tol)
     if not unconverged.size:
         return
     worst = int(unconverged[np.nan_to_num(gaps[unconverged], nan=np.inf).argmax()])
-    where = _describe_function(model, worst, classes)
+    where = "a member of the average"
+    if isinstance(fitted.member, TreeMember):
+        where = _describe_function(fitted.member.model, worst, classes)
     others = f", as did {unconverged.size - 1} more of the {gaps.size} classifiers" * (
         unconverged.size > 1
     )

@@ -7,21 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svmtree._estimators.targets import check_weights
+from svmtree._features.training_set import hash_rows, make_training_set
 from svmtree._model.held_out import KnownSources
-from svmtree._preprocessing import dates
-from svmtree._preprocessing.cells import factorize, text_cells
-from svmtree._preprocessing.column import Column
-from svmtree._preprocessing.origin import Origin
-from svmtree._preprocessing.schema import ParsedColumns, TableSchema, infer_schema
-from svmtree._preprocessing.table import Table
-from svmtree._preprocessing.table_encoder import TableEncoder, list_times
-from svmtree._preprocessing.training_set import hash_rows, make_training_set
-from svmtree._training.clues import Clues
+from svmtree._tables import dates
+from svmtree._tables.cells import factorize, text_cells
+from svmtree._tables.column import Column
+from svmtree._tables.origin import Origin
+from svmtree._tables.schema import ParsedColumns, TableSchema, infer_schema
+from svmtree._tables.table import Table
+from svmtree._tables.table_encoder import TableEncoder, list_times
 from svmtree._training.labelled import LabelledData
-from svmtree._training.likeness import Likeness
-from svmtree._training.ordering import is_sorted_time
-from svmtree._training.passing_time import list_idle_dates
-from svmtree._training.sources import find_source_column, number_sources
+from svmtree._training.validation.clues import Clues
+from svmtree._training.validation.likeness import Likeness
+from svmtree._training.validation.ordering import is_sorted_time
+from svmtree._training.validation.passing_time import list_idle_dates
+from svmtree._training.validation.sources import find_source_column, number_sources
 from svmtree._utils.arrays import Array, InputData, Matrix, issparse
 from svmtree._utils.text import format_count
 

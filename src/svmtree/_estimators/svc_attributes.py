@@ -6,7 +6,8 @@ import numpy as np
 
 from svmtree._estimators.base import TreeClassifier, get_predictor
 from svmtree._training.labelled import LabelledData
-from svmtree._training.partitioned import Partitioned
+from svmtree._training.large.partitioned import Partitioned
+from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix
 
 _NO_PLANE = (
@@ -26,7 +27,7 @@ class SVCAttributes(TreeClassifier):
     """A tree classifier on a matrix, which code written for `SVC` can inspect."""
 
     support_: Array
-    _support_rows: SupportRows | None = None
+    _support_rows: tuple[Matrix, Array] | None = None
 
     @property
     def support_vectors_(self) -> Matrix:
@@ -55,6 +56,12 @@ class SVCAttributes(TreeClassifier):
             "scores, support_vectors_ for the rows, or svmtree.explain.nodes for each node."
         )
 
+    def __getstate__(self) -> Content:
+        state = dict(super().__getstate__())
+        if self._support_rows:  # As a plain tuple, so that a pickle names no private class.
+            state["_support_rows"] = tuple(self._support_rows)
+        return state
+
     def _keep_support_rows(self, data: LabelledData) -> None:
         """Copy the rows that `support_` names. As in `SVC`, kernel values are not kept."""
         self._support_rows = None
@@ -62,7 +69,7 @@ class SVCAttributes(TreeClassifier):
             pairwise = getattr(self, "kernel", None) == "precomputed"
             vectors = np.empty((0, 0)) if pairwise else data.X[self.support_]
             counts = np.bincount(data.codes[self.support_], minlength=data.classes.size)
-            self._support_rows = SupportRows(vectors, counts)
+            self._support_rows = vectors, counts
 
     def _get_support_rows(self, name: str) -> SupportRows:
         get_predictor(self)
@@ -74,7 +81,7 @@ class SVCAttributes(TreeClassifier):
             raise AttributeError(
                 f"{name} is not kept by a model file, a table or a Dask fit. Use X[model.support_]."
             )
-        return self._support_rows
+        return SupportRows(*self._support_rows)
 
     def _get_plane(self, name: str) -> tuple[Array, Array]:
         """Return the weights and bias on the caller's features, positive for `classes_[1]`."""

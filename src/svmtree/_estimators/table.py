@@ -1,5 +1,6 @@
 """A classifier for tables of raw columns."""
 
+import copy
 import os
 import sys
 from collections.abc import Sequence
@@ -23,22 +24,24 @@ from svmtree._estimators.settling import (
     usual_row_weight,
 )
 from svmtree._estimators.targets import check_class_count, check_weights
-from svmtree._estimators.tuned import EncodedTable, SDTClassifierCV
+from svmtree._estimators.tuned import SDTClassifierCV
 from svmtree._estimators.validation import clear_fit
 from svmtree._io.encoder_files import load_encoder
 from svmtree._model.answers import Reader
-from svmtree._preprocessing.cells import factorize, first_spellings, text_cells
-from svmtree._preprocessing.dates import ORDERS
-from svmtree._preprocessing.drift import ColumnProfile
-from svmtree._preprocessing.frames import as_table
-from svmtree._preprocessing.labels import find_label_copies
-from svmtree._preprocessing.schema import ParsedColumns, TableSchema
-from svmtree._preprocessing.sentence_encoder import SentenceEncoder
-from svmtree._preprocessing.table import Table, locate_errors
-from svmtree._preprocessing.table_encoder import TableEncoder, add_vectors
+from svmtree._tables.cells import factorize, first_spellings, text_cells
+from svmtree._tables.dates import ORDERS
+from svmtree._tables.drift import ColumnProfile
+from svmtree._tables.frames import as_table
+from svmtree._tables.labels import find_label_copies
+from svmtree._tables.matrix_encoder import MatrixEncoder
+from svmtree._tables.schema import ParsedColumns, TableSchema
+from svmtree._tables.sentence_encoder import SentenceEncoder
+from svmtree._tables.table import Table, locate_errors
+from svmtree._tables.table_encoder import Recoder, TableEncoder, add_vectors
 from svmtree._utils import rules
-from svmtree._utils.arrays import Array, InputData, Label, Matrix
-from svmtree._utils.dask_collections import is_lazy, materialize, materialize_all
+from svmtree._utils.archive import Content, pickled_under
+from svmtree._utils.arrays import Array, InputData, Label
+from svmtree._utils.dask.collections import is_lazy, materialize, materialize_all
 from svmtree._utils.files import PathLike
 from svmtree._utils.limits import MOST_CLASSES
 from svmtree._utils.warn import warn_caller
@@ -55,6 +58,7 @@ _RULES = dict.fromkeys(["numeric", "categorical", "text", "ignore"], _NAMES) | {
 }
 
 
+@pickled_under("svmtree")
 class TableClassifier(TreeClassifier):
     """A tree classifier that takes a table as it is: numbers, categories, dates, text and gaps.
 
@@ -129,7 +133,6 @@ class TableClassifier(TreeClassifier):
             params["estimator"] = SDTClassifierCV()
         return super().set_params(**params)
 
-    @with_callbacks
     def fit(
         self, X: InputData, y: InputData, sample_weight: InputData = None, groups: InputData = None
     ) -> Self:
@@ -137,27 +140,20 @@ class TableClassifier(TreeClassifier):
 
         `groups` has a value for each row, or is the name of a column, which is then no feature.
         """
-        parameters.check_all(self, **_RULES)
-        clear_fit(self)
-        estimator = SDTClassifierCV() if self.estimator is None else clone(self.estimator)
-        own = {name: getattr(self, name) for name in ("class_weight", "n_jobs", "random_state")}
-        estimator.set_params(**{name: value for name, value in own.items() if value is not None})
+        estimator = self._make_estimator()
         tuned = isinstance(estimator, SDTClassifierCV)
         if not tuned and (groups is not None or estimator.kernel == "precomputed"):
             raise ValueError(
                 "With an SDTClassifier, a table takes no groups and no precomputed kernel."
             )
         X, y, sample_weight = materialize_all(X, y, sample_weight)
-        if (labels := np.asarray(y, object)).ndim == 1 and labels.size > MOST_CLASSES:
+        labels = np.asarray(y, object)
+        if labels.ndim == 1 and labels.size > MOST_CLASSES:
             check_class_count(len(set(map(str, labels))))  # Before the long work on the columns.
-        with delegate_callbacks(self, estimator, X, y):
-            y = _unify_labels(y)
-            if not isinstance(X, SettledTable):
-                table = as_table(X)
-                look = tuned and estimator.cv is None
-                X = settle_table(self, table, None, y, sample_weight, materialize(groups), look)
-            self._fit_table(estimator, X, y, sample_weight)
-        return self
+        y = _unify_labels(y)
+        look = tuned and estimator.cv is None
+        settled = settle_table(self, as_table(X), None, y, sample_weight, materialize(groups), look)
+        return self._fit_settled(estimator, settled, y, sample_weight)
 
     def score(self, X: InputData, y: InputData, sample_weight: InputData = None) -> float:
         """Return the weighted share of rows that are predicted rightly."""
@@ -182,35 +178,62 @@ class TableClassifier(TreeClassifier):
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
-    def _fit_table(
+    def _make_estimator(self) -> TreeEstimator:
+        """Check the parameters, forget any earlier fit, and return the estimator to fit."""
+        parameters.check_all(self, **_RULES)
+        clear_fit(self)
+        estimator = SDTClassifierCV() if self.estimator is None else clone(self.estimator)
+        own = {name: getattr(self, name) for name in ("class_weight", "n_jobs", "random_state")}
+        return estimator.set_params(**{k: value for k, value in own.items() if value is not None})
+
+    @with_callbacks
+    def _fit_settled(
         self,
         estimator: TreeEstimator,
         settled: SettledTable,
         y: InputData,
         sample_weight: InputData,
-    ) -> None:
+    ) -> Self:
+        """Do the work of `fit`, on a table whose columns' roles are known."""
         schema = settled.schema
         table = schema.align(settled.table)
         parsed = schema.parse(table)
         weights = check_weights(sample_weight, len(table))
-        if isinstance(estimator, SDTClassifierCV):
-            weights = weights / usual_row_weight(parsed, weights)
         _warn_of_label_copies(table, schema, y)
         watched = bool(estimator.verbose) or (self.estimator is None and sys.stderr.isatty())
         sentences = self._load_encoder(table, schema, watched)
-        sentences = sentences and replace(sentences, n_jobs=estimator.n_jobs)
+        if sentences:
+            sentences = replace(sentences, n_jobs=estimator.n_jobs)
         parsed = add_vectors(parsed, schema, table, sentences, watched)
+        if isinstance(estimator, SDTClassifierCV):
+            weights = weights / usual_row_weight(parsed, weights)
         encoder = replace(TableEncoder.fit(schema, parsed, weights), sentences=sentences)
-        with locate_errors(table, encoder.feature_names):
-            if isinstance(estimator, SDTClassifierCV):
-                encoder = _tune_on_table(
-                    estimator, encoder, parsed, settled, y, sample_weight, weights
-                )
-            else:
-                estimator.fit(encoder.encode(parsed), y, sample_weight)
-        encoder = encoder.hide_rare(parsed, weights)
-        profile = ColumnProfile.fit(schema, table, parsed)
-        attach_estimator(self, estimator, replace(encoder, profile=profile))
+        with delegate_callbacks(self, estimator, table, y):
+            with locate_errors(table, encoder.feature_names):
+                if isinstance(estimator, SDTClassifierCV):
+                    encoder = _tune_on_table(
+                        estimator, encoder, parsed, settled, y, sample_weight, weights
+                    )
+                else:
+                    estimator.fit(encoder.encode(parsed), y, sample_weight)
+            encoder = encoder.hide_rare(parsed, weights)
+            profile = ColumnProfile.fit(schema, table, parsed)
+            attach_estimator(self, estimator, replace(encoder, profile=profile))
+        return self
+
+    def __getstate__(self) -> Content:
+        """The inner estimator's trees are this one's, and are pickled once."""
+        state = dict(super().__getstate__())
+        if "estimator_" in state:
+            state["estimator_"] = copy.copy(self.estimator_)
+            del state["estimator_"].predictor_
+        return state
+
+    def __setstate__(self, state: Content) -> None:
+        super().__setstate__(state)
+        if "estimator_" in state:
+            encoder = MatrixEncoder(self.predictor_.encoder.width)
+            self.estimator_.predictor_ = replace(self.predictor_, encoder=encoder)
 
     def _load_encoder(
         self, table: Table, schema: TableSchema, watched: bool
@@ -229,6 +252,13 @@ class TableClassifier(TreeClassifier):
         )
 
 
+def fit_settled_table(
+    model: TableClassifier, settled: SettledTable, y: InputData, sample_weight: InputData
+) -> TableClassifier:
+    """Fit on a table whose roles are known already, because `svmtree train` shows them first."""
+    return model._fit_settled(model._make_estimator(), settled, y, sample_weight)  # noqa: SLF001
+
+
 def _tune_on_table(
     estimator: SDTClassifierCV,
     encoder: TableEncoder,
@@ -243,19 +273,13 @@ def _tune_on_table(
     clues = gather_clues(encoder, parsed)._replace(source_column=settled.source_column)
     features = encoder.encode(parsed)
     idle = find_idle_dates(features, y, weights, clues) if estimator.cv is None else []
-
-    def learn(weights: Array) -> TableEncoder:
-        return TableEncoder.fit(schema, parsed, weights, flags=encoder.flagged, idle_dates=idle)
-
-    def encode(weights: Array) -> Matrix:
-        return learn(weights).encode(parsed)
-
+    recoder = Recoder(schema, parsed, encoder.flagged, idle)
     if idle:
-        encoder = replace(learn(weights), sentences=encoder.sentences)
+        encoder = replace(recoder.fit(weights), sentences=encoder.sentences)
         features = encoder.encode(parsed)
     learns = bool(parsed.counts) or encoder.scaler.offset.any() or encoder.flagged.size
-    encoded = EncodedTable(features, encode if learns else None, clues)
-    estimator.fit(encoded, y, sample_weight, settled.groups)
+    recode = recoder.encode if learns else None
+    estimator._fit_features(features, y, sample_weight, settled.groups, clues, recode)  # noqa: SLF001
     sources = estimator.predictor_.ensemble.known
     return replace(
         encoder, origin=find_origin(sources, schema.align(settled.table), clues, weights > 0)

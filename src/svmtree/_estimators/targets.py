@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
-from svmtree._preprocessing.labels import TAGS_ADVICE
+from svmtree._tables.labels import TAGS_ADVICE
 from svmtree._utils.arrays import Array, InputData, Labels
 from svmtree._utils.limits import MOST_CLASSES
 

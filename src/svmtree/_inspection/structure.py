@@ -1,10 +1,10 @@
 """Describe the tree and its nodes as data, as text and as Graphviz DOT."""
 
-from svmtree._inspection.row_kinds import list_row_kinds
+from svmtree._inspection.summaries import list_row_kinds
 from svmtree._inspection.view import ModelView
 from svmtree._kernels.base import KINDS
 from svmtree._model.ensemble import Ensemble
-from svmtree._model.printing import format_tree
+from svmtree._model.tree import format_tree
 from svmtree._utils.archive import Content
 from svmtree._utils.text import format_count, format_list, format_table, shorten
 

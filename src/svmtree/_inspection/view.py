@@ -9,10 +9,10 @@ import numpy as np
 from svmtree._model.ensemble import Answer, top_class
 from svmtree._model.functions import DecisionFunctions, Expansion
 from svmtree._model.predictor import Predictor
-from svmtree._preprocessing.labels import match_labels
+from svmtree._tables.labels import match_labels
 from svmtree._utils.arrays import Array, InputData, Matrix
 from svmtree._utils.csr import Rows
-from svmtree._utils.dask_collections import materialize, materialize_all
+from svmtree._utils.dask.collections import materialize, materialize_all
 
 
 class ModelView:

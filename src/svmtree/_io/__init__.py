@@ -1,1 +1,1 @@
-"""Read data files, and write CSV and ONNX."""
+"""Read and write data files, and read a sentence encoder's."""

@@ -12,8 +12,8 @@ import scipy.sparse as sp
 
 from svmtree._io.options import PIECE_CELLS
 from svmtree._io.source import Source
-from svmtree._preprocessing.cells import TEXT
-from svmtree._preprocessing.table import Block, Table
+from svmtree._tables.cells import TEXT
+from svmtree._tables.table import Block, Table
 from svmtree._utils.arrays import offsets_from_sizes
 from svmtree._utils.limits import MOST_COLUMNS
 

@@ -7,10 +7,10 @@ from collections.abc import Collection
 from svmtree._io import jsonlines, readers
 from svmtree._io.options import ReadOptions
 from svmtree._io.source import Source, open_source
-from svmtree._preprocessing.cells import as_text, cell_text
-from svmtree._preprocessing.labels import absent_labels
-from svmtree._preprocessing.numbers import is_marker
-from svmtree._preprocessing.table import DataError, stack_tables
+from svmtree._tables.cells import as_text, cell_text
+from svmtree._tables.labels import absent_labels
+from svmtree._tables.numbers import is_marker
+from svmtree._tables.table import DataError, stack_tables
 
 Parents = dict[str, list[str]]
 Level = dict[str, str]  # Each code's ancestor on one level, or an empty string.

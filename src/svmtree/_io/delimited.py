@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from svmtree._io import grid
 from svmtree._io.lines import resembles_plain
 from svmtree._io.source import Source
-from svmtree._preprocessing.table import Table, loose_name
+from svmtree._tables.table import Table, loose_name
 from svmtree._utils.limits import LONGEST_LINE, MOST_COLUMNS
 from svmtree._utils.text import format_count
 

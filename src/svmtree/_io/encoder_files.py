@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from svmtree._preprocessing.sentence_encoder import POOLED_OUTPUT, POOLINGS, SentenceEncoder
+from svmtree._tables.sentence_encoder import POOLED_OUTPUT, POOLINGS, SentenceEncoder
 from svmtree._utils.archive import Content
 from svmtree._utils.extras import import_extra
 from svmtree._utils.files import PathLike

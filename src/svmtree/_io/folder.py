@@ -9,8 +9,8 @@ import numpy as np
 
 from svmtree._io.options import PIECE_CHARACTERS, ReadOptions
 from svmtree._io.source import BinaryData, Source
-from svmtree._preprocessing.cells import text_cells
-from svmtree._preprocessing.table import DataError, Table
+from svmtree._tables.cells import text_cells
+from svmtree._tables.table import DataError, Table
 from svmtree._utils.limits import LONGEST_LINE
 from svmtree._utils.text import format_count, format_list
 

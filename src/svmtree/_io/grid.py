@@ -10,9 +10,9 @@ import numpy as np
 from svmtree._io import heading
 from svmtree._io.options import PIECE_CELLS, PIECE_CHARACTERS
 from svmtree._io.source import Source
-from svmtree._preprocessing.cells import TEXT
-from svmtree._preprocessing.numbers import decimal_mark, is_marker, is_number
-from svmtree._preprocessing.table import Table, distinct_names
+from svmtree._tables.cells import TEXT
+from svmtree._tables.numbers import decimal_mark, is_marker, is_number
+from svmtree._tables.table import Table, distinct_names
 from svmtree._utils.limits import MOST_COLUMNS
 from svmtree._utils.text import format_count
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from svmtree._io.options import Expectation
 from svmtree._io.spreadsheets import SUGGESTIONS
-from svmtree._preprocessing.dates import is_date
-from svmtree._preprocessing.labels import LABEL_NAMES
-from svmtree._preprocessing.numbers import is_marker, is_number, parse_number
-from svmtree._preprocessing.table import loose_name
+from svmtree._tables.dates import is_date
+from svmtree._tables.labels import LABEL_NAMES
+from svmtree._tables.numbers import is_marker, is_number, parse_number
+from svmtree._tables.table import loose_name
 
 Cells = list[str]
 Below = list[tuple[str, tuple[str, ...]]]  # Each cell of the first row, with those under it.

@@ -14,9 +14,9 @@ import numpy as np
 
 from svmtree._io.options import PIECE_CELLS
 from svmtree._io.source import Source
-from svmtree._preprocessing.cells import TEXT, SpelledNumber, cell_text
-from svmtree._preprocessing.frames import holds_word_lists, read_columns, record_columns
-from svmtree._preprocessing.table import DataError, Table, loose_name
+from svmtree._tables.cells import TEXT, SpelledNumber, cell_text
+from svmtree._tables.frames import holds_word_lists, read_columns, record_columns
+from svmtree._tables.table import DataError, Table, loose_name
 from svmtree._utils.archive import Content
 from svmtree._utils.limits import MOST_COLUMNS
 

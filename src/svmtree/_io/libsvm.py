@@ -9,9 +9,9 @@ import scipy.sparse as sp
 
 from svmtree._io.options import PIECE_CELLS
 from svmtree._io.source import Source
-from svmtree._preprocessing.cells import TEXT
-from svmtree._preprocessing.numbers import parse_number
-from svmtree._preprocessing.table import Block, Table
+from svmtree._tables.cells import TEXT
+from svmtree._tables.numbers import parse_number
+from svmtree._tables.table import Block, Table
 from svmtree._utils.arrays import offsets_from_sizes, segment_ids
 from svmtree._utils.limits import MOST_FEATURES
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from svmtree._io.options import PIECE_CELLS, PIECE_CHARACTERS, Expectation
 from svmtree._io.source import Source
-from svmtree._preprocessing.cells import text_cells
-from svmtree._preprocessing.labels import TAGS_ADVICE
-from svmtree._preprocessing.table import Table, loose_name
+from svmtree._tables.cells import text_cells
+from svmtree._tables.labels import TAGS_ADVICE
+from svmtree._tables.table import Table, loose_name
 from svmtree._utils.text import format_list
 
 # As in fastText, only ASCII white space ends a label. Its own scripts leave a comma after it.

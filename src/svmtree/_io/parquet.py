@@ -6,8 +6,8 @@ import numpy as np
 
 from svmtree._io.options import PIECE_CELLS
 from svmtree._io.source import Source
-from svmtree._preprocessing.frames import holds_word_lists, read_columns
-from svmtree._preprocessing.table import DataError, Table, distinct_names
+from svmtree._tables.frames import holds_word_lists, read_columns
+from svmtree._tables.table import DataError, Table, distinct_names
 from svmtree._utils.extras import import_extra
 from svmtree._utils.limits import MOST_UNPACKED
 

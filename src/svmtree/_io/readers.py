@@ -14,9 +14,9 @@ from svmtree._io import arff, delimited, folder, jsonlines, libsvm, lines, parqu
 from svmtree._io.options import Expectation, ReadOptions
 from svmtree._io.source import ZIP_MAGIC, Source, open_source
 from svmtree._io.spreadsheets import SUGGESTIONS, strip_suggestions
-from svmtree._preprocessing import numbers
-from svmtree._preprocessing.cells import TEXT
-from svmtree._preprocessing.table import DataError, Table, loose_name, stack_tables
+from svmtree._tables import numbers
+from svmtree._tables.cells import TEXT
+from svmtree._tables.table import DataError, Table, loose_name, stack_tables
 from svmtree._utils.text import format_list
 
 READERS: dict[str, Callable[[Source], Iterator[Table]]] = {

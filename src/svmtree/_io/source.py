@@ -1,7 +1,6 @@
 """Open a file, a pipe or a compressed file as bytes that can be read twice, and as text."""
 
 import bz2
-import codecs
 import contextlib
 import gzip
 import io
@@ -16,8 +15,11 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import IO, Any
 
+from charset_normalizer import from_bytes
+from charset_normalizer.utils import identify_sig_or_bom
+
 from svmtree._io.options import ReadOptions
-from svmtree._preprocessing.table import DataError
+from svmtree._tables.table import DataError
 from svmtree._utils.limits import LONGEST_LINE, unpacking_fault
 from svmtree._utils.text import format_count, format_list
 
@@ -28,16 +30,9 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"BZh[1-9]1AY&SY": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-
-
-_BINARY = "this is binary data, in no format that svmtree reads."
+_ENCODINGS = ["utf_8", "cp1252"]  # Of a file without a byte-order mark.
+_HIGH_BYTES = bytes(range(0x80, 0x100))
+_BINARY = "this is binary data, in no format that svmtree reads. If it is text, pass --encoding."
 
 
 class BinaryData(DataError):
@@ -86,35 +81,23 @@ class Source:
             except LookupError:
                 raise self.fault(f"there is no text encoding {self.options.encoding!r}.") from None
             return self.options.encoding
-        start = self.start(4096)
-        return _marked_encoding(start) or self._unmarked_encoding()
-
-    def _unmarked_encoding(self) -> str:
-        decoder, line, seen_utf8 = codecs.getincrementaldecoder("utf-8")(), 1, False
+        marked, _ = identify_sig_or_bom(self.start(4))
+        if marked:
+            return marked
         self.file.seek(0)
-        while True:
-            block = self.file.read(_BLOCK)
-            try:
-                seen_utf8 |= not decoder.decode(block, final=not block).isascii()
-            except UnicodeDecodeError as error:
-                before = error.object[: error.start]
-                return self._legacy_encoding(
-                    error.object, seen_utf8 or not before.isascii(), line + before.count(b"\n")
-                )
-            if not block:
-                return "utf-8"
-            line += block.count(b"\n")
-
-    def _legacy_encoding(self, block: bytes, seen_utf8: bool, line: int) -> str:
+        blocks = iter(lambda: self.file.read(_BLOCK), b"")
+        block = next((each for each in blocks if not each.isascii()), b"")
         if b"\0" in block:
             raise BinaryData(self.name, _BINARY)
-        # Western languages have accents here and there; other scripts have them in runs.
-        if seen_utf8 or re.search(rb"[\x80-\xff]{4}", block):
-            raise self.fault(
-                "the text is not UTF-8. Pass --encoding, such as cp1252 or gb18030.", line
-            )
+        if self.file.tell() >= _BLOCK:  # The block's ends may cut a character in two.
+            block = block.strip(_HIGH_BYTES)
+        match = from_bytes(block, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+        if match is None:
+            raise self.fault("the text is not UTF-8. Pass --encoding, such as cp1252 or gb18030.")
+        if match.encoding != "cp1252":
+            return "utf-8"
         self.note("the text is not UTF-8, and is read as Windows-1252. --encoding names another.")
-        return "cp1252"
+        return match.encoding
 
 
 class _Borrowed(io.BufferedIOBase):
@@ -131,17 +114,6 @@ class _Borrowed(io.BufferedIOBase):
 
     read1 = read
     name = ""
-
-
-def _marked_encoding(start: bytes) -> str | None:
-    """The encoding that a byte-order mark shows, or the zero bytes of unmarked UTF-16."""
-    for mark, encoding in _MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if max(even, odd) > 0.3 * len(start) and min(even, odd) < 0.02 * len(start):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
 
 
 @contextlib.contextmanager

@@ -3,8 +3,8 @@
 import re
 from dataclasses import replace
 
-from svmtree._preprocessing.cells import as_text, text_cells
-from svmtree._preprocessing.table import Table
+from svmtree._tables.cells import as_text, text_cells
+from svmtree._tables.table import Table
 from svmtree._utils.text import escape_controls
 
 SUGGESTIONS = "suggested_labels"

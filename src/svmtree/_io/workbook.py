@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from svmtree._io import grid
 from svmtree._io.source import Source
-from svmtree._preprocessing.cells import cell_text
-from svmtree._preprocessing.table import DataError, Table
+from svmtree._tables.cells import cell_text
+from svmtree._tables.table import DataError, Table
 from svmtree._utils.text import format_count, format_list
 from svmtree._utils.warn import warn_caller
 

@@ -7,16 +7,16 @@ from typing import NamedTuple, Self, cast
 
 import numpy as np
 
+from svmtree._features.checks import remap_row_numbers
 from svmtree._model import familiarity, recalibration, trust
 from svmtree._model.ensemble import Answer, BestClasses, Ensemble
 from svmtree._model.guarantees import CodeList
-from svmtree._preprocessing.cells import text_cells
-from svmtree._preprocessing.checks import remap_row_numbers
-from svmtree._preprocessing.labels import match_labels
-from svmtree._preprocessing.origin import Batch
+from svmtree._tables.cells import text_cells
+from svmtree._tables.labels import match_labels
+from svmtree._tables.origin import Batch
 from svmtree._utils import rules
 from svmtree._utils.arrays import Array, InputData, Label, Labels
-from svmtree._utils.dask_collections import is_lazy, map_partitions, materialize, materialize_all
+from svmtree._utils.dask.collections import is_lazy, map_partitions, materialize, materialize_all
 from svmtree._utils.warn import warn_caller
 
 

@@ -2,25 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeAlias, TypeVar
+from typing import NamedTuple, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from svmtree._model.descent import Descent
+from svmtree._features.checks import remap_row_numbers
 from svmtree._model.held_out import HeldOut, KnownSources
+from svmtree._model.members import Member, TreeMember, deserialize_member
 from svmtree._model.memory import Memory
-from svmtree._model.novelty import STRANGE_FROM
 from svmtree._model.ranking import Ranking, measure_fit, rank_classes, rank_descent, rank_scores
-from svmtree._model.serialization import deserialize_model, serialize_model
 from svmtree._model.tree import Tree
-from svmtree._model.tree_model import TreeModel
-from svmtree._preprocessing.checks import extreme_value_error, remap_row_numbers
-from svmtree._preprocessing.pipeline import FeaturePipeline
-from svmtree._preprocessing.scaler import LARGEST, stored_values
-from svmtree._preprocessing.warp import Warp
 from svmtree._utils.archive import VERSION, Content, check_pickle_version
 from svmtree._utils.arrays import Array, Labels, Matrix, batch_slices
-from svmtree._utils.csr import Rows
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.text import format_count
 from svmtree._utils.workers import Workers, thread_count
@@ -28,7 +21,6 @@ from svmtree._utils.workers import Workers, thread_count
 # From a batch's scores to one result for each row.
 Answer: TypeAlias = "Callable[[Array], Array] | BestClasses"
 
-_SQUARE_OVERFLOWS = 1e150
 _MOST_SCORES = 1 << 19  # In one batch.
 _MOST_RANKED = 128  # A longer list is sorted out of the full row.
 
@@ -52,46 +44,6 @@ class BestClasses(NamedTuple):
         return classes if self.labels is None else self.labels[classes]
 
 
-class Member(NamedTuple):
-    """A tree, the pipeline that feeds it, and its share of the average."""
-
-    pipeline: FeaturePipeline
-    model: TreeModel
-    weight: float = 1.0
-
-    @property
-    def reads_terms(self) -> bool:
-        """Whether the tree is linear on sparse rows, as it is for texts."""
-        return self.pipeline.sparse and not self.model.functions.expansions
-
-    def transform(self, X: Matrix) -> Rows:
-        """Return the rows that the tree takes. Missing and overflowing values are refused."""
-        values = stored_values(rows := self.pipeline.transform(X))
-        if not np.isfinite(values).all():
-            if not (self.model.is_bounded and float(abs(X).max()) < _SQUARE_OVERFLOWS):
-                raise extreme_value_error(X)
-            np.clip(values, -10 * LARGEST, 10 * LARGEST, out=values)
-        return rows
-
-    def search(self, X: Matrix) -> Descent:
-        descent = self.model.search.run(self.transform(X))
-        if not descent.scores.max(initial=0) < np.inf:
-            raise extreme_value_error(X, np.flatnonzero(~(descent.scores.max(1) < np.inf)))
-        return descent
-
-    def strangeness(self, X: Matrix) -> Array:
-        """Return `Novelty.measure`, and more for a value beyond the ends of a learned curve."""
-        found = self.model.novelty.measure(self.transform(X))
-        for step in self.pipeline.steps:
-            if isinstance(step, Warp):  # It is level there, and so hides how far out a value is.
-                return found + STRANGE_FROM * np.log1p(step.overshoot(X))
-            X = step.transform(X)
-        return found
-
-    def scores(self, X: Matrix) -> Array:
-        return self.search(X).class_scores(self.model.tree)
-
-
 @dataclass(frozen=True)
 class Ensemble:
     """Gives one score for each sample and class, from which every other answer follows.
@@ -110,12 +62,12 @@ class Ensemble:
     memory: Memory | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
-        # A pickle holds the model file's content, so it does not depend on the classes' names.
+        # For a cluster's workers. The cached functions could not be sent.
         return _unpickle, (self.serialize(), self.tree.n_classes, self.n_features, VERSION)
 
     @property
-    def leader(self) -> Member:
-        return self.members[0]
+    def leader(self) -> TreeMember:
+        return cast(TreeMember, self.members[0])
 
     @property
     def tree(self) -> Tree:
@@ -124,8 +76,7 @@ class Ensemble:
     @property
     def n_stored_rows(self) -> int:
         """The training rows that the trees hold as support vectors, each counted for every tree."""
-        vectors = (member.model.functions.vectors for member in self.members)
-        return sum(len(each) for each in vectors if each is not None)
+        return sum(member.n_stored_rows for member in self.members)
 
     def describe_stored_rows(self) -> str:
         """Return what a reader of the model's file could learn of the training rows."""
@@ -150,7 +101,7 @@ class Ensemble:
         if isinstance(answer, BestClasses) and self._is_plain and answer.k <= _MOST_RANKED:
             k = min(answer.k, self.tree.n_classes)
             found = self._map_batches(
-                lambda X, _: rank_classes(self.tree, self.leader.search(X), k)[0], X, n_jobs, False
+                lambda X, _: rank_classes(self.tree, self.leader.descend(X), k)[0], X, n_jobs, False
             )
             return answer.finish(np.concatenate(found) if found[1:] else found[0])
         found = self._map_batches(lambda X, _: answer(self.scores(X)), X, n_jobs, True)
@@ -163,7 +114,7 @@ class Ensemble:
 
         def rank_batch(X: Matrix, part: slice) -> Ranking:
             if not full_rows:
-                return rank_descent(self.leader.model, self.leader.search(X), k, classes[part])
+                return rank_descent(self.leader.model, self.leader.descend(X), k, classes[part])
             scores, fit = self.scores_and_fit(X)
             return rank_scores(scores, self.probabilities(scores), k, classes[part], fit)
 
@@ -178,7 +129,7 @@ class Ensemble:
         full_rows: bool,
     ) -> list[Result]:
         """Return `task` of each batch and its place. With `full_rows`, it scores all classes."""
-        n_rows, size = X.shape[0], min(member.model.search.batch_size for member in self.members)
+        n_rows, size = X.shape[0], min(member.batch_size for member in self.members)
         size = min(size, max(16, _MOST_SCORES // self.tree.n_classes)) if full_rows else size
         if n_rows <= size:
             return [task(X, slice(0, n_rows))]
@@ -196,15 +147,19 @@ class Ensemble:
 
     def scores_and_fit(self, X: Matrix) -> tuple[Array, Array]:
         """Return `scores`, and each row's `Ranking.fit`."""
-        found = [(m.weight, m.model, m.search(X)) for m in self.members]
-        fit = sum(weight * measure_fit(model, descent) for weight, model, descent in found)
         if self._is_plain:
-            return found[0][2].class_scores(self.tree), np.asarray(fit)
-        shares = (
-            w * _normalize(m.log_odds(descent.class_scores(m.tree))) for w, m, descent in found
-        )
-        scores = self.temperature * np.log(sum(shares))
-        return scores if self.offsets is None else scores + self.offsets, np.asarray(fit)
+            descent = self.leader.descend(X)
+            return descent.class_scores(self.tree), measure_fit(self.leader.model, descent)
+        mean = np.zeros((X.shape[0], self.tree.n_classes))
+        fit = np.zeros(X.shape[0])
+        for member in self.members:
+            odds, own_fit = member.judge(X)
+            mean += member.weight * _normalize(odds)
+            fit += member.weight * own_fit
+        scores = self.temperature * np.log(mean)
+        if self.offsets is not None:
+            scores += self.offsets
+        return scores, fit
 
     def strangeness(self, X: Matrix, n_jobs: int | None) -> Array:
         """Return each row's distance from the training data, by each member, shape (n, members)."""
@@ -238,12 +193,8 @@ class Ensemble:
         return found
 
     def serialize(self) -> Content:
-        members = [
-            {"pipeline": pipeline.serialize(), "model": serialize_model(model), "weight": weight}
-            for pipeline, model, weight in self.members
-        ]
         return {
-            "members": members,
+            "members": [member.serialize() for member in self.members],
             "temperature": self.temperature,
             "offsets": self.offsets,
             "held_out": self.held_out and self.held_out.serialize(),
@@ -253,12 +204,9 @@ class Ensemble:
 
     @classmethod
     def deserialize(cls, fields: Fields, n_classes: int, n_features: int) -> Self:
-        members = []
-        for entry in fields.sections("members"):
-            pipeline = FeaturePipeline.deserialize(entry.section("pipeline"), n_features)
-            model = deserialize_model(entry.section("model"), n_classes, pipeline.scaler)
-            members.append(Member(pipeline, model, entry.number("weight", 1e-9, 1.0)))
-        require(members, "members")
+        entries = fields.sections("members")
+        members = [deserialize_member(entry, n_classes, n_features) for entry in entries]
+        require(members and isinstance(members[0], TreeMember), "members")
         offsets = fields.array("offsets", np.float64, n_classes) if fields.has("offsets") else None
         require(offsets is None or np.abs(offsets).max() < 500, "offsets")
         return cls(

@@ -5,12 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtree._model.ensemble import Ensemble
-from svmtree._preprocessing.origin import Batch
+from svmtree._tables.origin import Batch
 from svmtree._utils.arrays import Array, Matrix
-
-# What a unit of strangeness costs in fit. Unknown terms have lowered the fit already.
-_DISTANCE_COST = 2.0
-_UNKNOWN_COST = 0.25
 
 
 class Familiarity(NamedTuple):
@@ -38,8 +34,5 @@ def assess_rows(ensemble: Ensemble, batch: Batch, n_jobs: int | None) -> Familia
 
 def score_familiarity(ensemble: Ensemble, X: Matrix, n_jobs: int | None) -> Array:
     """Return how like the training data each row is, shape (n_samples,)."""
-    costs = [
-        member.weight * (_DISTANCE_COST if member.model.functions.expansions else _UNKNOWN_COST)
-        for member in ensemble.members
-    ]
+    costs = [member.weight * member.strangeness_cost for member in ensemble.members]
     return ensemble.rank(X, 1, n_jobs).fit - ensemble.strangeness(X, n_jobs) @ costs

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from svmtree._preprocessing.training_set import hash_rows
+from svmtree._features.training_set import hash_rows
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix
 from svmtree._utils.fields import Fields, require

@@ -3,19 +3,19 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 
+from svmtree._features.given_kernels import CallableKernel
 from svmtree._model.answers import PredictionMethods, Reader
 from svmtree._model.ensemble import Ensemble
-from svmtree._model.migration import migrate
-from svmtree._preprocessing.given_kernels import CallableKernel
-from svmtree._preprocessing.matrix_encoder import MatrixEncoder
-from svmtree._preprocessing.table_encoder import TableEncoder
+from svmtree._model.file.migration import migrate
+from svmtree._tables.matrix_encoder import MatrixEncoder
+from svmtree._tables.table_encoder import TableEncoder
 from svmtree._utils import archive, rules
-from svmtree._utils.archive import Content
+from svmtree._utils.archive import Content, pickled_under
 from svmtree._utils.arrays import Labels
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.files import PathLike
@@ -29,6 +29,7 @@ _ENCODERS: dict[str, Callable[[Fields], Encoder]] = {
 }
 
 
+@pickled_under("svmtree")
 @dataclass(eq=False, repr=False)
 class Predictor(PredictionMethods):
     """A fitted model that only predicts, and needs no scikit-learn to do so.
@@ -61,6 +62,30 @@ class Predictor(PredictionMethods):
         trees = format_count(len(self.ensemble.members), "tree")
         return f"<Predictor of {self.classes_.size:,} classes, with {trees}>"
 
+    def __copy__(self) -> "Predictor":
+        return replace(self)
+
+    def __getstate__(self) -> Content:
+        """A pickle holds the model file's content, so it names no private class."""
+        content = self.ensemble.serialize() | {"encoder": self.encoder.serialize()}
+        return content | {
+            "version": archive.VERSION,
+            "classes_": self.classes_,
+            "n_jobs": self.n_jobs,
+        }
+
+    def __setstate__(self, state: Content) -> None:
+        if "version" not in state:  # The release of format 2 pickled the attributes themselves.
+            vars(self).update(state)
+            return
+        archive.check_pickle_version(state["version"])
+        fields = Fields(state)
+        entry = fields.section("encoder")
+        self.classes_ = state["classes_"]
+        self.n_jobs = state["n_jobs"]
+        self.encoder = _ENCODERS[entry.choice("kind", _ENCODERS)](entry)
+        self.ensemble = Ensemble.deserialize(fields, self.classes_.size, self.encoder.width)
+
     def _reader(self) -> Reader:
         encoder = self.encoder
         return Reader(
@@ -83,7 +108,7 @@ def open_model(path: PathLike) -> Iterator[Fields]:
 
 def serialize_predictor(predictor: Predictor) -> Content:
     """Return the "predictor" entry of a model file, or raise if no file can hold it."""
-    steps = [step for member in predictor.ensemble.members for step in member.pipeline.steps]
+    steps = predictor.ensemble.leader.pipeline.steps
     if any(isinstance(step, CallableKernel) for step in steps):
         raise ValueError(
             "A model with a callable kernel cannot be saved, because the file holds no code. "

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtree._kernels.base import POLY
+from svmtree._model.beam_search import BeamSearch
 from svmtree._model.constants import DEFAULT_CONSTANTS, PredictionConstants
 from svmtree._model.descent import Descent, descend_tree
 from svmtree._model.functions import DecisionFunctions, Margins
 from svmtree._model.novelty import Novelty
 from svmtree._model.runoff import Runoff
-from svmtree._model.search import BeamSearch
 from svmtree._model.tree import Tree
 from svmtree._utils.arrays import Array
 

@@ -14,7 +14,7 @@ from svmtree._model.familiarity import Familiarity, assess_rows
 from svmtree._model.guarantees import CodeList, precision_thresholds, set_threshold
 from svmtree._model.held_out import STRANGE_FIT, HeldOut
 from svmtree._model.ranking import Ranking
-from svmtree._preprocessing.origin import Batch
+from svmtree._tables.origin import Batch
 from svmtree._utils import rules
 from svmtree._utils.arrays import Array, Labels, batch_slices
 

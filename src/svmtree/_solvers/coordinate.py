@@ -9,9 +9,8 @@ import math
 
 import numpy as np
 
-from svmtree._solvers.base import Solution
+from svmtree._solvers.base import Solution, relative_gaps
 from svmtree._solvers.design import Design, add_row, row_dot
-from svmtree._solvers.duality import relative_gaps
 from svmtree._solvers.newton import NewtonSolver
 from svmtree._utils.arrays import Array
 from svmtree._utils.jit import compiled, helper

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from svmtree._kernels.base import SLICE_WORK, Gram
-from svmtree._kernels.mean import GramWithMean
+from svmtree._kernels.derived import GramWithMean
 from svmtree._solvers import block
 from svmtree._solvers.base import Solver
 from svmtree._solvers.learner import (

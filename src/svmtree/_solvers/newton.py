@@ -12,9 +12,8 @@ import numpy as np
 from scipy.linalg.lapack import dposv
 from scipy.sparse.linalg import LinearOperator, cg
 
-from svmtree._solvers.base import Solution
+from svmtree._solvers.base import Solution, relative_gaps
 from svmtree._solvers.design import Design
-from svmtree._solvers.duality import relative_gaps
 from svmtree._utils.arrays import Array
 from svmtree._utils.jit import compiled, summing_helper
 from svmtree._utils.workers import Workers

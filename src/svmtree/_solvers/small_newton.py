@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from svmtree._solvers.base import relative_gaps
 from svmtree._solvers.design import add_row, row_dot
-from svmtree._solvers.duality import relative_gaps
 from svmtree._solvers.newton import MAX_STEPS, STEEPEST, line_search, update_coefficients
 from svmtree._utils.arrays import Array
 from svmtree._utils.jit import compiled, helper, summing_helper

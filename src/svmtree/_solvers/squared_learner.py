@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from svmtree._kernels.shifted import ShiftedGram
+from svmtree._kernels.derived import ShiftedGram
 from svmtree._solvers.kernel_learner import KernelLearner
 from svmtree._solvers.learner import BinarySolutions, Problems, Report, Stage, ignore_progress
 from svmtree._utils.arrays import Array, segment_ids

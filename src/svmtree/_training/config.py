@@ -1,17 +1,21 @@
 """All the settings of one fit."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._preprocessing.training_set import TrainingSet
+from svmtree._features.training_set import TrainingSet
 from svmtree._solvers.base import NO_LIMIT
-from svmtree._training.hierarchy import Grouping
+from svmtree._solvers.learner import Report, ignore_progress
 from svmtree._training.kernel_data import KernelSettings
-from svmtree._training.split_node import ClusteringSettings
+from svmtree._training.splits.hierarchy import Grouping
+from svmtree._training.splits.node import ClusteringSettings
 from svmtree._utils.arrays import Array
 
+USUAL_TOL = 1e-3  # As in LIBSVM.
 _LEAST_COST, _LARGEST_COST = 1e-30, 1e30
 
 
@@ -25,7 +29,7 @@ class FitConfig(NamedTuple):
     split: str = "margin"
     decision: str = "runoff"
     clustering: ClusteringSettings = ClusteringSettings()
-    tol: float = 1e-3
+    tol: float = USUAL_TOL
     seed: int = 0
     n_landmarks: int | None = None
     node_kernels: bool = False
@@ -42,3 +46,19 @@ class FitConfig(NamedTuple):
                 f"{_LARGEST_COST:g}, but is {self.C * float(weights.max()):g}."
             )
         return weights
+
+
+class Progress:
+    """Receives reports of a fit's progress. This base class ignores them."""
+
+    @contextlib.contextmanager
+    def phase(self, name: str, share: float) -> Iterator[Report]:
+        """Enter a phase that takes about `share` of the fit. Any thread may report on it."""
+        yield ignore_progress
+
+    def part(self, share: float) -> "Progress":
+        """Return the progress of a fit that is only `share` of the whole."""
+        return self
+
+
+SILENT = Progress()

@@ -6,28 +6,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._model.ensemble import Member
+from svmtree._features.checks import remap_row_numbers
+from svmtree._features.given_kernels import CallableKernel, PrecomputedKernel
+from svmtree._features.pipeline import FeaturePipeline
+from svmtree._features.scaler import Scaler
+from svmtree._features.training_set import TrainingSet
 from svmtree._model.held_out import HeldOut
+from svmtree._model.members import Member, TreeMember
 from svmtree._model.tree import Tree
-from svmtree._preprocessing.checks import remap_row_numbers
-from svmtree._preprocessing.given_kernels import CallableKernel, PrecomputedKernel
-from svmtree._preprocessing.pipeline import FeaturePipeline
-from svmtree._preprocessing.scaler import Scaler
-from svmtree._preprocessing.training_set import TrainingSet
 from svmtree._solvers.learner import Train
-from svmtree._training.config import FitConfig
-from svmtree._training.distributed import distribute_training
-from svmtree._training.induction import grow_tree
+from svmtree._training.config import SILENT, FitConfig, Progress
 from svmtree._training.kernel_data import KernelData, KernelSettings, make_kernel_data
-from svmtree._training.landmarks import Landmarks
+from svmtree._training.large.distributed import distribute_training
+from svmtree._training.large.landmarks import Landmarks
+from svmtree._training.large.pass_losses import make_block
+from svmtree._training.large.pass_starts import WarmStarter
+from svmtree._training.large.pass_trainer import PassTrainer
+from svmtree._training.large.sampling import Sample
+from svmtree._training.large.upper_nodes import plan_upper_nodes, with_linear_upper_nodes
 from svmtree._training.node_kernels import choose_node_kernels
-from svmtree._training.pass_losses import make_block
-from svmtree._training.pass_starts import WarmStarter
-from svmtree._training.pass_trainer import PassTrainer
-from svmtree._training.progress import SILENT, Progress
-from svmtree._training.sampling import Sample
+from svmtree._training.splits.induction import grow_tree
 from svmtree._training.trainer import Trainer, TrainingBackend
-from svmtree._training.upper_nodes import plan_upper_nodes, with_linear_upper_nodes
 from svmtree._utils.arrays import Array, Matrix, segment_ids
 from svmtree._utils.workers import Workers
 
@@ -83,7 +82,11 @@ def fit_tree_model(
     if config.kernel.is_given:
         pipeline = _given_kernel_pipeline(config.kernel, training_set.X, support)
     return FittedTree(
-        Member(pipeline, model), sample.rows[support] if sample else support, gaps, held_out, steps
+        TreeMember(pipeline, model),
+        sample.rows[support] if sample else support,
+        gaps,
+        held_out,
+        steps,
     )
 
 

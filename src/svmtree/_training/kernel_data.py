@@ -5,24 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._kernels.base import KINDS, POLY, Gram, Kernel
+from svmtree._features.checks import extreme_value_error, remap_row_numbers
+from svmtree._features.given_kernels import KernelFunction, call_kernel
+from svmtree._features.pipeline import FeaturePipeline
+from svmtree._features.scaler import Scaler, find_centre, is_sparse, weighted_moments
+from svmtree._features.training_set import TrainingSet
+from svmtree._kernels.base import KINDS, LAPLACIAN, POLY, Gram, Kernel
 from svmtree._kernels.cache import whole_matrix
 from svmtree._kernels.dense import DenseGram
 from svmtree._kernels.sparse import SparseGram, norms
 from svmtree._kernels.stored import StoredGram
 from svmtree._model.functions import DecisionFunctions, Expansion
-from svmtree._preprocessing.checks import extreme_value_error, remap_row_numbers
-from svmtree._preprocessing.given_kernels import KernelFunction, call_kernel
-from svmtree._preprocessing.pipeline import FeaturePipeline
-from svmtree._preprocessing.scaler import Scaler, find_centre, is_sparse, weighted_moments
-from svmtree._preprocessing.training_set import TrainingSet
 from svmtree._solvers.kernel_learner import KernelLearner
 from svmtree._solvers.learner import Learner
 from svmtree._solvers.linear_learner import LinearLearner
 from svmtree._solvers.squared_learner import SquaredKernelLearner
 from svmtree._training.rerankers import suits_scorers
 from svmtree._utils.arrays import Array, batch_slices, segment_ids, to_dense
-from svmtree._utils.csr import Csr, Rows
+from svmtree._utils.csr import Csr, Rows, as_matrix
 from svmtree._utils.simd import TAG_LIMIT
 from svmtree._utils.workers import Workers
 
@@ -220,3 +220,12 @@ def _given_kernel_data(
         K[part] = values
     learner = KernelLearner(StoredGram(K), settings.cache_bytes, workers)
     return KernelData(training_set, FeaturePipeline(Scaler(rows.size, False)), K, learner)
+
+
+def guess_gamma(kind: int, rows: Rows) -> float:
+    """Return a power of two that gives typical pairs of rows a kernel value of about 0.2."""
+    a, b = np.random.default_rng(0).integers(0, len(rows), (2, 256))
+    gaps = abs(as_matrix(rows[a]) - as_matrix(rows[b])).astype(float)
+    distances = (gaps if kind == LAPLACIAN else gaps * gaps).sum(1)
+    distances = distances[distances > 1e-20]
+    return float(2 ** np.round(np.log2(1.6 / np.median(distances)))) if distances.size else 1.0

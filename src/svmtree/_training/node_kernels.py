@@ -15,7 +15,7 @@ from scipy.optimize import nnls
 from scipy.special import expit
 
 from svmtree._kernels.base import LAPLACIAN, RBF
-from svmtree._kernels.mix import MixedGram
+from svmtree._kernels.derived import MixedGram
 from svmtree._model.tree import Tree
 from svmtree._solvers.kernel_learner import KernelLearner
 from svmtree._solvers.learner import (
@@ -28,8 +28,7 @@ from svmtree._solvers.learner import (
     merge_solutions,
 )
 from svmtree._solvers.linear_learner import LinearLearner
-from svmtree._training.gamma import guess_gamma
-from svmtree._training.kernel_data import DEFAULT_CACHE_BYTES, KernelData, make_gram
+from svmtree._training.kernel_data import DEFAULT_CACHE_BYTES, KernelData, guess_gamma, make_gram
 from svmtree._training.trainer import node_problems
 from svmtree._utils.arrays import Array, stride_for
 from svmtree._utils.csr import Csr

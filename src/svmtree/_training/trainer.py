@@ -11,21 +11,19 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from svmtree._model.beam_search import BeamSearch
 from svmtree._model.constants import DEFAULT_CONSTANTS, PredictionConstants
 from svmtree._model.held_out import HeldOut, Judged
 from svmtree._model.ranking import Ranking
 from svmtree._model.runoff import Rerankers, Runoff
-from svmtree._model.search import BeamSearch
 from svmtree._model.tree import Tree
 from svmtree._model.tree_model import NodeStatistics, TreeModel
 from svmtree._solvers.learner import BinarySolutions, Problems, Stage, Train
-from svmtree._training.calibration import CalibrationData, fit_blend, rank_holdout
-from svmtree._training.config import FitConfig
-from svmtree._training.folds import Holdout, choose_holdout
+from svmtree._training.calibration import CalibrationData, fit_blend, fit_node_slopes, rank_holdout
+from svmtree._training.config import FitConfig, Progress
 from svmtree._training.kernel_data import KernelData
-from svmtree._training.progress import Progress
 from svmtree._training.rerankers import choose_pairs, choose_scorers, suits_scorers
-from svmtree._training.slopes import fit_node_slopes
+from svmtree._training.validation.folds import Holdout, choose_holdout
 from svmtree._utils.arrays import (
     Array,
     batch_slices,

@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from svmtree._model.ensemble import Ensemble
 from svmtree._model.held_out import RANKED_CLASSES, Judged
+from svmtree._model.members import Member, TreeMember
 from svmtree._model.ranking import Ranking, rank_scores
 from svmtree._tuning.folds import Fold
 from svmtree._utils.arrays import Array, Matrix, batch_slices
@@ -73,33 +74,29 @@ class Evaluator(NamedTuple):
 
     scorer: Scorer | None = None
 
-    def evaluate_model(self, fold: Fold, model: Ensemble, for_average: bool) -> FoldResult:
+    def evaluate_model(self, fold: Fold, member: Member, for_average: bool) -> FoldResult:
         """Return a full fit's result. It holds all log odds only where they are needed and few."""
         X = fold.X[fold.validation.rows]
-        result = self._score_model(fold, model, X, for_average)
-        if fold.study.structure.kind is None:
-            return result
-        return result._replace(strangeness=model.strangeness(X, 1).max(1))
+        few = X.shape[0] * np.count_nonzero(fold.present) <= _MOST_KEPT_ODDS
+        needs_odds = self.scorer or (for_average and few)
+        if isinstance(member, TreeMember) and not needs_odds:
+            result = _evaluate_best_classes(fold, Ensemble((member,), X.shape[1]), X)
+        else:
+            result = self._evaluate_odds(fold, member, X)
+        if not few:
+            result = result._replace(log_odds=None)
+        if fold.study.structure.kind:
+            parts = batch_slices(X.shape[0], member.batch_size)
+            strangeness = np.concatenate([member.strangeness(X[part]) for part in parts])
+            result = result._replace(strangeness=strangeness)
+        return result
 
-    def _score_model(self, fold: Fold, model: Ensemble, X: Matrix, for_average: bool) -> FoldResult:
-        truth = fold.validation_classes
-        few = truth.size * model.tree.n_classes <= _MOST_KEPT_ODDS
-        if self.scorer or (for_average and few):
-            parts = [
-                model.scores_and_fit(X[part])
-                for part in batch_slices(truth.size, model.leader.model.search.batch_size)
-            ]
-            scores, fit = map(np.concatenate, zip(*parts, strict=True))
-            odds = model.log_odds(scores)
-            calibrated = fold.study.structure.kind is None
-            (result,) = self.evaluate_fold(fold, [odds[None]], calibrated)
-            return result._replace(
-                log_odds=odds if few else None, ranking=rank_odds(fold, odds, None, fit)
-            )
-        best = model.rank(X, RANKED_CLASSES, 1, np.maximum(truth, 0))
-        briers = np.where(truth < 0, 1, 1 - 2 * best.own + np.square(best.probabilities).sum(1))
-        accuracy = np.average(best.classes[:, 0] == truth, weights=fold.validation.weights)
-        return FoldResult(float(accuracy), -briers, fold.validation_costs, None, best)
+    def _evaluate_odds(self, fold: Fold, member: Member, X: Matrix) -> FoldResult:
+        parts = [member.judge(X[part]) for part in batch_slices(X.shape[0], member.batch_size)]
+        odds, fit = map(np.concatenate, zip(*parts, strict=True))
+        calibrated = fold.study.structure.kind is None
+        (result,) = self.evaluate_fold(fold, [odds[None]], calibrated)
+        return result._replace(log_odds=odds, ranking=rank_odds(fold, odds, None, fit))
 
     def evaluate_fold(
         self, fold: Fold, batches: Iterable[Array], calibrated: bool
@@ -124,6 +121,15 @@ class Evaluator(NamedTuple):
             return [FoldResult(accuracies[k], -briers[t, k], weights) for k, t in enumerate(best)]
         odds = np.concatenate(list(batches), 1) * temperatures[best][:, None, None]
         return [_apply_scorer(self.scorer, fold, each) for each in odds]
+
+
+def _evaluate_best_classes(fold: Fold, model: Ensemble, X: Matrix) -> FoldResult:
+    """Return a tree's result from each row's best few classes, which it finds directly."""
+    truth = fold.validation_classes
+    best = model.rank(X, RANKED_CLASSES, 1, np.maximum(truth, 0))
+    briers = np.where(truth < 0, 1, 1 - 2 * best.own + np.square(best.probabilities).sum(1))
+    accuracy = np.average(best.classes[:, 0] == truth, weights=fold.validation.weights)
+    return FoldResult(float(accuracy), -briers, fold.validation_costs, None, best)
 
 
 def _hits_and_briers(odds: Array, truth: Array, temperatures: Array) -> tuple[Array, Array]:

@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from svmtree._preprocessing.metrics import fit_metric
-from svmtree._preprocessing.pipeline import FeaturePipeline
-from svmtree._preprocessing.selection import Selection
-from svmtree._preprocessing.table_encoder import ColumnSpan
-from svmtree._preprocessing.training_set import TrainingSet, hash_rows, make_training_set
+from svmtree._features.pipeline import FeaturePipeline
+from svmtree._features.training_set import TrainingSet, hash_rows, make_training_set
+from svmtree._tables.table_encoder import ColumnSpan
 from svmtree._training.config import FitConfig
-from svmtree._training.folds import Split
 from svmtree._training.labelled import LabelledData
-from svmtree._training.metric_learning import fit_warp_pipeline
-from svmtree._training.structure import Structure
+from svmtree._training.splits.hierarchy import parse_hierarchy
+from svmtree._training.validation.folds import Split
+from svmtree._training.validation.structure import Structure
 from svmtree._utils.arrays import Array, Matrix, concatenate_ranges, offsets_from_sizes, stride_for
 from svmtree._utils.csr import Rows
 from svmtree._utils.workers import Workers
@@ -24,16 +22,20 @@ _KNOWN_SAY = 1 / 6  # Of the say that new sources have.
 
 
 class Study(NamedTuple):
-    """What all folds share. `encode` gives all rows, in an encoding learned under given weights."""
+    """What all folds share."""
 
     data: LabelledData
     sparse: bool
-    seed: int
     structure: Structure
-    config_for: Callable[[Array], FitConfig]  # Given which classes are present.
-    encode: Callable[[Array], Matrix] | None = None
-    spans: tuple[ColumnSpan, ...] = ()  # Of a table's categories and texts.
-    ranks_rows: bool = False  # Whether the caller's metric looks beyond the most probable class.
+    config: FitConfig  # For all classes, and without the hierarchy.
+    hierarchy: Any  # The caller's, over the labels.
+    recode: Callable[[Array], Matrix] | None  # As in `TuningData`.
+    spans: tuple[ColumnSpan, ...]  # Of a table's categories and texts.
+    ranks_rows: bool  # Whether the caller's scorer looks beyond the most probable class.
+
+    @property
+    def seed(self) -> int:
+        return self.config.seed
 
     @property
     def vectors_start(self) -> int | None:
@@ -52,6 +54,21 @@ class Validation(NamedTuple):
     weights: Array
 
 
+class Features(NamedTuple):
+    """A fitted pipeline, and the training rows if they are not simply its output."""
+
+    pipeline: FeaturePipeline
+    rows: Rows | None = None
+
+
+class FeatureLearner(Protocol):
+    """What a fold needs of a representation."""
+
+    name: str
+
+    def fit_features(self, fold: "Fold", workers: Workers) -> Features: ...
+
+
 @dataclass(frozen=True)
 class Fold:
     """A training set and its validation rows, with the pipelines fitted on the former."""
@@ -62,8 +79,7 @@ class Fold:
     validation: Validation
     of_known_sources: bool = False  # Whether it is a shuffled fold beside harder ones.
     say: float = 1.0  # What each of its rows counts for in a choice.
-    _warped: list[tuple[FeaturePipeline, Rows]] = field(default_factory=list, init=False)
-    _pipelines: dict[str, FeaturePipeline] = field(default_factory=dict, init=False)
+    _features: dict[str, Features] = field(default_factory=dict, init=False)
 
     @property
     def X(self) -> Matrix:
@@ -91,33 +107,22 @@ class Fold:
 
     def config(self, C: float) -> FitConfig:
         """Return the settings of a fit at `C` on the classes that are present."""
-        return self.study.config_for(self.present)._replace(C=C)
-
-    def transform(self, metric: str, workers: Workers) -> tuple[FeaturePipeline, Rows]:
-        """Return the metric's pipeline, which is fitted at first use, and the training rows."""
-        if metric == "warp":
-            if not self._warped:
-                factors, study = self.study.data.class_factors[self.present], self.study
-                self._warped.append(
-                    fit_warp_pipeline(self.training, factors, study.spans, study.seed, workers)
-                )
-            return self._warped[0]
-        if metric not in self._pipelines:
-            self._pipelines[metric] = self._fit_metric(metric)
-        pipeline = self._pipelines[metric]
-        return pipeline, pipeline.transform_checked(self.X, self.training.rows)
-
-    def _fit_metric(self, metric: str) -> FeaturePipeline:
-        """A sentence encoder's vectors go to the metric "encoder", and all else to the others."""
-        if (start := self.study.vectors_start) is None:
-            return fit_metric(metric, self.training, self.study.sparse)
-        step = Selection(start, self.X.shape[1]) if metric == "encoder" else Selection(0, start)
-        own = self.training._replace(X=step.transform(self.X))
-        settings = (
-            ("uniform", own, False) if metric == "encoder" else (metric, own, self.study.sparse)
+        data = self.study.data
+        lacking = [*data.absent.tolist(), *data.classes[~self.present].tolist()]
+        grouping = parse_hierarchy(
+            self.study.hierarchy, data.classes[self.present].tolist(), lacking
         )
-        pipeline = fit_metric(*settings)
-        return replace(pipeline, steps=(step, *pipeline.steps))
+        factors = data.class_factors[self.present]
+        return self.study.config._replace(C=C, grouping=grouping, class_factors=factors)
+
+    def represent(self, learner: FeatureLearner, workers: Workers) -> tuple[FeaturePipeline, Rows]:
+        """Return a representation's pipeline, fitted at first use, and the training rows."""
+        if learner.name not in self._features:
+            self._features[learner.name] = learner.fit_features(self, workers)
+        pipeline, rows = self._features[learner.name]
+        if rows is None:
+            rows = pipeline.transform_checked(self.X, self.training.rows)
+        return pipeline, rows
 
     def subsample(self, n_training: int, n_validation: int | None = None) -> "Fold":
         """Return a fold of about that many rows: classes in proportion, but a few of each."""
@@ -142,7 +147,7 @@ def make_folds(
         present = np.bincount(data.codes, split.training, data.classes.size) > 0
         if present.sum() < 2 or not present[data.codes[split.validation > 0]].any():
             continue
-        X = data.X if study.encode is None else study.encode(split.training)
+        X = data.X if study.recode is None else study.recode(split.training)
         codes = np.maximum(present.cumsum() - 1, 0)[data.codes]
         training = make_training_set(X, codes, split.training, study.seed, units=units)
         held = make_training_set(data.X, data.codes, split.validation, study.seed, units=units)

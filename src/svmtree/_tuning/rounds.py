@@ -1,12 +1,18 @@
-"""A round of the search: candidates judged on the same folds, and which of them lead."""
+"""A round of the search: candidates judged on the same folds, which lead, and their table."""
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from svmtree._tuning.candidates import Candidate, Family
 from svmtree._tuning.evaluation import FoldResult, compare_results, selection_score
-from svmtree._tuning.folds import Fold
+from svmtree._tuning.folds import Fold, hardest_folds
+from svmtree._tuning.representations import REPRESENTATIONS
+from svmtree._tuning.representations.base import Entry
+from svmtree._utils.archive import Content
 
 _BEYOND_NOISE, _HOPELESS = 1.0, 4.0  # Standard errors.
+_NODE_KERNELS_RICHNESS = 4  # More than any kernel and representation together.
 _WORTH_A_TREE = 0.05  # Of the Brier score.
 
 
@@ -57,17 +63,56 @@ class Round:
         return winner
 
     def leaders(self) -> list[Candidate]:
-        """Return each family's best candidate, the best first."""
-        families = sorted({each.family for each in self.results})
+        """Return each family's best candidate, the best first. Only a tree of SVMs can lead."""
+        trees = (c for c in self.results if REPRESENTATIONS[c.metric].entry != Entry.DIRECT)
+        families = sorted({each.family for each in trees})
         return sorted(map(self.best_in_family, families), key=self._selection_score, reverse=True)
 
     def _selection_score(self, candidate: Candidate) -> float:
         return selection_score(self.results[candidate])
 
     def _richness(self, candidate: Candidate) -> int:
-        return candidate.richness(self.folds[0].study.sparse)
+        """Return a rank that rises with how easily the candidate fits noise, or what it costs."""
+        if self.folds[0].study.sparse:
+            unusual_kernel = candidate.kernel != "linear"
+        else:
+            unusual_kernel = candidate.kernel == "laplacian"
+        own = REPRESENTATIONS[candidate.metric].richness
+        return unusual_kernel + own + _NODE_KERNELS_RICHNESS * candidate.node_kernels
 
     def _measure_lead(self, a: Candidate, b: Candidate) -> float:
         """Return by how many standard errors `a` is ahead of `b`."""
         gain, noise = compare_results(self.results[a], self.results[b])
         return gain / max(noise, 1e-12)
+
+
+def results_table(rounds: list[Round], winner: Candidate | None) -> tuple[Content, int]:
+    """Return the table by column, and the last row in which the winner appears, or -1."""
+    entries = [
+        (number, each, candidate, each.results[candidate])
+        for number, each in enumerate(rounds)
+        for candidate in sorted(each.results, key=lambda c: (c.family, c.gamma, c.C))
+    ]
+    scores = [
+        [results[k].score for k in hardest_folds(each.folds)] for _, each, _, results in entries
+    ]
+    table: Content = {
+        "round": np.array([number for number, *_ in entries], int),
+        "stage": np.array([each.name for _, each, *_ in entries], str),
+        "n_rows": np.array([each.folds[0].training.rows.size for _, each, *_ in entries], int),
+        "params": [candidate._asdict() for *_, candidate, _ in entries],
+    }
+    for name, kind in zip(Candidate._fields, (str, str, float, float, bool, float), strict=True):
+        table[f"param_{name}"] = np.array([params[name] for params in table["params"]], kind)
+    for k in range(max(map(len, scores), default=0)):
+        table[f"split{k}_test_score"] = np.array([s[k] if k < len(s) else np.nan for s in scores])
+    table["mean_test_score"] = np.array([np.mean(each) for each in scores])
+    table["std_test_score"] = np.array([np.std(each) for each in scores])
+    table["merit"] = np.array([selection_score(results) for *_, results in entries])
+    table["weight"] = np.array([each.weights.get(c, 0.0) for _, each, c, _ in entries])
+    rows = [
+        row
+        for row, entry in enumerate(entries)
+        if winner and entry[2] in (winner, winner._replace(n_landmarks=None))
+    ]
+    return table, rows[-1] if rows else -1

@@ -11,28 +11,29 @@ from typing import cast
 
 import numpy as np
 
+from svmtree._features.pipeline import FeaturePipeline
 from svmtree._kernels.base import KINDS, Kernel
 from svmtree._kernels.stored import StoredGram
 from svmtree._model.descent import Beam, descend_tree
 from svmtree._model.functions import Margins
 from svmtree._model.tree import Tree
-from svmtree._preprocessing.pipeline import FeaturePipeline
 from svmtree._solvers.kernel_learner import KernelLearner
 from svmtree._solvers.learner import BinarySolutions, Stage, ignore_progress
 from svmtree._solvers.squared_learner import SquaredKernelLearner
-from svmtree._training.gamma import guess_gamma
-from svmtree._training.induction import grow_tree
 from svmtree._training.kernel_data import (
     DEFAULT_CACHE_BYTES,
     KernelData,
     KernelSettings,
+    guess_gamma,
     make_gram,
     make_kernel_data,
 )
+from svmtree._training.large.upper_nodes import plan_upper_nodes, with_linear_upper_nodes
+from svmtree._training.splits.induction import grow_tree
 from svmtree._training.trainer import node_problems
-from svmtree._training.upper_nodes import plan_upper_nodes, with_linear_upper_nodes
-from svmtree._tuning.candidates import Family, kernel_settings
+from svmtree._tuning.candidates import Family
 from svmtree._tuning.folds import Fold
+from svmtree._tuning.representations import REPRESENTATIONS
 from svmtree._utils.arrays import Array, batch_slices
 from svmtree._utils.csr import Csr, Rows
 from svmtree._utils.workers import Workers
@@ -48,12 +49,15 @@ class Screen:
 
     def __init__(self, fold: Fold, family: Family, workers: Workers) -> None:
         self._fold, self._family, self._workers = fold, family, workers
+        self._representation = REPRESENTATIONS[family.metric]
         self._tree: Tree | None = None
         self._distances: Array | None = None
 
     @cached_property
     def _settings(self) -> KernelSettings:
-        return kernel_settings(self._fold, self._family, None, self._workers)
+        return self._representation.kernel_settings(
+            self._fold, self._family.kernel, None, self._workers
+        )
 
     def score_classes(self, gamma: float | None, Cs: Sequence[float]) -> Iterator[Array]:
         """Return the validation rows' scores for each of the rising `Cs`, in batches.
@@ -76,7 +80,7 @@ class Screen:
         """Return the kernel data of the training rows, and the validation rows in the same form."""
         fold, pipeline = self._fold, cast(FeaturePipeline, self._settings.pipeline)
         n, n_validation = fold.training.rows.size, fold.validation.rows.size
-        few = n + n_validation <= _DISTANCES_UP_TO_ROWS and self._family.metric != "warp"
+        few = n + n_validation <= _DISTANCES_UP_TO_ROWS and self._representation.shares_distances
         if gamma is None or pipeline.width < _DISTANCES_FROM_WIDTH or not few:
             validation = pipeline.transform_checked(fold.X, fold.validation.rows)
             settings = self._settings._replace(gamma=gamma or 1.0)

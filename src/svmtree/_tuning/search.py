@@ -5,27 +5,29 @@ Within a family, gamma climbs to a local optimum and every step covers a whole r
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from svmtree._kernels.base import KINDS
-from svmtree._model.ensemble import Ensemble
 from svmtree._solvers.learner import Report, ignore_progress
-from svmtree._training.gamma import guess_gamma
+from svmtree._training.kernel_data import guess_gamma
 from svmtree._tuning.averaging import Average, fit_average
-from svmtree._tuning.candidates import Candidate, Family, fit_candidate
+from svmtree._tuning.candidates import Candidate, Family
 from svmtree._tuning.evaluation import Evaluator, FoldResult, judge_results
+from svmtree._tuning.final_fit import Sizing
 from svmtree._tuning.folds import Fold, mix_folds
+from svmtree._tuning.representations import REPRESENTATIONS
+from svmtree._tuning.representations.base import Entry
 from svmtree._tuning.rounds import Round
 from svmtree._tuning.screening import Screen
-from svmtree._tuning.sizing import Sizing
 from svmtree._utils.workers import Workers
 
 _KERNEL_CS, _LINEAR_CS = 4.0 ** np.arange(-1, 4), 4.0 ** np.arange(-3, 4)
-_WARP_CS = [0.25, 1.0, 4.0, 16.0]
+_FINAL_SHARE = 0.6  # Of the search's time, with any costly representation.
 _MOST_ROWS, _MOST_LINEAR_ROWS = 16_000, 100_000
 _MOST_VALIDATION = 10_000  # Rows of one fold.
 # Among many classes of sparse rows, this C does as well as a search, in a third of the time.
@@ -77,33 +79,15 @@ class Search:
             return
         sizes = self._screening_sizes()
         final_folds = self._subsample_folds(sizes[-1], effort.final_validation, self._all_folds)
-        warped = [family for family in self._grid.families if family.metric == "warp"]
-        encoded = [family for family in self._grid.families if family.metric == "encoder"]
-        plain = [family for family in self._grid.families if family not in warped + encoded]
-        finalists: list[Candidate] = []
-
-        def prepare(fold: Fold | None) -> None:
-            if fold:
-                fold.transform("warp", workers)
-            else:
-                finalists.extend(
-                    self._screen_families(plain, sizes, workers, lambda share: report(0.4 * share))
-                )
-
-        # Small fits spend much of their time in Python, so the warps are learned beside them.
-        workers.map(prepare, [None, *final_folds * bool(warped and not workers.cluster)])
-        # An encoder errs on other rows than the words do, so it goes on however it compares.
-        finalists += self._screen_families(encoded, sizes[:1], workers, ignore_progress)
-        if warped:
-            # The warp is costly to learn, so it is screened on the very folds of the final round.
-            self.rounds.append(current := Round("screening", final_folds))
-            self._climb_families(dict.fromkeys(warped), workers, lambda share: report(0.3 * share))
-            finalists += current.survivors(1)
-        self.rounds.append(final := Round("final", final_folds))
+        finalists = self._screen_all(sizes, final_folds, workers, report)
+        final = Round("final", final_folds)
+        self.rounds.append(final)
         # Under a deadline one at a time, so that the leader at least is evaluated.
-        for batch in [[each] for each in finalists] if workers.has_deadline else [finalists]:
+        batches = [[each] for each in finalists] if workers.has_deadline else [finalists]
+        share = _FINAL_SHARE / 2 if self._list_families(Entry.COSTLY) else _FINAL_SHARE
+        for batch in batches:
             self._fit_in_full(batch, workers)
-            report((0.3 if warped else 0.6) * len(batch) / len(finalists))
+            report(share * len(batch) / len(finalists))
         if (winner := self.sized(final.winner())).n_landmarks:
             self._widen_kernel(winner, workers)  # An average would multiply a long fit.
             self._average = None
@@ -111,6 +95,40 @@ class Search:
         if self._grid.node_kernels and winner.gamma is not None:
             self._fit_in_full([winner._replace(node_kernels=True)], workers)
         self._combine_finalists(final)
+
+    def _list_families(self, entry: Entry) -> list[Family]:
+        return [each for each in self._grid.families if REPRESENTATIONS[each.metric].entry == entry]
+
+    def _screen_all(
+        self, sizes: list[int], final_folds: list[Fold], workers: Workers, report: Report
+    ) -> list[Candidate]:
+        """Return the finalists, each chosen as its representation's `Entry` says."""
+        costly = self._list_families(Entry.COSTLY)
+        finalists: list[Candidate] = []
+
+        def hold_contest() -> None:
+            families = self._list_families(Entry.CONTEST)
+            own_report = _scale_report(report, 1 - _FINAL_SHARE)
+            finalists.extend(self._screen_families(families, sizes, workers, own_report))
+
+        tasks: list[Callable[[], object]] = [hold_contest]
+        if not workers.cluster:
+            # Small fits spend much of their time in Python, so costly learning runs beside them.
+            names = dict.fromkeys(family.metric for family in costly)
+            for name, fold in itertools.product(names, final_folds):
+                tasks.append(functools.partial(fold.represent, REPRESENTATIONS[name], workers))
+        workers.map(operator.call, tasks)
+        apart = self._list_families(Entry.APART)
+        finalists += self._screen_families(apart, sizes[:1], workers, ignore_progress)
+        if costly:
+            current = Round("screening", final_folds)
+            self.rounds.append(current)
+            own_report = _scale_report(report, _FINAL_SHARE / 2)
+            self._climb_families(dict.fromkeys(costly), workers, own_report)
+            finalists += current.survivors(1)
+        for name, kernel in self._list_families(Entry.DIRECT):
+            finalists.append(REPRESENTATIONS[name].first_candidate(kernel))
+        return finalists
 
     def choice(self) -> Average | None:
         """Return what to fit on all rows, or None if nothing was validated."""
@@ -184,7 +202,7 @@ class Search:
                     for k, f in enumerate(ranked)
                     if [r.kernel for r in ranked[:k]].count(f.kernel) < self._effort.climbers
                 }
-            self._climb_families(starts, workers, lambda share: report(share / len(sizes)))
+            self._climb_families(starts, workers, _scale_report(report, 1 / len(sizes)))
             starts = {each.family: each for each in current.survivors(self._effort.finalists)}
         # A sharp tree knows its sources and says little on others, so it averages well.
         specialist = self.rounds[-1].specialist() if families else None
@@ -277,8 +295,9 @@ class Search:
             return [C for C in Cs if start is None or start.C / 16 <= C <= start.C * 64]
         if start is not None:  # More rows seldom want a smaller C.
             return [start.C * factor for factor in (0.25, 1.0, 4.0)]
-        if family.metric == "warp":
-            return _WARP_CS
+        own = REPRESENTATIONS[family.metric].Cs
+        if own:
+            return list(own)
         if family.kernel != "linear":
             return _KERNEL_CS.tolist()
         return (2.0 ** np.arange(-3, 6) if self._folds[0].study.sparse else _LINEAR_CS).tolist()
@@ -291,13 +310,15 @@ class Search:
         if family.kernel == "linear" or self._grid.gammas is not None:
             yield from [None] if family.kernel == "linear" else self._grid.gammas or ()
             return
-        if family == ("warp", "laplacian"):  # Gamma is part of what was learned.
-            yield 1.0
+        representation = REPRESENTATIONS[family.metric]
+        fixed = representation.fix_gamma(family.kernel)
+        if fixed:
+            yield fixed
             return
-        kind = KINDS.index(family.kernel)
-        first = (start and start.gamma) or guess_gamma(
-            kind, current.folds[0].transform(family.metric, workers)[1]
-        )
+        first = start.gamma if start else None
+        if not first:
+            _, rows = current.folds[0].represent(representation, workers)
+            first = guess_gamma(KINDS.index(family.kernel), rows)
         tried = {first}
         yield first
         for stride in (2.0,) if start else (4.0, 2.0):
@@ -316,11 +337,9 @@ class Search:
 
         def evaluate(candidate: Candidate, k: int) -> tuple[FoldResult, float]:
             fold = folds[k]
-            member, support, *_ = fit_candidate(fold, candidate, workers)
-            result = evaluator.evaluate_model(
-                fold, Ensemble((member,), fold.X.shape[1]), needs_odds
-            )
-            return result, support.size / fold.training.rows.size
+            fitted = REPRESENTATIONS[candidate.metric].fit_member(fold, candidate, workers)
+            result = evaluator.evaluate_model(fold, fitted.member, needs_odds)
+            return result, fitted.support.size / fold.training.rows.size
 
         tasks = itertools.product(candidates, range(len(folds)))
         found = iter(workers.spread(evaluate, *zip(*tasks, strict=True)))
@@ -328,3 +347,8 @@ class Search:
             results, shares = zip(*itertools.islice(found, len(folds)), strict=True)
             self.rounds[-1].results[candidate] = list(results)
             self._support_shares[candidate] = float(np.mean(shares))
+
+
+def _scale_report(report: Report, share: float) -> Report:
+    """Return a report for a task that makes up `share` of the whole."""
+    return lambda done: report(share * done)

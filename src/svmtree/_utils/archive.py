@@ -4,7 +4,8 @@ import json
 import math
 import zipfile
 import zlib
-from typing import IO, Any, TypeAlias
+from collections.abc import Callable
+from typing import IO, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.lib import format as npy
@@ -14,6 +15,7 @@ from svmtree._utils.arrays import Array
 from svmtree._utils.limits import unpacking_fault
 
 Content: TypeAlias = dict[str, Any]  # JSON whose leaves may also be arrays.
+Class = TypeVar("Class", bound=type)
 
 VERSION = 3
 _INDEX = "model.json"
@@ -128,3 +130,13 @@ def check_pickle_version(version: int) -> None:
     """A pickle holds parts of a model file, so a new format must migrate those too."""
     if version > VERSION:
         raise ValueError(f"This pickle is in format {version}, which needs a newer svmtree.")
+
+
+def pickled_under(module: str) -> Callable[[Class], Class]:
+    """Make pickles look for a class in the public `module`, so that its own file may move."""
+
+    def rename(kind: Class) -> Class:
+        kind.__module__ = module
+        return kind
+
+    return rename

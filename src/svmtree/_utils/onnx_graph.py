@@ -231,6 +231,10 @@ class Tensor:
         index = all_good.op("Not").cast(np.int64)
         return self + self.graph.check(index, fault)
 
+    def require_within(self, limit: float) -> "Tensor":
+        """Return these floats, but fail on NaN or on one whose size reaches `limit`."""
+        return self.require(self.op("Abs").op("Less", limit), "a value is missing or too large")
+
     def clip(self, least: float, most: float) -> "Tensor":
         """Return the values limited to the range from `least` to `most`."""
         return self.op("Max", least).op("Min", most)

@@ -1,0 +1,1 @@
+"""From that matrix to the rows that one tree works on: a pipeline and its steps."""

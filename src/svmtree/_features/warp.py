@@ -1,0 +1,92 @@
+"""The pipeline step of the learned metric: a monotone, piecewise-linear function of each column."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import Array, Matrix, as_writable, to_dense
+from svmtree._utils.fields import Fields, require
+from svmtree._utils.jit import compiled
+from svmtree._utils.onnx_graph import Tensor
+
+
+@dataclass(frozen=True)
+class Warp:
+    """Maps column `columns[k]` along the line through `knots[k]` and `heights[k]`.
+
+    Both have shape (width, n_knots), and a column with fewer knots repeats its last. The line is
+    level beyond its ends. A steep stretch is a learned threshold, and a flat column is left out.
+    """
+
+    columns: Array
+    knots: Array
+    heights: Array
+
+    @property
+    def width(self) -> int:
+        return self.columns.size
+
+    def transform(self, X: Matrix) -> Array:
+        values = np.require(to_dense(X), np.float64, ["C", "W"])
+        out = np.empty((len(values), self.width))
+        columns, knots, heights = map(as_writable, (self.columns, self.knots, self.heights))
+        _interpolate(values, columns, knots, heights, out)
+        out[~np.isfinite(values).all(1)] = np.nan  # So that the row is refused.
+        return out
+
+    def overshoot(self, X: Matrix) -> Array:
+        """Return how far each row lies outside the knots, in units of a column's range."""
+        values, (low, high) = to_dense(X)[:, self.columns], self.knots[:, [0, -1]].T
+        return (
+            np.maximum(low - values, values - high) / np.where(high > low, high - low, np.inf)
+        ).max(1, initial=0)
+
+    def place_rows(self, X: Array, rng: np.random.Generator) -> None:
+        own = self.columns < X.shape[1]
+        drawn = rng.integers(self.knots.shape[1], size=len(X))
+        X[:, self.columns[own]] = self.knots[own][:, drawn].T
+
+    def output_names(self, names: list[str]) -> list[str]:
+        return [names[column] for column in self.columns]
+
+    def to_onnx(self, X: Tensor) -> Tensor:
+        X = X.columns(self.columns).op("Max", self.knots[:, 0]).op("Min", self.knots[:, -1])
+        runs, rises = (np.diff(each, append=each[:, -1:]) for each in (self.knots, self.heights))
+        slopes = np.divide(rises, runs, out=np.zeros(runs.shape), where=runs > 0)
+        places = X.locate(self.knots)
+        knot, height, slope = (
+            X.graph.op("Gather", a.ravel(), places) for a in (self.knots, self.heights, slopes)
+        )
+        return (X - knot) * slope + height
+
+    def serialize(self) -> Content:
+        return {
+            "kind": "warp",
+            "columns": self.columns,
+            "knots": self.knots,
+            "heights": self.heights,
+        }
+
+    @classmethod
+    def deserialize(cls, fields: Fields, width: int) -> Self:
+        columns = fields.indices("columns", width, None)
+        knots = fields.array("knots", np.float64, columns.size, None)
+        require(knots.size and (knots[:, 1:] >= knots[:, :-1]).all(), "knots")
+        return cls(columns, knots, fields.array("heights", np.float64, *knots.shape))
+
+
+@compiled
+def _interpolate(X: Array, columns: Array, knots: Array, heights: Array, out: Array) -> None:
+    last = knots.shape[1] - 1
+    for row in range(out.shape[0]):
+        for k in range(columns.size):
+            x, own = X[row, columns[k]], knots[k]
+            at, size = 0, last + 1
+            while size > 1:
+                at += size // 2 * (own[at + size // 2] <= x)
+                size -= size // 2
+            after = min(at + 1, last)
+            share = (x - own[at]) / (own[after] - own[at]) if own[at] < x < own[after] else 0.0
+            out[row, k] = heights[k, at] + share * (heights[k, after] - heights[k, at])

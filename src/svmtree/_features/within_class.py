@@ -1,0 +1,48 @@
+"""Stretch the directions in which the rows of one class agree."""
+
+import numpy as np
+
+from svmtree._features.scaler import Scaler, fit_scaler
+from svmtree._features.training_set import TrainingSet
+from svmtree._utils.arrays import Array, batch_slices, segment_ids
+from svmtree._utils.csr import as_matrix
+
+WHITEN_UP_TO_WIDTH = 1024  # The eigenvectors take time with the cube of the width.
+_LEAST_SHRINKAGE = 0.02  # So that a direction without any spread is not stretched without end.
+
+
+def fit_within_class(training_set: TrainingSet, rotate: bool) -> Scaler:
+    """Return the scaler of dense rows. With `rotate` it whitens, and otherwise it only scales."""
+    standard = fit_scaler(training_set.X, training_set.rows, training_set.weights, False)
+    width = standard.width
+    rows = as_matrix(standard.transform(training_set.X, training_set.rows))
+    within = _within_class_scatter(rows, training_set, rotate)
+    n_classes = training_set.class_offsets.size - 1
+    freedom = max(0, training_set.rows.size - n_classes)
+    if not rotate:
+        stretch = (within + _LEAST_SHRINKAGE + 4 / (4 + freedom)) ** -0.5
+        scale = standard.scale * stretch / np.sqrt(np.mean(stretch**2))
+        return Scaler(width, False, standard.offset, scale)
+    # The fewer rows there are to each feature, the less their covariance is believed.
+    shrinkage = min(1.0, _LEAST_SHRINKAGE + 4 * width / (4 * width + freedom))
+    values, vectors = np.linalg.eigh(within)
+    values = (1 - shrinkage) * np.maximum(values, 0) + shrinkage * max(values.mean(), 1e-6)
+    # The symmetric root keeps the axes near the features, which the Laplacian kernel relies on.
+    rotation = (vectors * np.sqrt(values.mean() / values)) @ vectors.T
+    return Scaler(width, False, standard.offset, standard.scale, rotation)
+
+
+def _within_class_scatter(rows: Array, training_set: TrainingSet, full: bool) -> Array:
+    shares, classes = (
+        training_set.weights / training_set.weights.sum(),
+        segment_ids(training_set.class_offsets),
+    )
+    sums, width = np.zeros((classes[-1] + 1, rows.shape[1])), rows.shape[1]
+    scatter = np.zeros((width, width) if full else width)
+    for part in batch_slices(len(rows), 1e6 / width):
+        weighted = rows[part] * shares[part, None]
+        scatter += weighted.T @ rows[part] if full else (weighted * rows[part]).sum(0)
+        present, firsts = np.unique(classes[part], return_index=True)
+        sums[present] += np.add.reduceat(weighted, firsts)
+    means = sums / np.bincount(classes, shares)[:, None]
+    return scatter - (means.T @ sums if full else (means * sums).sum(0))

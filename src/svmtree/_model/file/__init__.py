@@ -1,0 +1,1 @@
+"""A tree's entry in the model file, and the migration of older formats."""

@@ -1,0 +1,1 @@
+"""Export a `Predictor` as an ONNX graph. Steps and members each write their own part of it."""

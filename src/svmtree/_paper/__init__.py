@@ -1,0 +1,1 @@
+"""What serves the comparison with the paper: its baselines and its bound."""

@@ -1,0 +1,1 @@
+"""From raw columns to one matrix of features: roles, numbers, dates, text and drift."""

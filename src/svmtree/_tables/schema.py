@@ -1,0 +1,251 @@
+"""The columns that a model was trained on: finding them in a new table, and reading them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmtree._tables import dates, numbers
+from svmtree._tables.cells import TEXT, as_text, factorize, is_empty
+from svmtree._tables.column import Column
+from svmtree._tables.roles import infer_column
+from svmtree._tables.table import Block, Table, loose_name, resize_columns
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import Array, Matrix, SparseMatrix
+from svmtree._utils.fields import Fields, require
+from svmtree._utils.text import format_list
+
+
+class IndexRange(NamedTuple):
+    """Features that go by number, as in a LIBSVM file."""
+
+    base: int
+    width: int
+
+
+class ParsedColumns(NamedTuple):
+    numbers: Matrix  # Of the number columns and then the date columns, with NaN where missing.
+    counts: list[SparseMatrix]  # Of each of `TableSchema.blocks`.
+    vectors: Sequence[Array] = ()  # Of each text column, from a sentence encoder.
+
+
+@dataclass(frozen=True)
+class TableSchema:
+    """`columns` has all of the training table's, in order; the label's is among the ignored."""
+
+    columns: list[Column]
+    named: bool
+    target: str | None = None
+    indexed: IndexRange | None = None
+    sparse: bool = False  # Whether numbers are kept sparse.
+    decimal: str | None = None  # The training file's mark, where it showed one.
+    numbered: bool = False  # As in `Table`.
+
+    def having(self, *roles: str) -> list[Column]:
+        """Return the columns that have one of the roles, in order."""
+        return [column for column in self.columns if column.role in roles]
+
+    @property
+    def used(self) -> list[Column]:
+        return self.having("number", "date", "category", "text")
+
+    @property
+    def blocks(self) -> list[tuple[Column, list[str]]]:
+        """Each vocabulary of each category or text column, in the order of the features."""
+        return [(c, each) for c in self.having("category", "text") for each in c.vocabularies]
+
+    @cached_property
+    def used_names(self) -> frozenset[str]:
+        return frozenset(column.name for column in self.used)
+
+    @property
+    def n_numbers(self) -> int:
+        if self.indexed:
+            return self.indexed.width
+        return len(self.having("number")) + dates.N_FEATURES * len(self.having("date"))
+
+    def align(self, table: Table) -> Table:
+        """Return the table under the training table's names, or say which columns it lacks."""
+        if self.indexed:
+            return self._by_index(table)
+        if table.indexed:
+            table = self._with_named_block(table)
+        if self._matches_by_name(table):
+            return self._by_name(table)
+        return table.rename(dict(zip(table.names, self._names_by_position(table), strict=True)))
+
+    def parse(self, table: Table) -> ParsedColumns:
+        """Return the numbers and counts of an aligned table, before any scaling."""
+        if self.indexed and table.block:
+            base, width = self.indexed
+            return ParsedColumns(resize_columns(table.block.matrix, base + width)[:, base:], [])
+        marks = {c.name: c.mark or table.decimal or self.decimal for c in self.having("number")}
+        parts = [_sparse_numbers(table, marks) if self.sparse else _dense_numbers(table, marks)]
+        for place, column in enumerate(() if self.sparse else self.having("number")):
+            if table.column(column.name).dtype.kind == "m":
+                parts[0][:, place] *= column.per_second
+        parts += [
+            dates.date_features(table, column.name, column.order) for column in self.having("date")
+        ]
+        joined = (
+            sp.hstack(list(map(sp.csr_array, parts)), "csr") if self.sparse else np.hstack(parts)
+        )
+        counts = [each for c in self.having("category", "text") for each in c.count_levels(table)]
+        return ParsedColumns(joined, counts)
+
+    def empty_rows(self, table: Table) -> Array:
+        """The rows of an aligned table in which every feature is missing."""
+        rows = np.arange(0 if table.block else len(table))
+        for column in self.used if rows.size else ():
+            cells = as_text(table.column(column.name)[rows])
+            short = (np.strings.str_len(cells) < 8).nonzero()[0]
+            distinct, places = factorize(cells[short])
+            gaps = [
+                numbers.is_marker(cell) and (not cell or cell not in column.levels)
+                for cell in distinct
+            ]
+            if not (rows := rows[short[np.array(gaps, bool)[places]]]).size:
+                break
+        return rows
+
+    def serialize(self) -> Content:
+        return {
+            "columns": [column.serialize() for column in self.columns],
+            "named": self.named,
+            "target": self.target,
+            "indexed": self.indexed and {"base": self.indexed.base, "width": self.indexed.width},
+            "sparse": self.sparse,
+            "decimal": self.decimal,
+            "numbered": self.numbered,
+        }
+
+    @classmethod
+    def deserialize(cls, fields: Fields) -> Self:
+        columns, indexed = list(map(Column.deserialize, fields.sections("columns"))), None
+        require(len({column.name for column in columns}) == len(columns), "column names")
+        if fields.has("indexed"):
+            entry = fields.section("indexed")
+            indexed = IndexRange(entry.whole("base", 0, 1), entry.whole("width", 1, 2**62))
+        named, sparse = fields.value("named", bool), fields.value("sparse", bool)
+        decimal = fields.choice("decimal", (".", ",")) if fields.has("decimal") else None
+        schema = cls(
+            columns,
+            named,
+            fields.value("target", str | None),
+            indexed,
+            sparse,
+            decimal,
+            fields.value("numbered", bool),
+        )
+        require(not indexed or (sparse and not schema.used), "columns")
+        return schema
+
+    def _matches_by_name(self, table: Table) -> bool:
+        names, own = set(table.names), {column.name for column in self.columns}
+        if table.named and (self.named or names >= own):
+            return True
+        # Keys that are not strings may be mere positions, so they count only if they are known.
+        both = (table.named or table.numbered) and (self.named or self.numbered)
+        return both and bool(names & own)
+
+    def _by_name(self, table: Table) -> Table:
+        present, known = set(table.names), {column.name for column in self.columns}
+        spare = {loose_name(name): name for name in table.names if name not in known}
+        absent = [column.name for column in self.columns if column.name not in present]
+        renames = {spare[loose_name(name)]: name for name in absent if loose_name(name) in spare}
+        present.update(renames.values())
+        lacking = [column for column in self.used if column.name not in present]
+        optional = table.keyed and len(lacking) < len(self.used)
+        # An empty vector or record stands for all the columns that it would have made.
+        parents = (f"{name}." for name in table.columns if lacking and name not in known)
+        blank = tuple(name for name in parents if is_empty(table.columns[name[:-1]]).all())
+        if needed := [
+            c.name for c in lacking if not (optional and c.gaps) and not c.name.startswith(blank)
+        ]:
+            raise table.fault(
+                f"the model needs columns that are missing here: {format_list(needed)}."
+            )
+        table = table.rename(renames)
+        empty = {column.name: np.zeros(len(table), TEXT) for column in lacking}
+        return replace(table, columns=table.columns | empty)
+
+    def _names_by_position(self, table: Table) -> list[str]:
+        everything = [column.name for column in self.columns]
+        unlabelled = [name for name in everything if name != self.target]
+        for names in (everything, unlabelled, [column.name for column in self.used]):
+            if len(names) == len(table.names):
+                return names
+        raise table.fault(
+            f"there are {len(table.names)} columns, but the model was trained on {len(unlabelled)} "
+            "besides the label, and without names on both sides they go by position."
+        )
+
+    def _with_named_block(self, table: Table) -> Table:
+        if table.columns or table.block is None:
+            raise table.fault(
+                "this is a LIBSVM file, but the model was trained on a table of columns."
+            )
+        names = [str(place + 1) for place in range(table.block.matrix.shape[1])]
+        return replace(table, block=Block(table.block.matrix, names))
+
+    def _by_index(self, table: Table) -> Table:
+        base, width = self.indexed or (0, 0)
+        if table.indexed and table.columns:  # A file, whose indices count from the same base.
+            return table
+        matrix = table.block.matrix if table.indexed and table.block else None
+        if matrix is None and len(table.names) == width:
+            matrix = sp.csr_array(_dense_numbers(table, dict.fromkeys(table.names, table.decimal)))
+        if matrix is None:
+            raise table.fault(f"the model needs a LIBSVM file, or a matrix of {width} columns.")
+        shape = (len(table), matrix.shape[1] + base)
+        shifted = sp.csr_array((matrix.data, matrix.indices + base, matrix.indptr), shape)
+        return replace(table, columns={}, block=Block(shifted, None))
+
+
+def _dense_numbers(table: Table, marks: dict[str, str | None]) -> Array:
+    """Return the columns that `marks` names, each read with its decimal mark."""
+    out = np.empty((len(marks), len(table)))
+    for place, (name, mark) in enumerate(marks.items()):
+        out[place] = numbers.read_checked(table, name, mark)
+    return out.T
+
+
+def _sparse_numbers(table: Table, marks: dict[str, str | None]) -> SparseMatrix:
+    block = table.block or Block(sp.csr_array((len(table), 0)), [])
+    apart = {name: mark for name, mark in marks.items() if name in table.columns}
+    places = {name: place for place, name in enumerate([*(block.names or ()), *apart])}
+    both = sp.hstack([block.matrix, sp.csr_array(_dense_numbers(table, apart))], "csr")
+    return both[:, [places[name] for name in marks]]
+
+
+def infer_schema(table: Table, roles: dict[str, str], date_order: str | None) -> TableSchema:
+    """Infer every role that `roles` does not give. The role "label" marks the target."""
+    target = next((name for name, role in roles.items() if role == "label"), None)
+    if table.indexed and table.block:
+        matrix = table.block.matrix
+        base = int(bool(table.columns) and not (matrix.indices == 0).any())
+        label = [Column(name, "ignored", "the label") for name in table.columns]
+        return TableSchema(
+            label, False, target, IndexRange(base, max(1, matrix.shape[1] - base)), True
+        )
+
+    only_feature = [name for name in table.names if roles.get(name) not in ("label", "ignored")]
+    only_feature *= len(only_feature) == 1
+
+    def column(name: str) -> Column:
+        if name == target:
+            return Column(name, "ignored", "the label")
+        if name in table.columns or name in roles:
+            found = infer_column(table, name, roles.get(name), date_order, name in only_feature)
+            return replace(found, gaps=bool(is_empty(table.column(name)).any()))
+        return Column(name, "number")
+
+    columns, sparse = list(map(column, table.names)), table.block is not None
+    schema = TableSchema(columns, table.named, target, None, sparse, table.decimal, table.numbered)
+    if not schema.used:
+        reasons = [f"{each.name} ({each.remark})" for each in schema.columns]
+        raise table.fault(f"no column is left to learn from: {format_list(reasons)}.")
+    return schema

@@ -1,0 +1,391 @@
+"""Turn a table of raw columns into one matrix of features."""
+
+import contextlib
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmtree._features.checks import ExtremeValue
+from svmtree._features.scaler import Scaler, inverse_spread, weighted_moments
+from svmtree._features.tfidf import TfIdf, document_frequencies
+from svmtree._tables.cells import as_text
+from svmtree._tables.column import HIDDEN, READABLE_FROM, Column
+from svmtree._tables.dates import N_FEATURES, limit_features
+from svmtree._tables.drift import ColumnProfile
+from svmtree._tables.frames import as_table
+from svmtree._tables.origin import Batch, Origin
+from svmtree._tables.schema import ParsedColumns, TableSchema
+from svmtree._tables.sentence_encoder import SentenceEncoder
+from svmtree._tables.table import DataError, Table
+from svmtree._utils.archive import VERSION, Content, check_pickle_version
+from svmtree._utils.arrays import Array, InputData, Matrix, issparse, to_dense
+from svmtree._utils.csr import as_matrix
+from svmtree._utils.fields import Fields, require
+from svmtree._utils.onnx_graph import Tensor
+from svmtree._utils.warn import warn_caller
+
+_DENSE_UP_TO_WIDTH, _HASHED_FROM_WIDTH = 100, 100_000
+_BESIDE_TEXT = 0.5  # The length of all other columns together, beside a text's length of 1.
+_WORDS_LENGTH, _NGRAMS_LENGTH = 0.6, 0.8  # Together they make 1.
+_DATE_PARTS = ("", " season", " time of day", " season'", " time of day'", " weekday")
+
+
+class ObscureName(str):
+    """The name of a feature that says little to a reader: a character n-gram, or a hidden term."""
+
+    __slots__ = ()
+
+
+class ColumnSpan(NamedTuple):
+    """The features, from `start` up to `stop`, that one column of a table became."""
+
+    name: str
+    role: str  # "category", "text", or "vectors" for a sentence encoder's.
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class TableEncoder:
+    """The features are the numbers, a flag for each that can be missing, and the counts.
+
+    With a sentence encoder, each text column's vector comes last.
+    """
+
+    schema: TableSchema
+    fill: Array  # What a missing number becomes.
+    scaler: Scaler  # Of the numbers.
+    flagged: Array  # The numbers that were missing in some training row.
+    flag_scale: float
+    count_weights: list[TfIdf]  # For each of the schema's blocks.
+    kept: Array | None = None  # Of indexed features, where nearly all never occur.
+    profile: ColumnProfile | None = None  # Models of format 1 have none.
+    sentences: SentenceEncoder | None = None
+    limits: Array | None = None  # Of the dates' features, shape (2, n_date_features).
+    origin: Origin | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        schema: TableSchema,
+        parsed: ParsedColumns,
+        weights: Array,
+        keep_units: bool = True,
+        flags: Array | None = None,
+        idle_dates: Collection[str] = (),
+    ) -> Self:
+        """Learn fills, spreads and term weights from the rows that have a weight.
+
+        With `keep_units`, a table of plain numbers stays unscaled, so that tuning can choose how.
+        `flags` fixes the columns whose gaps are flagged, so that folds have the same features.
+        Of `idle_dates` only the cycles count, and not the day itself.
+        """
+        others = len(schema.used) - len(schema.having("text"))
+        unit = _BESIDE_TEXT / math.sqrt(max(1, others)) if schema.having("text") else 1.0
+        count_weights = [
+            TfIdf.fit(counts, weights, "1+log", _block_length(column, levels))
+            if column.role == "text"
+            else TfIdf(unit * (document_frequencies(counts, weights) > 0), "1+log", False)
+            for (column, levels), counts in zip(schema.blocks, parsed.counts, strict=True)
+        ]
+        fill, flagged, kept = np.zeros(1), np.empty(0, np.int64), _used_indices(schema, parsed)
+        width = schema.n_numbers if kept is None else kept.size
+        scaler = Scaler(width, schema.sparse, scale=np.array([unit]))
+        by_date = [
+            limit_features(days[weights > 0], name not in idle_dates)
+            for name, days in list_times(schema, parsed).items()
+        ]
+        limits = np.hstack(by_date) if by_date else None
+        if not schema.sparse:
+            numbers = _limit_dates(parsed.numbers, limits)
+            fill, spreads, flagged = _summarize_numbers(numbers, weights)
+            flagged = flagged if flags is None else flags
+            if not keep_units or flagged.size or len(schema.having("number")) < len(schema.used):
+                scaler = Scaler(width, False, fill, unit * inverse_spread(spreads))
+        return cls(schema, fill, scaler, flagged, unit, count_weights, kept, limits=limits)
+
+    def hide_rare(self, parsed: ParsedColumns, weights: Array) -> Self:
+        """Return the encoder with only hashes of what few rows hold. Its features stay the same."""
+        rare = (document_frequencies(c, (weights > 0) * 1.0) < READABLE_FROM for c in parsed.counts)
+        columns = [
+            column.hide([next(rare) for _ in column.vocabularies])
+            if column.role in ("category", "text")
+            else column
+            for column in self.schema.columns
+        ]
+        return replace(self, schema=replace(self.schema, columns=columns))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _unpickle, (self.serialize(), VERSION)
+
+    @property
+    def width(self) -> int:
+        return self.spans[-1].stop if self.spans else self.scaler.width + self.flagged.size
+
+    @property
+    def date_features(self) -> Array:
+        """The places of the features that dates became."""
+        count = N_FEATURES * len(self.schema.having("date"))
+        return np.arange(self.scaler.width - count, self.scaler.width)
+
+    def transform(self, X: InputData) -> Matrix:
+        """Return the features of a table in any container, shape (n_samples, width)."""
+        return self._transform_aligned(self.align(X))
+
+    def read(self, X: InputData) -> Batch:
+        """Return the features, and which rows are of a known source."""
+        table = self.align(X)
+        known = self.origin.mark_known(self.schema, table) if self.origin else None
+        return Batch(self._transform_aligned(table), known)
+
+    def _transform_aligned(self, table: Table) -> Matrix:
+        parsed = self.parse(table)
+        for message in self.find_drift(table, parsed).values():
+            warn_caller(message)
+        return self.encode(parsed)
+
+    @contextlib.contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """Report a value that the model refuses under its column's name."""
+        try:
+            yield
+        except ExtremeValue as error:
+            names, columns = self.feature_sources()
+            place = f"row {error.row}, column {names[columns[error.column]]!r}"
+            raise DataError("X", "the value is too large to compute with.", place) from None
+
+    def align(self, X: InputData) -> Table:
+        """Return a table in any container under the names of training."""
+        return self.schema.align(as_table(X, self.schema.used_names))
+
+    def parse(self, table: Table) -> ParsedColumns:
+        """Return the numbers, counts and vectors of an aligned table."""
+        return add_vectors(self.schema.parse(table), self.schema, table, self.sentences)
+
+    def find_drift(self, table: Table, parsed: ParsedColumns) -> dict[str, str]:
+        """Return a message for each column of an aligned table that is unlike in training."""
+        return self.profile.check(self.schema, table, parsed) if self.profile else {}
+
+    def encode(self, parsed: ParsedColumns) -> Matrix:
+        """Return the features, shape (n_samples, width). Many of them come as a sparse matrix."""
+        parts = self._encode_numbers(_limit_dates(parsed.numbers, self.limits))
+        parts += [s.transform(c) for s, c in zip(self.count_weights, parsed.counts, strict=True)]
+        parts += parsed.vectors
+        if self.schema.sparse or (self.count_weights and self.width > _DENSE_UP_TO_WIDTH):
+            joined = sp.hstack([sp.csr_array(part) for part in parts if part.shape[1]], "csr")
+            joined.eliminate_zeros()
+            joined.sort_indices()
+            return joined
+        return np.hstack(list(map(to_dense, parts)))
+
+    @cached_property
+    def spans(self) -> tuple[ColumnSpan, ...]:
+        """Where the features of each category or text column lie."""
+        counted, sentences = self.schema.having("category", "text"), self.sentences
+        parts = [(c.name, c.role, sum(map(len, c.vocabularies))) for c in counted]
+        parts += [
+            (c.name, "vectors", sentences.width) for c in counted if sentences and c.role == "text"
+        ]
+        ends = accumulate(
+            (size for *_, size in parts), initial=self.scaler.width + self.flagged.size
+        )
+        return tuple(
+            ColumnSpan(*part[:2], *span) for part, span in zip(parts, pairwise(ends), strict=True)
+        )
+
+    def feature_sources(self) -> tuple[list[str], Array]:
+        """Return the names of the columns that are used, and each feature's place among them."""
+        if self.schema.indexed:
+            return self.feature_names(), np.arange(self.width)
+        numbers = self.schema.having("number") + self.schema.having("date")
+        places = {c.name: k for k, c in enumerate(numbers + self.schema.having("category", "text"))}
+        sizes = [len(_DATE_PARTS) if column.role == "date" else 1 for column in numbers]
+        of_numbers = np.arange(len(numbers)).repeat(sizes)
+        others = [np.full(span.stop - span.start, places[span.name]) for span in self.spans]
+        return list(places), np.concatenate([of_numbers, of_numbers[self.flagged], *others])
+
+    def feature_names(self) -> list[str]:
+        """Return a name for each feature, for explanations and messages."""
+        schema = self.schema
+        if schema.indexed:
+            base, width = schema.indexed
+            used = range(width) if self.kept is None else self.kept
+            return [f"feature {base + k}" for k in used]
+        names = [column.name for column in schema.having("number")]
+        names += [column.name + part for column in schema.having("date") for part in _DATE_PARTS]
+        names += [f"{names[place]} is missing" for place in self.flagged]
+        for column in schema.having("category", "text"):
+            names += _name_levels(column, len(schema.used) > 1)
+        for name, role, start, stop in self.spans:
+            names += [f"{name}: vector {k}" for k in range(stop - start) if role == "vectors"]
+        return names
+
+    def numbers_to_onnx(self, X: Tensor) -> Tensor:
+        """Return the filled and scaled numbers, followed by the flags of their gaps."""
+        missing = X.op("IsNaN")
+        if self.limits is not None:
+            bounds = np.repeat([[-np.inf], [np.inf]], self.scaler.width, 1)
+            bounds[:, self.date_features] = self.limits
+            X = X.op("Max", bounds[0]).op("Min", bounds[1])
+        numbers = self.scaler.to_onnx(missing.where(self.fill, X))
+        if not self.flagged.size:
+            return numbers
+        flags = missing.cast(np.float64).columns(self.flagged) * self.flag_scale
+        return numbers.op("Concat", flags, axis=1)
+
+    def serialize(self) -> Content:
+        return {
+            "kind": "table",
+            "schema": self.schema.serialize(),
+            "fill": self.fill,
+            "scaler": self.scaler.serialize(),
+            "flagged": self.flagged,
+            "flag_scale": self.flag_scale,
+            "count_weights": [step.serialize() for step in self.count_weights],
+            "kept": self.kept,
+            "profile": self.profile and self.profile.serialize(),
+            "sentences": self.sentences and self.sentences.serialize(),
+            "limits": self.limits,
+            "origin": self.origin and self.origin.serialize(),
+        }
+
+    @classmethod
+    def deserialize(cls, fields: Fields) -> Self:
+        schema = TableSchema.deserialize(fields.section("schema"))
+        n_indices = schema.indexed.width if schema.indexed else 0
+        kept = fields.indices("kept", n_indices, None) if fields.has("kept") else None
+        width = schema.n_numbers if kept is None else kept.size
+        fill = fields.array("fill", np.float64, None)
+        scaler = Scaler.deserialize(fields.section("scaler"), width)
+        require(fill.size in (1, width) and scaler.sparse == schema.sparse, "scaling")
+        flagged = fields.indices("flagged", 0 if schema.sparse else width, None)
+        counted, entries = schema.blocks, fields.sections("count_weights")
+        require(len(counted) == len(entries), "count weights")
+        steps = [TfIdf.deserialize(e, len(v)) for e, (_, v) in zip(entries, counted, strict=True)]
+        n_dates = N_FEATURES * len(schema.having("date"))
+        limits = fields.array("limits", np.float64, 2, n_dates) if fields.has("limits") else None
+        return cls(
+            schema,
+            fill,
+            scaler,
+            flagged,
+            fields.number("flag_scale"),
+            steps,
+            kept,
+            fields.optional("profile", ColumnProfile.deserialize, schema),
+            fields.optional("sentences", SentenceEncoder.deserialize),
+            limits,
+            fields.optional("origin", Origin.deserialize, schema),
+        )
+
+    def _encode_numbers(self, numbers: Matrix) -> list[Matrix]:
+        if issparse(numbers):
+            numbers = numbers.copy() if self.kept is None else numbers[:, self.kept]
+            numbers.data[np.isnan(numbers.data)] = 0
+            return [as_matrix(self.scaler.transform(numbers, dtype=float))]
+        missing = np.isnan(numbers)
+        scaled = self.scaler.transform(np.where(missing, self.fill, numbers), dtype=float)
+        return [scaled, missing[:, self.flagged] * self.flag_scale]
+
+
+class Recoder(NamedTuple):
+    """A parsed table that can be encoded afresh for each fold, always into the same features."""
+
+    schema: TableSchema
+    parsed: ParsedColumns
+    flagged: Array
+    idle_dates: list[str]
+
+    def fit(self, weights: Array) -> TableEncoder:
+        """Return the encoder that the rows with weight would give."""
+        return TableEncoder.fit(
+            self.schema, self.parsed, weights, flags=self.flagged, idle_dates=self.idle_dates
+        )
+
+    def encode(self, weights: Array) -> Matrix:
+        return self.fit(weights).encode(self.parsed)
+
+
+def add_vectors(
+    parsed: ParsedColumns,
+    schema: TableSchema,
+    table: Table,
+    sentences: SentenceEncoder | None,
+    show_progress: bool = False,
+) -> ParsedColumns:
+    """Return `parsed` with the vectors of each text column, if there is a sentence encoder."""
+    if sentences is None:
+        return parsed
+    columns = (as_text(table.column(column.name)).tolist() for column in schema.having("text"))
+    return parsed._replace(vectors=[sentences.embed(texts, show_progress) for texts in columns])
+
+
+def list_times(schema: TableSchema, parsed: ParsedColumns) -> dict[str, Array]:
+    """Return each date column in days since 1970, with NaN for gaps."""
+    first = len(schema.having("number"))
+    return {
+        column.name: to_dense(parsed.numbers[:, [first + N_FEATURES * k]])[:, 0]
+        for k, column in enumerate(schema.having("date"))
+    }
+
+
+def _limit_dates(numbers: Matrix, limits: Array | None) -> Matrix:
+    """Return the numbers with the dates' features, which come last, held within their limits."""
+    if limits is None:
+        return numbers
+    first = numbers.shape[1] - limits.shape[1]
+    held = np.clip(to_dense(numbers[:, first:]), *limits)
+    if issparse(numbers):
+        return sp.hstack([numbers[:, :first], sp.csr_array(held)], "csr")
+    return np.hstack([numbers[:, :first], held])
+
+
+def _name_levels(column: Column, among_others: bool) -> list[str]:
+    """Return the names of a category's or a text's features."""
+    if column.role == "category":
+        rare = f"{column.name} = (a rare value)"
+        return [rare if each == HIDDEN else f"{column.name} = {each}" for each in column.levels]
+    prefix = f"{column.name}: " if among_others else ""
+    hidden = ObscureName(f"{prefix}(a rare term)")
+    words = [hidden if w == HIDDEN else prefix + (w or "(unknown words)") for w in column.levels]
+    ngrams = (ObscureName(f"{prefix}[{each.replace(' ', '_')}]") for each in column.ngrams)
+    return words + [hidden if HIDDEN in name else name for name in ngrams]
+
+
+def _block_length(column: Column, vocabulary: list[str]) -> float:
+    if not column.ngrams:
+        return 1.0
+    return _NGRAMS_LENGTH if vocabulary is column.ngrams else _WORDS_LENGTH
+
+
+def _unpickle(content: Content, version: int) -> TableEncoder:
+    check_pickle_version(version)
+    return TableEncoder.deserialize(Fields(content))
+
+
+def _used_indices(schema: TableSchema, parsed: ParsedColumns) -> Array | None:
+    """Return the indices that occur, if the features look hashed: far more than stored values."""
+    numbers = parsed.numbers
+    if schema.indexed and issparse(numbers):
+        hashed = schema.n_numbers > max(_HASHED_FROM_WIDTH, numbers.nnz)
+        return np.union1d(numbers.indices, [0]).astype(np.int64) if hashed else None
+    return None
+
+
+def _summarize_numbers(numbers: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Return each column's median, its deviation once filled with that, and those with gaps."""
+    numbers, weights = numbers[weights > 0], weights[weights > 0]
+    missing, medians = np.isnan(numbers), np.zeros(numbers.shape[1])
+    for place in np.flatnonzero(~missing.all(0)):
+        known = ~missing[:, place]
+        values = numbers[known, place]
+        medians[place] = np.quantile(values, 0.5, weights=weights[known], method="inverted_cdf")
+    np.copyto(numbers, medians, where=missing)
+    _, variances = weighted_moments(numbers, np.arange(weights.size), weights, False, medians)
+    return medians, np.sqrt(np.nan_to_num(variances, nan=np.inf)), np.flatnonzero(missing.any(0))

@@ -1,0 +1,241 @@
+"""Count words, word pairs and character n-grams, in compiled code.
+
+Texts first become a *stream*: the code points of their words, with one space before, between and
+after them. Every term is a stretch of that stream, and is found by its 64-bit polynomial hash.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmtree._tables import words
+from svmtree._tables.words import LETTER, LONE, SEPARATOR
+from svmtree._utils.arrays import Array, SparseMatrix, offsets_from_sizes
+from svmtree._utils.jit import compiled, helper
+
+WORDS, PAIRS, NGRAMS = range(3)  # Which terms a stream gives. Pairs come with the words.
+UNKNOWN = ""  # In a vocabulary that has it, this term counts all those that it lacks.
+LONGEST_NGRAM = 4
+HASH_BASE = np.uint64(0x9E3779B97F4A7C15)
+SPACE = ord(" ")
+
+_UNCLASSIFIED = 255
+_BATCH_CHARACTERS = 1 << 18
+_OVERLAP = 4096  # Characters, between the pieces of a long text. It spans any term that is real.
+
+
+class Stream(NamedTuple):
+    """Some texts' words. Text k has the code points from `offsets[k]` to `offsets[k + 1]`."""
+
+    codes: Array
+    offsets: Array
+
+
+def _make_streams(texts: Sequence[str], symbols: bool, kind: int) -> Iterator[Stream]:
+    """Yield the texts as streams, a batch at a time. For n-grams, no character stands alone."""
+    normal = list(map(words.normalize, texts))
+    ends = offsets_from_sizes(list(map(len, normal)))
+    firsts = np.unique(ends[:-1] // _BATCH_CHARACTERS, return_index=True)[1].tolist()
+    for first, last in zip(firsts, [*firsts[1:], len(normal)], strict=False):
+        raw, offsets = (
+            _code_points("".join(normal[first:last])),
+            ends[first : last + 1] - ends[first],
+        )
+        codes = np.empty(2 * raw.size + offsets.size, np.uint32)
+        kinds = np.minimum(character_kinds(raw, symbols), LETTER if kind == NGRAMS else LONE)
+        _join_words(raw, kinds, offsets, codes)
+        yield Stream(codes[: offsets[-1]], offsets)
+
+
+def character_kinds(codes: Array, symbols: bool) -> Array:
+    """Return what `words.classify_characters` says of each code point."""
+    known = _known_kinds(symbols)
+    if (new := np.unique(codes[known[codes] == _UNCLASSIFIED])).size:
+        known[new] = words.classify_characters("".join(map(chr, new.tolist())), symbols)
+    return known[codes]
+
+
+@cache
+def _known_kinds(symbols: bool) -> Array:
+    return np.full(0x110000, _UNCLASSIFIED, np.uint8)
+
+
+def _code_points(text: str) -> Array:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32).copy()
+
+
+def _list_terms(stream: Stream, kind: int) -> tuple[Array, Array, Array]:
+    """Return every term's hash and place in the stream, and where each text's terms begin."""
+    most = stream.codes.size * (LONGEST_NGRAM if kind == NGRAMS else 1)
+    hashes, places = np.empty(most, np.uint64), np.empty((most, 2), np.int32)
+    offsets = np.zeros(stream.offsets.size, np.int64)
+    _hash_terms(*stream, kind, hashes, places, offsets)
+    return hashes[: offsets[-1]], places, offsets
+
+
+def collect_terms(texts: Sequence[str], kind: int) -> list[str]:
+    """Return the distinct terms of some texts, by hash. So their order tells nothing of them."""
+    found: set[str] = set()
+    pieces = itertools.chain.from_iterable(map(_cut_text, texts))
+    for stream in _make_streams(list(pieces), True, kind):
+        hashes, places, _ = _list_terms(stream, kind)
+        slots = _make_table(hashes)[1]
+        text = stream.codes.tobytes().decode("utf-32-le")
+        found.update(
+            [text[a:b] for a, b in zip(*places[slots[slots >= 0]].T.tolist(), strict=True)]
+        )
+    listed = list(found)
+    return [listed[k] for k in hash_strings(listed).argsort().tolist()]
+
+
+def _cut_text(text: str) -> Iterator[str]:
+    """Yield a text in overlapping pieces, or whole if it is short."""
+    for start in range(0, max(1, len(text) - _OVERLAP), _BATCH_CHARACTERS):
+        yield text[start : start + _BATCH_CHARACTERS + _OVERLAP]
+
+
+def hash_string(string: str) -> int:
+    """Return what `hash_strings` does, for one."""
+    base = int(HASH_BASE)
+    total = 0
+    for character in string:
+        total = (total * base + ord(character)) & 0xFFFF_FFFF_FFFF_FFFF
+    return total
+
+
+def hash_strings(strings: Sequence[str]) -> Array:
+    """Return the hash that each string has as a term, shape (len(strings),)."""
+    hashes, offsets = np.empty(len(strings), np.uint64), offsets_from_sizes(list(map(len, strings)))
+    _hash_stretches(_code_points("".join(strings)), offsets, hashes)
+    return hashes
+
+
+def _make_table(hashes: Array) -> tuple[Array, Array]:
+    """Return an open-addressing table: each slot's hash, and its first place in `hashes` or -1."""
+    size = 2 << (hashes.size + hashes.size // 4).bit_length()
+    keys, slots = np.zeros(size, np.uint64), np.full(size, -1, np.int32)
+    _look_up(hashes, keys, slots, True, np.empty(hashes.size, np.int32))
+    return keys, slots
+
+
+class TermCounter:
+    """Counts the terms of a fixed vocabulary."""
+
+    def __init__(self, hashes: Array, kind: int, symbols: bool) -> None:
+        self._table = _make_table(hashes)
+        self._kind = kind
+        self._symbols = symbols
+        self._width = hashes.size
+        self._counts_unknown = hashes[0] == hash_string(UNKNOWN)
+
+    def count(self, texts: Sequence[str]) -> SparseMatrix:
+        """Return how often each term occurs in each text, shape (n_texts, n_terms)."""
+        if max(map(len, texts)) <= _BATCH_CHARACTERS:
+            return self._count_short(texts)
+        parts: list[SparseMatrix] = []
+        for is_long, run in itertools.groupby(texts, lambda text: len(text) > _BATCH_CHARACTERS):
+            own = list(run)
+            parts += map(self._count_long, own) if is_long else [self._count_short(own)]
+        return sp.vstack(parts, "csr")
+
+    def _count_short(self, texts: Sequence[str]) -> SparseMatrix:
+        parts = list(map(self._count_stream, _make_streams(texts, self._symbols, self._kind)))
+        return sp.vstack(parts, "csr") if parts[1:] else parts[0]
+
+    def _count_long(self, text: str) -> SparseMatrix:
+        """Add up the pieces and take away their overlaps. The words that were cut then cancel."""
+        total = np.zeros((1, self._width))
+        for k, piece in enumerate(_cut_text(text)):
+            total += self._count_short([piece]).toarray()
+            if k:
+                total -= self._count_short([piece[:_OVERLAP]]).toarray()
+        return sp.csr_array(np.maximum(total, 0))
+
+    def _count_stream(self, stream: Stream) -> SparseMatrix:
+        hashes, _, offsets = _list_terms(stream, self._kind)
+        _look_up(hashes, *self._table, False, columns := np.empty(hashes.size, np.int32))
+        values = np.ones(columns.size) if self._counts_unknown else (columns >= 0).astype(float)
+        entries = values, np.maximum(columns, 0), offsets.astype(np.int32)
+        counts = sp.csr_array(entries, (offsets.size - 1, self._width))
+        # There and back sorts each row by counting, which is quicker for many of them.
+        counts = counts.tocsc().tocsr() if 4 * columns.size > self._width else counts
+        counts.sum_duplicates()
+        counts.eliminate_zeros()
+        return counts
+
+
+@compiled
+def _join_words(raw: Array, kinds: Array, offsets: Array, out: Array) -> None:
+    """Write each text's stream to `out`, and change `offsets` to match."""
+    count = start = 0
+    for text in range(1, offsets.size):
+        out[count] = SPACE
+        count += 1
+        for at in range(start, offsets[text]):
+            if kinds[at] != LETTER and out[count - 1] != SPACE:
+                out[count] = SPACE
+                count += 1
+            if kinds[at] != SEPARATOR:
+                out[count] = raw[at]
+                count += 1
+                if kinds[at] == LONE or at + 1 == offsets[text]:
+                    out[count] = SPACE
+                    count += 1
+        start, offsets[text] = offsets[text], count
+
+
+@helper
+def _hash(codes: Array, start: int, stop: int) -> np.uint64:
+    total = np.uint64(0)
+    for at in range(start, stop):
+        total = total * HASH_BASE + np.uint64(codes[at])
+    return total
+
+
+@compiled
+def _hash_stretches(codes: Array, offsets: Array, out: Array) -> None:
+    for k in range(out.size):
+        out[k] = _hash(codes, offsets[k], offsets[k + 1])
+
+
+@compiled
+def _hash_terms(
+    codes: Array, offsets: Array, kind: int, hashes: Array, places: Array, ends: Array
+) -> None:
+    count = 0
+    for text in range(offsets.size - 1):
+        before = start = offsets[text] + 1
+        for stop in range(start, offsets[text + 1]):
+            if kind == NGRAMS:
+                for first in range(
+                    max(offsets[text], stop + 1 - LONGEST_NGRAM), stop + (codes[stop] != SPACE)
+                ):
+                    places[count, 0], places[count, 1] = first, stop + 1
+                    count += 1
+            elif codes[stop] == SPACE:
+                places[count, 0], places[count, 1] = start, stop
+                count += 1
+                if kind == PAIRS and before < start:
+                    places[count, 0], places[count, 1] = before, stop
+                    count += 1
+                before, start = start, stop + 1
+        ends[text + 1] = count
+    for k in range(count):
+        hashes[k] = _hash(codes, places[k, 0], places[k, 1])
+
+
+@compiled
+def _look_up(hashes: Array, keys: Array, slots: Array, insert: bool, out: Array) -> None:
+    """Write each hash's entry in the table to `out`, or -1. With `insert`, add the new ones."""
+    mask = slots.size - 1
+    for k in range(hashes.size):
+        at = np.int64(hashes[k] * HASH_BASE >> np.uint64(32)) & mask
+        while slots[at] >= 0 and keys[at] != hashes[k]:
+            at = (at + 1) & mask
+        if insert and slots[at] < 0:
+            keys[at], slots[at] = hashes[k], k
+        out[k] = slots[at]

@@ -1,0 +1,1 @@
+"""Learn features from the labels: class scores, and the warp of each column."""

@@ -1,0 +1,170 @@
+"""Learn class scores for texts, categories of many values, and numbers whose exact value matters.
+
+A row's own label must not reach its scores, or the tree would trust them far more than new rows
+deserve. So the training rows are scored out of fold, and new rows by a fit on all of them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmtree._features.class_scores import LinearScores, ValueScores
+from svmtree._features.pipeline import Step
+from svmtree._features.training_set import TrainingSet
+from svmtree._solvers.learner import BinarySolutions, Problems, Stage
+from svmtree._solvers.linear_learner import LinearLearner
+from svmtree._tables.table_encoder import ColumnSpan
+from svmtree._training.validation.folds import USUAL_FOLDS, deal_units
+from svmtree._utils.arrays import Array, SparseMatrix, segment_ids, to_dense
+from svmtree._utils.csr import Csr
+from svmtree._utils.workers import Workers
+
+_FLAGS_UP_TO = 24  # A category with more values is replaced by scores.
+_MOST_SCORES = 12  # For one column. Those of more classes are projected on their main directions.
+_MOST_CLASSES, _MOST_TEXT_CLASSES = 200, 32
+_TEXT_C, _TEXT_TOL = 0.25, 0.03
+_MOST_EXACT_COLUMNS, _LEAST_PAIRS, _SIGNIFICANT = 2, 30, 6.0
+_MATCH_WITHIN = 0.01  # Of the gap to the next value. It absorbs rounding, as to float32.
+
+
+class CrossFitted(NamedTuple):
+    """Some fitted steps, and the training rows as those would give them had they not been seen."""
+
+    steps: tuple[Step, ...]
+    X: Array
+
+
+def dense_width(width: int, spans: Sequence[ColumnSpan], n_classes: int) -> int:
+    """Return about how many columns `add_class_scores` gives."""
+    wide = _wide_spans(spans, n_classes)
+    return width + sum(min(n_classes, _MOST_SCORES) - (span.stop - span.start) for span in wide)
+
+
+def add_class_scores(
+    training_set: TrainingSet, spans: Sequence[ColumnSpan], workers: Workers
+) -> CrossFitted:
+    """Return dense rows in which class scores replace the wide spans, and join telling numbers."""
+    X, classes = training_set.X[training_set.rows], segment_ids(training_set.class_offsets)
+    weights = training_set.weights / training_set.weights.mean()
+    folds = deal_units(training_set.units, classes, USUAL_FOLDS)
+    if wide := _wide_spans(spans, int(classes[-1]) + 1):
+        steps, X = _score_spans(sp.csr_array(X), wide, classes, weights, folds, workers)
+    else:
+        steps, X = (), to_dense(X).astype(float)
+    for column in _find_exact_columns(X, classes) if classes[-1] < _MOST_CLASSES else ():
+        values, places = np.unique(X[:, column], return_inverse=True)
+        flags = sp.csr_array((np.ones(places.size), places, np.arange(places.size + 1)))
+        scores, own = _score_levels(flags, classes, weights, folds)
+        gaps = np.diff(values, prepend=-np.inf, append=np.inf)
+        reach = _MATCH_WITHIN * np.minimum(gaps[:-1], gaps[1:])
+        edges = np.column_stack([values - reach, np.nextafter(values + reach, np.inf)]).ravel()
+        steps, X = (*steps, ValueScores(X.shape[1], column, edges, scores)), np.hstack([X, own])
+    return CrossFitted(steps, X)
+
+
+def _wide_spans(spans: Sequence[ColumnSpan], n_classes: int) -> list[ColumnSpan]:
+    def is_scored(span: ColumnSpan) -> bool:
+        if span.role != "category":
+            return n_classes <= _MOST_TEXT_CLASSES
+        return span.stop - span.start > _FLAGS_UP_TO and n_classes <= _MOST_CLASSES
+
+    return list(filter(is_scored, spans))
+
+
+def _score_spans(
+    X: SparseMatrix,
+    spans: list[ColumnSpan],
+    classes: Array,
+    weights: Array,
+    folds: Array,
+    workers: Workers,
+) -> CrossFitted:
+    kept, blocks, columns = np.ones(X.shape[1], bool), [], []
+    for _, role, start, stop in spans:
+        kept[start:stop], part = False, X[:, start:stop]
+        scores, own = (
+            _score_text(part, classes, weights, folds, workers)
+            if role != "category"
+            else _score_levels(part, classes, weights, folds)
+        )
+        block = Csr.from_scipy(sp.csr_array(scores.T))
+        blocks.append(replace(block, indices=block.indices + np.uint32(start), width=kept.size))
+        columns.append(own)
+    step = LinearScores(kept.nonzero()[0], Csr.stacked(blocks))
+    return CrossFitted((step,), np.hstack([X[:, step.kept].toarray(), *columns]))
+
+
+def _score_levels(
+    flags: SparseMatrix, classes: Array, weights: Array, folds: Array
+) -> tuple[Array, Array]:
+    """Return each level's scores, and each row's from other folds.
+
+    A level's scores are its classes' shares less the overall ones, shrunk as if by one more row.
+    """
+    size = flags.data.max(initial=0) or 1.0
+    targets = sp.csr_array((weights, classes, np.arange(classes.size + 1)))
+    prior = targets.sum(0) / weights.sum()
+
+    def fit(used: Array) -> Array:
+        totals = (flags[used].T @ targets[used]).toarray() / size
+        mass = totals.sum(1, keepdims=True)
+        return (totals - mass * prior) / (mass + 1) / size
+
+    scores = fit(np.arange(classes.size))
+    if prior.size > _MOST_SCORES:
+        directions = np.linalg.eigh(scores.T @ (scores * flags.sum(0)[:, None]))[1][
+            :, -_MOST_SCORES:
+        ]
+    else:
+        directions = np.eye(prior.size)[:, int(prior.size == 2) :]
+    own = np.empty((classes.size, directions.shape[1]))
+    for fold in np.unique(folds):
+        own[folds == fold] = flags[folds == fold] @ (fit(folds != fold) @ directions)
+    return scores @ directions, own
+
+
+def _score_text(
+    terms: SparseMatrix, classes: Array, weights: Array, folds: Array, workers: Workers
+) -> tuple[Array, Array]:
+    """Return the term weights of a linear SVM for each class, and each row's score out of fold."""
+    learner, rows = LinearLearner(Csr.from_scipy(terms), True, workers), np.arange(classes.size)
+    signs = np.where(
+        classes == np.arange(int(classes[-1] == 1), classes[-1] + 1)[:, None], 1.0, -1.0
+    )
+    problems, own = Problems.on_same_rows(rows, signs), np.empty(signs.shape[::-1])
+
+    def fit(used: Array) -> BinarySolutions:
+        return learner.train(problems, [Stage(_TEXT_C * weights * used, _TEXT_TOL)])[0]
+
+    whole = fit(rows >= 0)
+    for fold in np.unique(folds):
+        margins = fit(folds != fold).margins.reshape(signs.shape).T
+        own[folds == fold] = margins[folds == fold] - whole.bias
+    return whole.weights.to_scipy().toarray().T, own
+
+
+def _find_exact_columns(X: Array, classes: Array) -> list[int]:
+    """Return the columns in which equal values share a class far more often than adjacent ones.
+
+    Such a number is partly a code, like the price of one product. Pairs of rows that agree in most
+    other columns are not counted, since the kernel finds them alike anyway.
+    """
+    shuffled = np.random.default_rng(0).permutation(classes.size)[:20_000]
+    X, classes, evidence = X[shuffled], classes[shuffled], np.zeros(X.shape[1])
+    varied = X[:, np.flatnonzero([np.unique(c[:500]).size > _FLAGS_UP_TO for c in X.T])[:64]]
+    for column, values in enumerate(X.T):
+        order = values.argsort(kind="stable")
+        equal = values[order[1:]] == values[order[:-1]]
+        if min(equal.sum(), (~equal).sum()) < _LEAST_PAIRS:
+            continue
+        shared = (varied[order[1:]] == varied[order[:-1]]).sum(1) - equal
+        unlike, agree = 4 * shared < varied.shape[1], classes[order[1:]] == classes[order[:-1]]
+        same, near = agree[equal & unlike], agree[~equal & unlike]
+        if min(same.size, near.size) >= _LEAST_PAIRS:
+            noise = agree[unlike].std() * np.sqrt(1 / same.size + 1 / near.size)
+            evidence[column] = (same.mean() - near.mean()) / (noise + 1e-12)
+    best = (-evidence).argsort(kind="stable")[:_MOST_EXACT_COLUMNS]
+    return best[evidence[best] > _SIGNIFICANT].tolist()

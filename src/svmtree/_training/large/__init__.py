@@ -1,0 +1,1 @@
+"""Fit on more rows than an exact kernel fit can take."""

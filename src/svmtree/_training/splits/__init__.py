@@ -1,0 +1,1 @@
+"""Find the tree's shape: which classes part at each node."""

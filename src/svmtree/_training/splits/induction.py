@@ -1,0 +1,106 @@
+"""Find the tree's shape: divide the classes, level by level, until each stands alone."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from svmtree._model.tree import Tree
+from svmtree._solvers.learner import Report
+from svmtree._training.config import SILENT, FitConfig, Progress
+from svmtree._training.kernel_data import KernelData
+from svmtree._training.splits.hierarchy import Grouping
+from svmtree._training.splits.means import MeansSplitter
+from svmtree._training.splits.node import Node, SplitContext
+from svmtree._training.splits.strategies import SPLITS, Split
+from svmtree._training.validation.folds import choose_holdout
+from svmtree._utils.arrays import Array
+
+# Takes the units of each node, written as in `Grouping`, and marks those of one side.
+_SplitLevel = Callable[[list[list[int]]], list[Array]]
+
+_HEAVY_FROM_ROWS = 2000
+
+
+def grow_tree(data: KernelData, config: FitConfig, progress: Progress = SILENT) -> Tree:
+    """Return the tree that `config.split` finds within the caller's hierarchy."""
+    offsets, weights = data.training_set.class_offsets, config.weights(data.training_set)
+    context = SplitContext(data.learner, offsets, weights, config.C, config.seed, config.clustering)
+    under = config.grouping.classes()
+    by_node = partial(_split_each, context, SPLITS[config.split], under)
+    linear = config.split == "margin" and data.training_set.has_many_classes and data.learner.linear
+    split: _SplitLevel = by_node
+    if (most_rows := 0 if linear else config.linear_above) < math.inf:
+        # A tree that had seen the held-out rows would make their scores far too sure.
+        unseen = weights * (1 - choose_holdout(data.training_set).shares)
+        by_means = MeansSplitter(data.X, offsets, unseen, under, data.learner.workers).split_level
+        sizes = np.append(
+            np.diff(offsets), [np.diff(offsets)[group].sum() for group in under[:0:-1]]
+        )
+        split = by_means if linear else partial(_split_by_size, sizes, most_rows, by_node, by_means)
+    with progress.phase("splits", 0.1) as report:
+        return _split_levels(split, config.grouping, under, report)
+
+
+def _split_by_size(
+    sizes: Array, most_rows: float, small: _SplitLevel, large: _SplitLevel, level: list[list[int]]
+) -> list[Array]:
+    """Split the nodes of up to `most_rows` rows one way, and the others another."""
+    is_large = [bool(sizes[units].sum() > most_rows) for units in level]
+    nodes = [[u for u, own in zip(level, is_large, strict=True) if own == kind] for kind in (0, 1)]
+    found = [
+        iter(split(own) if own else ()) for split, own in zip((small, large), nodes, strict=True)
+    ]
+    return [next(found[kind]) for kind in is_large]
+
+
+def _split_each(
+    context: SplitContext, split: Split, under: list[Array], level: list[list[int]]
+) -> list[Array]:
+    def split_units(units: list[int]) -> Array:
+        if len(units) == 2:
+            return np.array([True, False])
+        return split(Node(context, *_classes_and_units(units, under))) > 0
+
+    class_size = context.weights.size / under[0].size
+    heavy = [len(units) > 2 and len(units) * class_size > _HEAVY_FROM_ROWS for units in level]
+    return context.learner.workers.map_mixed(split_units, level, heavy, spread=True)
+
+
+def _split_levels(
+    split: _SplitLevel, grouping: Grouping, under: list[Array], report: Report
+) -> Tree:
+    """Return the tree, numbered breadth first. A node's first unit goes left."""
+
+    def members(group: int) -> list[int]:
+        return [unit for unit in grouping.members[group] if unit >= 0 or under[-unit].size]
+
+    def unwrap(units: list[int]) -> list[int]:
+        """Replace a group that stands alone by its members."""
+        while len(units) == 1 and units[0] < 0:
+            units = members(-units[0])
+        return units
+
+    level, numbered, n_inner = [unwrap(members(0))], 1, under[0].size - 1
+    children: list[int] = []
+    while level:
+        parts = [
+            unwrap([unit for unit, own in zip(units, sides, strict=True) if own == side])
+            for units, sides in zip(level, map(np.ndarray.tolist, split(level)), strict=True)
+            for side in (sides[0], not sides[0])
+        ]
+        report(len(level) / n_inner)
+        level = [units for units in parts if len(units) > 1]
+        for units in parts:
+            children.append(numbered if len(units) > 1 else n_inner + units[0])
+            numbered += len(units) > 1
+    return Tree(np.reshape(children, (-1, 2)))
+
+
+def _classes_and_units(units: list[int], under: list[Array]) -> tuple[Array, Array]:
+    """Return all the classes under `units`, and the index of the unit that each belongs to."""
+    if min(units) >= 0:
+        return np.array(units), np.arange(len(units))
+    parts = [np.array([unit]) if unit >= 0 else under[-unit] for unit in units]
+    return np.concatenate(parts), np.arange(len(units)).repeat([part.size for part in parts])

@@ -1,0 +1,1 @@
+"""Find which rows belong together, and make folds that keep them so."""
