@@ -20,8 +20,12 @@ def suggest(model: Model, X: InputData, n: int = 50, *, exclude: InputData = Non
     Near-duplicates of a pick are never picked, so there may be fewer than `n`.
     """
     rules.check("n", n, rules.COUNT)
-    view, exclude = ModelView(get_predictor(model)), materialize(exclude)
-    size = 0 if exclude is None else exclude.shape[0] if hasattr(exclude, "shape") else len(exclude)
+    view = ModelView(get_predictor(model))
+    exclude = materialize(exclude)
+    if exclude is None:
+        size = 0
+    else:
+        size = exclude.shape[0] if hasattr(exclude, "shape") else len(exclude)
     picker = Picker(view, n, [view.encode(exclude)] if size else [])
     X = view.encode(X)
     picker.offer(X, np.arange(X.shape[0]))

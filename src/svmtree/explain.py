@@ -77,8 +77,10 @@ def paths(model: Model, X: InputData) -> list[Content]:
     to ten `words`, each a `word` with the `weight` that it adds to the prediction's log odds.
     """
     view = ModelView(get_predictor(model))
-    found = tracing.trace_paths(view, view.encode(X := materialize(X)))
-    if isinstance(encoder := view.predictor.encoder, TableEncoder):
+    X = materialize(X)
+    found = tracing.trace_paths(view, view.encode(X))
+    encoder = view.predictor.encoder
+    if isinstance(encoder, TableEncoder):
         add_deciding_words(view, found, encoder.align(X))
     return found
 

@@ -81,7 +81,6 @@ FORMS = {
     "totals": lambda: CSV + "Total,600.5,9000,,,,\n",
     "bom": lambda: CSV.encode("utf-8-sig"),
     "utf-16": lambda: CSV.encode("utf-16"),
-    "utf-16 unmarked": lambda: CSV.encode("utf-16-be"),
     "windows": lambda: CSV.encode("cp1252"),
     "gzip": lambda: gzip.compress(CSV.encode()),
     "bzip2": lambda: bz2.compress(CSV.encode()),

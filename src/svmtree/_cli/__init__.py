@@ -122,4 +122,6 @@ def _unwinding_on_signals() -> Iterator[None]:
 def _cause(error: BaseException) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    return "there is not enough memory for this." if isinstance(error, MemoryError) else str(error)
+    if isinstance(error, MemoryError):
+        return "there is not enough memory for this."
+    return str(error)

@@ -32,7 +32,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 def audit_rows(data: PreparedData, verbose: bool) -> Columns:
     """Return each suspect's place, its given and likelier label, and then its own cells."""
-    model, table = data.fit(SDTClassifierCV(verbose=verbose)), data.table
+    model = data.fit(SDTClassifierCV(verbose=verbose))
+    table = data.table
     X, classes = ModelView(model.predictor_).encode_with_classes(table, data.labels)
     encoder = cast(TableEncoder, model.predictor_.encoder)
     clues = gather_clues(encoder, encoder.schema.parse(encoder.align(table)))

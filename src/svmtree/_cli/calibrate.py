@@ -30,7 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     with console.open_output(arguments.output, [arguments.data], text=False) as file:
         ensemble, summary = calibrate_on_file(flags.open_model_input(arguments))
-        set_ensemble(model := load(arguments.model), ensemble)
+        model = load(arguments.model)
+        set_ensemble(model, ensemble)
         write_model(model, file)
     print(summary, file=sys.stderr if arguments.output == "-" else sys.stdout)
 

@@ -63,7 +63,8 @@ def run(arguments: argparse.Namespace) -> None:
         others = [*arguments.data, *filter(None, [arguments.output])]
         model_output = console.open_output(arguments.model, others, text=False)
         saved = arguments.model and files.enter_context(model_output)
-        reading, columns = flags.read_options(arguments), column_options(arguments)
+        reading = flags.read_options(arguments)
+        columns = column_options(arguments)
         found = cluster_files(arguments.data, reading, columns, clusterer)
         out.write(found.to_columns(arguments.keep))
         if saved:
@@ -89,11 +90,14 @@ class Clusters(NamedTuple):
 
     def score_agreement(self) -> float | None:
         """Return the adjusted Rand index with the label column, or None without any labels."""
-        if (target := self.schema.target) is None:
+        target = self.schema.target
+        if target is None:
             return None
         distinct, places = factorize(as_text(self.table.column(target)))
         known = ~np.isin(distinct, list(absent_labels(distinct)))[places]
-        return adjusted_rand_score(places[known], self.labels[known]) if known.any() else None
+        if known.any():
+            return adjusted_rand_score(places[known], self.labels[known])
+        return None
 
 
 def cluster_files(
@@ -105,7 +109,8 @@ def cluster_files(
     """Fit `clusterer` to the files' rows, and return the clusters. A label column is no feature."""
     table, model, taken = read_with_roles(paths, reading, columns)
     target = table.find(columns.target) if columns.target else named_target(table, taken)
-    schema, weights = infer_table_schema(model, table, target), row_weights(table, columns, reading)
+    schema = infer_table_schema(model, table, target)
+    weights = row_weights(table, columns, reading)
     parsed = schema.parse(schema.align(table))
     encoder = TableEncoder.fit(schema, parsed, check_weights(weights, len(table)), keep_units=False)
     groups = row_groups(table, columns)

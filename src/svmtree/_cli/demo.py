@@ -40,7 +40,8 @@ def run_demo() -> Iterator[str]:
     yield f"The order in which the digits are told apart:\n{tree.export_text()}"
     sureness = tree.predict_proba(X_test).max(1)
     hardest = sureness.argmin()
-    label, group = tree.predict(X_test)[hardest], tree.predict_group(X_test, 0.9)[hardest]
+    label = tree.predict(X_test)[hardest]
+    group = tree.predict_group(X_test, 0.9)[hardest]
     yield (
         f"The least clear test image is taken for {label} with probability "
         f"{sureness[hardest]:.2f}, and at 90% confidence "

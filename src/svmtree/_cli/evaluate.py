@@ -19,7 +19,8 @@ from svmtree._utils.text import format_count, format_list, shorten
 EXAMPLES = ["birds.model test.csv", "birds.model test.csv --json"]
 
 ALL_ROWS = 1 << 60
-_MISTAKES, _CELLS_SHOWN = 20, 12
+_MISTAKES = 20
+_CELLS_SHOWN = 12
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     model_input = flags.open_model_input(arguments)
-    codes, found = model_input.read_code_list(arguments.parents), evaluate_file(model_input)
+    codes = model_input.read_code_list(arguments.parents)
+    found = evaluate_file(model_input)
     figures = found.tally.figures(found.labels)
     if arguments.parents:
         figures["levels"] = found.tally.levels(codes)
@@ -45,9 +47,11 @@ def evaluate_file(model_input: ModelInput, keep_rows: int = 0) -> Evaluation:
 
     The result also holds the features and true classes of a random `keep_rows` of them.
     """
-    tally, unlabelled = Tally(), 0
+    tally = Tally()
+    unlabelled = 0
     unseen: dict[str, int] = {}
-    kept, mistakes = _Reservoir(keep_rows), list[Content]()
+    kept = _Reservoir(keep_rows)
+    mistakes = list[Content]()
     for piece in model_input.pieces():
         truth = model_input.truth(piece, unseen)
         rows = (truth != UNLABELLED).nonzero()[0]
@@ -56,7 +60,8 @@ def evaluate_file(model_input: ModelInput, keep_rows: int = 0) -> Evaluation:
         mistakes = _keep_surest(mistakes, piece, truth, best)
         unlabelled += truth.size - rows.size
         kept.add(piece.X[rows], truth[rows])
-    source, note = piece.table.source, model_input.reading.note
+    source = piece.table.source
+    note = model_input.reading.note
     if not tally.pairs:
         raise DataError(source, "no row has a label.")
     if unlabelled:
@@ -71,7 +76,9 @@ def _keep_surest(
     mistakes: list[Content], piece: Piece, truth: Array, best: Ranking
 ) -> list[Content]:
     """Return the most confident mistakes so far, each with the first cells that the model read."""
-    classes, p, table = best.classes[:, 0], best.probabilities[:, 0], piece.table
+    classes = best.classes[:, 0]
+    p = best.probabilities[:, 0]
+    table = piece.table
     wrong = np.flatnonzero((truth != UNLABELLED) & (truth != classes))
     names = [name for name in table.columns if name in piece.used][:_CELLS_SHOWN]
     new = [
@@ -94,7 +101,8 @@ class _Reservoir:
     """Keeps a random sample of the rows that stream past, in their order."""
 
     def __init__(self, size: int) -> None:
-        self._size, self._rng = size, np.random.default_rng(0)
+        self._size = size
+        self._rng = np.random.default_rng(0)
         self._parts: list[tuple[Matrix, Array, Array]] = []
 
     def add(self, X: Matrix, classes: Array) -> None:

@@ -63,13 +63,15 @@ def run(arguments: argparse.Namespace) -> None:
         console.print_json(content)
     else:
         print(text)
-    if note := model_input.predictor.ensemble.describe_average():
+    note = model_input.predictor.ensemble.describe_average()
+    if note:
         model_input.reading.note(note)
 
 
 def explain_node(model_input: ModelInput, node: int, top: int) -> tuple[object, str]:
     """Return a node's `top` features, judged on the file's rows if there is a file."""
-    view, data = ModelView(model_input.predictor), None
+    view = ModelView(model_input.predictor)
+    data = None
     view.check_node(node)
     if model_input.path is not None:
         found = evaluate_file(model_input, ALL_ROWS)
@@ -80,7 +82,8 @@ def explain_node(model_input: ModelInput, node: int, top: int) -> tuple[object, 
 
 def explain_row(model_input: ModelInput, row: int) -> tuple[object, str]:
     """Return one row's path through the tree. Rows count from 1, below any header."""
-    view, passed = ModelView(model_input.predictor), 0
+    view = ModelView(model_input.predictor)
+    passed = 0
     for piece in model_input.pieces():
         if row <= passed + len(piece.table):
             (path,) = tracing.trace_paths(view, piece.X[[row - passed - 1]])

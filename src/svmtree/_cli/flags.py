@@ -19,7 +19,8 @@ DATA_HELP = (
 def _bounded(kind: type, least: float, most: float, wording: str) -> Callable[[str], Any]:
     def parse(text: str) -> Any:
         try:
-            if least <= (value := kind(text)) <= most and math.isfinite(value):
+            value = kind(text)
+            if least <= value <= most and math.isfinite(value):
                 return value
         except (ValueError, OverflowError):
             pass
@@ -55,11 +56,9 @@ def read_options(arguments: argparse.Namespace) -> Any:
         name: getattr(arguments, name)
         for name in ("format", "delimiter", "decimal", "encoding", "header", "sheet")
     }
-    return (
-        ReadOptions(**given)
-        if arguments.quiet
-        else ReadOptions(**given, note=lambda text: say(f"note: {text}"))
-    )
+    if arguments.quiet:
+        return ReadOptions(**given)
+    return ReadOptions(**given, note=lambda text: say(f"note: {text}"))
 
 
 def add_training_data(

@@ -71,7 +71,8 @@ class ModelInput:
         for table in readers.read_pieces(self.path, self._read_options()):
             schema = self._name_columns(schema or self._plain_schema(table), table)
             aligned = schema.align(table)
-            if text := self._check_columns(schema, table):
+            text = self._check_columns(schema, table)
+            if text:
                 self.note_once(f"{table.source}: {text}")
             schema = settle_spellings(schema, aligned, settled)
             target = aligned.find(self.target) if self.target else schema.target
@@ -100,11 +101,10 @@ class ModelInput:
 
     def read_code_list(self, path: str | None) -> CodeList:
         """Return the labels as text, with their ancestors from a file if there is one."""
-        parents = (
-            None
-            if path is None
-            else read_code_list(path, self.labels, ReadOptions(note=self.reading.note))
-        )
+        if path is None:
+            parents = None
+        else:
+            parents = read_code_list(path, self.labels, ReadOptions(note=self.reading.note))
         if parents is not None and (
             lacking := [each for each in self.labels if each not in parents]
         ):
@@ -168,7 +168,8 @@ class ModelInput:
 
     @property
     def _trained_schema(self) -> TableSchema | None:
-        if not isinstance(encoder := self.predictor.encoder, TableEncoder):
+        encoder = self.predictor.encoder
+        if not isinstance(encoder, TableEncoder):
             return None
         columns = [replace(c, order=self.dates or c.order) for c in encoder.schema.columns]
         return replace(encoder.schema, columns=columns)
@@ -179,7 +180,8 @@ class ModelInput:
         return encoder.names if isinstance(encoder, MatrixEncoder) else None
 
     def _read_options(self) -> ReadOptions:
-        schema, target = self._trained_schema, [self.target] if self.target else []
+        schema = self._trained_schema
+        target = [self.target] if self.target else []
         if schema is None:
             names = [*(self._matrix_names or ()), *target]
             return self.reading._replace(expected=Expectation(frozenset(map(loose_name, names))))
@@ -199,14 +201,17 @@ class ModelInput:
         return self.reading._replace(expected=expected)
 
     def _encode(self, schema: TableSchema, table: Table) -> Matrix:
-        parsed, encoder = schema.parse(table), self.predictor.encoder
+        parsed = schema.parse(table)
+        encoder = self.predictor.encoder
         if isinstance(encoder, TableEncoder):
             for name, message in replace(encoder, schema=schema).find_drift(table, parsed).items():
                 if name not in self._drifted:
                     self._drifted.add(name)
                     warn_caller(message)
             return encoder.encode(add_vectors(parsed, schema, table, encoder.sentences))
-        return canonical_sparse(parsed.numbers) if issparse(parsed.numbers) else parsed.numbers
+        if issparse(parsed.numbers):
+            return canonical_sparse(parsed.numbers)
+        return parsed.numbers
 
     def _name_columns(self, schema: TableSchema, table: Table) -> TableSchema:
         """Give a model that was fitted on bare texts or a matrix the names of a labelled file."""
@@ -248,7 +253,8 @@ class ModelInput:
             return "there is no header, so the columns are taken in the order of training."
         if not (schema.indexed and table.block):
             return None
-        (base, width), indices = schema.indexed, table.block.matrix.indices
+        (base, width) = schema.indexed
+        indices = table.block.matrix.indices
         if (indices < base).any() and not isinstance(self.predictor.encoder, TableEncoder):
             raise table.fault(
                 "index 0 occurs, so the indices do not count from 1. Pass --index-base 0."
@@ -259,7 +265,8 @@ class ModelInput:
 
     def _plain_schema(self, table: Table) -> TableSchema:
         """For a model that was fitted on a matrix in Python."""
-        width, names = self.predictor.encoder.width, self._matrix_names
+        width = self.predictor.encoder.width
+        names = self._matrix_names
         if table.indexed:
             return TableSchema(
                 [Column("label", "ignored")],

@@ -87,7 +87,8 @@ class Extras(NamedTuple):
 def predict_columns(model_input: ModelInput, extras: Extras) -> Iterator[Columns]:
     """Yield the output's columns for one piece of the file after another."""
     labels = np.array(model_input.labels, object)
-    full_rows, selector = extras.probabilities or extras.confidence, None
+    full_rows = extras.probabilities or extras.confidence
+    selector = None
     kinds = Counter[str]()
     outcomes = Counter[str]()
     if extras.precision:
@@ -98,11 +99,10 @@ def predict_columns(model_input: ModelInput, extras: Extras) -> Iterator[Columns
     ):
         best = model_input.rank_piece(piece, extras.top or 1)
         guesses = labels[best.classes[:, 0]].tolist()
-        columns = (
-            _select(model_input, piece, selector, guesses, outcomes)
-            if selector
-            else [("prediction", guesses)]
-        )
+        if selector:
+            columns = _select(model_input, piece, selector, guesses, outcomes)
+        else:
+            columns = [("prediction", guesses)]
         columns += _make_trust_columns(model_input, piece, labels, extras)
         for k in range(best.classes.shape[1] if extras.top else 0):
             columns.append((f"top{k + 1}", labels[best.classes[:, k]].tolist()))
@@ -158,7 +158,9 @@ def _make_trust_columns(
     model_input: ModelInput, piece: Piece, labels: Array, extras: Extras
 ) -> Columns:
     """Return the columns for --set and --novelty."""
-    ensemble, n_jobs, columns = model_input.predictor.ensemble, model_input.predictor.n_jobs, []
+    ensemble = model_input.predictor.ensemble
+    n_jobs = model_input.predictor.n_jobs
+    columns = []
     if extras.set:
         sets = trust.predict_sets(ensemble, labels, piece.batch, extras.set, n_jobs)
         columns.append(("set", list(map(" | ".join, sets))))
@@ -171,7 +173,8 @@ def _make_extra_columns(
     model_input: ModelInput, scores: Array, labels: Array, extras: Extras
 ) -> Columns:
     """Return the columns for --confidence and --probabilities."""
-    ensemble, columns = model_input.predictor.ensemble, []
+    ensemble = model_input.predictor.ensemble
+    columns = []
     p = ensemble.probabilities(scores)
     if extras.confidence:
         groups = ensemble.groups(scores, extras.confidence, np.arange(labels.size))

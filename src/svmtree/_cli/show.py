@@ -30,8 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     with open_model(arguments.model) as fields:
-        model, version = deserialize(fields), fields.value("written_by", str)
-    view, depth = ModelView(get_predictor(model)), arguments.max_depth
+        model = deserialize(fields)
+        version = fields.value("written_by", str)
+    view = ModelView(get_predictor(model))
+    depth = arguments.max_depth
     about = describe_model(model) | {"written_by": version}
     if arguments.json:
         nodes = sorted(node for node in view.tree.preorder(depth) if node < view.tree.n_inner)
@@ -45,7 +47,8 @@ def run(arguments: argparse.Namespace) -> None:
         print(structure.format_annotated_tree(view, fitting if depth is None else depth))
         if depth is None and fitting is not None:
             console.say(f"note: folded at depth {fitting}; --max-depth shows more.")
-    if note := view.ensemble.describe_average():
+    note = view.ensemble.describe_average()
+    if note:
         print(note, file=sys.stderr if arguments.json or arguments.dot else sys.stdout)
     if not arguments.json and not arguments.dot:
         print(f"\n{structure.format_about(view, about)}")

@@ -83,7 +83,8 @@ def suggest_rows(model_input: ModelInput, count: int, labelled: Sequence[str]) -
         for other in (replace(model_input, path=path) for path in labelled)
         for piece in other.pieces()
     )
-    picker = Picker(view := ModelView(model_input.predictor), count, known)
+    view = ModelView(model_input.predictor)
+    picker = Picker(view, count, known)
     table, numbers, target = _offer_rows(model_input, picker)
     picks, X = picker.pick_batch()
     if not picks.size:
@@ -104,13 +105,16 @@ def _offer_rows(model_input: ModelInput, picker: Picker) -> tuple[Table, Array, 
     Return the rows that it may still choose, their numbers, and the label column's name.
     """
     held: list[Table] = []
-    numbers, passed = np.empty(0, np.int64), 0
+    numbers = np.empty(0, np.int64)
+    passed = 0
     for piece in model_input.pieces():
         free = (~_has_label(model_input, piece)).nonzero()[0]
-        table, numbers = piece.table.rows(free), np.append(numbers, passed + free)
+        table = piece.table.rows(free)
+        numbers = np.append(numbers, passed + free)
         with locate_errors(table, model_input.predictor.encoder.feature_names):
             running = picker.offer(piece.X[free], passed + free) if free.size else numbers
-        held, numbers = [stack_tables([*held, table]).rows(numbers.searchsorted(running))], running
+        held = [stack_tables([*held, table]).rows(numbers.searchsorted(running))]
+        numbers = running
         passed += len(piece.table)
     return held[0], numbers, piece.target
 

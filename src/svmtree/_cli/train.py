@@ -29,7 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("-C", "--C", type=flags.positive, help="the cost of a margin violation")
     add("--gamma", type=flags.positive, help="the kernel's narrowness, on the scaled features")
-    add = (group := parser.add_argument_group("other settings")).add_argument
+    group = parser.add_argument_group("other settings")
+    add = group.add_argument
     add(
         "--decision", choices=["runoff", "path", "greedy"], default="runoff", help="default: runoff"
     )
@@ -86,6 +87,7 @@ def run(arguments: argparse.Namespace) -> None:
         if stream.isatty():  # In a pipe, a reader that leaves early must not cost the model.
             print(understood, end="\n\n", file=stream, flush=True)
         data.model.encoder = arguments.encoder
-        write_model(model := data.fit(estimator), file)
+        model = data.fit(estimator)
+        write_model(model, file)
     tuning = summaries.format_tuning(model.estimator_)
     print(*[understood, ""] * (not stream.isatty()), tuning, sep="\n", file=stream)

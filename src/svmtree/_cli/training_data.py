@@ -73,7 +73,8 @@ def prepare_data(
     """Read and understand the files. With `look`, a column that names sources is sought."""
     table, model, taken = read_with_roles(paths, reading, columns)
     target = table.find(columns.target) if columns.target else default_target(table, taken)
-    sources, literal = ", ".join(table.sources), target in (model.categorical or ())
+    sources = ", ".join(table.sources)
+    literal = target in (model.categorical or ())
     rows, labels = training_labels(
         table,
         target,
@@ -107,7 +108,9 @@ def read_with_roles(
 
 def row_groups(table: Table, columns: ColumnOptions) -> Array | None:
     """Numbers for the groups, and -1 where the cell is missing."""
-    return number_sources(table.column(table.find(columns.groups))) if columns.groups else None
+    if columns.groups:
+        return number_sources(table.column(table.find(columns.groups)))
+    return None
 
 
 def row_weights(table: Table, columns: ColumnOptions, reading: ReadOptions) -> Array | None:

@@ -75,7 +75,9 @@ class TreeEstimator(BaseEstimator):
 
     def _repr_mimebundle_(self, **options: object) -> dict[str, str]:
         bundle = super()._repr_mimebundle_(**options)
-        return bundle | {"text/html": self._repr_html_inner()} if "text/html" in bundle else bundle
+        if "text/html" in bundle:
+            return bundle | {"text/html": self._repr_html_inner()}
+        return bundle
 
     def __setstate__(self, state: Content) -> None:
         """A parameter that an older pickle lacks gets its default."""

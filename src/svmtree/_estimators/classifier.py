@@ -202,7 +202,8 @@ class SDTClassifier(SVCAttributes):
             config = self._make_config(data)
             training_set, sample = self._choose_rows(data, config, workers)
             fitted = fit_tree_model(training_set, config, workers, progress, sample=sample)
-            self.support_, self.optimality_gap_ = fitted.support, float(fitted.gaps.max())
+            self.support_ = fitted.support
+            self.optimality_gap_ = float(fitted.gaps.max())
             self.n_iter_ = max(1, fitted.steps)
             self._keep_support_rows(data)
             ensemble = Ensemble((fitted.member,), self.n_features_in_, held_out=fitted.held_out)
@@ -220,7 +221,8 @@ class SDTClassifier(SVCAttributes):
 
     def _check_parameters(self) -> None:
         for name, (value, advice) in _WITHOUT_MEANING.items():
-            if isinstance(given := getattr(self, name), str) and given == value:
+            given = getattr(self, name)
+            if isinstance(given, str) and given == value:
                 raise ValueError(f"The {name!r} parameter must be other than {value!r}. {advice}")
         parameters.check_all(self)
         if self.n_landmarks and self._kernel.is_given:

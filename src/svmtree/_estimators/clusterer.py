@@ -107,19 +107,23 @@ class MaxMarginClustering(ClusterMixin, TreeEstimator):
         if self.n_clusters == 1:
             # This refuses the input that a real fit would refuse.
             make_training_set(X, data.groups + 1, weights, 0, None)
-            self.classes_, self.labels_ = np.arange(1), np.zeros(X.shape[0], np.int64)
-            self.support_, self.optimality_gap_ = np.empty(0, np.int64), 0.0
+            self.classes_ = np.arange(1)
+            self.labels_ = np.zeros(X.shape[0], np.int64)
+            self.support_ = np.empty(0, np.int64)
+            self.optimality_gap_ = 0.0
             return self
         config = self._make_config()
         with single_threaded_blas(), Workers(thread_count(self.n_jobs)) as workers:
             found = find_clusters(data, config, workers)
         self.labels_ = found.all_labels(data, self.n_jobs)
-        self.support_, self.optimality_gap_ = found.fitted.support, float(found.fitted.gaps.max())
+        self.support_ = found.fitted.support
+        self.optimality_gap_ = float(found.fitted.gaps.max())
         self._set_predictor(
             np.arange(self.n_clusters), Ensemble((found.fitted.member,), X.shape[1])
         )
         warn_if_unconverged(found.fitted, config.tol, self.classes_)
-        if (kept := np.mean(self.labels_[found.rows] == found.started)) < _LEAST_KEPT:
+        kept = np.mean(self.labels_[found.rows] == found.started)
+        if kept < _LEAST_KEPT:
             warn_caller(
                 f"The cuts keep only {kept:.0%} of the rows with the neighbours they started with. "
                 "Raise C, or use another kernel or gamma."
@@ -140,7 +144,8 @@ class MaxMarginClustering(ClusterMixin, TreeEstimator):
         return self.__sklearn_is_fitted__() and self.classes_.size == 1
 
     def _make_config(self) -> FitConfig:
-        classes, seed = range(self.n_clusters), parameters.make_seed(self.random_state)
+        classes = range(self.n_clusters)
+        seed = parameters.make_seed(self.random_state)
         kernel = KernelSettings(self.kernel, self.gamma, loss="hinge")
         settings = kernel, "margin", "greedy", ClusteringSettings(balance=self.balance)
         grouping = parse_hierarchy(None, classes)

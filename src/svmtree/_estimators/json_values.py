@@ -13,7 +13,8 @@ from svmtree._utils.fields import Fields, require
 SETTINGS = ("metric", "kernel", "gamma", "C", "node_kernels", "n_landmarks")
 _SCALARS = (str, bool, int, float, type(None))
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
-_OPEN, _CLOSE = ["("], [")"]  # No label is a list, so these cannot be mistaken for one.
+_OPEN = ["("]
+_CLOSE = [")"]  # No label is a list, so these cannot be mistaken for one.
 
 
 def serialize_parameter(value: object) -> object:
@@ -34,7 +35,8 @@ def serialize_parameter(value: object) -> object:
 
 def _flatten_lists(nested: object) -> list[object]:
     """Return nested lists as flat items and brackets, since JSON parsers limit nesting."""
-    tokens, pending = [], [nested]
+    tokens = []
+    pending = [nested]
     while pending:
         item = pending.pop()
         if item is not _CLOSE and isinstance(item, _LISTS):
@@ -78,13 +80,15 @@ def serialize_results(table: Content) -> Content:
 
 def deserialize_results(fields: Fields, name: str) -> Content:
     """Return the `cv_results_` stored under `name`, checked and with "params" rebuilt."""
-    columns, table = fields.section(name), {}
+    columns = fields.section(name)
+    table = {}
     for key, column in fields.value(name, dict).items():
         if isinstance(column, list):
             require(all(len(each) < 100 for each in columns.strings(key)), name)
-        table[key] = (
-            np.array(column, str) if isinstance(column, list) else columns.value(key, np.ndarray)
-        )
+        if isinstance(column, list):
+            table[key] = np.array(column, str)
+        else:
+            table[key] = columns.value(key, np.ndarray)
     settings = [f"param_{setting}" for setting in SETTINGS]
     require(table.keys() >= {*settings, "mean_test_score"}, name)
     require({column.shape for column in table.values()} == {(table["param_C"].size,)}, name)

@@ -60,7 +60,9 @@ RULES = {
 
 def as_list(value: Any, kind: type = str) -> list[Any] | None:
     """Return one value or several as a list of `kind` without repeats. None stays None."""
-    return None if value is None else list(dict.fromkeys(map(kind, np.atleast_1d(value))))
+    if value is None:
+        return None
+    return list(dict.fromkeys(map(kind, np.atleast_1d(value))))
 
 
 def one_or_many(rule: Rule) -> Rule:

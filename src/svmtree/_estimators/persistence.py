@@ -105,8 +105,11 @@ def serialize(model: Model) -> Content:
 
 def describe_model(model: Model) -> Content:
     """Return the columns that a model needs, its validated accuracy, and the rows it holds."""
-    predictor, inner = get_predictor(model), getattr(model, "estimator_", model)
-    encoder, held_out, accuracy = predictor.encoder, predictor.ensemble.held_out, None
+    predictor = get_predictor(model)
+    inner = getattr(model, "estimator_", model)
+    encoder = predictor.encoder
+    held_out = predictor.ensemble.held_out
+    accuracy = None
     if isinstance(encoder, TableEncoder):
         columns = {column.name: column.role for column in encoder.schema.used}
     else:
@@ -126,7 +129,8 @@ def deserialize(fields: Fields) -> Model:
     predictor = deserialize_predictor(fields.section("predictor"))
     if not fields.has("estimator"):
         return predictor
-    entry, encoder = fields.section("estimator"), predictor.encoder
+    entry = fields.section("estimator")
+    encoder = predictor.encoder
     model = _read_parameters(entry)
     if isinstance(model, TableClassifier) and isinstance(encoder, TableEncoder):
         inner = _read_parameters(entry.section("inner"))
@@ -184,11 +188,9 @@ def _read_fit(model: TreeEstimator, fields: Fields, predictor: Predictor) -> Non
     encoder = predictor.encoder
     if isinstance(model, TableClassifier) or not isinstance(encoder, MatrixEncoder):
         raise archive.damaged("bad estimator")
-    model.predictor_, model.classes_, model.n_features_in_ = (
-        predictor,
-        predictor.classes_,
-        encoder.width,
-    )
+    model.predictor_ = predictor
+    model.classes_ = predictor.classes_
+    model.n_features_in_ = encoder.width
     if encoder.names is not None:
         model.feature_names_in_ = np.array(encoder.names, object)
     model.support_ = fields.array("support", np.int64, None)

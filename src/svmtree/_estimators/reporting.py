@@ -54,7 +54,10 @@ class _Reporter(Progress):
         bar: "tqdm | None",
         share: float = 1.0,
     ) -> None:
-        self._estimator, self._context, self._bar, self._share = estimator, context, bar, share
+        self._estimator = estimator
+        self._context = context
+        self._bar = bar
+        self._share = share
         self._lock = threading.Lock()
 
     @contextlib.contextmanager
@@ -164,6 +167,7 @@ def _describe_function(model: TreeModel, function: int, classes: Labels) -> str:
             format_list(classes[tree.classes(v)].tolist(), 3) for v in tree.children[function]
         )
         return f"node {function} ({left} against {right})"
-    reranker, pairs = function - tree.n_inner, model.runoff.rerankers.pairs
+    reranker = function - tree.n_inner
+    pairs = model.runoff.rerankers.pairs
     members = [reranker] if pairs is None else list(divmod(pairs[reranker], tree.n_classes))
     return f"the run-off classifier for {format_list(classes[members].tolist())}"

@@ -52,11 +52,14 @@ def make_scorer(estimator: BaseEstimator, scoring: Scoring, weighted: bool) -> S
         warn_caller("The scorer takes no sample_weight, so it counts each row once.")
 
     def score(probabilities: Array, fold: Fold, offsets: Array) -> tuple[float, bool]:
-        data, (rows, weights) = fold.study.data, fold.validation
+        data = fold.study.data
+        (rows, weights) = fold.validation
         places = np.arange(rows.size).repeat(1 if weighted else np.round(weights).astype(int))
         answered = _Answered()
-        answered.classes_, answered.probabilities_ = data.classes, probabilities[places]
-        X, y = fold.X[rows[places]], data.classes[data.codes[rows[places]]]
+        answered.classes_ = data.classes
+        answered.probabilities_ = probabilities[places]
+        X = fold.X[rows[places]]
+        y = data.classes[data.codes[rows[places]]]
         answered.offsets_ = offsets
         found = float(scorer(answered, X, y, **({"sample_weight": weights} if passed else {})))
         # The most probable class is already the best answer for accuracy.

@@ -153,7 +153,7 @@ class TableClassifier(TreeClassifier):
         y = _unify_labels(y)
         look = tuned and estimator.cv is None
         settled = settle_table(self, as_table(X), None, y, sample_weight, materialize(groups), look)
-        return self._fit_settled(estimator, settled, y, sample_weight)
+        return self._fit_settled(estimator, X, settled, y, sample_weight)
 
     def score(self, X: InputData, y: InputData, sample_weight: InputData = None) -> float:
         """Return the weighted share of rows that are predicted rightly."""
@@ -190,11 +190,12 @@ class TableClassifier(TreeClassifier):
     def _fit_settled(
         self,
         estimator: TreeEstimator,
+        X: InputData,
         settled: SettledTable,
         y: InputData,
         sample_weight: InputData,
     ) -> Self:
-        """Do the work of `fit`, on a table whose columns' roles are known."""
+        """Do the work of `fit`, once the roles of the columns of `X` are known."""
         schema = settled.schema
         table = schema.align(settled.table)
         parsed = schema.parse(table)
@@ -208,7 +209,7 @@ class TableClassifier(TreeClassifier):
         if isinstance(estimator, SDTClassifierCV):
             weights = weights / usual_row_weight(parsed, weights)
         encoder = replace(TableEncoder.fit(schema, parsed, weights), sentences=sentences)
-        with delegate_callbacks(self, estimator, table, y):
+        with delegate_callbacks(self, estimator, X, y):
             with locate_errors(table, encoder.feature_names):
                 if isinstance(estimator, SDTClassifierCV):
                     encoder = _tune_on_table(
@@ -241,7 +242,9 @@ class TableClassifier(TreeClassifier):
         if self.encoder is not None and not schema.having("text"):
             advice = table.advice("--text", "text=")
             raise table.fault(f"an encoder needs a column of text. Name one with {advice}.")
-        return None if self.encoder is None else load_encoder(self.encoder, watched)
+        if self.encoder is None:
+            return None
+        return load_encoder(self.encoder, watched)
 
     def _reader(self) -> Reader:
         predictor = get_predictor(self)
@@ -256,7 +259,8 @@ def fit_settled_table(
     model: TableClassifier, settled: SettledTable, y: InputData, sample_weight: InputData
 ) -> TableClassifier:
     """Fit on a table whose roles are known already, because `svmtree train` shows them first."""
-    return model._fit_settled(model._make_estimator(), settled, y, sample_weight)  # noqa: SLF001
+    estimator = model._make_estimator()  # noqa: SLF001
+    return model._fit_settled(estimator, settled.table, settled, y, sample_weight)  # noqa: SLF001
 
 
 def _tune_on_table(
@@ -290,9 +294,11 @@ def attach_estimator(
     model: TableClassifier, estimator: TreeEstimator, encoder: TableEncoder
 ) -> None:
     """Make `model` fitted, given an estimator that was fitted on `encoder`'s features."""
-    model.estimator_, model.classes_ = estimator, estimator.classes_
+    model.estimator_ = estimator
+    model.classes_ = estimator.classes_
     model.predictor_ = replace(estimator.predictor_, encoder=encoder)
-    schema, names = encoder.schema, list(model.roles_)
+    schema = encoder.schema
+    names = list(model.roles_)
     model.n_features_in_ = schema.indexed.width if schema.indexed else len(names)
     if schema.named:
         model.feature_names_in_ = np.array(names, object)
@@ -303,7 +309,9 @@ def _unify_labels(y: InputData, known: Sequence[Label] = ()) -> InputData:
     labels = np.asarray(y, object)
     texts = dict.fromkeys(each for each in (*known, *labels.flat) if isinstance(each, str))
     changes = {old: new for old, new in first_spellings(texts).items() if old != new}
-    return np.array([changes.get(each, each) for each in labels.flat], object) if changes else y
+    if changes:
+        return np.array([changes.get(each, each) for each in labels.flat], object)
+    return y
 
 
 def _warn_of_label_copies(table: Table, schema: TableSchema, y: InputData) -> None:

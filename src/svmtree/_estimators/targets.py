@@ -46,7 +46,9 @@ def plain_labels(y: InputData) -> InputData:
     plain = np.array(values, float)
     if not (np.abs(plain) < 2**63).all():
         raise ValueError("The labels in y are too large for integers. Pass them as strings.")
-    return np.array(list(map(int, values))) if (plain == plain.round()).all() else plain
+    if (plain == plain.round()).all():
+        return np.array(list(map(int, values)))
+    return plain
 
 
 def check_class_count(n_classes: int) -> None:

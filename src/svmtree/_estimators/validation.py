@@ -34,7 +34,8 @@ def check_features(estimator: BaseEstimator, X: InputData, reset: bool) -> Matri
     try:
         return _as_real(validate_data(estimator, _unmask(X), reset=reset, **_CHECKS))
     except (ValueError, TypeError) as error:
-        if not (raw := _raw_columns(X)):
+        raw = _raw_columns(X)
+        if not raw:
             raise
         raise ValueError(
             f"{type(estimator).__name__} takes only numbers, but X has other values in "
@@ -65,7 +66,8 @@ def _as_real(X: InputData) -> Matrix:
 
 def _check_partitions(estimator: BaseEstimator, X: InputData, workers: Workers) -> Partitioned:
     """A Dask collection's partitions, computed once and left where they are."""
-    delayed, cluster = dask_collections.list_partitions(X), workers.cluster
+    delayed = dask_collections.list_partitions(X)
+    cluster = workers.cluster
     validate_data(estimator, empty_partition(X), skip_check_array=True)
     parts = workers.placed(_check_part, cluster.client.compute(delayed) if cluster else delayed)
     sizes, widths = np.array(workers.spread(np.shape, parts)).T
@@ -109,7 +111,8 @@ def check_training_data(
             f"At least two classes are needed, but y has {present.sum()} class{cause}."
         )
     if not present.all():
-        weights, codes = weights * present[codes], np.maximum(present.cumsum() - 1, 0)[codes]
+        weights = weights * present[codes]
+        codes = np.maximum(present.cumsum() - 1, 0)[codes]
     return LabelledData(X, codes, weights, classes[present], factors[present], classes[~present])
 
 

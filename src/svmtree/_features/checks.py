@@ -21,7 +21,8 @@ class ExtremeValue(RowError):
 
     def __init__(self, row: int, column: int, value: float) -> None:
         super().__init__(row, column, value)
-        self.column, self.value = column, value
+        self.column = column
+        self.value = value
 
     def __str__(self) -> str:
         place = f"row {self.row}, column {self.column}"

@@ -84,12 +84,14 @@ class FeaturePipeline:
     def transform(self, X: Matrix, rows: Array | None = None) -> Rows:
         """Return some rows of `X`, all by default, in shape (n_rows, width)."""
         for step in self.steps:
-            X, rows = step.transform(X if rows is None else X[rows]), None
+            X = step.transform(X if rows is None else X[rows])
+            rows = None
         return self.scaler.transform(X, rows)
 
     def transform_checked(self, X: Matrix, rows: Array) -> Rows:
         """Like `transform`, but refuse values that are missing or too large to train on."""
-        values = stored_values(found := self.transform(X, rows))
+        found = self.transform(X, rows)
+        values = stored_values(found)
         if not -LARGEST <= values.min(initial=0) <= values.max(initial=0) <= LARGEST:
             raise extreme_value_error(X, rows)
         return found
@@ -122,5 +124,6 @@ class FeaturePipeline:
         steps = []
         for entry in fields.sections("steps"):
             steps.append(_READERS[entry.choice("kind", _READERS)](entry, width))
-            require(width := steps[-1].width, "width")
+            width = steps[-1].width
+            require(width, "width")
         return cls(Scaler.deserialize(fields.section("scaler"), width), tuple(steps))

@@ -25,7 +25,8 @@ from svmtree._utils.csr import Csr, Rows, as_matrix
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
 
-_SPARSE_FROM_WIDTH, _SPARSE_UP_TO_DENSITY = 100, 0.1
+_SPARSE_FROM_WIDTH = 100
+_SPARSE_UP_TO_DENSITY = 0.1
 _MEDIAN_OF = 63
 _CHUNK_VALUES = 1 << 15
 LARGEST = 1e17  # Squared distances between such rows still fit float32.
@@ -65,7 +66,8 @@ class Scaler:
     def deserialize(cls, fields: Fields, width: int) -> Self:
         offset, scale = (fields.array(key, np.float64, None) for key in ("offset", "scale"))
         require({offset.size, scale.size} <= {1, width}, "scaler")
-        sparse, rotation = fields.value("sparse", bool), None
+        sparse = fields.value("sparse", bool)
+        rotation = None
         require(not sparse or offset.size == width or not offset.any(), "offset")
         if fields.has("rotation"):
             rotation = fields.array("rotation", np.float64, width, width)

@@ -63,7 +63,9 @@ class TfIdf:
         size = X.op("Abs")
         damped = size + 1.0 if self.formula == "log1p" else size.op("Max", 1.0) * math.e
         X = X.op("Sign") * damped.op("Log") * self.weights
-        return X / (X * X).sum().op("Sqrt").op("Max", 1e-300) * self.length if self.normalize else X
+        if self.normalize:
+            return X / (X * X).sum().op("Sqrt").op("Max", 1e-300) * self.length
+        return X
 
     def serialize(self) -> Content:
         return {
@@ -77,7 +79,8 @@ class TfIdf:
     @classmethod
     def deserialize(cls, fields: Fields, width: int) -> Self:
         weights = fields.array("weights", np.float64, width)
-        formula, normalize = fields.choice("formula", _FORMULAS), fields.value("normalize", bool)
+        formula = fields.choice("formula", _FORMULAS)
+        normalize = fields.value("normalize", bool)
         return cls(
             weights,
             formula,

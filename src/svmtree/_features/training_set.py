@@ -82,7 +82,8 @@ def make_training_set(
     if not np.isfinite(keys[kept]).all():
         raise extreme_value_error(X, kept)
     order = kept[_sorted(codes[kept], keys[kept], hashes[kept])]
-    codes, hashes = codes[order], hashes[order]
+    codes = codes[order]
+    hashes = hashes[order]
     firsts = np.append(True, (codes[1:] != codes[:-1]) | (hashes[1:] != hashes[:-1])).nonzero()[0]
     shuffled = np.random.default_rng([seed, 1]).permutation(firsts.size)
     shuffled = shuffled[stable_order(codes[firsts][shuffled])]
@@ -124,15 +125,19 @@ def fingerprint_rows(X: Matrix, direction: Array, skip_unused: bool = False) -> 
     Model files hold such hashes, so they must never change.
     """
     used = (direction != 0) | (not skip_unused)
-    keys, hashes = np.empty(X.shape[0]), np.empty(X.shape[0], np.uint64)
+    keys = np.empty(X.shape[0])
+    hashes = np.empty(X.shape[0], np.uint64)
     row_length = mean_row_length(X) + issparse(X)
     for part in batch_slices(X.shape[0], (1 << 18) / row_length):
         if issparse(X):
             offsets = X.indptr[part.start : part.stop + 1].astype(np.int64)
             span = slice(offsets[0], offsets[-1])
-            values, columns, offsets = X.data[span], X.indices[span], offsets - offsets[0]
+            values = X.data[span]
+            columns = X.indices[span]
+            offsets = offsets - offsets[0]
         else:
-            values, columns = X[part], np.empty(0)
+            values = X[part]
+            columns = np.empty(0)
             offsets = np.arange(len(values) + 1) * X.shape[1]
         values = np.require(values, np.float64, ["C", "W"]).reshape(-1)
         rows = (values, values.view(np.uint64), columns.astype(np.uint32), offsets)
@@ -152,7 +157,8 @@ def _fingerprint(
     hashes: Array,
 ) -> None:
     for row in range(keys.size):
-        key, digest = 0.0, np.uint64(0)
+        key = 0.0
+        digest = np.uint64(0)
         for at in range(offsets[row], offsets[row + 1]):
             column = np.uint64(columns[at] if columns.size else at - offsets[row])
             key += values[at] * direction[column]
@@ -161,4 +167,5 @@ def _fingerprint(
             z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
             z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
             digest += (z ^ (z >> np.uint64(31))) * np.uint64((values[at] != 0) & used[column])
-        keys[row], hashes[row] = key, digest
+        keys[row] = key
+        hashes[row] = digest

@@ -38,7 +38,8 @@ class Warp:
 
     def overshoot(self, X: Matrix) -> Array:
         """Return how far each row lies outside the knots, in units of a column's range."""
-        values, (low, high) = to_dense(X)[:, self.columns], self.knots[:, [0, -1]].T
+        values = to_dense(X)[:, self.columns]
+        (low, high) = self.knots[:, [0, -1]].T
         return (
             np.maximum(low - values, values - high) / np.where(high > low, high - low, np.inf)
         ).max(1, initial=0)
@@ -82,8 +83,10 @@ def _interpolate(X: Array, columns: Array, knots: Array, heights: Array, out: Ar
     last = knots.shape[1] - 1
     for row in range(out.shape[0]):
         for k in range(columns.size):
-            x, own = X[row, columns[k]], knots[k]
-            at, size = 0, last + 1
+            x = X[row, columns[k]]
+            own = knots[k]
+            at = 0
+            size = last + 1
             while size > 1:
                 at += size // 2 * (own[at + size // 2] <= x)
                 size -= size // 2

@@ -33,11 +33,10 @@ def fit_within_class(training_set: TrainingSet, rotate: bool) -> Scaler:
 
 
 def _within_class_scatter(rows: Array, training_set: TrainingSet, full: bool) -> Array:
-    shares, classes = (
-        training_set.weights / training_set.weights.sum(),
-        segment_ids(training_set.class_offsets),
-    )
-    sums, width = np.zeros((classes[-1] + 1, rows.shape[1])), rows.shape[1]
+    shares = training_set.weights / training_set.weights.sum()
+    classes = segment_ids(training_set.class_offsets)
+    sums = np.zeros((classes[-1] + 1, rows.shape[1]))
+    width = rows.shape[1]
     scatter = np.zeros((width, width) if full else width)
     for part in batch_slices(len(rows), 1e6 / width):
         weighted = rows[part] * shares[part, None]

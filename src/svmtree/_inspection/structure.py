@@ -58,7 +58,8 @@ def format_annotated_tree(view: ModelView, max_depth: int | None) -> str:
 def format_about(view: ModelView, about: Content) -> str:
     """Return the release that wrote a model, what it takes, and how well it did."""
     columns = [f"{shorten(each['name'])} ({each['role']})" for each in about["columns"]]
-    accuracy, held_out = about["validated_accuracy"], view.ensemble.held_out
+    accuracy = about["validated_accuracy"]
+    held_out = view.ensemble.held_out
     rows = f" on {format_count(held_out.truth.size, 'held-out row')}" if held_out else ""
     return format_table(
         [
@@ -84,7 +85,8 @@ def _describe_holdings(ensemble: Ensemble) -> str:
 
 def format_dot(view: ModelView, max_depth: int | None) -> str:
     """Return the tree in the DOT language, down to `max_depth` levels below the root."""
-    tree, lines = view.tree, ["digraph svmtree {", "  rankdir=LR;", "  node [shape=box];"]
+    tree = view.tree
+    lines = ["digraph svmtree {", "  rankdir=LR;", "  node [shape=box];"]
     for node in tree.preorder(max_depth):
         first = [shorten(view.labels[c]) for c in tree.classes(node)[:4]]
         names = format_list(first, 4, int(tree.sizes[node]))

@@ -38,19 +38,19 @@ _KNOWN_ROWS = {
 def format_understood(schema: TableSchema, labels: Array) -> str:
     """Return a summary of how a training table was read: its rows, label, classes and columns."""
     sizes = Counter(labels.tolist()).most_common()
-    (largest, most), (smallest, least) = sizes[0], sizes[-1]
-    spread = (
-        f"{format_count(most, 'row')} each"
-        if most == least
-        else f"from {most:,} rows ({shorten(largest)}) to {least:,} ({shorten(smallest)})"
-    )
-    target = (
-        repr(schema.target)
-        if schema.named
-        else "the first field"
-        if schema.indexed
-        else f"column {schema.target}"
-    )
+    (largest, most) = sizes[0]
+    (smallest, least) = sizes[-1]
+    if most == least:
+        spread = f"{format_count(most, 'row')} each"
+    else:
+        spread = f"from {most:,} rows ({shorten(largest)}) to {least:,} ({shorten(smallest)})"
+    if schema.named:
+        target = repr(schema.target)
+    else:
+        if schema.indexed:
+            target = "the first field"
+        else:
+            target = f"column {schema.target}"
     names = [shorten(label, 24) for label, _ in sizes]
     facts = [
         ["Rows", f"{labels.size:,}"],
@@ -108,13 +108,16 @@ def format_settings(params: Content) -> str:
     gamma = f", gamma {params['gamma']:.12g}" if params["gamma"] else ""
     varied = ", varied by node" * params["node_kernels"]
     varied += f", {params['n_landmarks']:,} landmarks" if params["n_landmarks"] else ""
-    kernel, C, metric = params["kernel"], params["C"], params["metric"]
+    kernel = params["kernel"]
+    C = params["C"]
+    metric = params["metric"]
     return f"kernel {kernel}, C {C:.12g}{gamma}, metric {metric}{varied}"
 
 
 def format_tuning(estimator: "SDTClassifierCV") -> str:
     """Return the settings that a search chose, and their score on each kind of new row."""
-    results, best = estimator.cv_results_, estimator.best_index_
+    results = estimator.cv_results_
+    best = estimator.best_index_
     score = "unknown: no fold was finished"
     if best >= 0:
         folds = [column[best] for name, column in results.items() if name.startswith("split")]
@@ -131,7 +134,8 @@ def format_tuning(estimator: "SDTClassifierCV") -> str:
 
 def _list_members(estimator: "SDTClassifierCV") -> list[list[str]]:
     """Return a table row for each tree of the model, the leader first."""
-    results, members = estimator.cv_results_, estimator.predictor_.ensemble.members
+    results = estimator.cv_results_
+    members = estimator.predictor_.ensemble.members
     rows = [["Chosen", format_settings(estimator.best_params_)]]
     if len(members) > 1:
         rows[0][1] += f" (weight {members[0].weight:.0%})"
@@ -180,10 +184,11 @@ def format_evaluation(figures: Content) -> str:
         format_table([["At precision", "Rows automated"], *automation], ">>") + _HINDSIGHT,
         format_table([["Class", "Rows", "Precision", "Recall"], *classes], "<>>>"),
     ]
-    if misses := [
+    misses = [
         [shorten(c["label"]), shorten(c["prediction"]), f"{c['rows']:,}"]
         for c in figures["confusions"]
-    ]:
+    ]
+    if misses:
         parts.append(format_table([["Most confused", "Taken for", "Rows"], *misses], "<<>"))
     return "\n\n".join(parts)
 

@@ -57,7 +57,8 @@ class Tally:
     def levels(self, codes: CodeList) -> list[Content]:
         """Return the accuracy at each level of a code list from the top, and last on the labels."""
         true, predicted, counts = np.array([(*pair, count) for pair, count in self.pairs.items()]).T
-        known, found = true < codes.levels.size, []
+        known = true < codes.levels.size
+        found = []
         true = np.where(known, true, 0)
         for level in range(codes.levels.max() + 1):
             a, b = (

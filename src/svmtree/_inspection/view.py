@@ -19,9 +19,11 @@ class ModelView:
     """A predictor's inner parts. `pipeline`, `model` and `tree` are those of its leading member."""
 
     def __init__(self, predictor: Predictor) -> None:
-        self.predictor, self.ensemble = predictor, predictor.ensemble
+        self.predictor = predictor
+        self.ensemble = predictor.ensemble
         self.pipeline, self.model, _ = self.ensemble.leader
-        self.tree, self.labels = self.model.tree, predictor.classes_.tolist()
+        self.tree = self.model.tree
+        self.labels = predictor.classes_.tolist()
 
     @cached_property
     def feature_names(self) -> list[str]:
@@ -69,7 +71,8 @@ class ModelView:
 
     def extract_function(self, node: int) -> DecisionFunctions:
         """Return the node's decision function alone, with only the terms that it uses."""
-        functions, own = self.model.functions, slice(node, node + 1)
+        functions = self.model.functions
+        own = slice(node, node + 1)
         parts = (Expansion(kernel, coefs[own]) for kernel, coefs in functions.expansions)
         expansions = tuple(part for part in parts if part.coefs.values.size)
         linear = None if expansions or functions.linear is None else functions.linear[own]

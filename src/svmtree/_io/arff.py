@@ -51,11 +51,10 @@ class _Attribute(NamedTuple):
         if self.role == "category" and text not in self.values:
             raise ValueError(f"{text[:60]!r} is not among the values declared for {self.name!r}")
         if self.role == "date":
-            when = (
-                datetime.strptime(text, self.pattern)
-                if self.pattern
-                else datetime.fromisoformat(text)
-            )
+            if self.pattern:
+                when = datetime.strptime(text, self.pattern)
+            else:
+                when = datetime.fromisoformat(text)
             return when.isoformat()
         return text.strip()
 
@@ -76,27 +75,33 @@ class _Row(NamedTuple):
 def read(source: Source) -> Iterator[Table]:
     lines = _tokenised(source)
     attributes = _attributes(lines, source)
-    if (first := next(lines, None)) is None:
+    first = next(lines, None)
+    if first is None:
         return
-    sparse, piece, size = first[1][0] == "{", [], 0
+    sparse = first[1][0] == "{"
+    piece = []
+    size = 0
     apart = sum(not sparse or each.role != "number" for each in attributes)
     for line, tokens in itertools.chain([first], lines):
         try:
             piece.append(_row(line, tokens, attributes))
         except (ValueError, re.error) as error:
             raise source.fault(f"{error}.", line) from None
-        if (size := size + len(tokens) + apart) > PIECE_CELLS:
+        size = size + len(tokens) + apart
+        if size > PIECE_CELLS:
             yield _table(piece, attributes, sparse, source)
-            piece, size = [], 0
+            piece = []
+            size = 0
     if piece:
         yield _table(piece, attributes, sparse, source)
 
 
 def _tokenised(source: Source) -> Iterator[tuple[int, list[str]]]:
     for line, text in enumerate(source.lines(), 1):
-        tokens = (
-            [] if _SPECIAL.search(text) or not text.isascii() else text.replace(",", " ").split()
-        )
+        if _SPECIAL.search(text) or not text.isascii():
+            tokens = []
+        else:
+            tokens = text.replace(",", " ").split()
         for found in () if tokens else _TOKEN.finditer(text):
             if found[5]:
                 raise source.fault("a quote is not closed.", line)
@@ -146,7 +151,8 @@ def _attributes(lines: Iterator[tuple[int, list[str]]], source: Source) -> list[
 def _attribute(name: str, kind: str, rest: list[str]) -> _Attribute | None:
     if kind == "{" and rest[-1:] == ["}"]:
         return _Attribute(name, "category", dict.fromkeys(map(_unquoted, rest[:-1])))
-    if (role := _ROLES.get(kind.lower())) is None:
+    role = _ROLES.get(kind.lower())
+    if role is None:
         return None
     java = _unquoted(rest[0]).replace("%", "%%") if role == "date" and rest else ""
     return _Attribute(name, role, {}, re.sub(r"'([^']*)'|([A-Za-z])\2*", _directive, java))
@@ -193,7 +199,8 @@ def _table(rows: list[_Row], attributes: list[_Attribute], sparse: bool, source:
     names = [attributes[k].name for k in in_block]
     block = Block(_matrix(rows, places, source), names) if in_block else None
     declared = {each.name: each.role for each in attributes if each.role != "string"}
-    weights, lines = np.array([row.weight for row in rows]), np.array([row.line for row in rows])
+    weights = np.array([row.weight for row in rows])
+    lines = np.array([row.line for row in rows])
     given = weights if (weights != 1).any() else None
     positions = {each.name: k for k, each in enumerate(attributes) if k not in places}
     return Table(
@@ -210,7 +217,8 @@ def _table(rows: list[_Row], attributes: list[_Attribute], sparse: bool, source:
 
 def _matrix(rows: list[_Row], places: dict[int, int], source: Source) -> sp.csr_array:
     indices: list[int] = []
-    values, sizes = [], []
+    values = []
+    sizes = []
     for line, cells, _ in rows:
         numbers = {places[k]: cell for k, cell in sorted(cells.items()) if k in places}
         try:

@@ -23,7 +23,8 @@ def read_code_list(path: str, labels: Collection[str], options: ReadOptions) -> 
     with open_source(path, options._replace(header=False)) as source:
         kind = readers.detect_format(source)
         values = [value for _, value in jsonlines.read_values(source)] if kind == "jsonl" else []
-        if not (found := _from_lists(values, set(labels))):
+        found = _from_lists(values, set(labels))
+        if not found:
             # A header is only one more row, in which no label is found.
             pieces = list(readers.READERS[kind](source))
             columns = stack_tables(pieces).columns.values() if pieces else ()

@@ -19,14 +19,16 @@ _DELIMITERS = ("\t", ";", "|", ",", " ")
 _WHOLE_LINE = "\x1f"
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _EXCEL_HINT = re.compile(r'"?sep=([^"\n])"?\s*', re.IGNORECASE)
-_STRICT, _UNQUOTED = {"strict": True}, {"quoting": csv.QUOTE_NONE}
+_STRICT = {"strict": True}
+_UNQUOTED = {"quoting": csv.QUOTE_NONE}
 Quoting: TypeAlias = dict[str, Any]  # Arguments for `csv.reader`.
 _QUOTINGS: tuple[Quoting, ...] = (_STRICT, _STRICT | {"escapechar": "\\"}, _UNQUOTED)
 
 
 def read(source: Source) -> Iterator[Table]:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
-    sample, given = _sample(source), source.options.delimiter
+    sample = _sample(source)
+    given = source.options.delimiter
     stated = _EXCEL_HINT.fullmatch(sample[0]) if sample else None
     delimiter = _NAMED.get(given or "", given) or (stated and stated[1])
     if delimiter and (len(delimiter) != 1 or delimiter in '"\\\r\n'):
@@ -61,16 +63,19 @@ def _sample(source: Source) -> list[str]:
 
 
 def _first(lines: Iterator[str]) -> list[str]:
-    found, size = [], 0
+    found = []
+    size = 0
     for line in itertools.islice(lines, 1000):
         found.append(line)
-        if (size := size + len(line)) > 1 << 20 and len(found) > 5:
+        size = size + len(line)
+        if size > 1 << 20 and len(found) > 5:
             break
     return found
 
 
 def _candidates(sample: list[str], source: Source) -> list[str]:
-    text, expected = "".join(sample), source.options.expected
+    text = "".join(sample)
+    expected = source.options.expected
     found = [delimiter for delimiter in _DELIMITERS if delimiter in text]
     if expected.lone_role and found and loose_name(sample[0].strip().strip('"')) in expected.names:
         found = []
@@ -96,7 +101,9 @@ def _reader(lines: Iterable[str], delimiter: str, quoting: Quoting) -> Any:
 
 def _regularity(sample: list[str], delimiter: str, quoting: Quoting) -> float:
     """The share of lines in rows of the most usual width, if that width is more than one."""
-    reader, widths, done = _reader(sample, delimiter, quoting), Counter[int](), 0
+    reader = _reader(sample, delimiter, quoting)
+    widths = Counter[int]()
+    done = 0
     try:
         for cells in reader:
             if any(cells) and not cells[0].startswith("#"):
@@ -120,7 +127,8 @@ def _quotings(sample: list[str], delimiter: str) -> tuple[Quoting, ...]:
 
 def _dialect(sample: list[str], delimiters: list[str]) -> tuple[str, Quoting]:
     only = delimiters[0] if len(delimiters) == 1 and delimiters != [" "] else _WHOLE_LINE
-    best, chosen = 0.4, (only, _STRICT)
+    best = 0.4
+    chosen = (only, _STRICT)
     for delimiter in delimiters:
         for quoting in _quotings(sample, delimiter):
             regularity = _regularity(sample, delimiter, quoting)
@@ -129,7 +137,8 @@ def _dialect(sample: list[str], delimiters: list[str]) -> tuple[str, Quoting]:
             # Spaces are everywhere, so beside a real separator they have to fit far better.
             regularity -= 0.3 * (delimiter == " " and len(delimiters) > 1)
             if regularity > best:
-                best, chosen = regularity, (delimiter, quoting)
+                best = regularity
+                chosen = (delimiter, quoting)
     return chosen
 
 
@@ -137,13 +146,16 @@ def _rows(
     lines: Iterable[str], delimiter: str, quoting: Quoting, skipped: int, source: Source
 ) -> Iterator[grid.Row]:
     """Yield each row with its line. A blank row is passed over, unless its cells are quoted."""
-    last, blank = "", 0
+    last = ""
+    blank = 0
 
     def remember(text: str) -> str:
         nonlocal last
-        return (last := text)
+        last = text
+        return last
 
-    reader, line = _reader(map(remember, lines), delimiter, quoting), skipped + 1
+    reader = _reader(map(remember, lines), delimiter, quoting)
+    line = skipped + 1
     try:
         for cells in reader:
             if any(map(str.strip, cells)) or '"' in last:

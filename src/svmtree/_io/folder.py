@@ -21,15 +21,19 @@ def read(path: str, files: list[Path], options: ReadOptions) -> Iterator[Table]:
     """Yield the columns `file`, `text` and `class`. A file directly in the folder has no class."""
     rows: list[tuple[str, str, str]] = []
     notes: list[str] = []
-    done, size, binary = 0, 0, []
+    done = 0
+    size = 0
+    binary = []
     for file in files:
         relative = file.relative_to(path)
-        if (text := _read_document(file, options._replace(note=notes.append))) is None:
+        text = _read_document(file, options._replace(note=notes.append))
+        if text is None:
             binary.append(relative.as_posix())
             continue
         label = relative.parts[0] if len(relative.parts) > 1 else ""
         rows.append((relative.as_posix(), text, label))
-        if (size := size + len(text) + 200) > PIECE_CHARACTERS:
+        size = size + len(text) + 200
+        if size > PIECE_CHARACTERS:
             yield _table(rows, done, path)
             rows, done, size = [], done + len(rows), 0
     if binary:

@@ -18,7 +18,8 @@ from svmtree._utils.text import format_count
 
 Row = tuple[int, list[str]]  # With its line number.
 
-_SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 200_000
+_SAMPLE_ROWS = 1000
+_SAMPLE_CELLS = 200_000
 _TOTAL = re.compile(r"\s*(?:((?:grand )?totals?)|sum|average):?\s*", re.IGNORECASE)
 
 
@@ -27,12 +28,15 @@ def read_tables(
 ) -> Iterator[Table]:
     """Yield the rows under any title and header, a piece at a time. A workbook has no separator."""
     filled = itertools.dropwhile(lambda row: not any(map(str.strip, row[1])), rows)
-    if not (sample := sample_rows(filled)):
+    sample = sample_rows(filled)
+    if not sample:
         return
     width = Counter(len(cells) for _, cells in reversed(sample)).most_common(1)[0][0]
     cells = [[cell.strip() for cell in row] for _, row in sample]
-    if title := heading.title_length(cells, width, source.options.expected.names):
-        sample, cells = sample[title:], cells[title:]
+    title = heading.title_length(cells, width, source.options.expected.names)
+    if title:
+        sample = sample[title:]
+        cells = cells[title:]
         source.note(
             f"skipped {format_count(title, 'line')} above the table on line {sample[0][0]}."
         )
@@ -47,7 +51,8 @@ def read_tables(
     decimal = source.options.decimal
     if separator:  # A workbook's number cells have no mark, whatever its text cells use.
         decimal = decimal or _decimal_mark(cells[named:]) or source.options.expected.decimal
-    rest, header = itertools.chain(sample[named:], filled), sample[0][1] if named else None
+    rest = itertools.chain(sample[named:], filled)
+    header = sample[0][1] if named else None
     body = _without_total(_check_widths(rest, len(names), header, source), source)
     while piece := _next_piece(body):
         lines, grid = zip(*piece, strict=True)
@@ -65,7 +70,8 @@ def read_tables(
 
 
 def sample_rows(rows: Iterator[Row]) -> list[Row]:
-    sample, size = [], 0
+    sample = []
+    size = 0
     for row in itertools.islice(rows, _SAMPLE_ROWS):
         sample.append(row)
         size += len(row[1]) + sum(map(len, row[1])) // 100
@@ -84,7 +90,9 @@ def _is_named(rows: list[list[str]], source: Source, line: int) -> bool:
 
 
 def _next_piece(rows: Iterator[Row]) -> list[Row]:
-    piece, cells, characters = [], 0, 0
+    piece = []
+    cells = 0
+    characters = 0
     for row in rows:
         piece.append(row)
         cells += len(row[1]) + 2
@@ -130,7 +138,8 @@ def _without_total(rows: Iterator[Row], source: Source) -> Iterator[Row]:
         word = _TOTAL.fullmatch(row[1][0])
         # "Average" may well be a grade, so it has to come with an empty cell.
         if word and any(map(is_number, row[1][1:])) and (word[1] or not all(row[1])):
-            if (following := next(rows, None)) is None:
+            following = next(rows, None)
+            if following is None:
                 source.note(f"skipped the closing row of totals on line {row[0]}.")
                 return
             yield from itertools.chain([row, following], rows)

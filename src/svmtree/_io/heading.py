@@ -16,7 +16,8 @@ Cells = list[str]
 Below = list[tuple[str, tuple[str, ...]]]  # Each cell of the first row, with those under it.
 
 _MOST_TITLE_ROWS = 30
-_ROWS_LOOKED_AT, _COLUMNS_LOOKED_AT = 300, 2000
+_ROWS_LOOKED_AT = 300
+_COLUMNS_LOOKED_AT = 2000
 _LONGEST_NAME = 40
 
 
@@ -26,7 +27,8 @@ def title_length(rows: list[Cells], width: int, expected: frozenset[str]) -> int
 
     def is_title(place: int) -> bool:
         values = [cell for cell in rows[place] if cell]
-        cells, comment = rows[place], "".join(values[:1]).startswith("#")
+        cells = rows[place]
+        comment = "".join(values[:1]).startswith("#")
         if len(cells) == width and any(loose_name(cell) in expected for cell in values):
             return False
         if comment and len(cells) != width:
@@ -48,8 +50,10 @@ def _plainly_headed(rows: list[Cells], width: int) -> bool:
 
 def has_header(rows: list[Cells], expected: Expectation) -> bool | None:
     """None where it is truly in doubt."""
-    first, names = rows[0], {loose_name(cell) for cell in rows[0]}
-    shared, wanted = names & expected.names, expected.names
+    first = rows[0]
+    names = {loose_name(cell) for cell in rows[0]}
+    shared = names & expected.names
+    wanted = expected.names
     known = sum(not name.isdecimal() for name in shared)
     if (
         SUGGESTIONS in first
@@ -58,7 +62,8 @@ def has_header(rows: list[Cells], expected: Expectation) -> bool | None:
         or len(shared) >= max(2, len(wanted) - 1)
     ):
         return True
-    words, typed = _words_over_numbers(below := _below(rows))
+    below = _below(rows)
+    words, typed = _words_over_numbers(below)
     if words > typed / 2:
         return True
     if expected.headless or (expected.lone_role == "text" and not known and " " in first[0]):

@@ -33,7 +33,8 @@ def read(source: Source) -> Iterator[Table]:
         size += max(len(record), len(names)) + len(str(record)) // 32 + 4
         if size > PIECE_CELLS:
             yield _make_table(piece, names, source)
-            piece, size = [], 0
+            piece = []
+            size = 0
     if piece:
         yield _make_table(piece, names, source)
 
@@ -49,7 +50,8 @@ def _make_table(piece: list[Record], names: dict[str, None], source: Source) -> 
         raise source.fault(str(error), lines[0]) from None
     names.update(dict.fromkeys(found))
     columns = {name: found.get(name, np.zeros(len(lines), TEXT)) for name in names}
-    named, decimal = not any(isinstance(key, int) for key in keys), source.options.decimal or "."
+    named = not any(isinstance(key, int) for key in keys)
+    decimal = source.options.decimal or "."
     listed = frozenset(
         cell_text(k) for k, v in zip(keys, values, strict=True) if holds_word_lists(v)
     )
@@ -78,7 +80,8 @@ def _records(source: Source) -> Iterator[Record]:
 
 def _unwrap(whole: Content, source: Source) -> list[Content]:
     """Return the records of a file's only object, which may hold a whole table."""
-    wanted, values = source.options.expected.names, list(whole.values())
+    wanted = source.options.expected.names
+    values = list(whole.values())
     if any(
         name.startswith(f"{loose_name(key)}.")
         for key in itertools.islice(whole, 20)
@@ -88,7 +91,8 @@ def _unwrap(whole: Content, source: Source) -> list[Content]:
     lists = [value for value in values if isinstance(value, list) and value]
     if {"columns", "data"} <= whole.keys() and _is_grid(whole["data"], whole["columns"]):
         return [dict(zip(map(str, whole["columns"]), row, strict=True)) for row in whole["data"]]
-    if len(inner := [each for each in lists if all(isinstance(e, dict) for e in each)]) == 1:
+    inner = [each for each in lists if all(isinstance(e, dict) for e in each)]
+    if len(inner) == 1:
         return inner[0]
     if values and len(lists) == len(values) and _is_grid(lists, lists[0]):
         return [dict(zip(whole, row, strict=True)) for row in zip(*lists, strict=True)]
@@ -100,9 +104,9 @@ def _unwrap(whole: Content, source: Source) -> list[Content]:
         raise source.fault(
             "this JSON could be by rows or by columns. Write it with orient='records'."
         )
-    return (
-        [{k: v[row] for k, v in whole.items()} for row in values[0]] if outer > within else values
-    )
+    if outer > within:
+        return [{k: v[row] for k, v in whole.items()} for row in values[0]]
+    return values
 
 
 def _is_grid(rows: object, heading: object) -> bool:
@@ -149,14 +153,17 @@ def read_values(source: Source) -> Iterator[tuple[int, Any]]:
 def _scan(
     decoder: json.JSONDecoder, text: str, line: int, source: Source
 ) -> Iterator[tuple[int, Any]]:
-    text, at, counted = text.rstrip(), 0, 0
+    text = text.rstrip()
+    at = 0
+    counted = 0
     if re.match(r"\s*\[\s*[\[{\]]", text):
         if not text.endswith("]"):
             cause = "the JSON array is not closed; the file may be cut short."
             raise source.fault(cause, line + text.count("\n"))
         text, at = text[:-1], text.index("[") + 1
     while (at := _BETWEEN.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-        line, counted = line + text.count("\n", counted, at), at
+        line = line + text.count("\n", counted, at)
+        counted = at
         try:
             value, at = decoder.raw_decode(text, at)
         except (ValueError, RecursionError) as error:

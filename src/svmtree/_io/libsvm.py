@@ -31,25 +31,31 @@ def resembles(lines: list[str]) -> bool:
 
 
 def read(source: Source) -> Iterator[Table]:
-    piece, size = [], 0
+    piece = []
+    size = 0
     for line, text in enumerate(source.lines(), 1):
-        if not (text := (_COMMENT.sub(r"\1", text) if "#" in text else text).strip()):
+        text = (_COMMENT.sub(r"\1", text) if "#" in text else text).strip()
+        if not text:
             continue
-        if not (found := _LINE.fullmatch(text)):
+        found = _LINE.fullmatch(text)
+        if not found:
             words = [
                 word for word in text.split()[1:] if not re.fullmatch(rf"{_PAIR}|{_EXTRA}\S+", word)
             ]
             raise source.fault(
                 f"{(words or [text])[0][:60]!r} is not of the form index:number.", line
             )
-        if re.fullmatch(r"[-+\d.]+(,[-+\d.]+)+", label := found[1] or ""):
+        label = found[1] or ""
+        if re.fullmatch(r"[-+\d.]+(,[-+\d.]+)+", label):
             raise source.fault(
                 f"the row has several labels ({label[:60]}); svmtree predicts one.", line
             )
         piece.append((line, label, found[2], _weight(text, line, source)))
-        if (size := size + len(text) + 20) > 8 * PIECE_CELLS:
+        size = size + len(text) + 20
+        if size > 8 * PIECE_CELLS:
             yield _table(piece, source)
-            piece, size = [], 0
+            piece = []
+            size = 0
     if piece:
         yield _table(piece, source)
 
@@ -57,7 +63,8 @@ def read(source: Source) -> Iterator[Table]:
 def _weight(text: str, line: int, source: Source) -> float:
     if "cost:" not in text or not (found := _COST.search(text)):
         return 1.0
-    if not 0 < (weight := parse_number(found[1]) or 0.0) < math.inf:
+    weight = parse_number(found[1]) or 0.0
+    if not 0 < weight < math.inf:
         raise source.fault("a cost must be a number above 0.", line)
     return weight
 
@@ -67,7 +74,8 @@ def _table(piece: list[tuple[int, str, str, float]], source: Source) -> Table:
     offsets = offsets_from_sizes([text.count(":") for text in texts])
     with np.errstate(over="ignore"):
         pairs = np.array(" ".join(texts).replace(":", " ").split(), float).reshape(-1, 2)
-    rows, (indices, values) = segment_ids(offsets), pairs.T
+    rows = segment_ids(offsets)
+    (indices, values) = pairs.T
     for wrong, cause in (
         (indices >= MOST_FEATURES, f"an index is past the limit of {MOST_FEATURES - 1:,}."),
         (np.isinf(values), "a value is too large to be a number."),
@@ -82,5 +90,6 @@ def _table(piece: list[tuple[int, str, str, float]], source: Source) -> Table:
         place = repeated.argmax()
         raise source.fault(f"index {matrix.indices[place]} is repeated.", lines[rows[place]])
     columns = {"label": np.array(labels, TEXT)}
-    block, weights = Block(matrix, None), None if set(costs) == {1} else np.array(costs)
+    block = Block(matrix, None)
+    weights = None if set(costs) == {1} else np.array(costs)
     return Table(columns, np.array(lines), source.name, named=False, block=block, weights=weights)

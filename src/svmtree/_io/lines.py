@@ -43,7 +43,8 @@ def resembles_plain(lines: list[str], expected: Expectation) -> bool:
             return False
         if any(len(expected.names.intersection(map(loose_name, row))) > 1 for row in rows):
             return False
-        if len(widths := set(map(len, rows))) == 1 and (width := widths.pop()) > 1:
+        widths = set(map(len, rows))
+        if len(widths) == 1 and (width := widths.pop()) > 1:
             known = expected.labels | {"", "?"}
             labelled = any(
                 2 * sum(c in known for c in cells) > len(rows) for cells in zip(*rows, strict=True)
@@ -79,7 +80,8 @@ def read_plain(source: Source) -> Iterator[Table]:
 def read_fasttext(source: Source) -> Iterator[Table]:
     def rows() -> Iterator[tuple[int, str, str]]:
         for line, text in enumerate(source.lines(), 1):
-            if len(labels := list(dict.fromkeys(_LABEL.findall(text)))) > 1:
+            labels = list(dict.fromkeys(_LABEL.findall(text)))
+            if len(labels) > 1:
                 cause = f"the row has several labels ({format_list(labels, 3)}). {TAGS_ADVICE}"
                 raise source.fault(cause, line)
             if text.strip():
@@ -90,7 +92,8 @@ def read_fasttext(source: Source) -> Iterator[Table]:
 
 def _make_tables(rows: Iterable[tuple], source: Source) -> Iterator[Table]:
     """Yield rows of a line number, a text and perhaps a label, a piece at a time."""
-    names, rows = source.options.expected.text_and_label, iter(rows)
+    names = source.options.expected.text_and_label
+    rows = iter(rows)
     while piece := _next_piece(rows):
         lines, *cells = zip(*piece, strict=True)
         columns = dict(zip(names, map(text_cells, cells), strict=False))
@@ -98,9 +101,11 @@ def _make_tables(rows: Iterable[tuple], source: Source) -> Iterator[Table]:
 
 
 def _next_piece(rows: Iterator[tuple]) -> list[tuple]:
-    piece, size = [], 0
+    piece = []
+    size = 0
     for row in rows:
         piece.append(row)
-        if (size := size + len(row[1])) > PIECE_CHARACTERS // 8 or 4 * len(piece) > PIECE_CELLS:
+        size = size + len(row[1])
+        if size > PIECE_CHARACTERS // 8 or 4 * len(piece) > PIECE_CELLS:
             break
     return piece

@@ -15,7 +15,8 @@ from svmtree._utils.limits import MOST_UNPACKED
 def read(source: Source) -> Iterator[Table]:
     arrow, parquet = (import_extra(name, "parquet") for name in ("pyarrow", "pyarrow.parquet"))
     try:
-        file, done = parquet.ParquetFile(source.file), 0
+        file = parquet.ParquetFile(source.file)
+        done = 0
         n_columns = max(1, file.metadata.num_columns)
         if 8 * file.metadata.num_rows * n_columns > MOST_UNPACKED:
             raise source.fault(f"it unpacks to more than the limit of {MOST_UNPACKED >> 30} GiB.")

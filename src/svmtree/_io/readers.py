@@ -54,7 +54,8 @@ def read_files(paths: Sequence[str], options: ReadOptions) -> Table:
         stack_tables(list(read_pieces(path, options._replace(expected=alike))))
         for path in paths[1:]
     )
-    tables, parts = [first], []
+    tables = [first]
+    parts = []
     for table in (_like(first, other, options) for other in others):
         offset = int(tables[-1].lines.max()) + 1
         tables.append(replace(table, lines=table.lines + offset))
@@ -162,4 +163,6 @@ def detect_format(source: Source) -> str:
     if not wants_texts:
         return "libsvm" if libsvm.resembles(sample) else "csv"
     undecided = not options.delimiter and not options.header
-    return "lines" if undecided and lines.resembles_plain(sample, options.expected) else "csv"
+    if undecided and lines.resembles_plain(sample, options.expected):
+        return "lines"
+    return "csv"

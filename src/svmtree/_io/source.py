@@ -43,7 +43,9 @@ class Source:
     """An open file that can be read from its start again and again, with its name for messages."""
 
     def __init__(self, file: IO[bytes], name: str, options: ReadOptions) -> None:
-        self.file, self.name, self.options = file, name, options
+        self.file = file
+        self.name = name
+        self.options = options
 
     def fault(self, cause: str, line: int | None = None) -> DataError:
         return DataError(self.name, cause, None if line is None else f"line {line}")
@@ -57,7 +59,8 @@ class Source:
 
     def lines(self) -> Iterator[str]:
         """From the top, with every kind of line end turned into a newline."""
-        encoding, number = self._encoding, 0
+        encoding = self._encoding
+        number = 0
         self.file.seek(0)
         text = io.TextIOWrapper(_Borrowed(self.file), encoding)
         try:
@@ -143,7 +146,8 @@ def _open_archive(source: Source, file: IO[bytes]) -> None:
     try:
         with zipfile.ZipFile(source.file) as archive:
             size = sum(entry.file_size for entry in archive.infolist())
-            if fault := unpacking_fault(source.file.seek(0, 2), size):
+            fault = unpacking_fault(source.file.seek(0, 2), size)
+            if fault:
                 raise source.fault(f"{fault}.")
             names = [n for n in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX)", n)]
             if "[Content_Types].xml" in names:
@@ -171,7 +175,8 @@ def _open_archive(source: Source, file: IO[bytes]) -> None:
         raise source.fault(
             f"this is not a readable .xlsx workbook or zip archive ({error})."
         ) from None
-    source.file, source.name = file, f"{source.name}/{names[0]}"
+    source.file = file
+    source.name = f"{source.name}/{names[0]}"
 
 
 def _decompress(source: Source, unpacker: Callable[[IO[bytes]], Any], out: IO[bytes]) -> IO[bytes]:
@@ -187,5 +192,6 @@ def _decompress(source: Source, unpacker: Callable[[IO[bytes]], Any], out: IO[by
             if not block:
                 return out
             out.write(block)
-            if fault := unpacking_fault(source.file.tell(), out.tell()):
+            fault = unpacking_fault(source.file.tell(), out.tell())
+            if fault:
                 raise source.fault(f"{fault}. Unpack it yourself if it is real data.")

@@ -17,14 +17,18 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def defuse_cell(cell: str) -> str:
     """A leading apostrophe stops a spreadsheet from running the cell; numbers need none."""
     cell = _CONTROL.sub(lambda found: escape_controls(found[0]), cell)
-    return "'" + cell if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+    if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
+        return "'" + cell
+    return cell
 
 
 def strip_suggestions(table: Table) -> Table:
     """Without the suggestions and the apostrophes."""
 
     def typed(cell: str) -> str:
-        return cell[1:] if cell[:1] == "'" and defuse_cell(cell[1:]) == cell else cell
+        if cell[:1] == "'" and defuse_cell(cell[1:]) == cell:
+            return cell[1:]
+        return cell
 
     columns = {
         typed(name): text_cells(map(typed, as_text(cells).tolist()))

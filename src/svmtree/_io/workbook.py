@@ -72,14 +72,16 @@ def _open_workbook(source: Source) -> "ExcelReader":
                 for name in archive.namelist():
                     copy.writestr(name, _STRICT_NAMESPACE.sub(usual, archive.read(name)))
     with warnings.catch_warnings(action="ignore"):  # They are about styles.
-        (reader := ExcelReader(file, read_only=True, data_only=True)).read()
+        reader = ExcelReader(file, read_only=True, data_only=True)
+        reader.read()
     return reader
 
 
 def _choose_sheet(sheets: "list[Sheet]", source: Source) -> "Sheet":
     for sheet in sheets:
         sheet.reset_dimensions()  # Some programs state them wrongly.
-    if (wanted := source.options.sheet) is not None:
+    wanted = source.options.sheet
+    if wanted is not None:
         by_name = {str(k): s for k, s in enumerate(sheets, 1)} | {s.title: s for s in sheets}
         if wanted not in by_name:
             titles = format_list([sheet.title for sheet in sheets])
@@ -100,7 +102,9 @@ def _scan_sheet(reader: "ExcelReader", title: str) -> tuple[dict[Place, int], se
     from openpyxl.utils import coordinate_to_tuple
 
     path = next(rel.target for sheet, rel in reader.parser.find_sheets() if sheet.name == title)
-    empty, zero, computed = set(), set(), False
+    empty = set()
+    zero = set()
+    computed = False
     with reader.archive.open(path) as file:
         tail = b""
         while block := file.read(1 << 22):

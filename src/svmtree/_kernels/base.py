@@ -36,7 +36,9 @@ class Columns(ABC):
     """
 
     def __init__(self, size: int, cost: float) -> None:
-        self.size, self.stride, self.cost = size, pad_to_lanes(size), cost
+        self.size = size
+        self.stride = pad_to_lanes(size)
+        self.cost = cost
 
     @abstractmethod
     def fill(self, rows: Array, out: Array, slots: Array) -> None:

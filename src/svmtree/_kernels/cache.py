@@ -23,7 +23,9 @@ class KernelMatrix:
     """K[i, j] for the rows `members` of a Gram matrix, indexed by position in `members`."""
 
     def __init__(self, gram: Gram, members: Array, cache_bytes: int, workers: Workers) -> None:
-        self._gram, self._members, self._workers = gram, members, workers
+        self._gram = gram
+        self._members = members
+        self._workers = workers
         self._columns = gram.columns(members)
         self._stride = self._columns.stride
         capacity = min(members.size, cache_bytes // (4 * self._stride))
@@ -36,9 +38,11 @@ class KernelMatrix:
         rows = self._members[places]
         out = aligned_empty(places.size * pad_to_lanes(places.size))
         missing = np.arange(places.size)
-        if cache := self._cache:
+        cache = self._cache
+        if cache:
             slots = cache.slots[places]
-            held, missing = missing[slots >= 0], missing[slots < 0]
+            held = missing[slots >= 0]
+            missing = missing[slots < 0]
             gather_values(cache.matrix, slots[held], places, out, held, pad_to_lanes(places.size))
         if missing.size:
             fill_rows(self._gram.columns(rows), rows[missing], out, missing, self._workers)
@@ -83,7 +87,9 @@ class _RowCache:
             evicted = self._holder[freed]
             self.slots[evicted[evicted >= 0]] = -1
         self._used += new.size
-        self.slots[new], self._holder[freed], self._last_use[freed] = freed, new, self._clock
+        self.slots[new] = freed
+        self._holder[freed] = new
+        self._last_use[freed] = self._clock
         return new
 
 

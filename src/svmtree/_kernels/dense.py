@@ -43,7 +43,8 @@ class DenseColumns(Columns):
 
     def __init__(self, kernel: Kernel, X: Array, Z: Array, selected: Array) -> None:
         super().__init__(selected.size, kernel_cost(X))
-        self._kernel, self._X = tuple(kernel), X
+        self._kernel = tuple(kernel)
+        self._X = X
         self._panels = pack_panels(Z, selected)
 
     @property
@@ -63,8 +64,10 @@ class DenseGram(Gram):
     """The kernel matrix of dense rows, shape (n_samples, n_samples)."""
 
     def __init__(self, kernel: Kernel, X: Array) -> None:
-        self._kernel, self._X = kernel, X
-        self.size, self.cost = len(X), kernel_cost(X)
+        self._kernel = kernel
+        self._X = X
+        self.size = len(X)
+        self.cost = kernel_cost(X)
 
     def columns(self, rows: Array) -> Columns:
         return DenseColumns(self._kernel, self._X, self._X, rows)
@@ -89,16 +92,23 @@ def pack_panels(Z: Array, selected: Array) -> Array:
 @compiled
 def _fill_panels(Z: Array, selected: Array, panels: Array) -> None:
     """Transpose Z[selected] into panels, four rows at a time. The padding repeats the last row."""
-    width, lanes = np.uint64(Z.shape[1]), np.uint64(LANES)  # Unsigned indices need no sign check.
+    width = np.uint64(Z.shape[1])
+    lanes = np.uint64(LANES)  # Unsigned indices need no sign check.
     last = selected.size - 1
     for first in range(0, selected.size, LANES):
         for lane in range(0, LANES, 4):
-            at, panel = first + lane, panels[first * Z.shape[1] + lane :]
-            a, b = Z[selected[min(at, last)]], Z[selected[min(at + 1, last)]]
-            c, d = Z[selected[min(at + 2, last)]], Z[selected[min(at + 3, last)]]
+            at = first + lane
+            panel = panels[first * Z.shape[1] + lane :]
+            a = Z[selected[min(at, last)]]
+            b = Z[selected[min(at + 1, last)]]
+            c = Z[selected[min(at + 2, last)]]
+            d = Z[selected[min(at + 3, last)]]
             for f in range(width):
                 four = panel[f * lanes :]
-                four[0], four[1], four[2], four[3] = a[f], b[f], c[f], d[f]
+                four[0] = a[f]
+                four[1] = b[f]
+                four[2] = c[f]
+                four[3] = d[f]
 
 
 @helper
@@ -120,17 +130,25 @@ def compute_tile(kernel: tuple, X: Array, rows: Array, k: int, panels: Array, co
 
     The last row stands in for those past the end.
     """
-    width, last = X.shape[1], rows.size - 1
-    a, b = rows[k] * width, rows[min(k + 1, last)] * width
-    c, d = rows[min(k + 2, last)] * width, rows[min(k + 3, last)] * width
+    width = X.shape[1]
+    last = rows.size - 1
+    a = rows[k] * width
+    b = rows[min(k + 1, last)] * width
+    c = rows[min(k + 2, last)] * width
+    d = rows[min(k + 3, last)] * width
     sa = sb = sc = sd = splat(np.float32(0))
     start = column * width
     if kernel[0] == RBF:
         for f in range(width):
             z = load(panels, start + f * LANES)
-            da, db = sub(z, load_splat(X, a + f)), sub(z, load_splat(X, b + f))
-            dc, dd = sub(z, load_splat(X, c + f)), sub(z, load_splat(X, d + f))
-            sa, sb, sc, sd = fma(da, da, sa), fma(db, db, sb), fma(dc, dc, sc), fma(dd, dd, sd)
+            da = sub(z, load_splat(X, a + f))
+            db = sub(z, load_splat(X, b + f))
+            dc = sub(z, load_splat(X, c + f))
+            dd = sub(z, load_splat(X, d + f))
+            sa = fma(da, da, sa)
+            sb = fma(db, db, sb)
+            sc = fma(dc, dc, sc)
+            sd = fma(dd, dd, sd)
     elif kernel[0] == LAPLACIAN:
         for f in range(width):
             z = load(panels, start + f * LANES)
@@ -141,8 +159,10 @@ def compute_tile(kernel: tuple, X: Array, rows: Array, k: int, panels: Array, co
     else:
         for f in range(width):
             z = load(panels, start + f * LANES)
-            sa, sb = fma(z, load_splat(X, a + f), sa), fma(z, load_splat(X, b + f), sb)
-            sc, sd = fma(z, load_splat(X, c + f), sc), fma(z, load_splat(X, d + f), sd)
+            sa = fma(z, load_splat(X, a + f), sa)
+            sb = fma(z, load_splat(X, b + f), sb)
+            sc = fma(z, load_splat(X, c + f), sc)
+            sd = fma(z, load_splat(X, d + f), sd)
     return (
         _apply_kernel(kernel, sa),
         _apply_kernel(kernel, sb),

@@ -15,7 +15,9 @@ class GramWithMean(Gram):
     """Rows 0 to n - 1 are `members` of `gram`; row n is their mean, weighted by `shares`."""
 
     def __init__(self, gram: Gram, members: Array, shares: Array, workers: Workers) -> None:
-        self.size, self.cost, self.gram = members.size + 1, gram.cost, gram
+        self.size = members.size + 1
+        self.cost = gram.cost
+        self.gram = gram
         self.stand_ins = np.append(members, members[0])
         sums = np.zeros(pad_to_lanes(members.size))
         add_rows(gram.columns(members), members, shares, sums, workers)
@@ -30,11 +32,13 @@ class _ColumnsWithMean(Columns):
 
     def __init__(self, gram: GramWithMean, selected: Array) -> None:
         super().__init__(selected.size, gram.cost)
-        self._gram, self._selected = gram, selected
+        self._gram = gram
+        self._selected = selected
         self._columns = gram.gram.columns(gram.stand_ins[selected])
 
     def fill(self, rows: Array, out: Array, slots: Array) -> None:
-        with_mean, mean = self._gram.with_mean, self._gram.size - 1
+        with_mean = self._gram.with_mean
+        mean = self._gram.size - 1
         self._columns.fill(self._gram.stand_ins[rows], out, slots)
         for column in (self._selected == mean).nonzero()[0]:
             out[slots * self.stride + column] = with_mean[rows]
@@ -47,7 +51,8 @@ class MixedGram(Gram):
 
     def __init__(self, grams: Sequence[Gram], shares: Array) -> None:
         self._parts = [(gram, share) for gram, share in zip(grams, shares, strict=True) if share]
-        self.size, self.cost = grams[0].size, sum(gram.cost + 16 for gram, _ in self._parts)
+        self.size = grams[0].size
+        self.cost = sum(gram.cost + 16 for gram, _ in self._parts)
 
     def columns(self, rows: Array) -> Columns:
         parts = [(gram.columns(rows), np.float32(share)) for gram, share in self._parts]
@@ -73,14 +78,20 @@ class ShiftedGram(Gram):
     """K + diag(shifts), with `shifts` of shape (n_rows,)."""
 
     def __init__(self, gram: Gram, shifts: Array) -> None:
-        self.size, self.cost, self._gram, self._shifts = gram.size, gram.cost, gram, shifts
+        self.size = gram.size
+        self.cost = gram.cost
+        self._gram = gram
+        self._shifts = shifts
 
     def columns(self, rows: Array) -> Columns:
         return _ShiftedColumns(self._gram.columns(rows), rows, self._shifts)
 
     def blocks(self, rows: Array, offsets: Array) -> Array:
-        out, sizes, block = self._gram.blocks(rows, offsets), np.diff(offsets), segment_ids(offsets)
-        strides, places = pad_to_lanes(sizes), np.arange(rows.size) - offsets[block]
+        out = self._gram.blocks(rows, offsets)
+        sizes = np.diff(offsets)
+        block = segment_ids(offsets)
+        strides = pad_to_lanes(sizes)
+        places = np.arange(rows.size) - offsets[block]
         out[offsets_from_sizes(sizes * strides)[block] + places * (strides[block] + 1)] += (
             self._shifts[rows]
         )
@@ -90,10 +101,13 @@ class ShiftedGram(Gram):
 class _ShiftedColumns(Columns):
     def __init__(self, columns: Columns, rows: Array, shifts: Array) -> None:
         super().__init__(columns.size, columns.cost)
-        self._columns, self._shifts, self._places = columns, shifts, np.full(shifts.size, -1)
+        self._columns = columns
+        self._shifts = shifts
+        self._places = np.full(shifts.size, -1)
         self._places[rows] = np.arange(rows.size)
 
     def fill(self, rows: Array, out: Array, slots: Array) -> None:
         self._columns.fill(rows, out, slots)
-        own = (places := self._places[rows]) >= 0
+        places = self._places[rows]
+        own = places >= 0
         out[slots[own] * self.stride + places[own]] += self._shifts[rows[own]]

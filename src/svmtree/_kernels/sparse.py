@@ -49,7 +49,8 @@ class SparseColumns(Columns):
 
     def __init__(self, kernel: Kernel, X: Csr, Z: Csr, Z_norms: Array, selected: Array) -> None:
         super().__init__(selected.size, kernel_cost(Z))
-        self._kernel, self._X = tuple(kernel), X
+        self._kernel = tuple(kernel)
+        self._X = X
         self._columns = (*Z.arrays, Z_norms, selected)
 
     def fill(self, rows: Array, out: Array, slots: Array) -> None:
@@ -64,8 +65,11 @@ class SparseGram(Gram):
     """The kernel matrix of sparse rows, shape (n_samples, n_samples)."""
 
     def __init__(self, kernel: Kernel, X: Csr) -> None:
-        self._kernel, self._X, self._norms = kernel, X, norms(kernel, X)
-        self.size, self.cost = len(X), kernel_cost(X)
+        self._kernel = kernel
+        self._X = X
+        self._norms = norms(kernel, X)
+        self.size = len(X)
+        self.cost = kernel_cost(X)
 
     def columns(self, rows: Array) -> Columns:
         return SparseColumns(self._kernel, self._X, self._X, self._norms, rows)
@@ -108,7 +112,8 @@ def _sum_overlap(kind: int, values: Array, indices: Array, place: Array, panel: 
     """Return the sum of two norms less the distance; for `POLY`, twice the dot product."""
     total = splat(0.0)
     for k in range(values.size):
-        x, z = widen(load(panel, place[indices[k]] * LANES)), splat(np.float64(values[k]))
+        x = widen(load(panel, place[indices[k]] * LANES))
+        z = splat(np.float64(values[k]))
         if kind == LAPLACIAN:
             total = add(total, sub(add(absolute(x), absolute(z)), absolute(sub(x, z))))
         else:
@@ -123,7 +128,8 @@ def _apply_kernel(kernel: tuple, norm_sum: Vector, overlap: Vector) -> Vector:
     if kind in (RBF, LAPLACIAN):
         distance = larger(sub(norm_sum, overlap), splat(0.0))
         return exp2(narrow(mul(distance, splat(-gamma / math.log(2)))))
-    base, power = fma(overlap, splat(gamma / 2), splat(coef0)), splat(1.0)
+    base = fma(overlap, splat(gamma / 2), splat(coef0))
+    power = splat(1.0)
     for _ in range(degree):
         power = mul(power, base)
     return narrow(power)
@@ -146,7 +152,8 @@ def _fill_values(
     place, panel, x_norms, lanes = scratch
     kind = kernel[0]
     for first in range(0, rows.size, LANES):
-        group, group_slots = rows[first : first + LANES], slots[first : first + LANES]
+        group = rows[first : first + LANES]
+        group_slots = slots[first : first + LANES]
         _spread_rows(X, group, place, panel)
         for lane in range(group.size if kind != POLY else 0):
             row = group[lane]

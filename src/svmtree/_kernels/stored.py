@@ -20,7 +20,8 @@ class StoredColumns(Columns):
 
     def __init__(self, matrix: Array, selected: Array) -> None:
         super().__init__(selected.size, kernel_cost(matrix))
-        self._matrix, self._selected = matrix, selected
+        self._matrix = matrix
+        self._selected = selected
 
     def fill(self, rows: Array, out: Array, slots: Array) -> None:
         gather_values(self._matrix, rows, self._selected, out, slots, self.stride)
@@ -30,7 +31,9 @@ class StoredGram(Gram):
     """A kernel matrix held as an array, shape (n_samples, n_samples)."""
 
     def __init__(self, matrix: Array) -> None:
-        self._matrix, self.size, self.cost = matrix, len(matrix), kernel_cost(matrix)
+        self._matrix = matrix
+        self.size = len(matrix)
+        self.cost = kernel_cost(matrix)
 
     def columns(self, rows: Array) -> Columns:
         return StoredColumns(self._matrix, rows)
@@ -43,10 +46,13 @@ def gather_values(
     """Copy `matrix[rows[k], columns]` to row `slots[k]` of the flat `out`, padded with zeros."""
     last = rows.size - 1
     for k in range(0, rows.size, 2):  # Two rows share each index; the last may stand in twice.
-        a, b = matrix[rows[k]], matrix[rows[min(k + 1, last)]]
-        to_a, to_b = out[slots[k] * stride :], out[slots[min(k + 1, last)] * stride :]
+        a = matrix[rows[k]]
+        b = matrix[rows[min(k + 1, last)]]
+        to_a = out[slots[k] * stride :]
+        to_b = out[slots[min(k + 1, last)] * stride :]
         for j in range(columns.size):
             column = np.uint64(columns[j])  # Spares a sign check.
-            to_a[j], to_b[j] = a[column], b[column]
+            to_a[j] = a[column]
+            to_b[j] = b[column]
         for j in range(columns.size, stride):
             to_a[j] = to_b[j] = 0

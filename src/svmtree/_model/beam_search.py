@@ -29,7 +29,9 @@ from svmtree._utils.jit import compiled, helper
 
 _ROWS_PER_CALL = 2048
 _WEIGHTS_PER_VALUE = 300  # A sparse batch with a value for so many weights is worth spreading them.
-_CHUNK_LEVELS, _CHUNK_RERANKERS, _ONE_CHUNK_UP_TO = 5, 16, 64
+_CHUNK_LEVELS = 5
+_CHUNK_RERANKERS = 16
+_ONE_CHUNK_UP_TO = 64
 _ROW_BY_ROW_FROM_CLASSES = 5000  # A row then needs a sliver of the kernel values, and shares few.
 
 
@@ -90,7 +92,8 @@ class BeamSearch:
 
     def _assign_chunks(self) -> Array:
         """Return each function's chunk: a few levels of one subtree, or neighbouring rerankers."""
-        tree, count = self.tree, self.functions.bias.size
+        tree = self.tree
+        count = self.functions.bias.size
         if count <= _ONE_CHUNK_UP_TO:
             return np.zeros(count, np.int64)
         tops = np.arange(tree.n_inner)
@@ -102,7 +105,8 @@ class BeamSearch:
         return np.unique(keys, return_inverse=True)[1]
 
     def _run_by_row(self, X: Any) -> Descent:
-        functions, beam = self.functions, self.constants.beam
+        functions = self.functions
+        beam = self.constants.beam
         terms: tuple
         if functions.sparse:
             terms = self._index.bind(X), None, None
@@ -163,25 +167,29 @@ def _search_rows(
     rerankers, constants, blend = reranking
     _, scores, top_classes, top_places, _, _, _ = state
     whole, real, squares, features = scratch
-    zeros, requests, margins, found, listed = (
-        whole[4],
-        whole[5:],
-        real[2],
-        squares[0],
-        squares[1, 0],
-    )
+    zeros = whole[4]
+    requests = whole[5:]
+    margins = real[2]
+    found = squares[0]
+    listed = squares[1, 0]
     for row in range(len(scores)):
-        count, turn = 1, 0
-        whole[0, 0], whole[2, 0], real[0, 0] = 0, row, np.inf if settings[0] else 0.0
+        count = 1
+        turn = 0
+        whole[0, 0] = 0
+        whole[2, 0] = row
+        real[0, 0] = np.inf if settings[0] else 0.0
         while count:
-            nodes, size = whole[turn][:count], 2 * count
+            nodes = whole[turn][:count]
+            size = 2 * count
             _fill_margins(bias, index, kernel, linear, row, nodes, zeros, margins[:count])
-            level, turn = (nodes, whole[2 + turn][:count], real[turn], margins), 1 - turn
+            level = (nodes, whole[2 + turn][:count], real[turn], margins)
+            turn = 1 - turn
             out = (whole[turn][:size], whole[2 + turn][:size], real[turn][:size])
             count = descend_level(shape, settings, level, out, state)
         if not blend.size:
             continue
-        own, length = slice(row, row + 1), top_classes.shape[1]
+        own = slice(row, row + 1)
+        length = top_classes.shape[1]
         count = list_requests(top_classes[own], rerankers, requests)
         for k in range(count):
             requests[0, k] += len(shape[0])

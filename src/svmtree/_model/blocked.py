@@ -68,7 +68,9 @@ class SparseKernelTerm(_BlockedTerm):
 
     def __init__(self, kernel: Kernel, coefs: Csr, vectors: Csr) -> None:
         super().__init__(coefs)
-        self._kernel, self._vectors, self._norms = kernel, vectors, norms(kernel, vectors)
+        self._kernel = kernel
+        self._vectors = vectors
+        self._norms = norms(kernel, vectors)
 
     def bind(self, X: Csr) -> Adder:
         columns = SparseColumns(self._kernel, X, self._vectors, self._norms, self._used)
@@ -80,7 +82,8 @@ class DenseKernelTerm(_BlockedTerm):
 
     def __init__(self, kernel: Kernel, coefs: Csr, vectors: Array) -> None:
         super().__init__(coefs)
-        self._kernel, self._panels = tuple(kernel), pack_panels(as_writable(vectors), self._used)
+        self._kernel = tuple(kernel)
+        self._panels = pack_panels(as_writable(vectors), self._used)
 
     def bind(self, X: Array) -> Adder:
         offsets, blocks, coefs = self._blocked
@@ -96,7 +99,8 @@ class DenseKernelTerm(_BlockedTerm):
 
     def bind_rows(self, X: Array) -> tuple:
         """Return the first argument of `add_row_expansions`, with room for one row's values."""
-        ready, scratch = np.empty((self._stride // LANES, 1), np.bool_), np.empty(1, np.int64)
+        ready = np.empty((self._stride // LANES, 1), np.bool_)
+        scratch = np.empty(1, np.int64)
         return (
             self._kernel,
             self._panels,
@@ -110,8 +114,10 @@ class DenseKernelTerm(_BlockedTerm):
 
 def _pack_blocks(coefs: Csr, columns: Array) -> tuple[Array, Array, Array]:
     """Return the offsets of each function's blocks, the blocks' numbers, and their coefficients."""
-    offsets, places = np.zeros(len(coefs) + 1, np.int64), np.empty(columns.size, np.int64)
-    blocks, slots = np.empty(columns.size, np.int64), np.full(coefs.width // LANES + 1, -1)
+    offsets = np.zeros(len(coefs) + 1, np.int64)
+    places = np.empty(columns.size, np.int64)
+    blocks = np.empty(columns.size, np.int64)
+    slots = np.full(coefs.width // LANES + 1, -1)
     _assign_blocks(columns, coefs.offsets, slots, offsets, blocks, places)
     values = aligned_empty(offsets[-1] * LANES)
     values[:] = 0
@@ -129,7 +135,8 @@ def _assign_blocks(
         for at in range(coef_offsets[function], coef_offsets[function + 1]):
             block = columns[at] // LANES
             if slots[block] < offsets[function]:
-                slots[block], blocks[count] = count, block
+                slots[block] = count
+                blocks[count] = block
                 count += 1
             places[at] = slots[block] * LANES + columns[at] % LANES
         offsets[function + 1] = count
@@ -147,15 +154,18 @@ def _fill_missing(
 ) -> None:
     """Compute the blocks of kernel values that the (function, row) pairs still lack."""
     X, values, ready, lacking = batch
-    stride, first = ready.shape[0] * LANES, 0
+    stride = ready.shape[0] * LANES
+    first = 0
     for end in range(1, functions.size + 1):
         if end < functions.size and functions[end] == functions[first]:
             continue
         for block in blocks[offsets[functions[first]] : offsets[functions[first] + 1]]:
-            count, column = 0, block * LANES
+            count = 0
+            column = block * LANES
             for row in rows[first:end]:
                 if not ready[block, row]:
-                    ready[block, row], lacking[count] = True, row
+                    ready[block, row] = True
+                    lacking[count] = row
                     count += 1
             for k in range(0, count, 4):
                 a, b, c, d = compute_tile(kernel, X, lacking[:count], k, panels, column)
@@ -190,7 +200,8 @@ def add_dots(
 ) -> None:
     """Add the dot product of each (function, row) pair to `out`."""
     for k in range(out.size):
-        row, end = rows[k] * stride, offsets[functions[k] + 1]
+        row = rows[k] * stride
+        end = offsets[functions[k] + 1]
         for first in range(offsets[functions[k]], end, _BLOCKS_PER_SUM):
             total = splat(np.float32(0))
             for at in range(first, min(first + _BLOCKS_PER_SUM, end)):

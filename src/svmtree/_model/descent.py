@@ -69,17 +69,18 @@ def descend_tree(
     Without slopes the descent is greedy. A score is then the least signed margin on the part of the
     class's path that the row took: at least zero for the leaf reached, at most zero for the others.
     """
-    settings, (descent, state) = (
-        make_settings(slopes, beam),
-        start_descent(tree, n_rows, slopes, beam),
-    )
-    nodes, rows = np.zeros(n_rows, np.int64), np.arange(n_rows)
+    settings = make_settings(slopes, beam)
+    (descent, state) = start_descent(tree, n_rows, slopes, beam)
+    nodes = np.zeros(n_rows, np.int64)
+    rows = np.arange(n_rows)
     values = np.full(n_rows, np.inf if slopes is None else 0.0)
     while nodes.size:
         level = (nodes, rows, values, margins(nodes, rows))
         (nodes, rows), values = np.empty((2, 2 * nodes.size), np.int64), np.empty(2 * nodes.size)
         count = descend_level(tree.arrays, settings, level, (nodes, rows, values), state)
-        nodes, rows, values = nodes[:count], rows[:count], values[:count]
+        nodes = nodes[:count]
+        rows = rows[:count]
+        values = values[:count]
     return descent
 
 
@@ -98,12 +99,13 @@ def start_descent(
 ) -> tuple[Descent, tuple]:
     """Return an empty result, and the `state` through which `descend_level` fills it."""
     n_ends, binds = tree.count_ends(1 if slopes is None else beam.most_branches)
-    nodes, scores = np.empty((n_rows, n_ends), np.int64), np.empty((n_rows, n_ends))
-    lists, counts = (
-        np.empty((2, n_rows, beam.list_length), np.int64),
-        np.zeros((n_rows, 2), np.int64),
-    )
-    nodes[:], scores[:], lists[:] = -1, -np.inf, -1
+    nodes = np.empty((n_rows, n_ends), np.int64)
+    scores = np.empty((n_rows, n_ends))
+    lists = np.empty((2, n_rows, beam.list_length), np.int64)
+    counts = np.zeros((n_rows, 2), np.int64)
+    nodes[:] = -1
+    scores[:] = -np.inf
+    lists[:] = -1
     leaders = np.empty((n_rows, beam.most_branches * (binds and slopes is not None)), np.int64)
     descent = Descent(nodes, scores, lists[0], lists[1])
     return descent, (*descent, np.empty(n_rows), counts, leaders)
@@ -136,17 +138,20 @@ def _score_children(
         for k in range(first, end):
             margin = margins[k]
             if greedy:
-                left, right = min(values[k], margin), min(values[k], -margin)
+                left = min(values[k], margin)
+                right = min(values[k], -margin)
                 right -= 1e-300 * (margin == 0)  # A margin of zero goes left.
             else:
                 odds = slopes[node] * margin
                 shared = values[k] - slopes[node] / 4 * max(0.0, 1 - abs(margin)) ** 2
-                left, right = shared + min(odds, 0.0), shared - max(odds, 0.0)
+                left = shared + min(odds, 0.0)
+                right = shared - max(odds, 0.0)
             if not math.isfinite(margin):
                 left = right = np.nan  # The caller reports the row.
             best[rows[k]] = max(best[rows[k]], max(left, right))
             for side, at in enumerate((first + k, end + k)):
-                out[0][at], out[1][at] = children[node, side], rows[k]
+                out[0][at] = children[node, side]
+                out[1][at] = rows[k]
                 out[2][at] = right if side else left
         first = end
 
@@ -171,18 +176,22 @@ def descend_level(shape: tuple, settings: tuple, level: tuple, out: tuple, state
             _insert(leaders[rows[k]], min(most, counts[rows[k], 1]), values, k)
             counts[rows[k], 1] += 1
     for k in range(nodes.size):
-        node, row, value = nodes[k], rows[k], values[k]
+        node = nodes[k]
+        row = rows[k]
+        value = values[k]
         followed = value >= (0.0 if greedy else best[row] - width)
         if followed and sizes[node] > 1:
             last = leaders[row, most - 1] if counts[row, 1] > most else k
             if value > values[last] or (value == values[last] and k <= last):
                 continue
-        nodes[k], place = -1, counts[row, 0]
+        nodes[k] = -1
+        place = counts[row, 0]
         counts[row, 0] += 1
         ends[row, place] = node
-        scores[row, place] = (
-            value if greedy or sizes[node] == 1 else value - size_cost * math.log(sizes[node])
-        )
+        if greedy or sizes[node] == 1:
+            scores[row, place] = value
+        else:
+            scores[row, place] = value - size_cost * math.log(sizes[node])
         if followed and sizes[node] == 1:
             listed = 0 * most
             while listed < top_places.shape[1] and top_places[row, listed] >= 0:
@@ -193,7 +202,9 @@ def descend_level(shape: tuple, settings: tuple, level: tuple, out: tuple, state
     count = 0
     for k in range(nodes.size):
         if nodes[k] >= 0:
-            nodes[count], rows[count], values[count] = nodes[k], rows[k], values[k]
+            nodes[count] = nodes[k]
+            rows[count] = rows[k]
+            values[count] = values[k]
             count += 1
     return count
 

@@ -129,7 +129,8 @@ class Ensemble:
         full_rows: bool,
     ) -> list[Result]:
         """Return `task` of each batch and its place. With `full_rows`, it scores all classes."""
-        n_rows, size = X.shape[0], min(member.batch_size for member in self.members)
+        n_rows = X.shape[0]
+        size = min(member.batch_size for member in self.members)
         size = min(size, max(16, _MOST_SCORES // self.tree.n_classes)) if full_rows else size
         if n_rows <= size:
             return [task(X, slice(0, n_rows))]
@@ -143,7 +144,9 @@ class Ensemble:
 
     def scores(self, X: Matrix) -> Array:
         """Return shape (n_samples, n_classes) for features of shape (n_samples, n_features)."""
-        return self.leader.scores(X) if self._is_plain else self.scores_and_fit(X)[0]
+        if self._is_plain:
+            return self.leader.scores(X)
+        return self.scores_and_fit(X)[0]
 
     def scores_and_fit(self, X: Matrix) -> tuple[Array, Array]:
         """Return `scores`, and each row's `Ranking.fit`."""

@@ -84,7 +84,10 @@ class CodeList(NamedTuple):
         found = []
         for code, label in enumerate(names):
             given: Any = by_text.get(str(label))
-            path = () if given is None else (given,) if np.isscalar(given) else tuple(given)
+            if given is None:
+                path = ()
+            else:
+                path = (given,) if np.isscalar(given) else tuple(given)
             path = path[:-1] if path and str(path[-1]) == str(label) else path
             ups = (
                 places.setdefault(path[:k], len(names) + len(places))

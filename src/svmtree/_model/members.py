@@ -83,7 +83,9 @@ class TreeMember(NamedTuple):
 
     @property
     def strangeness_cost(self) -> float:
-        return _DISTANCE_COST if self.model.functions.expansions else _UNKNOWN_COST
+        if self.model.functions.expansions:
+            return _DISTANCE_COST
+        return _UNKNOWN_COST
 
     @property
     def reads_terms(self) -> bool:

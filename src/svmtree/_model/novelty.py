@@ -13,16 +13,19 @@ from svmtree._utils.arrays import Array, as_writable, batch_slices, segment_ids,
 from svmtree._utils.csr import Csr, Rows
 
 STRANGE_FROM = 3.0  # Of `Novelty.measure`.
-_NEIGHBOURS, _PROBES = 2, 400
+_NEIGHBOURS = 2
+_PROBES = 400
 _LEAST_SPREAD = 0.1  # Of log distances.
-_USUAL_UNKNOWN, _UNKNOWN_SPREAD = 0.15, 0.15
+_USUAL_UNKNOWN = 0.15
+_UNKNOWN_SPREAD = 0.15
 
 
 class Novelty:
     """Measures rows against the support vectors, or against the features that have weights."""
 
     def __init__(self, functions: DecisionFunctions) -> None:
-        self._functions, self._vectors = functions, functions.vectors
+        self._functions = functions
+        self._vectors = functions.vectors
 
     def measure(self, rows: Rows) -> Array:
         """Return about how many standard deviations each row is stranger than a usual one."""
@@ -30,7 +33,8 @@ class Novelty:
             middle, spread = self._usual_distances
             return (self._log_distances(rows, 0) - middle) / spread
         if isinstance(rows, Csr):
-            squares, owners = np.square(rows.values, dtype=float), segment_ids(rows.offsets)
+            squares = np.square(rows.values, dtype=float)
+            owners = segment_ids(rows.offsets)
             known, total = (
                 np.bincount(owners, each, len(rows))
                 for each in (squares * self._known[rows.indices], squares)
@@ -55,7 +59,8 @@ class Novelty:
 
     def _log_distances(self, rows: Rows, skipped: int) -> Array:
         """Return the log of the mean distance to the nearest few support vectors."""
-        vectors, own = cast(Any, self._vectors), self._functions.expansions[0].kernel
+        vectors = cast(Any, self._vectors)
+        own = self._functions.expansions[0].kernel
         # A wide kernel, so that its logarithm gives back distances far beyond the model's reach.
         kernel = Kernel(LAPLACIAN if own.kind == LAPLACIAN else RBF, (own.gamma or 1.0) / 8)
         every = np.arange(len(vectors))
@@ -64,7 +69,8 @@ class Novelty:
             if isinstance(rows, Csr)
             else DenseColumns(kernel, rows, as_writable(vectors), every)
         )
-        found, count = np.empty(len(rows)), _NEIGHBOURS + skipped
+        found = np.empty(len(rows))
+        count = _NEIGHBOURS + skipped
         for part in batch_slices(len(rows), 2e6 / every.size):
             nearest = np.sort(
                 np.partition(columns.matrix(np.arange(part.start, part.stop)), -count, 1)[

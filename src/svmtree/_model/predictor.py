@@ -123,13 +123,15 @@ def serialize_predictor(predictor: Predictor) -> Content:
 
 def deserialize_predictor(fields: Fields) -> Predictor:
     """Return the predictor that a file's entry describes, after checking all of it."""
-    classes, entry = _deserialize_labels(fields.section("classes")), fields.section("encoder")
+    classes = _deserialize_labels(fields.section("classes"))
+    entry = fields.section("encoder")
     encoder = _ENCODERS[entry.choice("kind", _ENCODERS)](entry)
     indexed = encoder.schema.indexed if isinstance(encoder, TableEncoder) else None
     if max(encoder.width, indexed.width if indexed else 0) > MOST_FEATURES:
         raise archive.Refusal(f"it has more than the limit of {MOST_FEATURES:,} features")
     require(encoder.width, "width")
-    require(rules.N_JOBS.allows(n_jobs := fields.value("n_jobs", int | None)), "n_jobs")
+    n_jobs = fields.value("n_jobs", int | None)
+    require(rules.N_JOBS.allows(n_jobs), "n_jobs")
     ensemble = Ensemble.deserialize(fields, classes.size, encoder.width)
     return Predictor(classes, encoder, ensemble, n_jobs)
 

@@ -51,7 +51,8 @@ def rank_scores(scores: Array, probabilities: Array, k: int, given: Array, fit: 
 
 @compiled
 def _select_best(nodes: Array, scores: Array, lowest: Array, classes: Array, places: Array) -> None:
-    k, n_classes = classes.shape[1], (len(lowest) + 1) // 2
+    k = classes.shape[1]
+    n_classes = (len(lowest) + 1) // 2
     for row in range(nodes.shape[0]):
         count = 0
         for place, node in enumerate(nodes[row]):
@@ -64,10 +65,10 @@ def _select_best(nodes: Array, scores: Array, lowest: Array, classes: Array, pla
                         break
                     at -= 1
                     if at + 1 < k:
-                        classes[row, at + 1], places[row, at + 1] = (
-                            classes[row, at],
-                            places[row, at],
-                        )
+                        classes[row, at + 1] = classes[row, at]
+                        places[row, at + 1] = places[row, at]
                 if at == k:
                     break
-                classes[row, at], places[row, at], count = new, place, min(k, count + 1)
+                classes[row, at] = new
+                places[row, at] = place
+                count = min(k, count + 1)

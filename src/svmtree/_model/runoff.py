@@ -66,7 +66,8 @@ class Runoff(NamedTuple):
         self, margins: Margins, first: int, descent: Descent, constants: PredictionConstants
     ) -> None:
         """Add the evidence to the descent's scores."""
-        top_classes, top_scores = descent.top_classes, descent.top_scores
+        top_classes = descent.top_classes
+        top_scores = descent.top_scores
         features = self.rerankers.evidence(margins, first, top_classes, top_scores, constants)
         add_evidence(
             descent.scores, descent.top_places, features.transpose(1, 0, 2), as_writable(self.blend)
@@ -80,23 +81,29 @@ def list_requests(top_classes: Array, rerankers: tuple, requests: Array) -> int:
     A request holds the classifier's number, the row, and a flat slot for the margin.
     """
     scorers, pairs, n_classes = rerankers
-    count, length = 0, top_classes.shape[1]
+    count = 0
+    length = top_classes.shape[1]
     for row in range(top_classes.shape[0]):
         for j in range(length):
             if top_classes[row, j] < 0:
                 break
             if scorers:
-                requests[0, count], requests[1, count] = top_classes[row, j], row
+                requests[0, count] = top_classes[row, j]
+                requests[1, count] = row
                 requests[2, count] = (row * length + j) * length
                 count += 1
             for i in range(0 if scorers else j):
-                a, b = top_classes[row, i], top_classes[row, j]
-                key, at, size = min(a, b) * n_classes + max(a, b), 0, pairs.size
+                a = top_classes[row, i]
+                b = top_classes[row, j]
+                key = min(a, b) * n_classes + max(a, b)
+                at = 0
+                size = pairs.size
                 while size > 1:
                     at += size // 2 * (pairs[at + size // 2] <= key)
                     size -= size // 2
                 if size and pairs[at] == key:
-                    requests[0, count], requests[1, count] = at, row
+                    requests[0, count] = at
+                    requests[1, count] = row
                     requests[2, count] = (row * length + i) * length + j
                     count += 1
     return count
@@ -109,10 +116,13 @@ def compute_evidence(
     """Write the three features to `out`. With pairs, a class's margin is its soft minimum."""
     sharpness, score_per_margin, largest_stand_in = settings
     for row in range(top_classes.shape[0]):
-        classes, path, evidence = top_classes[row], scores[row], out[row, 1]
+        classes = top_classes[row]
+        path = scores[row]
+        evidence = out[row, 1]
         for i in range(classes.size):
             out[row, 0, i] = evidence[i] = out[row, 2, i] = 0
-        count, mass = 0, 0.0
+        count = 0
+        mass = 0.0
         while count < classes.size and classes[count] >= 0:
             mass += math.exp(path[count] - path[0])
             count += 1
@@ -127,7 +137,8 @@ def compute_evidence(
         mass = path[0] + math.log(mass)
         for i in range(count):
             evidence[i] = found[row, i, 0] if scorers else -math.log(1 + evidence[i]) / sharpness
-            out[row, 0, i], out[row, 2, i] = 1, path[i] - mass
+            out[row, 0, i] = 1
+            out[row, 2, i] = path[i] - mass
 
 
 @compiled

@@ -33,7 +33,8 @@ class InvertedIndex:
     """
 
     def __init__(self, weights: Csr, chunks: Array) -> None:
-        order, offsets = stable_order(chunks), offsets_from_sizes(np.bincount(chunks))
+        order = stable_order(chunks)
+        offsets = offsets_from_sizes(np.bincount(chunks))
         by_feature = weights.to_scipy()[order].tocsc()
         postings = (
             by_feature.data,
@@ -56,12 +57,16 @@ def add_indexed_dots(index: tuple, row: int, functions: Array, out: Array) -> No
     for k in range(functions.size):
         chunk = chunk_of[functions[k]]
         if done[chunk] != row + 1:
-            done[chunk], first, last = row + 1, chunks[chunk], chunks[chunk + 1]
+            done[chunk] = row + 1
+            first = chunks[chunk]
+            last = chunks[chunk + 1]
             for slot in range(first, last):
                 sums[slot] = 0
             for j in range(offsets[row], offsets[row + 1]):
-                at, end = np.int64(starts[features[j]]), np.int64(starts[features[j] + 1])
-                size, x = (end - at) * (first > 0), np.float64(values[j])
+                at = np.int64(starts[features[j]])
+                end = np.int64(starts[features[j] + 1])
+                size = (end - at) * (first > 0)
+                x = np.float64(values[j])
                 while size > 4:
                     at += size // 2 * (slots[at + size // 2] < first)
                     size -= size // 2
@@ -83,7 +88,8 @@ def _add_dots(W: tuple, X: tuple, spread: Array, functions: Array, rows: Array, 
         if end < functions.size and functions[end] == functions[first]:
             continue
         span = slice(W[2][functions[first]], W[2][functions[first] + 1])
-        weights, features = W[0][span], W[1][span]
+        weights = W[0][span]
+        features = W[1][span]
         for k in range(features.size):
             spread[features[k]] = weights[k]
         for k in range(first, end):

@@ -22,18 +22,23 @@ class Tree:
 
     def __init__(self, children: Array) -> None:
         self.children = np.array(children, np.int64)
-        self.n_inner, self.n_classes = len(children), len(children) + 1
+        self.n_inner = len(children)
+        self.n_classes = len(children) + 1
         pairs = self.children.tolist()
         sizes = [1] * (self.n_inner + self.n_classes)
-        first, depths, parents = [0] * len(sizes), [0] * len(sizes), [-1] * len(sizes)
+        first = [0] * len(sizes)
+        depths = [0] * len(sizes)
+        parents = [-1] * len(sizes)
         for node in reversed(range(self.n_inner)):
             sizes[node] = sizes[pairs[node][0]] + sizes[pairs[node][1]]
         for node, (left, right) in enumerate(pairs):
             first[left], first[right] = first[node], first[node] + sizes[left]
             depths[left] = depths[right] = depths[node] + 1
             parents[left] = parents[right] = node
-        self.sizes, self.first = np.array(sizes), np.array(first)
-        self.depths, self.parents = np.array(depths), np.array(parents)
+        self.sizes = np.array(sizes)
+        self.first = np.array(first)
+        self.depths = np.array(depths)
+        self.parents = np.array(parents)
         self.order = self.first[self.n_inner :].argsort()
         self.arrays = self.children, self.first, self.sizes, self.order  # For compiled code.
         self._ends: dict[int, tuple[int, bool]] = {}
@@ -59,12 +64,11 @@ class Tree:
 
         They are the ones that win a tie. The shape is (n_nodes, count), or wider.
         """
-        if (lowest := self._lowest).shape[1] < count:
+        lowest = self._lowest
+        if lowest.shape[1] < count:
             lowest = np.full((self.sizes.size, count), self.n_classes, np.int32)
-            lowest[self.n_inner :, 0], depths = (
-                np.arange(self.n_classes),
-                self.depths[: self.n_inner],
-            )
+            lowest[self.n_inner :, 0] = np.arange(self.n_classes)
+            depths = self.depths[: self.n_inner]
             for nodes in np.split(depths.argsort(), np.bincount(depths).cumsum()[:-1])[::-1]:
                 lowest[nodes] = np.sort(lowest[self.children[nodes]].reshape(nodes.size, -1))[
                     :, :count
@@ -122,7 +126,8 @@ def format_tree(
     tree: Tree, labels: Sequence[object], max_depth: int | None, note: Callable[[int], str]
 ) -> str:
     """Return the tree with a line for each node, to which `note(node)` is appended."""
-    lines, indents = [], {0: ("", "")}
+    lines = []
+    indents = {0: ("", "")}
     for node in tree.preorder(max_depth):
         own, below = indents.pop(node)
         if node >= tree.n_inner:

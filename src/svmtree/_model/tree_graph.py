@@ -38,16 +38,20 @@ def _descend_tree(model: TreeModel, margins: Tensor) -> tuple[Tensor, Tensor]:
 
     This is the beam search, one level at a time, or the greedy descent if there are no slopes.
     """
-    tree, greedy, zero = model.tree, model.slopes is None, margins.columns([0]) * 0.0
+    tree = model.tree
+    greedy = model.slopes is None
+    zero = margins.columns([0]) * 0.0
     nodes = np.zeros(1, np.int64)
     values = zero - _NEVER * greedy
     followed = zero + 1.0
     best_leaf = zero + _NEVER
     leaves = []
     while nodes.size:
-        parents, children = np.arange(nodes.size).repeat(2), tree.children[nodes].ravel()
+        parents = np.arange(nodes.size).repeat(2)
+        children = tree.children[nodes].ravel()
         signed = margins.columns(nodes[parents]) * np.tile([1.0, -1.0], nodes.size)
-        above, visited = values.columns(parents), followed.columns(parents) >= 1.0
+        above = values.columns(parents)
+        visited = followed.columns(parents) >= 1.0
         if model.slopes is None:
             values = visited.where(above.op("Min", signed), above)
             kept = visited & (values >= 0.0)
@@ -63,13 +67,16 @@ def _descend_tree(model: TreeModel, margins: Tensor) -> tuple[Tensor, Tensor]:
             kept = _limit_branches(
                 kept, values, children < tree.n_inner, model.constants.most_branches
             )
-        followed, is_leaf = kept.cast(np.float64), children >= tree.n_inner
+        followed = kept.cast(np.float64)
+        is_leaf = children >= tree.n_inner
         if is_leaf.any():
             places = is_leaf.nonzero()[0]
             leaves.append((children[places], values.columns(places), followed.columns(places)))
             best_leaf = kept.where(values, _NEVER).columns(places).max().op("Max", best_leaf)
         inner = (~is_leaf).nonzero()[0]
-        nodes, values, followed = children[inner], values.columns(inner), followed.columns(inner)
+        nodes = children[inner]
+        values = values.columns(inner)
+        followed = followed.columns(inner)
     numbers, *parts = zip(*leaves, strict=True)
     path, reached = (
         margins.graph.op("Concat", *p, axis=1).columns(np.concatenate(numbers).argsort())
@@ -99,7 +106,8 @@ def _rerank(
     runoff: Runoff, constants: PredictionConstants, margins: Tensor, path: Tensor, reached: Tensor
 ) -> Tensor:
     """Return the path scores with the run-off's correction added for each sample's top classes."""
-    n_classes, graph = runoff.rerankers.n_classes, path.graph
+    n_classes = runoff.rerankers.n_classes
+    graph = path.graph
     length = min(constants.list_length, n_classes)
     top, top_classes = graph.ops("TopK", 2, [(reached >= 1.0).where(path, _NEVER), [length]], {})
     real = (top >= _NEVER / 2).cast(np.float64)
@@ -127,11 +135,10 @@ def _pairwise_margins(
 ) -> Tensor:
     """Return each top class's margin over each other, shape (n_samples, n_top, n_top)."""
     n_classes, pairs = runoff.rerankers
-    a, b = top_classes.op("Unsqueeze", [2]), top_classes.op("Unsqueeze", [1])
-    keys, known = (
-        (a.op("Min", b) * n_classes + a.op("Max", b)).cast(np.float64),
-        np.append(-1.0, cast(Array, pairs)),
-    )
+    a = top_classes.op("Unsqueeze", [2])
+    b = top_classes.op("Unsqueeze", [1])
+    keys = (a.op("Min", b) * n_classes + a.op("Max", b)).cast(np.float64)
+    known = np.append(-1.0, cast(Array, pairs))
     places = keys.reshape(-1, 1).locate(known[None]).op("Reshape", keys.op("Shape"))
     # Function 0 is the root, and so means none.
     functions = (
@@ -149,7 +156,8 @@ def _pairwise_margins(
 def compute_margins(functions: DecisionFunctions, X: Tensor) -> Tensor:
     """Return every decision function's value, shape (n_samples, n_functions)."""
     terms = [] if functions.linear is None else [X.times(functions.linear)]
-    if (vectors := functions.vectors) is not None:
+    vectors = functions.vectors
+    if vectors is not None:
         terms += [
             _kernel_values(kernel, X, vectors).times(coefs, full=True)
             for kernel, coefs in functions.expansions

@@ -197,8 +197,9 @@ class Selector:
         fits = held_out.ranking.fit[~held_out.copies] if held_out else np.empty(0)
         fits = fits[fits > STRANGE_FIT]
         share = _ODD_TEXT_SHARE if self.ensemble.leader.reads_terms else _ODD_SHARE
-        least_fit = (
-            float(np.quantile(fits, share, method="lower")) if fits.size else STRANGE_FIT / 2
-        )
+        if fits.size:
+            least_fit = float(np.quantile(fits, share, method="lower"))
+        else:
+            least_fit = STRANGE_FIT / 2
         thresholds = precision_thresholds(held_out, self.precision, self.codes, least_fit)
         return _Rule(thresholds, least_fit, held_out.reach if held_out else 0.0)

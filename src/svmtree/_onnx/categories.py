@@ -91,7 +91,9 @@ def _match_character(characters: list[str], may_be_space: bool) -> str:
     options = [f"{_spell_class(others)}.*"] if others else []
     if spaces:
         options.append(f"{_spell_class(spaces)}.*[^{SPACE[1:]}.*")
-    return f"(?:{'|'.join(options)})" if options else r"[^\x00-\x{10ffff}]"
+    if options:
+        return f"(?:{'|'.join(options)})"
+    return r"[^\x00-\x{10ffff}]"
 
 
 def _spell_class(characters: list[str]) -> str:

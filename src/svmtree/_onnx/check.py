@@ -19,7 +19,8 @@ from svmtree._utils.arrays import Array, Matrix, to_dense
 from svmtree._utils.csr import as_matrix
 from svmtree._utils.extras import import_extra
 
-_ROWS, _TOLERANCE = 16, 5e-3
+_ROWS = 16
+_TOLERANCE = 5e-3
 _ROUNDED_ROWS = 200
 _ROUNDING_FLUKES = 0.02  # Of those.
 _FLUKES = 1  # Rounding may tip a row onto another short list.
@@ -29,7 +30,8 @@ def check_graph(content: bytes, predictor: Predictor, inputs: list[Input]) -> No
     """Raise `ValueError` unless the graph gives the model's answers. It needs ONNX Runtime."""
     if importlib.util.find_spec("onnxruntime") is None:
         return
-    runtime, (feed, X) = import_extra("onnxruntime", "encoder"), _make_up_rows(predictor, inputs)
+    runtime = import_extra("onnxruntime", "encoder")
+    (feed, X) = _make_up_rows(predictor, inputs)
     (options := runtime.SessionOptions()).log_severity_level = 4
     try:
         labels, found = runtime.InferenceSession(content, options, ["CPUExecutionProvider"]).run(
@@ -95,7 +97,8 @@ def _pad(rows: list[list[int]], filler: int, dtype: DTypeLike) -> Array:
 
 def _make_up_rows(predictor: Predictor, inputs: list[Input]) -> tuple[dict[str, Array], Matrix]:
     """Return the graph's inputs, and the model's own features of the same rows."""
-    encoder, rng = predictor.encoder, np.random.default_rng(0)
+    encoder = predictor.encoder
+    rng = np.random.default_rng(0)
     numbers = _make_up_numbers(predictor, rng, _ROWS)
     if inputs[0].role == "matrix" or not isinstance(encoder, TableEncoder):
         numbers = numbers.astype(inputs[0].dtype)
@@ -135,14 +138,16 @@ def _encode_numbers(predictor: Predictor, numbers: Array) -> Matrix:
 def _make_up_features(predictor: Predictor, rng: np.random.Generator, n_rows: int) -> Array:
     """Return rows that lie about where the leading tree's training rows did, as far as it tells."""
     pipeline, model, _ = predictor.ensemble.leader
-    width, scaler = predictor.encoder.width, pipeline.scaler
+    width = predictor.encoder.width
+    scaler = pipeline.scaler
     if isinstance(predictor.encoder, TableEncoder) and predictor.encoder.spans:
         width = predictor.encoder.scaler.width
     X = rng.random((n_rows, width)) * (rng.random((n_rows, width)) * width < 100)
     if pipeline.steps and isinstance(pipeline.steps[-1], LevellingStep):
         pipeline.steps[-1].place_rows(X, rng)
     elif not pipeline.steps and scaler.width == width:
-        if (vectors := model.functions.vectors) is not None:
+        vectors = model.functions.vectors
+        if vectors is not None:
             X = 0.1 * X + to_dense(as_matrix(vectors[rng.integers(len(vectors), size=n_rows)]))
         X = X * inverse_spread(scaler.scale) + scaler.offset
     return X

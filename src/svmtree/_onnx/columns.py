@@ -53,16 +53,15 @@ def list_inputs(encoder: Encoder, dtype: DTypeLike) -> list[Input]:
 
 def encode_inputs(encoder: Encoder, inputs: list[Input], tensors: list[Tensor]) -> Tensor:
     """Return the features that `encoder.transform` would, as dense float64."""
-    graph, given = (
-        tensors[0].graph,
-        {each.name: tensor for each, tensor in zip(inputs, tensors, strict=True)},
-    )
+    graph = tensors[0].graph
+    given = {each.name: tensor for each, tensor in zip(inputs, tensors, strict=True)}
     graph.expect(encoder.width)
     if not isinstance(encoder, TableEncoder):
         return tensors[0].cast(np.float64)
     if inputs[0].role == "matrix":
         return encoder.numbers_to_onnx(tensors[0].cast(np.float64))
-    schema, counts = encoder.schema, []
+    schema = encoder.schema
+    counts = []
     numbers = [given[column.name].reshape(-1, 1) for column in schema.having("number")]
     numbers += [
         part for column in schema.having("date") for part in _date_features(given[column.name])
@@ -74,7 +73,8 @@ def encode_inputs(encoder: Encoder, inputs: list[Input], tensors: list[Tensor]) 
             count_terms(column, cells) if column.role == "text" else [flag_category(column, cells)]
         )
     parts += [step.to_onnx(each) for step, each in zip(encoder.count_weights, counts, strict=True)]
-    if sentences := encoder.sentences:
+    sentences = encoder.sentences
+    if sentences:
         parts += [embed_tokens(sentences, given[c.name + TOKENS]) for c in schema.having("text")]
     return graph.op("Concat", *parts, axis=1)
 
@@ -91,7 +91,8 @@ def _date_features(cells: Tensor) -> list[Tensor]:
     year, month, days = (each.cast(np.float64) for each in _split(day, "-", 3))
     # The year is taken to begin in March, so that a leap day comes last.
     early = (month >= 3.0).op("Not").cast(np.float64)
-    year, month = year - early, month + early * 12.0 - 3.0
+    year = year - early
+    month = month + early * 12.0 - 3.0
     leaps = (year / 4.0).op("Floor") - (year / 100.0).op("Floor") + (year / 400.0).op("Floor")
     whole = year * 365.0 + leaps + ((month * 153.0 + 2.0) / 5.0).op("Floor") + days - 719469.0
     seconds = whole * 0.0

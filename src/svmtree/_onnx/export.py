@@ -68,7 +68,8 @@ def _explain_first_steps(inputs: list[Input]) -> None:
         "tokens": "from the tokenizer in the file's metadata, padded with -1",
     }
     for role, step in steps.items():
-        if names := [repr(each.name) for each in inputs if each.role == role]:
+        names = [repr(each.name) for each in inputs if each.role == role]
+        if names:
             warn_caller(
                 f"ONNX cannot prepare text itself. Give {format_list(names)} {step}; "
                 "the manual's page on deploying has the code."

@@ -19,16 +19,16 @@ _DIGIT = 1024  # A power is the product of three, one for each digit of its expo
 def count_terms(column: Column, codes: Tensor) -> list[Tensor]:
     """Return the counts of each of the column's vocabularies, shape (n_samples, its size)."""
     codes = codes.cast(np.int64).op("Pad", [0, 1, 0, 1])
-    kinds, found = _classify(codes, column.symbols), []
+    kinds = _classify(codes, column.symbols)
+    found = []
     for known, kind in zip(column.term_hashes, column.term_kinds, strict=True):
         stream, rows = _make_stream(
             codes, kinds.op("Min", LETTER) if kind == terms.NGRAMS else kinds
         )
-        parts = (
-            _hash_ngrams(stream, rows)
-            if kind == terms.NGRAMS
-            else _hash_words(stream, rows, kind == terms.PAIRS)
-        )
+        if kind == terms.NGRAMS:
+            parts = _hash_ngrams(stream, rows)
+        else:
+            parts = _hash_words(stream, rows, kind == terms.PAIRS)
         hashes, rows = (
             codes.graph.op("Concat", *each, axis=0) for each in zip(*parts, strict=True)
         )
@@ -61,12 +61,15 @@ def _make_stream(codes: Tensor, kinds: Tensor) -> tuple[Tensor, Tensor]:
     def interleave(first: Tensor, second: Tensor) -> Tensor:
         return first.op("Unsqueeze", [2]).op("Concat", second.op("Unsqueeze", [2]), axis=2)
 
-    kept, rows = interleave(spaced, kinds >= 1), codes * 0 + count_up(codes.length()).reshape(-1, 1)
+    kept = interleave(spaced, kinds >= 1)
+    rows = codes * 0 + count_up(codes.length()).reshape(-1, 1)
     return interleave(codes * 0 + terms.SPACE, codes).keep(kept), interleave(rows, rows).keep(kept)
 
 
 def _hash_ngrams(stream: Tensor, rows: Tensor) -> list[tuple[Tensor, Tensor]]:
-    hashes, valid, found = stream, stream.equals(terms.SPACE).op("Not"), []
+    hashes = stream
+    valid = stream.equals(terms.SPACE).op("Not")
+    found = []
     for length in range(1, terms.LONGEST_NGRAM + 1):
         found.append((hashes.keep(valid), rows.cut(length - 1).keep(valid)))
         hashes = hashes.cut(0, -1) * _wrap([_BASE]) + stream.cut(length)
@@ -77,9 +80,11 @@ def _hash_ngrams(stream: Tensor, rows: Tensor) -> list[tuple[Tensor, Tensor]]:
 def _hash_words(stream: Tensor, rows: Tensor, pairs: bool) -> list[tuple[Tensor, Tensor]]:
     """A stretch's hash is a difference of running sums, since the base has an inverse."""
     sums = (stream * _power(pow(_BASE, -1, 2**64), count_up(stream.length()))).op("CumSum", 0)
-    spaces, found = stream.equals(terms.SPACE).op("NonZero").reshape(-1), []
+    spaces = stream.equals(terms.SPACE).op("NonZero").reshape(-1)
+    found = []
     for n_words in range(1, 2 + pairs):
-        before, last = spaces.cut(0, -n_words), spaces.cut(n_words) - 1
+        before = spaces.cut(0, -n_words)
+        last = spaces.cut(n_words) - 1
         valid = rows.take(before).equals(rows.take(last + 1))
         hashes = (sums.take(last) - sums.take(before)) * _power(_BASE, last)
         found.append((hashes.keep(valid), rows.take(before).keep(valid)))
@@ -106,7 +111,8 @@ def embed_tokens(encoder: SentenceEncoder, tokens: Tensor) -> Tensor:
         tokens.graph.one_row_at_a_time()
         length = (tokens >= 0).cast(np.int64).sum().op("Max", 1).reshape(1)
         tokens = tokens.op("Slice", [0], length, [1])  # Padding would be mixed in too.
-    mask, ids = tokens >= 0, tokens.op("Max", 0)
+    mask = tokens >= 0
+    ids = tokens.op("Max", 0)
     given = {"input_ids": ids, "attention_mask": mask.cast(np.int64), "token_type_ids": ids * 0}
     found = tokens.graph.include(encoder.graph.tobytes(), given, encoder.output_name).cast(
         np.float64
@@ -118,10 +124,9 @@ def embed_tokens(encoder: SentenceEncoder, tokens: Tensor) -> Tensor:
                 "CumSum", 1, reverse=int(encoder.pooling != "cls")
             ).equals(1.0).cast(np.float64)
         weights = weights.op("Unsqueeze", [2])
-        found = (
-            (found + (weights - 1.0) * 1e9).max()
-            if encoder.pooling == "max"
-            else (found * weights).sum()
-        )
+        if encoder.pooling == "max":
+            found = (found + (weights - 1.0) * 1e9).max()
+        else:
+            found = (found * weights).sum()
     found = found.op("Flatten") * mask.cast(np.float64).max()
     return found / (found * found).sum().op("Sqrt").op("Max", 1e-12)

@@ -95,7 +95,9 @@ class Baseline(ClassifierMixin, BaseEstimator, ABC):
         For two classes the shape is (n_samples,), and a positive score means `classes_[1]`.
         """
         scores = self._predict_scores(X)
-        return (scores[:, 1] - scores[:, 0]) / 2 if scores.shape[1] == 2 else scores
+        if scores.shape[1] == 2:
+            return (scores[:, 1] - scores[:, 0]) / 2
+        return scores
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -24,8 +24,11 @@ def compute_bound(view: ModelView, X: Matrix, classes: Array, delta: float) -> C
     """
     if view.pipeline.has_given_kernel:
         raise ValueError("The bound needs the data's radius, which a given kernel does not tell.")
-    tree, rows, n = view.tree, view.transform(X), X.shape[0]
-    classes, margins = np.minimum(classes, tree.n_classes), []
+    tree = view.tree
+    rows = view.transform(X)
+    n = X.shape[0]
+    classes = np.minimum(classes, tree.n_classes)
+    margins = []
     wrong = classes == tree.n_classes
     for node, squared_norm in enumerate(view.model.statistics.squared_norms):
         signs = view.class_signs(node)[classes]
@@ -39,7 +42,8 @@ def compute_bound(view: ModelView, X: Matrix, classes: Array, delta: float) -> C
     inverse_squares = sum(1 / max(m, 1e-100) ** 2 for m in margins)
     confidence = 1 + tree.n_inner * math.log2(2 * n) - math.log2(delta)
     capacity = inverse_squares * math.log2(4 * math.e * n) * math.log2(4 * n)
-    bound, errors = 130 * radius**2 / n * (capacity + confidence), int(wrong.sum())
+    bound = 130 * radius**2 / n * (capacity + confidence)
+    errors = int(wrong.sum())
     found = {"margins": margins, "radius": radius, "rows": n, "delta": delta, "bound": bound}
     return found | {"training_errors": errors, "verdict": _describe_bound(bound, errors, delta)}
 
@@ -49,7 +53,8 @@ def _measure_radius(view: ModelView, rows: Rows) -> float:
 
     The ball is centred on the origin.
     """
-    functions, X = view.model.functions, as_matrix(rows).astype(float)
+    functions = view.model.functions
+    X = as_matrix(rows).astype(float)
     longest = float((X * X).sum(1).max())
     squares = [
         (k.gamma * longest + abs(k.coef0)) ** k.degree if k.kind == POLY else 1.0

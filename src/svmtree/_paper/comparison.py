@@ -64,7 +64,8 @@ class Comparison:
         n_folds: int,
         seed: int,
     ) -> None:
-        self._data, self._seed = data, seed
+        self._data = data
+        self._seed = seed
         self._parsed = data.schema.parse(data.schema.align(data.table))
         self._codes = np.unique(labels, return_inverse=True)[1]
         weights = np.ones(self._codes.size) if weights is None else weights

@@ -38,8 +38,10 @@ class CrammerSingerSVM(Baseline):
         return settings._replace(pipeline=FeaturePipeline(scaler))
 
     def _train(self, data: KernelData, config: FitConfig) -> BinarySolutions:
-        workers, training_set = data.learner.workers, data.training_set
-        classes, n_rows = segment_ids(training_set.class_offsets), training_set.rows.size
+        workers = data.learner.workers
+        training_set = data.training_set
+        classes = segment_ids(training_set.class_offsets)
+        n_rows = training_set.rows.size
         problem = classes, config.C * config.weights(training_set), config.tol, workers
         if not data.kernels:
             found = joint_solver.solve_linear(Design(data.X), *problem)

@@ -16,7 +16,8 @@ from svmtree._utils.arrays import Array
 from svmtree._utils.jit import compiled, helper
 from svmtree._utils.workers import Workers
 
-_MAX_ROUNDS, _PASSES_PER_ROUND = 300, 20
+_MAX_ROUNDS = 300
+_PASSES_PER_ROUND = 20
 _SLICE_WORK = 5e7
 
 
@@ -35,13 +36,15 @@ def solve_linear(
 
     `classes` holds each row's class index, in rising order, and `costs` each row's C.
     """
-    rows, W = np.arange(classes.size), np.zeros((classes[-1] + 1, design.width + 1))
+    rows = np.arange(classes.size)
+    W = np.zeros((classes[-1] + 1, design.width + 1))
     state = _State(classes, costs)
     for _ in range(_MAX_ROUNDS):
         for visits in state.plan_visits(design.row_length * len(W), workers):
             _run_linear_steps(design.arrays, design.squared_norms, state.arrays, visits, W)
         state.scores[:] = np.transpose([design.times(rows, w, workers) + w[-1] for w in W])
-        if (gap := state.measure_gap()) <= tol:
+        gap = state.measure_gap()
+        if gap <= tol:
             break
     return JointSolution(W[:, :-1], W[:, -1].copy(), gap)
 
@@ -59,7 +62,8 @@ def solve_kernel(
         for visits in state.plan_visits(2.0 * classes.size, workers):
             _run_kernel_steps(K, state.arrays, visits, by_class)
         state.scores[:] = by_class.T
-        if (gap := state.measure_gap()) <= tol:
+        gap = state.measure_gap()
+        if gap <= tol:
             break
     return JointSolution(state.coef.T, state.coef.sum(0), gap)
 
@@ -70,8 +74,10 @@ class _State:
     def __init__(self, classes: Array, costs: Array) -> None:
         self.coef, self.scores = np.zeros((2, classes.size, classes[-1] + 1))
         self.arrays = (classes, costs, self.coef, np.empty(classes[-1] + 1))
-        self._own, self._costs = (np.arange(classes.size), classes), costs
-        self._row_gaps, self._rng = np.ones(classes.size), np.random.default_rng(0)
+        self._own = (np.arange(classes.size), classes)
+        self._costs = costs
+        self._row_gaps = np.ones(classes.size)
+        self._rng = np.random.default_rng(0)
         self._passes = 1
 
     def plan_visits(self, work_per_visit: float, workers: Workers) -> list[Array]:
@@ -103,19 +109,23 @@ def _solve_row(state: tuple, i: int, curvature: float) -> None:
     for m in range(values.size):
         own = m == classes[i]
         values[m] = costs[i] * own - coef[i, m] + (values[m] + 1 - own) / curvature
-    level, count = -np.inf, 0
+    level = -np.inf
+    count = 0
     for _ in range(values.size):
-        total, above = -costs[i], 0
+        total = -costs[i]
+        above = 0
         for value in values:
             total += value * (value > level)
             above += value > level
         if above == count or above == 0:
             break
-        level, count = total / above, above
+        level = total / above
+        count = above
     for m in range(values.size):
         room = costs[i] if count == 1 and values[m] > level else max(values[m] - level, 0.0)
         new = costs[i] * (m == classes[i]) - room
-        values[m], coef[i, m] = new - coef[i, m], new
+        values[m] = new - coef[i, m]
+        coef[i, m] = new
 
 
 @compiled
@@ -141,6 +151,8 @@ def _run_kernel_steps(K: Array, state: tuple, visits: Array, by_class: Array) ->
             values[m] = by_class[m, i]
         _solve_row(state, i, K[i, i] + 1.0)
         for m in range(values.size):
-            change, row, scores = values[m], K[i], by_class[m]
+            change = values[m]
+            row = K[i]
+            scores = by_class[m]
             for j in range(scores.size if change != 0 else 0):
                 scores[j] += change * (row[j] + 1.0)

@@ -50,11 +50,13 @@ class OneVsOneSVM(Baseline):
 
     def _train(self, data: KernelData, config: FitConfig) -> BinarySolutions:
         pairs = np.column_stack(np.triu_indices(config.class_factors.size, 1))
-        rows, offsets = np.arange(data.training_set.rows.size), data.training_set.class_offsets
+        rows = np.arange(data.training_set.rows.size)
+        offsets = data.training_set.class_offsets
         return _solve_all(pair_problems(pairs, rows, offsets), data, config)
 
     def _score_classes(self, margins: Margins, n_rows: int) -> Array:
-        found, n_classes = self._compute_margins(margins, n_rows), self.classes_.size
+        found = self._compute_margins(margins, n_rows)
+        n_classes = self.classes_.size
         if n_classes == 2:
             return found * [1, -1]
         winners = np.where(found > 0, *np.triu_indices(n_classes, 1))
@@ -71,17 +73,21 @@ class DAGSVM(OneVsOneSVM):
     """
 
     def _score_classes(self, margins: Margins, n_rows: int) -> Array:
-        n_classes, rows = self.classes_.size, np.arange(n_rows)
+        n_classes = self.classes_.size
+        rows = np.arange(n_rows)
         if n_classes == 2:
             return super()._score_classes(margins, n_rows)
-        first, last = np.zeros(n_rows, np.int64), np.full(n_rows, n_classes - 1)
-        scores, stays = np.full((n_rows, n_classes), n_classes - 1.0), np.empty(n_rows, bool)
+        first = np.zeros(n_rows, np.int64)
+        last = np.full(n_rows, n_classes - 1)
+        scores = np.full((n_rows, n_classes), n_classes - 1.0)
+        stays = np.empty(n_rows, bool)
         for lasted in range(n_classes - 1):
             pairs = first * (2 * n_classes - first - 1) // 2 + last - first - 1
             order = stable_order(pairs)
             stays[order] = margins(pairs[order], order) > 0
             scores[rows, np.where(stays, last, first)] = lasted
-            first, last = first + ~stays, last - stays
+            first = first + ~stays
+            last = last - stays
         return scores
 
 
@@ -107,7 +113,8 @@ class OutputCodeSVM(Baseline):
     """
 
     def _train(self, data: KernelData, config: FitConfig) -> BinarySolutions:
-        n_classes, rng = config.class_factors.size, np.random.default_rng(config.seed)
+        n_classes = config.class_factors.size
+        rng = np.random.default_rng(config.seed)
         codes = (_draw_code(n_classes, rng) for _ in range(_CODE_DRAWS))
         self._code = max(codes, key=_least_distance)
         return _solve_all(_code_problems(self._code, data.training_set), data, config)

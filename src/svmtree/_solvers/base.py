@@ -44,9 +44,12 @@ def relative_gaps(
     The coefficients sum to zero only in the limit. What remains is charged as if the bias were off
     by its own size and a whole margin more.
     """
-    primal, gap, total = squared_norm / 2, mismatch / 2, 0.0
+    primal = squared_norm / 2
+    gap = mismatch / 2
+    total = 0.0
     for i in range(coef.size):
-        r, b = residual[i], coef[i]
+        r = residual[i]
+        b = coef[i]
         loss = (upper[i] if r > 0 else lower[i]) * r
         if squared:
             loss *= abs(r)

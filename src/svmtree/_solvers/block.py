@@ -31,8 +31,10 @@ from svmtree._utils.simd import (
 
 # Added to a key to bar a coefficient from being chosen, or to admit it. Admitting adds a trace,
 # since a tagged zero would be subnormal, and some processes treat those as plain zero.
-_BARRED, _ADMITTED = np.float32(-1e37), np.float32(1e-37)
-_LEAST_CURVATURE, _LARGEST_GAIN = np.float32(1e-12), np.float32(1e36)
+_BARRED = np.float32(-1e37)
+_ADMITTED = np.float32(1e-37)
+_LEAST_CURVATURE = np.float32(1e-12)
+_LARGEST_GAIN = np.float32(1e36)
 
 
 def allocate_scratch(size: int) -> Array:
@@ -46,9 +48,13 @@ def gap_and_bias(residual: Array, coef: Array, lower: Array, upper: Array) -> tu
 
     The bias is the mean residual of the free coefficients, or else the middle of its range.
     """
-    top, bottom, free_sum, n_free = -np.inf, np.inf, 0.0, 0
+    top = -np.inf
+    bottom = np.inf
+    free_sum = 0.0
+    n_free = 0
     for i in range(coef.size):
-        rises, falls = coef[i] < upper[i], coef[i] > lower[i]
+        rises = coef[i] < upper[i]
+        falls = coef[i] > lower[i]
         top = max(top, residual[i] if rises else -np.inf)
         bottom = min(bottom, residual[i] if falls else np.inf)
         free_sum += residual[i] if rises & falls else 0.0
@@ -63,8 +69,10 @@ def _apply_step(
     K: Array, stride: int, i: int, j: int, step: float, level: float, scratch: Array
 ) -> int:
     """Update the residuals for a step from j to i, and return the best coefficient to raise."""
-    residual, can_rise = scratch[0], scratch[1]
-    factor, near_top = splat(np.float32(step)), splat(np.float32(level))
+    residual = scratch[0]
+    can_rise = scratch[1]
+    factor = splat(np.float32(step))
+    near_top = splat(np.float32(level))
     best = splat(_BARRED)
     for at in range(0, stride, LANES):
         change = sub(load(K, j * stride + at), load(K, i * stride + at))
@@ -78,8 +86,11 @@ def _apply_step(
 @helper
 def _select_partner(K: Array, stride: int, i: int, scratch: Array) -> tuple[int, float]:
     """Return the coefficient whose fall against i's rise gains most, and the gap."""
-    residual, can_fall, diagonal = scratch[0], scratch[2], scratch[3]
-    top, own = splat(residual[i]), splat(diagonal[i])
+    residual = scratch[0]
+    can_fall = scratch[2]
+    diagonal = scratch[3]
+    top = splat(residual[i])
+    own = splat(diagonal[i])
     best = gap = zero = splat(np.float32(0))
     for at in range(0, stride, LANES):
         excess = larger(add(sub(top, load(residual, at)), load(can_fall, at)), zero)
@@ -116,12 +127,19 @@ def improve(
     """
     size = coef.size
     stride = -(-size // LANES) * LANES
-    r, can_rise, can_fall, diagonal = scratch[0], scratch[1], scratch[2], scratch[3]
+    r = scratch[0]
+    can_rise = scratch[1]
+    can_fall = scratch[2]
+    diagonal = scratch[3]
     for k in range(size):
-        r[k], diagonal[k] = residual[k] - bias, K[k * stride + k]
+        r[k] = residual[k] - bias
+        diagonal[k] = K[k * stride + k]
         _mark_movable(k, coef, lower, upper, scratch)
     for k in range(size, stride):
-        r[k], diagonal[k], can_rise[k], can_fall[k] = 0, 0, _BARRED, _BARRED
+        r[k] = 0
+        diagonal[k] = 0
+        can_rise[k] = _BARRED
+        can_fall[k] = _BARRED
     i = j = 0 * size  # A literal would make Numba compile the helpers twice.
     step = level = 0.0
     for steps in range(max_steps):
@@ -131,7 +149,8 @@ def improve(
             return steps
         level = np.float64(r[i])
         curvature = np.float64(diagonal[i]) + diagonal[j] - 2.0 * K[i * stride + j]
-        room_i, room_j = upper[i] - coef[i], coef[j] - lower[j]
+        room_i = upper[i] - coef[i]
+        room_j = coef[j] - lower[j]
         step = min((level - r[j]) / max(curvature, 1e-12), min(room_i, room_j))
         coef[i] = upper[i] if step == room_i else coef[i] + step
         coef[j] = lower[j] if step == room_j else coef[j] - step
@@ -176,8 +195,12 @@ def solve_blocks(
     offset = np.int64(0)
     for k in range(offsets.size - 1):
         span = slice(offsets[k], offsets[k + 1])
-        K, b, low, high = blocks[offset:], coef[span], lower[span], upper[span]
-        steps_left, report[k, 2] = steps_per_row * b.size, 0
+        K = blocks[offset:]
+        b = coef[span]
+        low = lower[span]
+        high = upper[span]
+        steps_left = steps_per_row * b.size
+        report[k, 2] = 0
         while True:
             _recompute_residual(K, targets[span], b, residual)
             gap, bias = gap_and_bias(residual, b, low, high)
@@ -187,7 +210,8 @@ def solve_blocks(
             steps = improve(K, residual, b, low, high, bias, 0.9 * tol, steps_left, scratch)
             report[k, 2] += steps
             steps_left -= max(steps, steps_per_row * b.size // 8)
-        report[k, 0], report[k, 1] = gap, bias
+        report[k, 0] = gap
+        report[k, 1] = bias
         for i in range(b.size):
             margins[offsets[k] + i] = targets[offsets[k] + i] - residual[i] + bias
         offset += b.size * (-(-b.size // LANES) * LANES)

@@ -29,13 +29,18 @@ class CoordinateSolver:
     def __init__(
         self, design: Design, rows: Array, targets: Array, squared: bool, workers: Workers
     ) -> None:
-        self._design, self._rows, self._targets = design, rows, targets
-        self._squared, self._workers = squared, workers
+        self._design = design
+        self._rows = rows
+        self._targets = targets
+        self._squared = squared
+        self._workers = workers
         self._norms = design.squared_norms[rows]
         self._bias_rate = BIAS_FEATURE_SHARE * self._norms.sum() / rows.size or 1.0
-        self._w, self._coef = np.zeros(design.width), np.zeros(rows.size)
+        self._w = np.zeros(design.width)
+        self._coef = np.zeros(rows.size)
         self._residual = targets.copy()
-        self._bias_and_sum, self._seed = np.zeros(2), np.ones(1, np.uint64)
+        self._bias_and_sum = np.zeros(2)
+        self._seed = np.ones(1, np.uint64)
         self._newton: NewtonSolver | None = None
 
     def solve(self, lower: Array, upper: Array, tol: float) -> Solution:
@@ -53,23 +58,24 @@ class CoordinateSolver:
         """Return the solution after passes that end at the gap `tol` or at the work limit."""
         problem = (self._rows, self._targets, lower, upper, self._norms)
         state = (self._w, self._coef, self._residual, self._bias_and_sum, self._seed)
-        active, progress, gap = np.empty(lower.size, np.int64), np.empty(2), np.inf
+        active = np.empty(lower.size, np.int64)
+        progress = np.empty(2)
+        gap = np.inf
         settings = (self._squared, self._bias_rate, self._design.rows_per_slice)
         start_rounds(progress, lower.size, self._squared, tol)
         while progress[0] > 0 and gap > tol:
             self._workers.checkpoint()
             gap = run_round(self._design.arrays, problem, state, active, settings, progress)
-        margins, passes = self._targets - self._residual, count_passes(progress, lower.size)
+        margins = self._targets - self._residual
+        passes = count_passes(progress, lower.size)
         return Solution(self._w.copy(), self._bias_and_sum[0], margins, gap, passes)
 
 
 @compiled
 def start_rounds(progress: Array, n_rows: int, squared: bool, tol: float) -> None:
     """Set the visits that are left, and the violation at which the first round ends."""
-    progress[0], progress[1] = (
-        _MAX_PASSES * n_rows,
-        min(6 * math.sqrt(tol), 0.3) if squared else 10 * tol,
-    )
+    progress[0] = _MAX_PASSES * n_rows
+    progress[1] = min(6 * math.sqrt(tol), 0.3) if squared else 10 * tol
 
 
 @compiled
@@ -97,7 +103,8 @@ def run_round(
     )
     progress[0] -= visits + rows.size
     progress[1] *= 0.5 if settled else 1.0
-    bias, squared_norm = bias_and_sum[0], 0.0
+    bias = bias_and_sum[0]
+    squared_norm = 0.0
     for i in range(rows.size):
         product = row_dot(X, rows[i], w)
         residual[i] = targets[i] - product - bias
@@ -128,18 +135,27 @@ def _run_passes(
     """Sweep the active rows, and return the visits made and whether `violation` was reached."""
     rows, targets, lower, upper, norms = problem
     w, coef, _, bias_and_sum, seed = state
-    bias, total = bias_and_sum[0], bias_and_sum[1]
-    count, visits, slack, drift, settled = active.size, 0, np.inf, 0.0, False
+    bias = bias_and_sum[0]
+    total = bias_and_sum[1]
+    count = active.size
+    visits = 0
+    slack = np.inf
+    drift = 0.0
+    settled = False
     # The rows that would stop a drifting bias may be among those set aside.
     while visits < most_visits and not settled and abs(drift) < 0.25:
         _shuffle(active, count, seed)
         visits += count + 1
-        kept, worst = 0, 0.0
+        kept = 0
+        worst = 0.0
         for i in active[:count]:
-            low, high, softness = lower[i], upper[i], 0.0
+            low = lower[i]
+            high = upper[i]
+            softness = 0.0
             if squared:
                 softness = 0.5 / (high - low) if high > low else 0.0
-                low, high = -np.inf if low < 0 else 0.0, np.inf if high > 0 else 0.0
+                low = -np.inf if low < 0 else 0.0
+                high = np.inf if high > 0 else 0.0
             pull = targets[i] - row_dot(X, rows[i], w) - bias - softness * coef[i]
             curvature = norms[i] + bias_rate + softness
             moved = min(max(coef[i] + pull / curvature, low), high)
@@ -147,13 +163,17 @@ def _run_passes(
             if step != 0:
                 add_row(X, rows[i], step, w)
                 coef[i] = moved
-                bias, total = bias + bias_rate * step, total + step
+                bias = bias + bias_rate * step
+                total = total + step
                 worst = max(worst, abs(pull))
             active[kept] = i
             kept += step != 0 or abs(pull) <= slack
-        count, slack = kept, worst / 4
+        count = kept
+        slack = worst / 4
         settled = max(worst, abs(bias_rate * total)) <= violation
         push = 0.0 if settled else bias_rate * total
-        bias, drift = bias + push, drift + push * (count < active.size)
-    bias_and_sum[0], bias_and_sum[1] = bias, total
+        bias = bias + push
+        drift = drift + push * (count < active.size)
+    bias_and_sum[0] = bias
+    bias_and_sum[1] = total
     return visits, settled

@@ -24,7 +24,9 @@ class Design:
     """A design matrix X, shape (n_samples, width), with its rows' squared norms."""
 
     def __init__(self, X: Rows) -> None:
-        self.X, self.width, self.arrays = X, X.shape[1], flat_rows(X)
+        self.X = X
+        self.width = X.shape[1]
+        self.arrays = flat_rows(X)
         self.row_length = max(1.0, self.arrays[0].size / len(X))
         self.rows_per_slice = max(1, int(_SLICE_VALUES / self.row_length))
         self.squared_norms = np.empty(len(X))
@@ -65,7 +67,8 @@ class Design:
 @summing_helper
 def row_dot(X: tuple, row: int, w: Array) -> float:
     """Return X[row] @ w, where X comes from `flat_rows`."""
-    values, indices = X[0][X[2][row] : X[2][row + 1]], X[1][X[2][row] :]
+    values = X[0][X[2][row] : X[2][row + 1]]
+    indices = X[1][X[2][row] :]
     total = 0.0
     if X[1].size:
         for k in range(values.size):
@@ -79,7 +82,8 @@ def row_dot(X: tuple, row: int, w: Array) -> float:
 @helper
 def add_row(X: tuple, row: int, factor: float, w: Array) -> None:
     """Add factor * X[row] to w, where X comes from `flat_rows`."""
-    values, indices = X[0][X[2][row] : X[2][row + 1]], X[1][X[2][row] :]
+    values = X[0][X[2][row] : X[2][row + 1]]
+    indices = X[1][X[2][row] :]
     if X[1].size:
         for k in range(values.size):
             w[indices[k]] += factor * values[k]

@@ -41,7 +41,8 @@ class KernelLearner(Learner):
         self, gram: Gram, cache_bytes: int, workers: Workers, whole_up_to: int = _WHOLE_UP_TO
     ) -> None:
         """Problems of up to `whole_up_to` rows are solved on their whole kernel matrix."""
-        self.gram, self.workers = gram, workers
+        self.gram = gram
+        self.workers = workers
         # A matrix is filled in one call, which must be short for Ctrl-C.
         self._whole_up_to = min(
             whole_up_to, max(BLOCK_SIZE, int(math.sqrt(2 * SLICE_WORK / gram.cost)))
@@ -52,7 +53,8 @@ class KernelLearner(Learner):
         self, problems: Problems, stages: Sequence[Stage], report: Report = ignore_progress
     ) -> list[BinarySolutions]:
         results = [_Results(problems) for _ in stages]
-        sizes, efforts = problems.sizes, problems.efforts
+        sizes = problems.sizes
+        efforts = problems.efforts
 
         def solve(batch: Array) -> None:
             small = sizes[batch[0]] <= min(self._whole_up_to, self.max_iter / _BATCH_STEPS_PER_ROW)
@@ -79,30 +81,37 @@ class KernelLearner(Learner):
     ) -> None:
         """Solve problem k at every stage with the working-set solver, and fill in `results`."""
         span = problems.span(k)
-        rows, signs = problems.rows[span], problems.signs[span]
+        rows = problems.rows[span]
+        signs = problems.signs[span]
         solver = KernelSolver(
             self.gram, rows, signs, self._cache_bytes, self.workers, self.max_iter
         )
         for stage, result in zip(stages, results, strict=True):
             found = solver.solve(*dual_bounds(signs, stage.costs[rows]), stage.tol)
-            result.coef[span], result.margins[span] = found.weights, found.margins
+            result.coef[span] = found.weights
+            result.margins[span] = found.margins
             result.outcomes[k] = found.gap, found.bias, found.steps
 
     def _solve_together(
         self, problems: Problems, batch: Array, stages: Sequence[Stage], results: list["_Results"]
     ) -> Array:
         """Solve small problems in one compiled call a stage, and return those left unfinished."""
-        places, offsets = problems.places(batch), offsets_from_sizes(problems.sizes[batch])
-        rows, signs = problems.rows[places], problems.signs[places]
+        places = problems.places(batch)
+        offsets = offsets_from_sizes(problems.sizes[batch])
+        rows = problems.rows[places]
+        signs = problems.signs[places]
         blocks = self.gram.blocks(rows, offsets)
-        coef, margins, outcome = np.zeros(rows.size), np.empty(rows.size), np.empty((batch.size, 3))
+        coef = np.zeros(rows.size)
+        margins = np.empty(rows.size)
+        outcome = np.empty((batch.size, 3))
         largest = offsets[1]  # A batch begins with its largest problem.
         scratch = (np.empty(pad_to_lanes(largest)), block.allocate_scratch(largest))
         unfinished = np.zeros(batch.size, np.bool_)
         for stage, result in zip(stages, results, strict=True):
             problem = (blocks, offsets, signs, *dual_bounds(signs, stage.costs[rows]), stage.tol)
             block.solve_blocks(*problem, _BATCH_STEPS_PER_ROW, coef, margins, outcome, *scratch)
-            result.coef[places], result.margins[places] = coef, margins
+            result.coef[places] = coef
+            result.margins[places] = margins
             result.outcomes[batch] = outcome
             unfinished |= outcome[:, 0] > stage.tol
         return batch[unfinished]
@@ -118,7 +127,8 @@ class _Results:
 
     def to_solutions(self, n_rows: int) -> BinarySolutions:
         """Return the solutions, with sparse weights of shape (n_problems, n_rows)."""
-        rows, offsets = self._problems.rows, self._problems.offsets
+        rows = self._problems.rows
+        offsets = self._problems.offsets
         gaps, bias, steps = self.outcomes.T.copy()
         used = self.coef.nonzero()[0]
         weights = Csr(self.coef[used], rows[used].astype("u4"), used.searchsorted(offsets), n_rows)

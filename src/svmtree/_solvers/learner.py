@@ -48,7 +48,8 @@ class Problems:
 
     def subset(self, selected: Array) -> Self:
         """Return the selected problems, in the order given."""
-        places, offsets = self.places(selected), offsets_from_sizes(self.sizes[selected])
+        places = self.places(selected)
+        offsets = offsets_from_sizes(self.sizes[selected])
         return type(self)(self.rows[places], self.signs[places], offsets)
 
     @classmethod
@@ -93,11 +94,13 @@ def merge_solutions(
     `solved[g]` holds every stage's solutions of the problems whose indices are `groups[g]`.
     """
     numbers = np.concatenate(groups)
-    order, places = numbers.argsort(), problems.places(numbers)
+    order = numbers.argsort()
+    places = problems.places(numbers)
 
     def join_stage(parts: Sequence[BinarySolutions]) -> BinarySolutions:
         weights, *arrays, steps = zip(*parts, strict=True)
-        (bias, found, gaps, norms), margins = map(np.concatenate, arrays), np.empty(places.size)
+        (bias, found, gaps, norms) = map(np.concatenate, arrays)
+        margins = np.empty(places.size)
         margins[places] = found
         facts = gaps[order], norms[order], max(steps)
         return BinarySolutions(Csr.stacked(weights, numbers), bias[order], margins, *facts)

@@ -41,13 +41,15 @@ def solve_batch(
 
     The method is `newton`'s, or else coordinate descent.
     """
-    sizes, longest, count = count_values(design, problems), int(problems.sizes.max()), len(stages)
-    widths = (
-        np.minimum(sizes, design.width)
-        if design.arrays[1].size
-        else np.full(1, design.width).repeat(sizes.size)
-    )
-    most, widest = int(sizes.max()), int(widths.max())
+    sizes = count_values(design, problems)
+    longest = int(problems.sizes.max())
+    count = len(stages)
+    if design.arrays[1].size:
+        widths = np.minimum(sizes, design.width)
+    else:
+        widths = np.full(1, design.width).repeat(sizes.size)
+    most = int(sizes.max())
+    widest = int(widths.max())
     copy = np.empty(most, np.float32), np.empty(most, np.uint32), np.zeros(longest + 1, np.int64)
     numbering = (
         np.zeros(design.width, np.uint32),
@@ -61,11 +63,10 @@ def solve_batch(
         np.empty((2, 2)),
         np.empty(1, np.uint64),
     )
-    values, features = np.empty((count, widths.sum())), np.empty((count, widths.sum()), np.uint32)
-    offsets, margins = (
-        np.zeros((count, sizes.size + 1), np.int64),
-        np.empty((count, problems.rows.size)),
-    )
+    values = np.empty((count, widths.sum()))
+    features = np.empty((count, widths.sum()), np.uint32)
+    offsets = np.zeros((count, sizes.size + 1), np.int64)
+    margins = np.empty((count, problems.rows.size))
     facts = np.empty((count, 4, sizes.size))  # Bias, gap, |w|^2 and steps.
     costs = np.array([stage.costs[problems.rows] for stage in stages])
     given = (
@@ -80,10 +81,8 @@ def solve_batch(
         if newton
         else (None, BIAS_FEATURE_SHARE)
     )
-    data, out = (
-        (design.arrays, design.squared_norms, squared),
-        (values, features, offsets, margins, facts, least),
-    )
+    data = (design.arrays, design.squared_norms, squared)
+    out = (values, features, offsets, margins, facts, least)
     _solve_all(data, given, *methods, (copy, numbering), scratch, out)
     weights = (
         Csr(v[: o[-1]].astype(weight_type(least)), f[: o[-1]].copy(), o, design.width)
@@ -106,7 +105,8 @@ def _renumber(X: tuple, rows: Array, copy: tuple, numbers: Array, used: Array) -
                 used[width] = indices[at]
                 width += 1
                 numbers[indices[at]] = width
-            copy[0][count], copy[1][count] = values[at], numbers[indices[at]] - 1
+            copy[0][count] = values[at]
+            copy[1][count] = numbers[indices[at]] - 1
             count += 1
         copy[2][i + 1] = count
     for feature in used[:width]:
@@ -120,13 +120,17 @@ def _write_solution(
 ) -> None:
     values, features, offsets, margins, facts, least = out
     w, _, residual, bias, _ = state
-    count, squared_norm = offsets[stage, k], 0.0
+    count = offsets[stage, k]
+    squared_norm = 0.0
     for a in range(w.size):
         squared_norm += w[a] * w[a]
         if not abs(w[a]) <= least:
-            values[stage, count], features[stage, count] = w[a], used[a]
+            values[stage, count] = w[a]
+            features[stage, count] = used[a]
             count += 1
-    offsets[stage, k + 1], facts[stage, 0, k], facts[stage, 2, k] = count, bias[0], squared_norm
+    offsets[stage, k + 1] = count
+    facts[stage, 0, k] = bias[0]
+    facts[stage, 2, k] = squared_norm
     for i in range(signs.size):
         margins[stage, first + i] = signs[i] - residual[i]
 
@@ -147,43 +151,47 @@ def _solve_all(
     copy, (numbers, used, places) = renumbering
     by_row, active, weights, pairs, seed = scratch
     for k in range(offsets.size - 1):
-        first, n = offsets[k], offsets[k + 1] - offsets[k]
-        X, rows, signs, width = (
-            whole,
-            all_rows[first : first + n],
-            all_signs[first : first + n],
-            weights.size,
-        )
-        lower, upper, norms, coef, residual = (
-            by_row[0][:n],
-            by_row[1][:n],
-            by_row[2][:n],
-            by_row[3][:n],
-            by_row[4][:n],
-        )
+        first = offsets[k]
+        n = offsets[k + 1] - offsets[k]
+        X = whole
+        rows = all_rows[first : first + n]
+        signs = all_signs[first : first + n]
+        width = weights.size
+        lower = by_row[0][:n]
+        upper = by_row[1][:n]
+        norms = by_row[2][:n]
+        coef = by_row[3][:n]
+        residual = by_row[4][:n]
         mean_norm = 0.0
         for i in range(n):
-            norms[i], coef[i], residual[i] = all_norms[rows[i]], 0.0, signs[i]
+            norms[i] = all_norms[rows[i]]
+            coef[i] = 0.0
+            residual[i] = signs[i]
             mean_norm += norms[i] / n
         if whole[1].size:
             width = _renumber(whole, rows, copy, numbers, used)
-            X, rows = copy, places[:n]
+            X = copy
+            rows = places[:n]
         for a in range(width):
             weights[a] = 0
-        pairs[0, 0], pairs[0, 1], seed[0] = 0, 0, 1
-        problem, state = (
-            (rows, signs, lower, upper, norms),
-            (weights[:width], coef, residual, pairs[0], seed),
-        )
+        pairs[0, 0] = 0
+        pairs[0, 1] = 0
+        seed[0] = 1
+        problem = (rows, signs, lower, upper, norms)
+        state = (weights[:width], coef, residual, pairs[0], seed)
         for stage in range(tols.size):
             positive = negative = False
             for i in range(n):
                 cost = signs[i] * costs[stage, first + i]
-                lower[i], upper[i] = min(cost, 0.0), max(cost, 0.0)
-                positive, negative = positive or cost > 0, negative or cost < 0
-            gap, steps = np.inf, 0
+                lower[i] = min(cost, 0.0)
+                upper[i] = max(cost, 0.0)
+                positive = positive or cost > 0
+                negative = negative or cost < 0
+            gap = np.inf
+            steps = 0
             if not (positive and negative):  # The objective is zero, and no relative gap exists.
-                pairs[0, 0], gap = 1.0 * positive - negative, 0.0
+                pairs[0, 0] = 1.0 * positive - negative
+                gap = 0.0
                 for i in range(n):
                     residual[i] = signs[i] - pairs[0, 0]
             if newton is not None and gap:
@@ -194,5 +202,6 @@ def _solve_all(
                 while pairs[1, 0] > 0 and gap > tols[stage]:
                     gap = run_round(X, problem, state, active, settings, pairs[1])
                 steps = count_passes(pairs[1], n)
-            out[4][stage, 1, k], out[4][stage, 3, k] = gap, steps
+            out[4][stage, 1, k] = gap
+            out[4][stage, 3, k] = steps
             _write_solution(out, stage, k, first, signs, state, used)

@@ -30,8 +30,10 @@ from svmtree._utils.workers import Workers
 _NARROW_UP_TO = 128
 _ALONE, _NEWTON, _COORDINATE = range(3)  # How a problem is solved: the last two are in batches.
 # In stored values. A batch cannot be interrupted, and may have to make hundreds of passes.
-_LEAST_BATCH_WORK, _MOST_BATCH_WORK = 20_000, 300_000
-_MOST_MEANS, _MOST_MEAN_VALUES = 192, 1 << 25
+_LEAST_BATCH_WORK = 20_000
+_MOST_BATCH_WORK = 300_000
+_MOST_MEANS = 192
+_MOST_MEAN_VALUES = 1 << 25
 
 
 class LinearLearner(Learner):
@@ -42,11 +44,14 @@ class LinearLearner(Learner):
 
     def __init__(self, X: Rows, squared: bool, workers: Workers, pruning: float = 0.0) -> None:
         """A weight is dropped if it moves the margin of a typical row by less than `pruning`."""
-        self._width, self._used = X.shape[1], None
+        self._width = X.shape[1]
+        self._used = None
         # Solvers hold a weight for every column, and hashed features leave most of them empty.
         if isinstance(X, Csr) and 0 < X.values.size < X.width:
             X, self._used = X.drop_empty_columns()
-        self._design, self.squared, self.workers = Design(X), squared, workers
+        self._design = Design(X)
+        self.squared = squared
+        self.workers = workers
         self._narrow = X.shape[1] <= _NARROW_UP_TO
         self._least_weight = pruning / (math.sqrt(self._design.squared_norms.mean()) or 1.0)
 
@@ -58,21 +63,23 @@ class LinearLearner(Learner):
     def train(
         self, problems: Problems, stages: Sequence[Stage], report: Report = ignore_progress
     ) -> list[BinarySolutions]:
-        efforts, tols = problems.efforts, np.array([[stage.tol] for stage in stages])
+        efforts = problems.efforts
+        tols = np.array([[stage.tol] for stage in stages])
 
         def solve(task: tuple[int, Array]) -> list[tuple[Array, list[BinarySolutions]]]:
             method, batch = task
-            done, left = [], batch
+            done = []
+            left = batch
             if method != _ALONE:
                 settings = self.squared, method == _NEWTON, self._least_weight
                 found = solve_batch(self._design, problems.subset(batch), stages, *settings)
                 met = np.logical_and.reduce(np.array([each.gaps for each in found]) <= tols)
-                own = (
-                    found
-                    if met.all()
-                    else [each.subset(problems.subset(batch), met.nonzero()[0]) for each in found]
-                )
-                done, left = [(batch[met], own)], batch[~met]
+                if met.all():
+                    own = found
+                else:
+                    own = [each.subset(problems.subset(batch), met.nonzero()[0]) for each in found]
+                done = [(batch[met], own)]
+                left = batch[~met]
             done += [(k, self._solve_alone(problems.subset(k), stages)) for k in left[:, None]]
             report(efforts[batch].sum())
             return done
@@ -83,7 +90,8 @@ class LinearLearner(Learner):
 
     def _plan_batches(self, problems: Problems) -> list[tuple[int, Array]]:
         """Return each task's method and problems. A problem's method depends on itself alone."""
-        values, width = count_values(self._design, problems), self._design.width
+        values = count_values(self._design, problems)
+        width = self._design.width
         newton = self._narrow & (problems.sizes > width / 2)
         work = np.where(newton, problems.sizes * (width + 8) ** 2 / 32, values) + 100
         tall = _is_tall(self._design, problems.sizes) & (not self._narrow)
@@ -103,7 +111,9 @@ class LinearLearner(Learner):
 
     def _solve_alone(self, problem: Problems, stages: Sequence[Stage]) -> list[BinarySolutions]:
         """Return one problem's solutions, from a solver that can be interrupted."""
-        rows, signs, found = problem.rows, problem.signs, []
+        rows = problem.rows
+        signs = problem.signs
+        found = []
         task = (self._design, rows, signs, self.squared, self.workers)
         capped = self.max_iter < MAX_STEPS
         solver = NewtonSolver(*task, self.max_iter) if capped else _make_solver(*task)

@@ -19,7 +19,8 @@ from svmtree._utils.jit import compiled, summing_helper
 from svmtree._utils.workers import Workers
 
 FACTOR_UP_TO_WIDTH = 600  # Wider Hessians are left to conjugate gradients.
-MAX_STEPS, _MAX_CG_STEPS = 400, 200
+MAX_STEPS = 400
+_MAX_CG_STEPS = 200
 STEEPEST = 1e6
 
 
@@ -47,16 +48,24 @@ class NewtonSolver:
         workers: Workers,
         max_steps: int = MAX_STEPS,
     ) -> None:
-        self._design, self._rows, self._targets = design, rows, targets
-        self._squared, self._workers, self._max_steps = squared, workers, max_steps
-        self._w, self._bias = np.zeros(design.width), 0.0
-        self._residual, self._coef = targets.copy(), np.zeros(rows.size)
+        self._design = design
+        self._rows = rows
+        self._targets = targets
+        self._squared = squared
+        self._workers = workers
+        self._max_steps = max_steps
+        self._w = np.zeros(design.width)
+        self._bias = 0.0
+        self._residual = targets.copy()
+        self._coef = np.zeros(rows.size)
         self._steepness = 0.0
 
     def start_from(self, solution: Solution, coef: Array) -> None:
         """Take another solver's solution and dual coefficients as a warm start."""
-        self._w, self._bias = solution.weights.copy(), solution.bias
-        self._residual, self._coef = self._targets - solution.margins, coef.copy()
+        self._w = solution.weights.copy()
+        self._bias = solution.bias
+        self._residual = self._targets - solution.margins
+        self._coef = coef.copy()
 
     def solve(self, lower: Array, upper: Array, tol: float) -> Solution:
         """Return the solution once the duality gap is within `tol`, or at the step limit."""
@@ -67,7 +76,8 @@ class NewtonSolver:
         total = steps = 0  # The second, since the anchors last moved.
         while total < self._max_steps:
             free, gradient = self._compute_gradient(response)
-            norm, mismatch = float(self._w @ self._w), float(gradient[:-1] @ gradient[:-1])
+            norm = float(self._w @ self._w)
+            mismatch = float(gradient[:-1] @ gradient[:-1])
             state = (self._residual, self._coef, lower, upper, self._squared, self._bias)
             gap, unsolved = relative_gaps(*state, norm, mismatch)
             if not gap > tol:
@@ -75,10 +85,12 @@ class NewtonSolver:
             if steps and not self._squared and unsolved <= gap * 0.5:
                 # Steeper slopes need fewer rounds, but make each harder.
                 self._steepness = min(self._steepness * max(2, 12 / steps), STEEPEST)
-                response, steps = self._make_response(lower, upper), 0
+                response = self._make_response(lower, upper)
+                steps = 0
                 free, gradient = self._compute_gradient(response)
             self._take_step(response, free, gradient)
-            total, steps = total + 1, steps + 1
+            total = total + 1
+            steps = steps + 1
         return Solution(self._w.copy(), self._bias, self._targets - self._residual, gap, total)
 
     def _make_response(self, lower: Array, upper: Array) -> _Response:
@@ -86,7 +98,8 @@ class NewtonSolver:
         cost = upper - lower
         if not self._squared:
             return _Response(self._coef.copy(), self._steepness * cost, lower, upper)
-        floor, ceiling = np.where(lower < 0, -np.inf, 0.0), np.where(upper > 0, np.inf, 0.0)
+        floor = np.where(lower < 0, -np.inf, 0.0)
+        ceiling = np.where(upper > 0, np.inf, 0.0)
         return _Response(np.zeros(cost.size), 2 * cost, floor, ceiling)
 
     def _compute_gradient(self, response: _Response) -> tuple[Array, Array]:
@@ -109,7 +122,8 @@ class NewtonSolver:
         narrow = self._w.size <= FACTOR_UP_TO_WIDTH
         solve = self._solve_by_cholesky if narrow else self._solve_by_cg
         direction = solve(self._rows[free], slopes, damping, -gradient)
-        dw, dbias = direction[:-1], direction[-1]
+        dw = direction[:-1]
+        dbias = direction[-1]
         change = self._design.times(self._rows, dw, self._workers) + dbias
         products = float(self._w @ dw), float(dw @ dw), float(gradient @ direction)
         length = line_search(tuple(response), self._residual, change, *products)
@@ -173,10 +187,13 @@ def line_search(
     response: tuple, residual: Array, change: Array, w_dw: float, dw_dw: float, start: float
 ) -> float:
     """Return the step length at which the derivative is zero, by Newton's method in a bracket."""
-    low, high, length = 0.0, np.inf, 1.0
+    low = 0.0
+    high = np.inf
+    length = 1.0
     for _ in range(40):
         first, second = _loss_derivatives(response, residual, change, length)
-        first, second = first + w_dw + length * dw_dw, second + dw_dw
+        first = first + w_dw + length * dw_dw
+        second = second + dw_dw
         if abs(first) <= 0.01 * abs(start):
             return length
         low, high = (length, high) if first < 0 else (low, length)

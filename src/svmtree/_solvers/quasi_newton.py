@@ -24,7 +24,9 @@ class QuasiNewton:
     """L-BFGS for one problem. `point` is the best w so far, with the bias appended."""
 
     def __init__(self, start: Array, precondition: Callable[[Array], Array]) -> None:
-        self.point, self.gap, self._precondition = start, np.inf, precondition
+        self.point = start
+        self.gap = np.inf
+        self._precondition = precondition
         self._history: deque[tuple[Array, Array, float]] = deque(maxlen=HISTORY)
 
     def steps(self, tol: float) -> Steps:
@@ -45,18 +47,23 @@ class QuasiNewton:
             # The objective is convex, so even a step that overshoots shows true curvature.
             self._record_step(trial - self.point, new_gradient - gradient)
             if new_value < value:
-                self.point, value, gradient, length = trial, new_value, new_gradient, 1.0
+                self.point = trial
+                value = new_value
+                gradient = new_gradient
+                length = 1.0
             else:
                 length /= 2
 
     def _record_step(self, step: Array, change: Array) -> None:
         """Add a step and its change of gradient to the history, if the curvature is positive."""
-        if (curvature := float(step @ change)) > 0:
+        curvature = float(step @ change)
+        if curvature > 0:
             self._history.append((step, change, curvature))
 
     def _find_direction(self, gradient: Array) -> Array:
         """Return the search direction, by the two-loop recursion."""
-        direction, shares = -gradient, []
+        direction = -gradient
+        shares = []
         for step, change, curvature in reversed(self._history):
             shares.append(step @ direction / curvature)
             direction = direction - shares[-1] * change

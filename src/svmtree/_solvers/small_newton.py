@@ -30,10 +30,8 @@ def _set_response(
     anchor, slope, floor, ceiling = response
     _, _, lower, upper, _ = problem
     for i in range(coef.size):
-        anchor[i], slope[i] = (
-            0.0 if squared else coef[i],
-            (2 if squared else steepness) * (upper[i] - lower[i]),
-        )
+        anchor[i] = 0.0 if squared else coef[i]
+        slope[i] = (2 if squared else steepness) * (upper[i] - lower[i])
         floor[i] = -np.inf if squared and lower[i] < 0 else lower[i]
         ceiling[i] = np.inf if squared and upper[i] > 0 else upper[i]
 
@@ -43,7 +41,10 @@ def _find_direction(
     X: tuple, rows: Array, slope: Array, free: Array, vectors: Array, H: Array
 ) -> None:
     """Solve for the Newton direction, by a Cholesky factorisation of the Hessian's lower half."""
-    gradient, direction, z, size = vectors[0], vectors[1], vectors[2], len(H)
+    gradient = vectors[0]
+    direction = vectors[1]
+    z = vectors[2]
+    size = len(H)
     for a in range(size):
         for b in range(a + 1):
             H[a, b] = a == b and a < size - 1
@@ -52,7 +53,8 @@ def _find_direction(
             z[a] = a == size - 1
         add_row(X, rows[i], 1.0, z)
         for a in range(size):
-            factor, line = slope[i] * z[a], H[a]
+            factor = slope[i] * z[a]
+            line = H[a]
             for b in range(a + 1):
                 line[b] += factor * z[b]
     # With no free row the bias has no curvature, and the line search sets its step.
@@ -77,10 +79,17 @@ def solve_newton(
     rows, _, lower, upper, norms = problem
     w, coef, residual, bias, _ = state
     by_row, vectors, hessian = scratch
-    n, width, gradient, direction = rows.size, w.size, vectors[0], vectors[1]
-    response, change = (by_row[0][:n], by_row[1][:n], by_row[2][:n], by_row[3][:n]), by_row[4][:n]
+    n = rows.size
+    width = w.size
+    gradient = vectors[0]
+    direction = vectors[1]
+    response = (by_row[0][:n], by_row[1][:n], by_row[2][:n], by_row[3][:n])
+    change = by_row[4][:n]
     stiffness = (_dot(upper, norms, n) - _dot(lower, norms, n)) / n
-    steepness, total, steps, gap = 300 / max(stiffness, 600), 0, 0, np.inf
+    steepness = 300 / max(stiffness, 600)
+    total = 0
+    steps = 0
+    gap = np.inf
     _set_response(response, problem, coef, squared, steepness)
     for _ in range(2 * MAX_STEPS):
         count = update_coefficients(response, residual, coef, free)
@@ -90,20 +99,23 @@ def solve_newton(
             if coef[i] != 0:
                 add_row(X, rows[i], -coef[i], gradient)
                 gradient[width] -= coef[i]
-        norm, mismatch = _dot(w, w, width), _dot(gradient, gradient, width)
+        norm = _dot(w, w, width)
+        mismatch = _dot(gradient, gradient, width)
         gap, unsolved = relative_gaps(
             residual, coef, lower, upper, squared, bias[0], norm, mismatch
         )
         if not gap > tol:
             break
         if steps and not squared and unsolved <= gap * 0.5:
-            steepness, steps = min(steepness * max(2, 12 / steps), STEEPEST), 0
+            steepness = min(steepness * max(2, 12 / steps), STEEPEST)
+            steps = 0
             _set_response(response, problem, coef, squared, steepness)
             continue
         _find_direction(X, rows, response[1], free[:count], vectors, hessian)
         for i in range(n):
             change[i] = row_dot(X, rows[i], direction) + direction[width]
-        w_dw, dw_dw = _dot(w, direction, width), _dot(direction, direction, width)
+        w_dw = _dot(w, direction, width)
+        dw_dw = _dot(direction, direction, width)
         length = line_search(
             response, residual, change, w_dw, dw_dw, _dot(gradient, direction, width + 1)
         )
@@ -112,5 +124,6 @@ def solve_newton(
         for i in range(n):
             residual[i] -= length * change[i]
         bias[0] += length * direction[width]
-        total, steps = total + 1, steps + 1
+        total = total + 1
+        steps = steps + 1
     return gap, total

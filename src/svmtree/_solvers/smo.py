@@ -23,18 +23,21 @@ _CACHED_ROWS = 7500
 # The work limit. Well-scaled problems need under ten steps for each row.
 STEPS_PER_ROW = 4000
 # Solving a block, or the rows left by shrinking, far below the whole problem's gap is wasted.
-_BLOCK_GAP_SHARE, _SHRUNK_GAP_SHARE = 0.1, 0.1
+_BLOCK_GAP_SHARE = 0.1
+_SHRUNK_GAP_SHARE = 0.1
 
 
 class _State:
     """The solver's state on some of the problem's rows."""
 
     def __init__(self, members: Array, residual: Array, coef: Array, bounds: Array) -> None:
-        self.members, self.coef = members, coef
+        self.members = members
+        self.coef = coef
         self.lower, self.upper = bounds
         self.padded_residual = aligned_empty(pad_to_lanes(members.size), np.float64)
         self.residual = self.padded_residual[: members.size]
-        self.residual[:], self.padded_residual[members.size :] = residual, 0
+        self.residual[:] = residual
+        self.padded_residual[members.size :] = 0
         self.matrix: KernelMatrix | None = None
 
     @property
@@ -65,8 +68,11 @@ class KernelSolver:
         workers: Workers,
         max_iter: int = NO_LIMIT,
     ) -> None:
-        self._gram, self._targets, self._max_iter = gram, targets, max_iter
-        self._cache_bytes, self._workers = cache_bytes, workers
+        self._gram = gram
+        self._targets = targets
+        self._max_iter = max_iter
+        self._cache_bytes = cache_bytes
+        self._workers = workers
         self._all = _State(rows, targets, np.zeros(rows.size), np.zeros((2, rows.size)))
         self._scratch = block.allocate_scratch(BLOCK_SIZE)
         self._work_left = self._steps = 0
@@ -74,10 +80,13 @@ class KernelSolver:
     def solve(self, lower: Array, upper: Array, tol: float) -> Solution:
         """Return the solution, starting from the last one if it lies within the new bounds."""
         state = self._all
-        state.lower, state.upper = lower, upper
+        state.lower = lower
+        state.upper = upper
         if ((state.coef < lower) | (state.coef > upper)).any():
-            state.coef[:], state.residual[:] = 0, self._targets
-        self._work_left, self._steps = STEPS_PER_ROW * lower.size, 0
+            state.coef[:] = 0
+            state.residual[:] = self._targets
+        self._work_left = STEPS_PER_ROW * lower.size
+        self._steps = 0
         self._descend(state, tol)
         gap, bias = block.gap_and_bias(*state.arrays)
         margins = self._targets - state.residual + bias
@@ -106,8 +115,10 @@ class KernelSolver:
 
     def _descend_shrunk(self, state: _State, active: Array, tol: float) -> None:
         """Solve for the `active` coefficients alone, then update the other rows' residuals."""
-        kept, rest = active.nonzero()[0], (~active).nonzero()[0]
-        inner, outer = state.take_rows(kept), state.take_rows(rest)
+        kept = active.nonzero()[0]
+        rest = (~active).nonzero()[0]
+        inner = state.take_rows(kept)
+        outer = state.take_rows(rest)
         state.matrix = None  # One cache at a time stays within the budget.
         self._descend(inner, tol)
         change = state.coef[kept] - inner.coef
@@ -115,17 +126,16 @@ class KernelSolver:
         columns = self._gram.columns(outer.members)
         add_rows(columns, inner.members[moved], change[moved], outer.padded_residual, self._workers)
         state.coef[kept] = inner.coef
-        state.residual[kept], state.residual[rest] = inner.residual, outer.residual
+        state.residual[kept] = inner.residual
+        state.residual[rest] = outer.residual
 
     def _run_round(self, state: _State, places: Array, bias: float, tol: float) -> None:
         """Improve the coefficients of one working set, and update every residual."""
         if state.matrix is None:
             state.matrix = KernelMatrix(self._gram, state.members, self._cache_bytes, self._workers)
         residual, coef, lower, upper = (array[places] for array in state.arrays)
-        K, most_steps = (
-            state.matrix.block(places),
-            min(100 * places.size, self._max_iter - self._steps),
-        )
+        K = state.matrix.block(places)
+        most_steps = min(100 * places.size, self._max_iter - self._steps)
         steps = block.improve(K, residual, coef, lower, upper, bias, tol, most_steps, self._scratch)
         self._steps += steps
         self._work_left -= max(steps, 25 * places.size)  # A round's kernel values are work too.

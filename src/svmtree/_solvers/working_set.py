@@ -17,7 +17,8 @@ class WorkingSet:
     def __init__(self, n_rows: int, size: int) -> None:
         self.places = np.empty(0, np.int64)
         self._size = size
-        self._keys, self._heaps = np.empty((2, size)), np.empty((2, size), np.int64)
+        self._keys = np.empty((2, size))
+        self._heaps = np.empty((2, size), np.int64)
         self._taken = np.zeros(n_rows, np.bool_)
 
     def renew(self, residual: Array, coef: Array, lower: Array, upper: Array) -> Array:
@@ -40,9 +41,11 @@ def _replace_least(keys: Array, places: Array, size: int, key: float, place: int
         child += child + 1 < size and keys[child + 1] < keys[child]
         if keys[child] >= key:
             break
-        keys[at], places[at] = keys[child], places[child]
+        keys[at] = keys[child]
+        places[at] = places[child]
         at = child
-    keys[at], places[at] = key, place
+    keys[at] = key
+    places[at] = place
 
 
 @compiled
@@ -63,8 +66,12 @@ def _select_violators(
             count += 1
             selected[selected.size - count] = i
             taken[i] = True
-    kept, per_side = count, (selected.size - count) // 2
-    rise_keys, rise, fall_keys, fall = keys[0], heaps[0], keys[1], heaps[1]
+    kept = count
+    per_side = (selected.size - count) // 2
+    rise_keys = keys[0]
+    rise = heaps[0]
+    fall_keys = keys[1]
+    fall = heaps[1]
     for k in range(per_side):
         rise_keys[k] = fall_keys[k] = -np.inf
     for i in range(coef.size):

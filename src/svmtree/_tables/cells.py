@@ -30,7 +30,8 @@ def flatten_column(name: str, values: Sequence[object]) -> Iterator[tuple[str, A
 
     Records give a column for each key and lists one for each place, but a list of words is a text.
     """
-    pending, n_columns = [(name, values)], 0
+    pending = [(name, values)]
+    n_columns = 0
     while pending:
         name, values = pending.pop()
         if not any(issubclass(kind, (Mapping, *_LISTS)) for kind in set(map(type, values))):
@@ -55,7 +56,8 @@ def _open_nested(value: object) -> object:
         return value
     entries = sorted(value, key=str) if isinstance(value, set | frozenset) else value
     filled = (each for each in entries if each is not None)
-    if isinstance(first := next(filled, None), str) and not isinstance(first, SpelledNumber):
+    first = next(filled, None)
+    if isinstance(first, str) and not isinstance(first, SpelledNumber):
         return " ".join(map(cell_text, entries))
     return dict(enumerate(entries))
 
@@ -88,7 +90,9 @@ def cell_text(value: object) -> str:
         return str(int(value))
     if isinstance(value, datetime.datetime):
         return value.isoformat().removesuffix("T00:00:00")
-    return value.decode(errors="replace").strip() if isinstance(value, bytes) else str(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="replace").strip()
+    return str(value)
 
 
 def as_text(cells: Array) -> Array:

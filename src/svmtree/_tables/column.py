@@ -83,7 +83,8 @@ class Column:
     @classmethod
     def deserialize(cls, fields: Fields) -> Self:
         name, remark = (fields.value(key, str) for key in ("name", "remark"))
-        role, levels = fields.choice("role", ROLES), fields.strings("levels")
+        role = fields.choice("role", ROLES)
+        levels = fields.strings("levels")
         require(levels or role not in ("category", "text"), "levels")
         order = fields.choice("order", ORDERS) if fields.has("order") else None
         pairs, gaps, symbols = (fields.value(key, bool) for key in ("pairs", "gaps", "symbols"))
@@ -158,7 +159,9 @@ class Column:
     @property
     def hidden_levels(self) -> list[int]:
         """The places of the levels of which only hashes are kept."""
-        return [k for k, level in enumerate(self.levels) if level == HIDDEN] if self.hashes else []
+        if self.hashes:
+            return [k for k, level in enumerate(self.levels) if level == HIDDEN]
+        return []
 
     @property
     def term_kinds(self) -> list[int]:
@@ -202,7 +205,9 @@ def _spell_key(cell: str) -> str:
     sign, digits, exponent = Decimal(cast(Decimal, key)).as_tuple()
     spelled = "".join(map(str, digits))
     short = spelled.rstrip("0")
-    return f"{sign} {short} {int(exponent) + len(spelled) - len(short)}" if short else "0"
+    if short:
+        return f"{sign} {short} {int(exponent) + len(spelled) - len(short)}"
+    return "0"
 
 
 def _hash_keys(cells: list[str]) -> Array:

@@ -28,18 +28,25 @@ _DATE = re.compile(
 
 def parse_date(cell: str, order: str) -> datetime | None:
     """The local time that a cell shows. `order` settles dates such as 01/02/2024."""
-    if not (found := _DATE.fullmatch(cell[:60].lower())):
+    found = _DATE.fullmatch(cell[:60].lower())
+    if not found:
         return None
     a, b, c, hour, minute, second, half = found.groups("")
     if len(a) == 4 and a.isdigit():
-        year, month, day = a, b, c
+        year = a
+        month = b
+        day = c
     elif len(c) == 1 or (len(c) == 2 and "." in cell[:3] and min(len(a), len(b)) == 1):
         return None  # More likely a version number.
     else:
         month_first = a.isalpha() or (b.isdigit() and order == "month-first")
-        year, (month, day) = c, (a, b) if month_first else (b, a)
+        year = c
+        (month, day) = (a, b) if month_first else (b, a)
     with contextlib.suppress(ValueError):
-        century = 0 if len(year) == 4 else 1900 if int(year) > 68 else 2000
+        if len(year) == 4:
+            century = 0
+        else:
+            century = 1900 if int(year) > 68 else 2000
         month_number = _MONTHS.index(month[:3]) + 1 if month.isalpha() else int(month)
         hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour or 0)
         return datetime(
@@ -68,7 +75,8 @@ def date_features(table: Table, name: str, order: str | None) -> Array:
 
     The shape is (n_samples, 6), with NaN where a date is missing.
     """
-    if (times := table.column(name)).dtype.kind != "M":
+    times = table.column(name)
+    if times.dtype.kind != "M":
         times = _parse_column(table, name, order)
     days = (times.astype("M8[s]") - np.datetime64(0, "s")) / np.timedelta64(86400, "s")
     angles = 2 * np.pi * np.array([days / 365.2425, days % 1])

@@ -25,7 +25,8 @@ from svmtree._utils.arrays import Array, stride_for, take_evenly, to_dense
 from svmtree._utils.fields import Fields, require
 
 _SAMPLE_ROWS = 4000
-_SAMPLE_TEXTS, _TEXT_START = 400, 300  # Of a text, only so many characters are looked at.
+_SAMPLE_TEXTS = 400
+_TEXT_START = 300  # Of a text, only so many characters are looked at.
 _MOST_SPARSE_WIDTH = 2000
 _CHANCE = 1e-5
 _REACH = 4.0  # How far beyond the middle 90% of training's values a value is far out.
@@ -59,7 +60,8 @@ class ColumnProfile:
         counts = [_count_numbers(values, self.bounds)]
         counts += [_count_cells(c, _sample_cells(c, table), c.knows) for c in others]
         odd, total = np.concatenate(counts, 2)
-        shares, rates = odd / np.maximum(total, 1), self.rates
+        shares = odd / np.maximum(total, 1)
+        rates = self.rates
         # Chernoff's bound on the binomial tail.
         surprise = total * (_divergence(shares, rates) + _divergence(1 - shares, 1 - rates))
         alarms = (shares > (1 + rates) / 2) & (surprise > -math.log(_CHANCE))
@@ -100,31 +102,33 @@ def _number_places(schema: TableSchema) -> dict[str, int]:
 
 
 def _sample_numbers(schema: TableSchema, parsed: ParsedColumns) -> tuple[list[str], Array]:
-    places, numbers = _number_places(schema), parsed.numbers
+    places = _number_places(schema)
+    numbers = parsed.numbers
     sample = numbers[:: stride_for(numbers.shape[0], _SAMPLE_ROWS, at_most=True)]
     return list(places), to_dense(sample[:, list(places.values())])
 
 
 def _usual_bounds(values: Array) -> Array:
     """Return the limits of a value and of its magnitude, and 1 if zeros are usual."""
-    has_zeros, largest = (values == 0).any(), np.finfo(float).max
-    if not (values := values[np.abs(values) > 0]).size:
+    has_zeros = (values == 0).any()
+    largest = np.finfo(float).max
+    values = values[np.abs(values) > 0]
+    if not values.size:
         return np.array([-largest, largest, 0, largest, 1])
     low, high = np.quantile(values, [0.05, 0.95], method="nearest")
     small, large = np.quantile(np.abs(values), [0.05, 0.95], method="nearest")
     with np.errstate(over="ignore"):
         span = high - low or large
-        low, high = (
-            max(low - _REACH * span, values.min() - span),
-            min(high + _REACH * span, values.max() + span),
-        )
+        low = max(low - _REACH * span, values.min() - span)
+        high = min(high + _REACH * span, values.max() + span)
         magnitudes = small / (5 * _REACH), large * _REACH
         return np.nan_to_num([low, high, *magnitudes, has_zeros])
 
 
 def _count_numbers(values: Array, bounds: Array) -> Array:
     """Return shape (2, 2, n_columns): odd cells and all cells, for gaps and for strange values."""
-    (low, high, small, large, has_zeros), sizes = bounds, np.abs(values)
+    (low, high, small, large, has_zeros) = bounds
+    sizes = np.abs(values)
     # No change of unit moves a zero, so where they are usual they would only hide one.
     judged = (sizes > 0) | ((sizes == 0) & (has_zeros == 0))
     far = judged & ((values < low) | (values > high) | (sizes < small) | (sizes > large))

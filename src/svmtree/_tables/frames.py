@@ -32,7 +32,8 @@ def as_table(X: InputData, wanted: Collection[str] = ()) -> Table:
         cells, declared = read_columns(names, columns)
     except ValueError as error:
         raise DataError("X", str(error)) from None
-    if len(sizes := {column.size for column in cells.values()}) != 1 or 0 in sizes:
+    sizes = {column.size for column in cells.values()}
+    if len(sizes) != 1 or 0 in sizes:
         raise ValueError(_BAD_SHAPE)
     named = any(isinstance(key, str) for key in keys)
     return Table(
@@ -142,15 +143,16 @@ def _one_row_as_list(X: InputData, wanted: Collection[str]) -> InputData:
     """Wrap a single text, dict, list of cells or pandas row in a list. Leave anything else."""
     if isinstance(X, str):
         return [X]
-    flat = (
-        X.ndim == 1 and not X.dtype.names
-        if isinstance(X, np.ndarray)
-        else isinstance(X, list | tuple)
-    )
+    if isinstance(X, np.ndarray):
+        flat = X.ndim == 1 and not X.dtype.names
+    else:
+        flat = isinstance(X, list | tuple)
     if flat and 1 < len(wanted) <= len(X) and all(each is None or np.isscalar(each) for each in X):
         return [list(X)]
     if isinstance(X, Mapping):
-        return [X] if any(_is_one_value(str(k), v, wanted) for k, v in X.items()) else X
+        if any(_is_one_value(str(k), v, wanted) for k, v in X.items()):
+            return [X]
+        return X
     if nw.dependencies.is_pandas_like_series(X):
         keys = {key for key in X.index[:MOST_COLUMNS] if isinstance(key, str)} if wanted else set()
         if keys & set(wanted) or (len(wanted) > 1 and not all(n.startswith("1.") for n in wanted)):

@@ -43,7 +43,8 @@ def default_target(table: Table, excluded: Collection[str] = ()) -> str:
     names = [name for name in table.columns if name not in excluded]
     if not names:
         raise table.fault("no column is left to be the label. Name it with --target.")
-    if called := named_target(table, excluded):
+    called = named_target(table, excluded)
+    if called:
         return called
     shares = ((name, np.mean(as_text(table.columns[name]) != "")) for name in reversed(names))
     last, filled = next((each for each in shares if each[1]), (names[-1], 1))
@@ -79,7 +80,8 @@ def training_labels(
     distinct, places = factorize(table.column(target))
     absent = {""} if literal else absent_labels(distinct)
     rows = np.array([label not in absent for label in distinct])[places].nonzero()[0]
-    if dropped := len(table) - rows.size:
+    dropped = len(table) - rows.size
+    if dropped:
         markers = [repr(label) for label in distinct if label in absent]
         keep = " To keep them as classes, name it with both --target and --categorical."
         note(
@@ -96,13 +98,15 @@ def _merge_spellings(
     labels: list[str], by_value: bool, note: Callable[[str], None]
 ) -> dict[str, str]:
     """Map each label to its class. In LIBSVM files, which go `by_value`, 1 and +1.0 are one."""
-    merged, spellings = first_spellings(labels), defaultdict(list)
+    merged = first_spellings(labels)
+    spellings = defaultdict(list)
     for label in dict.fromkeys(merged.values()):
         spellings[spelling_free(label)].append(label)
     if by_value:
         numeric = (same for key, same in spellings.items() if not isinstance(key, str))
         return merged | {label: same[0] for same in numeric for label in same}
-    if alike := [" and ".join(map(repr, same)) for same in spellings.values() if len(same) > 1]:
+    alike = [" and ".join(map(repr, same)) for same in spellings.values() if len(same) > 1]
+    if alike:
         examples = format_list(alike, 3)
         note(f"these labels differ only in case or spelling, and stay distinct: {examples}.")
     return merged
@@ -131,7 +135,8 @@ def find_label_copies(table: Table, names: Iterable[str], codes: Array) -> list[
     sizes = np.bincount(codes)
     if codes.size < max(20, 2 * sizes.size):  # So few rows may agree by chance.
         return []
-    probe, found = np.flatnonzero(codes == sizes.argmax())[:50], []
+    probe = np.flatnonzero(codes == sizes.argmax())[:50]
+    found = []
     for name in names:
         if name in table.columns and len(factorize(table.columns[name][probe])[0]) == 1:
             distinct, places = factorize(table.columns[name])

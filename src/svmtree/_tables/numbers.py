@@ -73,12 +73,17 @@ def parse_number(cell: str, mark: str = ".") -> float | None:
         return None
     cell = cell if cell.isascii() else cell.translate(_LOOKALIKES)
     bracketed = _BRACKETED.fullmatch(cell) if "(" in cell else None
-    if not (dressed := _DRESSED.fullmatch(bracketed[1] if bracketed else cell)):
-        return 0.0 if _ACCOUNTING_ZERO.fullmatch(cell) else parse_duration(cell)
+    dressed = _DRESSED.fullmatch(bracketed[1] if bracketed else cell)
+    if not dressed:
+        if _ACCOUNTING_ZERO.fullmatch(cell):
+            return 0.0
+        return parse_duration(cell)
     before, after, body, exponent, unit, behind = dressed.groups("")
-    if not (digits := _DIGITS[mark].fullmatch(body)) or not any(digits.groups()):
+    digits = _DIGITS[mark].fullmatch(body)
+    if not digits or not any(digits.groups()):
         return None
-    if len(signs := before + after + behind + "-" * bool(bracketed)) > 1:
+    signs = before + after + behind + "-" * bool(bracketed)
+    if len(signs) > 1:
         return None
     value = float(f"{signs}{re.sub(r'[^0-9]', '', digits[1]) or 0}.{digits[2] or 0}{exponent}")
     return value / 100 if unit == "%" else value
@@ -88,10 +93,12 @@ def parse_duration(cell: str) -> float | None:
     """Return the seconds of a duration, or of a time of day since midnight, or else None."""
     if not 0 < len(cell) < 50:
         return None
-    if found := _CLOCK.fullmatch(cell.lower()):
+    found = _CLOCK.fullmatch(cell.lower())
+    if found:
         days, sign, hours, minutes, seconds, half = found.groups("")
     elif found := _PERIOD.fullmatch(cell.lower()):
-        (sign, days, hours, minutes, seconds), half = found.groups(""), ""
+        (sign, days, hours, minutes, seconds) = found.groups("")
+        half = ""
         days = str(-int(days)) if sign and days else days
     else:
         return None
@@ -133,7 +140,9 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     lead = sum(
         (parse_number(cell) is not None) - (parse_number(cell, ",") is not None) for cell in marked
     )
-    return "." if lead > 0 else "," if lead < 0 else None
+    if lead > 0:
+        return "."
+    return "," if lead < 0 else None
 
 
 def list_marked(cells: Array) -> Array:

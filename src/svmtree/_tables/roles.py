@@ -44,7 +44,8 @@ def infer_column(
     """
     if role == "ignored":
         return Column(name, role, "as asked")
-    cells, forced = table.column(name), role is not None
+    cells = table.column(name)
+    forced = role is not None
     role = role or table.declared.get(name)
     if role in ("identifier", "index"):
         return Column(name, "ignored", "an identifier" if role == "identifier" else "a row index")
@@ -91,9 +92,11 @@ def _has_index_name(table: Table, name: str) -> bool:
 
 def _text_column(name: str, texts: list[str]) -> Column:
     short = words.mean_length(sorted(texts)) <= _SHORT_UP_TO_WORDS
-    if not (levels := terms.collect_terms(texts, terms.PAIRS if short else terms.WORDS)):
+    levels = terms.collect_terms(texts, terms.PAIRS if short else terms.WORDS)
+    if not levels:
         return Column(name, "ignored", "0 terms")
-    remark, ngrams = format_count(len(levels), "term"), []
+    remark = format_count(len(levels), "term")
+    ngrams = []
     if short and sum(map(len, texts)) <= _NGRAMS_UP_TO_CHARACTERS:
         ngrams = [terms.UNKNOWN, *terms.collect_terms(texts, terms.NGRAMS)]
         remark += f", {format_count(len(ngrams) - 1, 'character n-gram')}"
@@ -102,7 +105,9 @@ def _text_column(name: str, texts: list[str]) -> Column:
 
 def _share(test: Callable[[str], bool], cells: list[str]) -> float:
     sample = take_evenly(cells, 200)
-    return float(np.mean([test(cell) for cell in sample])) if sample else 0.0
+    if sample:
+        return float(np.mean([test(cell) for cell in sample]))
+    return 0.0
 
 
 def _holds_numbers(cells: Array, mark: str | None) -> bool:
@@ -140,7 +145,8 @@ def _number_column(name: str, values: Array, forced: bool, filler_name: bool) ->
     if not forced and (not found.size or (not missing and found.min() == found.max())):
         return Column(name, "ignored", "constant" if found.size else "empty")
     if not forced and found.size >= _ENOUGH_TO_TELL and (found == np.round(found)).all():
-        steps, distinct = np.diff(found), np.unique(found).size / found.size
+        steps = np.diff(found)
+        distinct = np.unique(found).size / found.size
         counts_rows = (steps > 0).all() and (steps == 1).mean() > 0.7  # Some rows may be gone.
         if _INDEX_NAME.fullmatch(name) or (filler_name and distinct > 0.9):
             return Column(name, "ignored", "a row index")
@@ -154,9 +160,9 @@ def _role_of_words(name: str, values: list[str], filled: int, alone: bool) -> st
         return "date"
     unique = len(values) > 0.9 * filled and filled >= _ENOUGH_TO_TELL
     if ID_NAME.search(name) or _INDEX_NAME.fullmatch(name):
-        return (
-            "ignored" if unique or len(values) > max(_ENOUGH_TO_TELL, 0.3 * filled) else "category"
-        )
+        if unique or len(values) > max(_ENOUGH_TO_TELL, 0.3 * filled):
+            return "ignored"
+        return "category"
     spaced = _share(lambda cell: " " in cell or not cell.isascii(), values)
     varied = len(values) > 0.5 * filled or len(values) > 200
     if varied and spaced > 0.5 and words.mean_length(values) >= (2 if unique else 3):

@@ -90,9 +90,10 @@ class TableSchema:
         parts += [
             dates.date_features(table, column.name, column.order) for column in self.having("date")
         ]
-        joined = (
-            sp.hstack(list(map(sp.csr_array, parts)), "csr") if self.sparse else np.hstack(parts)
-        )
+        if self.sparse:
+            joined = sp.hstack(list(map(sp.csr_array, parts)), "csr")
+        else:
+            joined = np.hstack(parts)
         counts = [each for c in self.having("category", "text") for each in c.count_levels(table)]
         return ParsedColumns(joined, counts)
 
@@ -107,7 +108,8 @@ class TableSchema:
                 numbers.is_marker(cell) and (not cell or cell not in column.levels)
                 for cell in distinct
             ]
-            if not (rows := rows[short[np.array(gaps, bool)[places]]]).size:
+            rows = rows[short[np.array(gaps, bool)[places]]]
+            if not rows.size:
                 break
         return rows
 
@@ -124,12 +126,14 @@ class TableSchema:
 
     @classmethod
     def deserialize(cls, fields: Fields) -> Self:
-        columns, indexed = list(map(Column.deserialize, fields.sections("columns"))), None
+        columns = list(map(Column.deserialize, fields.sections("columns")))
+        indexed = None
         require(len({column.name for column in columns}) == len(columns), "column names")
         if fields.has("indexed"):
             entry = fields.section("indexed")
             indexed = IndexRange(entry.whole("base", 0, 1), entry.whole("width", 1, 2**62))
-        named, sparse = fields.value("named", bool), fields.value("sparse", bool)
+        named = fields.value("named", bool)
+        sparse = fields.value("sparse", bool)
         decimal = fields.choice("decimal", (".", ",")) if fields.has("decimal") else None
         schema = cls(
             columns,
@@ -144,7 +148,8 @@ class TableSchema:
         return schema
 
     def _matches_by_name(self, table: Table) -> bool:
-        names, own = set(table.names), {column.name for column in self.columns}
+        names = set(table.names)
+        own = {column.name for column in self.columns}
         if table.named and (self.named or names >= own):
             return True
         # Keys that are not strings may be mere positions, so they count only if they are known.
@@ -152,7 +157,8 @@ class TableSchema:
         return both and bool(names & own)
 
     def _by_name(self, table: Table) -> Table:
-        present, known = set(table.names), {column.name for column in self.columns}
+        present = set(table.names)
+        known = {column.name for column in self.columns}
         spare = {loose_name(name): name for name in table.names if name not in known}
         absent = [column.name for column in self.columns if column.name not in present]
         renames = {spare[loose_name(name)]: name for name in absent if loose_name(name) in spare}
@@ -162,9 +168,10 @@ class TableSchema:
         # An empty vector or record stands for all the columns that it would have made.
         parents = (f"{name}." for name in table.columns if lacking and name not in known)
         blank = tuple(name for name in parents if is_empty(table.columns[name[:-1]]).all())
-        if needed := [
+        needed = [
             c.name for c in lacking if not (optional and c.gaps) and not c.name.startswith(blank)
-        ]:
+        ]
+        if needed:
             raise table.fault(
                 f"the model needs columns that are missing here: {format_list(needed)}."
             )
@@ -243,7 +250,8 @@ def infer_schema(table: Table, roles: dict[str, str], date_order: str | None) ->
             return replace(found, gaps=bool(is_empty(table.column(name)).any()))
         return Column(name, "number")
 
-    columns, sparse = list(map(column, table.names)), table.block is not None
+    columns = list(map(column, table.names))
+    sparse = table.block is not None
     schema = TableSchema(columns, table.named, target, None, sparse, table.decimal, table.numbered)
     if not schema.used:
         reasons = [f"{each.name} ({each.remark})" for each in schema.columns]

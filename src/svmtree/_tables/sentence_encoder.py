@@ -40,7 +40,8 @@ class SentenceEncoder:
         from tqdm import tqdm
 
         places = {text: k for k, text in enumerate(dict.fromkeys(texts))}
-        ids, out = self.tokenize(list(places)), np.zeros((len(places), self.width))
+        ids = self.tokenize(list(places))
+        out = np.zeros((len(places), self.width))
         _ = self.session  # Loaded once, before the threads start.
 
         def run(rows: Array) -> None:
@@ -95,7 +96,8 @@ class SentenceEncoder:
     def session(self) -> Any:
         runtime = import_extra("onnxruntime", "encoder")
         options = runtime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
         content = self.graph.tobytes()
         if _OUTSIDE_WEIGHTS in content:  # ONNX Runtime would look for them in the working folder.
             raise ValueError(
@@ -147,7 +149,8 @@ class SentenceEncoder:
         name, tokenizer, prompt = (
             fields.value(key, str) for key in ("name", "tokenizer", "prompt")
         )
-        graph, pooling = fields.array("graph", np.uint8, None), fields.choice("pooling", POOLINGS)
+        graph = fields.array("graph", np.uint8, None)
+        pooling = fields.choice("pooling", POOLINGS)
         n_jobs = fields.whole("n_jobs", -(2**31), 2**31) if fields.has("n_jobs") else None
         return cls(
             name, graph, tokenizer, pooling, fields.whole("width", 1, 1 << 16), prompt, n_jobs

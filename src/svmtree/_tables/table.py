@@ -95,11 +95,9 @@ class Table:
         def rekey(values: dict[str, Value]) -> dict[str, Value]:
             return {names.get(name, name): value for name, value in values.items()}
 
-        columns, declared, positions = (
-            rekey(self.columns),
-            rekey(self.declared),
-            rekey(self.positions),
-        )
+        columns = rekey(self.columns)
+        declared = rekey(self.declared)
+        positions = rekey(self.positions)
         return replace(self, block=block, columns=columns, declared=declared, positions=positions)
 
     def locate(self, row: int) -> tuple[str, int]:
@@ -110,7 +108,8 @@ class Table:
 
     def fault(self, cause: str, row: int | None = None, column: str | None = None) -> DataError:
         """Return an error that names the source and, if given, the row's line and the column."""
-        source, places = self.source, [] if column is None else [f"column {column!r}"]
+        source = self.source
+        places = [] if column is None else [f"column {column!r}"]
         if row is not None:
             source, line = self.locate(row)
             places.insert(0, f"{self.unit} {line}")
@@ -137,11 +136,10 @@ class Table:
         ):
             return names[int(wanted) - 1]
         close = difflib.get_close_matches(wanted, names[:10_000], 1)
-        hint = (
-            f"Did you mean {close[0]!r}?"
-            if close
-            else f"The columns are {format_list(names or ['unnamed'], 12)}."
-        )
+        if close:
+            hint = f"Did you mean {close[0]!r}?"
+        else:
+            hint = f"The columns are {format_list(names or ['unnamed'], 12)}."
         raise self.fault(f"there is no column {wanted!r}. {hint}")
 
 
@@ -159,7 +157,8 @@ def stack_tables(tables: Sequence[Table]) -> Table:
         parts = [t.columns[name] if name in t.columns else np.zeros(len(t), TEXT) for t in tables]
         mixed = len({part.dtype.kind for part in parts}) > 1
         columns[name] = np.concatenate(list(map(as_text, parts)) if mixed else parts)
-    block, weights = tables[0].block, None
+    block = tables[0].block
+    weights = None
     if block is not None:
         matrices = [table.block.matrix for table in tables if table.block]
         width = max(matrix.shape[1] for matrix in matrices)
@@ -218,9 +217,8 @@ def locate_errors(table: Table, feature_names: Callable[[], list[str]] | None) -
     except ExtremeValue as error:
         column = feature_names()[error.column] if feature_names else None
         missing = "a value is missing, and this model cannot fill it in."
-        cause = (
-            missing
-            if np.isnan(error.value)
-            else f"the value {error.value:g} is too large to compute with."
-        )
+        if np.isnan(error.value):
+            cause = missing
+        else:
+            cause = f"the value {error.value:g} is too large to compute with."
         raise table.fault(cause, error.row, column) from None

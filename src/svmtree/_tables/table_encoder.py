@@ -30,9 +30,11 @@ from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
 from svmtree._utils.warn import warn_caller
 
-_DENSE_UP_TO_WIDTH, _HASHED_FROM_WIDTH = 100, 100_000
+_DENSE_UP_TO_WIDTH = 100
+_HASHED_FROM_WIDTH = 100_000
 _BESIDE_TEXT = 0.5  # The length of all other columns together, beside a text's length of 1.
-_WORDS_LENGTH, _NGRAMS_LENGTH = 0.6, 0.8  # Together they make 1.
+_WORDS_LENGTH = 0.6
+_NGRAMS_LENGTH = 0.8  # Together they make 1.
 _DATE_PARTS = ("", " season", " time of day", " season'", " time of day'", " weekday")
 
 
@@ -94,7 +96,9 @@ class TableEncoder:
             else TfIdf(unit * (document_frequencies(counts, weights) > 0), "1+log", False)
             for (column, levels), counts in zip(schema.blocks, parsed.counts, strict=True)
         ]
-        fill, flagged, kept = np.zeros(1), np.empty(0, np.int64), _used_indices(schema, parsed)
+        fill = np.zeros(1)
+        flagged = np.empty(0, np.int64)
+        kept = _used_indices(schema, parsed)
         width = schema.n_numbers if kept is None else kept.size
         scaler = Scaler(width, schema.sparse, scale=np.array([unit]))
         by_date = [
@@ -126,7 +130,9 @@ class TableEncoder:
 
     @property
     def width(self) -> int:
-        return self.spans[-1].stop if self.spans else self.scaler.width + self.flagged.size
+        if self.spans:
+            return self.spans[-1].stop
+        return self.scaler.width + self.flagged.size
 
     @property
     def date_features(self) -> Array:
@@ -170,7 +176,9 @@ class TableEncoder:
 
     def find_drift(self, table: Table, parsed: ParsedColumns) -> dict[str, str]:
         """Return a message for each column of an aligned table that is unlike in training."""
-        return self.profile.check(self.schema, table, parsed) if self.profile else {}
+        if self.profile:
+            return self.profile.check(self.schema, table, parsed)
+        return {}
 
     def encode(self, parsed: ParsedColumns) -> Matrix:
         """Return the features, shape (n_samples, width). Many of them come as a sparse matrix."""
@@ -187,7 +195,8 @@ class TableEncoder:
     @cached_property
     def spans(self) -> tuple[ColumnSpan, ...]:
         """Where the features of each category or text column lie."""
-        counted, sentences = self.schema.having("category", "text"), self.sentences
+        counted = self.schema.having("category", "text")
+        sentences = self.sentences
         parts = [(c.name, c.role, sum(map(len, c.vocabularies))) for c in counted]
         parts += [
             (c.name, "vectors", sentences.width) for c in counted if sentences and c.role == "text"
@@ -265,7 +274,8 @@ class TableEncoder:
         scaler = Scaler.deserialize(fields.section("scaler"), width)
         require(fill.size in (1, width) and scaler.sparse == schema.sparse, "scaling")
         flagged = fields.indices("flagged", 0 if schema.sparse else width, None)
-        counted, entries = schema.blocks, fields.sections("count_weights")
+        counted = schema.blocks
+        entries = fields.sections("count_weights")
         require(len(counted) == len(entries), "count weights")
         steps = [TfIdf.deserialize(e, len(v)) for e, (_, v) in zip(entries, counted, strict=True)]
         n_dates = N_FEATURES * len(schema.having("date"))
@@ -361,7 +371,9 @@ def _name_levels(column: Column, among_others: bool) -> list[str]:
 def _block_length(column: Column, vocabulary: list[str]) -> float:
     if not column.ngrams:
         return 1.0
-    return _NGRAMS_LENGTH if vocabulary is column.ngrams else _WORDS_LENGTH
+    if vocabulary is column.ngrams:
+        return _NGRAMS_LENGTH
+    return _WORDS_LENGTH
 
 
 def _unpickle(content: Content, version: int) -> TableEncoder:
@@ -374,14 +386,18 @@ def _used_indices(schema: TableSchema, parsed: ParsedColumns) -> Array | None:
     numbers = parsed.numbers
     if schema.indexed and issparse(numbers):
         hashed = schema.n_numbers > max(_HASHED_FROM_WIDTH, numbers.nnz)
-        return np.union1d(numbers.indices, [0]).astype(np.int64) if hashed else None
+        if hashed:
+            return np.union1d(numbers.indices, [0]).astype(np.int64)
+        return None
     return None
 
 
 def _summarize_numbers(numbers: Array, weights: Array) -> tuple[Array, Array, Array]:
     """Return each column's median, its deviation once filled with that, and those with gaps."""
-    numbers, weights = numbers[weights > 0], weights[weights > 0]
-    missing, medians = np.isnan(numbers), np.zeros(numbers.shape[1])
+    numbers = numbers[weights > 0]
+    weights = weights[weights > 0]
+    missing = np.isnan(numbers)
+    medians = np.zeros(numbers.shape[1])
     for place in np.flatnonzero(~missing.all(0)):
         known = ~missing[:, place]
         values = numbers[known, place]

@@ -41,10 +41,8 @@ def _make_streams(texts: Sequence[str], symbols: bool, kind: int) -> Iterator[St
     ends = offsets_from_sizes(list(map(len, normal)))
     firsts = np.unique(ends[:-1] // _BATCH_CHARACTERS, return_index=True)[1].tolist()
     for first, last in zip(firsts, [*firsts[1:], len(normal)], strict=False):
-        raw, offsets = (
-            _code_points("".join(normal[first:last])),
-            ends[first : last + 1] - ends[first],
-        )
+        raw = _code_points("".join(normal[first:last]))
+        offsets = ends[first : last + 1] - ends[first]
         codes = np.empty(2 * raw.size + offsets.size, np.uint32)
         kinds = np.minimum(character_kinds(raw, symbols), LETTER if kind == NGRAMS else LONE)
         _join_words(raw, kinds, offsets, codes)
@@ -54,7 +52,8 @@ def _make_streams(texts: Sequence[str], symbols: bool, kind: int) -> Iterator[St
 def character_kinds(codes: Array, symbols: bool) -> Array:
     """Return what `words.classify_characters` says of each code point."""
     known = _known_kinds(symbols)
-    if (new := np.unique(codes[known[codes] == _UNCLASSIFIED])).size:
+    new = np.unique(codes[known[codes] == _UNCLASSIFIED])
+    if new.size:
         known[new] = words.classify_characters("".join(map(chr, new.tolist())), symbols)
     return known[codes]
 
@@ -71,7 +70,8 @@ def _code_points(text: str) -> Array:
 def _list_terms(stream: Stream, kind: int) -> tuple[Array, Array, Array]:
     """Return every term's hash and place in the stream, and where each text's terms begin."""
     most = stream.codes.size * (LONGEST_NGRAM if kind == NGRAMS else 1)
-    hashes, places = np.empty(most, np.uint64), np.empty((most, 2), np.int32)
+    hashes = np.empty(most, np.uint64)
+    places = np.empty((most, 2), np.int32)
     offsets = np.zeros(stream.offsets.size, np.int64)
     _hash_terms(*stream, kind, hashes, places, offsets)
     return hashes[: offsets[-1]], places, offsets
@@ -109,7 +109,8 @@ def hash_string(string: str) -> int:
 
 def hash_strings(strings: Sequence[str]) -> Array:
     """Return the hash that each string has as a term, shape (len(strings),)."""
-    hashes, offsets = np.empty(len(strings), np.uint64), offsets_from_sizes(list(map(len, strings)))
+    hashes = np.empty(len(strings), np.uint64)
+    offsets = offsets_from_sizes(list(map(len, strings)))
     _hash_stretches(_code_points("".join(strings)), offsets, hashes)
     return hashes
 
@@ -117,7 +118,8 @@ def hash_strings(strings: Sequence[str]) -> Array:
 def _make_table(hashes: Array) -> tuple[Array, Array]:
     """Return an open-addressing table: each slot's hash, and its first place in `hashes` or -1."""
     size = 2 << (hashes.size + hashes.size // 4).bit_length()
-    keys, slots = np.zeros(size, np.uint64), np.full(size, -1, np.int32)
+    keys = np.zeros(size, np.uint64)
+    slots = np.full(size, -1, np.int32)
     _look_up(hashes, keys, slots, True, np.empty(hashes.size, np.int32))
     return keys, slots
 
@@ -157,7 +159,8 @@ class TermCounter:
 
     def _count_stream(self, stream: Stream) -> SparseMatrix:
         hashes, _, offsets = _list_terms(stream, self._kind)
-        _look_up(hashes, *self._table, False, columns := np.empty(hashes.size, np.int32))
+        columns = np.empty(hashes.size, np.int32)
+        _look_up(hashes, *self._table, False, columns)
         values = np.ones(columns.size) if self._counts_unknown else (columns >= 0).astype(float)
         entries = values, np.maximum(columns, 0), offsets.astype(np.int32)
         counts = sp.csr_array(entries, (offsets.size - 1, self._width))
@@ -185,7 +188,8 @@ def _join_words(raw: Array, kinds: Array, offsets: Array, out: Array) -> None:
                 if kinds[at] == LONE or at + 1 == offsets[text]:
                     out[count] = SPACE
                     count += 1
-        start, offsets[text] = offsets[text], count
+        start = offsets[text]
+        offsets[text] = count
 
 
 @helper
@@ -214,15 +218,19 @@ def _hash_terms(
                 for first in range(
                     max(offsets[text], stop + 1 - LONGEST_NGRAM), stop + (codes[stop] != SPACE)
                 ):
-                    places[count, 0], places[count, 1] = first, stop + 1
+                    places[count, 0] = first
+                    places[count, 1] = stop + 1
                     count += 1
             elif codes[stop] == SPACE:
-                places[count, 0], places[count, 1] = start, stop
+                places[count, 0] = start
+                places[count, 1] = stop
                 count += 1
                 if kind == PAIRS and before < start:
-                    places[count, 0], places[count, 1] = before, stop
+                    places[count, 0] = before
+                    places[count, 1] = stop
                     count += 1
-                before, start = start, stop + 1
+                before = start
+                start = stop + 1
         ends[text + 1] = count
     for k in range(count):
         hashes[k] = _hash(codes, places[k, 0], places[k, 1])
@@ -237,5 +245,6 @@ def _look_up(hashes: Array, keys: Array, slots: Array, insert: bool, out: Array)
         while slots[at] >= 0 and keys[at] != hashes[k]:
             at = (at + 1) & mask
         if insert and slots[at] < 0:
-            keys[at], slots[at] = hashes[k], k
+            keys[at] = hashes[k]
+            slots[at] = k
         out[k] = slots[at]

@@ -29,7 +29,8 @@ _USUAL_SLOPE = 3.0
 _WORST_ODDS = 12.0  # One wild outlier must not flatten every probability.
 # Standard deviations of the log slope: of all nodes together around the usual value, and of one
 # node around the rest. A node with no held-out row, or no held-out error, leans on them.
-_SPREAD_OF_ALL, _SPREAD_OF_ONE = 0.7, 0.2
+_SPREAD_OF_ALL = 0.7
+_SPREAD_OF_ONE = 0.2
 
 
 class CalibrationData(NamedTuple):
@@ -52,20 +53,21 @@ class CalibrationData(NamedTuple):
     ) -> "CalibrationData":
         """Return the descent's scores times `scale`, reduced. `classes` holds the true ones."""
         _, _, top_classes, places = descent
-        rows, counts = np.arange(classes.size)[:, None], descent.class_counts(tree)
+        rows = np.arange(classes.size)[:, None]
+        counts = descent.class_counts(tree)
         scores = np.maximum(
             (descent.scores - descent.scores.max(1, keepdims=True)) * scale, _LEAST_SCORE
         )
-        own, true_places = (
-            (rows[:, 0], descent.places_of(tree, classes)),
-            top_classes == classes[:, None],
-        )
-        listed, true_scores = scores[rows, places], scores[own]
+        own = (rows[:, 0], descent.places_of(tree, classes))
+        true_places = top_classes == classes[:, None]
+        listed = scores[rows, places]
+        true_scores = scores[own]
         # The true class keeps a column, since merging it could make its probability exceed 1.
         counts[own] -= 1
         counts[rows, np.where(places < 0, places[:, :1], places)] = 0
         order = np.where(counts > 0, -scores, np.inf).argsort(1, kind="stable")
-        scores, counts = scores[rows, order], counts[rows, order]
+        scores = scores[rows, order]
+        counts = counts[rows, order]
         mean, total = _merge_columns(scores[:, _UNLISTED_KEPT:], counts[:, _UNLISTED_KEPT:])
         columns = np.hstack([listed, true_scores[:, None], scores[:, :_UNLISTED_KEPT], mean])
         unlisted = ~true_places.any(1, keepdims=True)
@@ -103,7 +105,8 @@ def fit_blend(
     """
     prior = _PATH_PRIOR if evidence is None else _RUNOFF_PRIOR
     features = np.zeros((prior.shape[1], *calibration.scores.shape))
-    features[0], length = calibration.scores, calibration.top_classes.shape[1]
+    features[0] = calibration.scores
+    length = calibration.top_classes.shape[1]
     true = calibration.true_scores[None]
     if evidence is not None:
         features[1:, :, :length] = np.clip(evidence, _LEAST_SCORE, 10.0)
@@ -111,9 +114,8 @@ def fit_blend(
     problem = features, calibration.log_counts, weights, true @ weights
     found = _maximize_posterior(*problem, prior[0], np.diag(prior[1] ** -2))
     if evidence is not None and found[0] < _UNRANKED_PRIOR[0, 0]:
-        found = _maximize_posterior(
-            *problem, (prior := _UNRANKED_PRIOR)[0], np.diag(prior[1] ** -2)
-        )
+        prior = _UNRANKED_PRIOR
+        found = _maximize_posterior(*problem, prior[0], np.diag(prior[1] ** -2))
     found = _discount_path(problem, found, prior) if scorers else found
     if found[0] < _LEAST_TEMPERATURE:  # The scores say next to nothing.
         return _LEAST_TEMPERATURE, prior[0, 1:] / prior[0, 0]
@@ -127,7 +129,8 @@ def rank_holdout(
 ) -> Ranking:
     """Return the held-out rows' ranking, as the calibrated trial functions would give it."""
     top_classes, scores, log_counts, true_scores, true_places, _ = calibration
-    length, scores = top_classes.shape[1], np.where(log_counts > -np.inf, scores, -np.inf)
+    length = top_classes.shape[1]
+    scores = np.where(log_counts > -np.inf, scores, -np.inf)
     if evidence is not None:
         scores[:, :length] += np.tensordot(blend, evidence, 1)
         true_scores = true_scores + (np.tensordot(blend, evidence, 1) * true_places).sum(1)
@@ -136,10 +139,8 @@ def rank_holdout(
         np.exp(DEFAULT_CONSTANTS.damp(temperature * (s - best)))
         for s in (scores, true_scores[:, None])
     )
-    total, order = (
-        (odds * np.exp(log_counts)).sum(1, keepdims=True),
-        (-odds[:, :length]).argsort(1, kind="stable"),
-    )
+    total = (odds * np.exp(log_counts)).sum(1, keepdims=True)
+    order = (-odds[:, :length]).argsort(1, kind="stable")
     classes, p = (
         np.take_along_axis(each, order, 1) for each in (np.maximum(top_classes, 0), odds / total)
     )
@@ -148,7 +149,8 @@ def rank_holdout(
 
 def _discount_path(problem: tuple[Array, Array, Array, Array], found: Array, prior: Array) -> Array:
     """Fit again with a lower weight on the path within the list, which two features share."""
-    within, mean = np.array([1.0, 0, 0, 1]), prior[0].copy()
+    within = np.array([1.0, 0, 0, 1])
+    mean = prior[0].copy()
     mean[3] = _PATH_DISCOUNT * (found @ within) - mean[0]
     precision = np.diag(np.append(prior[1, :3] ** -2, 0)) + 1e6 * np.outer(within, within)
     return _maximize_posterior(*problem, mean, precision)
@@ -157,8 +159,10 @@ def _discount_path(problem: tuple[Array, Array, Array, Array], found: Array, pri
 def _fit_sharpening(logits: Array, true_logits: Array, log_counts: Array, weights: Array) -> float:
     """Return the factor on the temperature that makes up for the damping of long odds."""
     top = np.where(log_counts > -np.inf, logits, -np.inf).max(1)
-    behind, true_behind = np.minimum(logits - top[:, None], 0), np.minimum(true_logits - top, 0)
-    factors, losses = np.array([1.0, 1.15, 1.3]), []
+    behind = np.minimum(logits - top[:, None], 0)
+    true_behind = np.minimum(true_logits - top, 0)
+    factors = np.array([1.0, 1.15, 1.3])
+    losses = []
     for factor in factors:
         totals = np.exp(DEFAULT_CONSTANTS.damp(factor * behind) + log_counts).sum(1)
         loss = weights @ (np.log(totals) - DEFAULT_CONSTANTS.damp(factor * true_behind))
@@ -196,7 +200,8 @@ def _maximize_posterior(
             return theta - step
         while (trial := loss_and_probabilities(theta - step))[0] > loss:
             step /= 2
-        theta, (loss, probabilities) = theta - step, trial
+        theta = theta - step
+        (loss, probabilities) = trial
     return theta
 
 

@@ -16,7 +16,8 @@ from svmtree._training.splits.node import ClusteringSettings
 from svmtree._utils.arrays import Array
 
 USUAL_TOL = 1e-3  # As in LIBSVM.
-_LEAST_COST, _LARGEST_COST = 1e-30, 1e30
+_LEAST_COST = 1e-30
+_LARGEST_COST = 1e30
 
 
 class FitConfig(NamedTuple):

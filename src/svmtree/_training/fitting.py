@@ -64,7 +64,8 @@ def fit_tree_model(
     with remap_row_numbers(sample.rows) if sample else contextlib.nullcontext():
         data = make_kernel_data(training_set, config.kernel, workers)
     if tree is None:
-        tree = grow_tree(data, config := plan_upper_nodes(data, config), progress)
+        config = plan_upper_nodes(data, config)
+        tree = grow_tree(data, config, progress)
     data.learner.max_iter = config.max_iter
     if sample and not sample.is_everything:
         backend = _backend_with_passes(sample, Landmarks(data, config.n_landmarks or 0), config.C)
@@ -78,7 +79,8 @@ def fit_tree_model(
             train_nodes=with_linear_upper_nodes(data, config, backend.train_nodes)
         )
     model, support, gaps, held_out, steps = Trainer(data, tree, config, backend, progress).fit()
-    support, pipeline = training_set.rows[support], data.pipeline
+    support = training_set.rows[support]
+    pipeline = data.pipeline
     if config.kernel.is_given:
         pipeline = _given_kernel_pipeline(config.kernel, training_set.X, support)
     return FittedTree(
@@ -102,7 +104,8 @@ def _backend_in_memory(data: KernelData, n_landmarks: int | None) -> TrainingBac
     train: Train = data.learner.train
     least_coverage = 0.0
     if n_landmarks and not data.learner.linear:
-        train, least_coverage = Landmarks(data, n_landmarks).train, _LEAST_COVERAGE
+        train = Landmarks(data, n_landmarks).train
+        least_coverage = _LEAST_COVERAGE
     train = distribute_training(train, data.learner.workers)
     sizes = np.diff(data.training_set.class_offsets)
     return TrainingBackend(train, train, train, sizes, least_coverage)
@@ -110,8 +113,10 @@ def _backend_in_memory(data: KernelData, n_landmarks: int | None) -> TrainingBac
 
 def _backend_with_passes(sample: Sample, landmarks: Landmarks, C: float) -> TrainingBackend:
     """Return the backend that starts each function on the sample and finishes it on all rows."""
-    (X, codes, weights, classes, factors, _), spare = sample.rest, sample.spare
-    workers, costs = landmarks.data.learner.workers, C * weights * factors[codes]
+    (X, codes, weights, classes, factors, _) = sample.rest
+    spare = sample.spare
+    workers = landmarks.data.learner.workers
+    costs = C * weights * factors[codes]
     prepare = partial(make_block, pipeline=landmarks.data.pipeline, n_classes=classes.size)
     blocks = X.map_parts(workers.placed, prepare, X.split_values(codes), X.split_values(costs))
     own = codes[spare]
@@ -120,7 +125,8 @@ def _backend_with_passes(sample: Sample, landmarks: Landmarks, C: float) -> Trai
         probe = prepare(X.gather_rows(spare, workers), own, sample.spare_weights * stand_for)
     starter = WarmStarter(landmarks, probe, sample.inflation[segment_ids(landmarks.class_offsets)])
     nodes = PassTrainer(starter, blocks)
-    pairs, scorers = nodes.for_rerankers(scorers=False), nodes.for_rerankers(scorers=True)
+    pairs = nodes.for_rerankers(scorers=False)
+    scorers = nodes.for_rerankers(scorers=True)
     return TrainingBackend(
         nodes.train, pairs.train, scorers.train, sample.class_sizes, _LEAST_COVERAGE
     )

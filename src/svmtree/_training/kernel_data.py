@@ -72,7 +72,9 @@ class KernelData:
     @property
     def dimensions(self) -> int:
         """The number of features. A kernel matrix does not tell, and gets a middling guess."""
-        return self.pipeline.width if self.kernels or self.learner.linear else 64
+        if self.kernels or self.learner.linear:
+            return self.pipeline.width
+        return 64
 
     def make_functions(self, weights: Csr, bias: Array) -> DecisionFunctions:
         """Return functions that take rows like those of `X`. `bias` has shape (n_functions,)."""
@@ -80,7 +82,8 @@ class KernelData:
         if not (largest < 1e38 and np.isfinite(bias).all()):
             raise ValueError("The solution overflows. Scale the features, or lower C.")
         weights = replace(weights, values=weights.values.astype(np.float32, copy=False))
-        sparse, n = isinstance(self.X, Csr), len(self.X)
+        sparse = isinstance(self.X, Csr)
+        n = len(self.X)
         if not self.kernels:
             return DecisionFunctions(bias, sparse, weights)
         parts = [
@@ -133,7 +136,8 @@ def make_kernel_data(
     if settings.is_given:
         return _given_kernel_data(training_set, settings, workers)
     pipeline = settings.pipeline or _fit_centring(training_set, settings)
-    if (rows := settings.rows) is None:
+    rows = settings.rows
+    if rows is None:
         rows = pipeline.transform_checked(training_set.X, training_set.rows)
     if settings.kernel == "linear":
         squared = pipeline.sparse if settings.loss == "auto" else settings.loss == "squared_hinge"
@@ -146,7 +150,8 @@ def make_kernel_data(
     kernel = Kernel(kind, gamma, float(settings.coef0), int(settings.degree))
     if kernel.kind == POLY and _overflows(kernel, rows):
         raise extreme_value_error(training_set.X, training_set.rows)
-    gram, n_classes = make_gram(kernel, rows), training_set.class_offsets.size - 1
+    gram = make_gram(kernel, rows)
+    n_classes = training_set.class_offsets.size - 1
     # In small classes of wide rows nearly every row is a support vector, of several functions.
     reused = gram.cost >= _STORE_FROM_COST and suits_scorers(gram.size / n_classes, pipeline.width)
     make_learner = SquaredKernelLearner if settings.loss == "squared_hinge" else KernelLearner
@@ -160,7 +165,9 @@ def make_kernel_data(
 
 def _fit_centring(training_set: TrainingSet, settings: KernelSettings) -> FeaturePipeline:
     """Centre the features and fold gamma into them, so that any magnitude fits float32."""
-    X, rows, kernel = training_set.X, training_set.rows, settings.kernel
+    X = training_set.X
+    rows = training_set.rows
+    kernel = settings.kernel
     sparse = is_sparse(X, rows)
     # The polynomial kernel is the only one that a shift changes.
     centre = np.zeros(1) if kernel == "poly" else find_centre(X, rows, sparse)
@@ -175,7 +182,9 @@ def _fit_centring(training_set: TrainingSet, settings: KernelSettings) -> Featur
 
 def make_gram(kernel: Kernel, rows: Rows) -> Gram:
     """Return the Gram matrix of `rows`, whose values are computed on demand."""
-    return SparseGram(kernel, rows) if isinstance(rows, Csr) else DenseGram(kernel, rows)
+    if isinstance(rows, Csr):
+        return SparseGram(kernel, rows)
+    return DenseGram(kernel, rows)
 
 
 def _resolve_gamma(
@@ -205,7 +214,8 @@ def _given_kernel_data(
     training_set: TrainingSet, settings: KernelSettings, workers: Workers
 ) -> KernelData:
     """Store the whole matrix of a precomputed or callable kernel, and set up its learner."""
-    X, rows = training_set.X, training_set.rows
+    X = training_set.X
+    rows = training_set.rows
     K = np.empty((rows.size, rows.size), np.float32)
     kernel = settings.kernel
     columns = X[rows] if callable(kernel) else X
@@ -228,4 +238,6 @@ def guess_gamma(kind: int, rows: Rows) -> float:
     gaps = abs(as_matrix(rows[a]) - as_matrix(rows[b])).astype(float)
     distances = (gaps if kind == LAPLACIAN else gaps * gaps).sum(1)
     distances = distances[distances > 1e-20]
-    return float(2 ** np.round(np.log2(1.6 / np.median(distances)))) if distances.size else 1.0
+    if distances.size:
+        return float(2 ** np.round(np.log2(1.6 / np.median(distances))))
+    return 1.0

@@ -33,9 +33,11 @@ from svmtree._training.trainer import node_problems
 from svmtree._utils.arrays import Array, stride_for
 from svmtree._utils.csr import Csr
 
-_FOLDS, _TOL = 3, 0.02
+_FOLDS = 3
+_TOL = 0.02
 _C_FACTORS = (0.25, 1.0, 4.0)
-_ALIGNMENT_ROWS, _VALIDATION_ROWS = 300, 6000
+_ALIGNMENT_ROWS = 300
+_VALIDATION_ROWS = 6000
 _SIGNIFICANT = 2.0  # Standard errors.
 
 
@@ -53,8 +55,10 @@ def choose_node_kernels(data: KernelData, tree: Tree, costs: Array) -> tuple[Ker
     widths = [kernel._replace(gamma=kernel.gamma * factor) for factor in (1, 0.25, 4)]
     other_kernel = kernel._replace(kind=other, gamma=guess_gamma(other, data.X))
     data = replace(data, kernels=(*widths, other_kernel))
-    nodes, problems = _NodeTrainer(data), node_problems(tree, data.training_set.class_offsets)
-    workers, groups = data.learner.workers, list(np.arange(len(problems))[:, None])
+    nodes = _NodeTrainer(data)
+    problems = node_problems(tree, data.training_set.class_offsets)
+    workers = data.learner.workers
+    groups = list(np.arange(len(problems))[:, None])
     alone = list(map(problems.subset, groups))
     choices = workers.spread(lambda problem: nodes.choose(problem, costs), alone)
 
@@ -69,7 +73,8 @@ class _NodeTrainer:
     """Chooses a kernel and C for one node at a time, and trains the node with them."""
 
     def __init__(self, data: KernelData) -> None:
-        self._data, self._workers = data, data.learner.workers
+        self._data = data
+        self._workers = data.learner.workers
         self._grams = [make_gram(kernel, data.X) for kernel in data.kernels]
         self._linear = LinearLearner(data.X, False, self._workers)
 
@@ -111,7 +116,8 @@ class _NodeTrainer:
         This is centred kernel alignment.
         """
         step = stride_for(problem.rows.size, _ALIGNMENT_ROWS)
-        rows, signs = problem.rows[::step], problem.signs[::step] - problem.signs[::step].mean()
+        rows = problem.rows[::step]
+        signs = problem.signs[::step] - problem.signs[::step].mean()
         matrices = np.array([gram.columns(rows).matrix(rows) for gram in self._grams], float)
         matrices -= matrices.mean(1, keepdims=True)
         matrices -= matrices.mean(2, keepdims=True)
@@ -122,7 +128,8 @@ class _NodeTrainer:
 
     def _cross_validate(self, problem: Problems, mix: Array, costs: Array) -> Array:
         """Return each row's smoothed error under a function that has not seen it, for each C."""
-        margins, learner = np.empty((len(_C_FACTORS), problem.rows.size)), self._make_learner(mix)
+        margins = np.empty((len(_C_FACTORS), problem.rows.size))
+        learner = self._make_learner(mix)
         for fold in range(_FOLDS):
             without = costs.copy()
             without[problem.rows[fold::_FOLDS]] = 0

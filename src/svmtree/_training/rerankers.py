@@ -27,13 +27,16 @@ def choose_pairs(lists: Array, rows: Array, classes: Array) -> tuple[Rerankers, 
     """
     n_classes = int(classes[-1]) + 1
     i, j = np.triu_indices(lists.shape[1], 1)
-    a, b = lists[:, i], lists[:, j]
-    keys, both = np.minimum(a, b) * n_classes + np.maximum(a, b), b >= 0
+    a = lists[:, i]
+    b = lists[:, j]
+    keys = np.minimum(a, b) * n_classes + np.maximum(a, b)
+    both = b >= 0
     keys, places = np.unique(keys[both], return_inverse=True)
     # Meeting near the top of a list counts for more.
     votes = np.bincount(places, np.broadcast_to(1 / (i + j), both.shape)[both])
     kept = (-votes).argsort(kind="stable")[: _PAIRS_PER_CLASS * n_classes]
-    keys, coverage = np.sort(keys[kept]), votes[kept].sum() / votes.sum() if votes.size else 1.0
+    keys = np.sort(keys[kept])
+    coverage = votes[kept].sum() / votes.sum() if votes.size else 1.0
     members = np.column_stack(np.divmod(keys, n_classes))
     offsets = offsets_from_sizes(np.bincount(classes[rows]))
     return Rerankers(n_classes, keys), pair_problems(members, rows, offsets), float(coverage)

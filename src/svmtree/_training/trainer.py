@@ -42,7 +42,8 @@ _TRAINING_WIDTH = 2 * DEFAULT_CONSTANTS.beam_width
 # With many classes, the right one is often not among the best eight, and a branch that is left for
 # want of room holds more probability than one that is left as hopeless.
 _AMONG_MANY = DEFAULT_CONSTANTS._replace(list_length=16, size_cost=0.4)
-_LISTS_PER_CLASS, _LEAST_LISTS = 12, 200
+_LISTS_PER_CLASS = 12
+_LEAST_LISTS = 200
 
 
 class TrainingBackend(NamedTuple):
@@ -97,19 +98,27 @@ class Trainer:
         problems = node_problems(self.tree, self.class_offsets)
         share = 0.5 if decision == "runoff" else 0.9
         nodes = self._train_stages(self.backend.train_nodes, problems, "nodes", share)
-        slopes, runoff, evidence = self._fit_slopes(problems, nodes.trial), None, None
+        slopes = self._fit_slopes(problems, nodes.trial)
+        runoff = None
+        evidence = None
         # Under greedy descent, a margin of m sets the two sides' scores 2m apart.
-        scale, used = (
-            (float(np.median(slopes)) / 2, None) if decision == "greedy" else (1.0, slopes)
-        )
-        calibration, rerankers = self._score_holdout(nodes.trial, used, scale), None
-        solved = [nodes := nodes.drop_trial_weights()]
+        if decision == "greedy":
+            scale = float(np.median(slopes)) / 2
+            used = None
+        else:
+            scale = 1.0
+            used = slopes
+        calibration = self._score_holdout(nodes.trial, used, scale)
+        rerankers = None
+        nodes = nodes.drop_trial_weights()
+        solved = [nodes]
         if decision == "runoff":
             rerankers, problems = self._choose_rerankers(nodes, slopes, calibration)
         if rerankers and len(problems):
-            train = (
-                self.backend.train_scorers if rerankers.pairs is None else self.backend.train_pairs
-            )
+            if rerankers.pairs is None:
+                train = self.backend.train_scorers
+            else:
+                train = self.backend.train_pairs
             solved.append(self._train_stages(train, problems, "run-off", 0.4))
             evidence = self._holdout_evidence(rerankers, solved[1].trial, calibration)
             solved[1] = solved[1].drop_trial_weights()
@@ -241,7 +250,8 @@ class Trainer:
         """Return the rows that rerankers train on. With a kernel, support vectors are enough."""
         used = np.full(self.weights.size, self.data.learner.linear)
         if not self.data.learner.linear:
-            rows, signs = nodes.problems.rows, nodes.problems.signs
+            rows = nodes.problems.rows
+            signs = nodes.problems.signs
             least = np.minimum(signs * nodes.final.margins, signs * nodes.trial.margins)
             used[rows[least < 1 + 5 * self.config.tol]] = True
             used[self.class_offsets[:-1]] |= ~np.logical_or.reduceat(used, self.class_offsets[:-1])
@@ -284,7 +294,9 @@ class Trainer:
 
     def _node_statistics(self, nodes: _Solved) -> NodeStatistics:
         """Return each node's statistics, with counts scaled up from a sample to the full data."""
-        problems, final, inside = nodes.problems, nodes.final, self._inside(nodes)
+        problems = nodes.problems
+        final = nodes.final
+        inside = self._inside(nodes)
         inflation = self.backend.class_sizes / np.diff(self.class_offsets)
         stands_for = inflation[self._classes[problems.rows]]
         counts = np.add.reduceat([stands_for, stands_for * inside], problems.offsets[:-1], 1)

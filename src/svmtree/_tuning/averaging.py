@@ -33,7 +33,8 @@ _PRIOR_ROWS = 2.0  # Each member is credited with this many rows, which pulls th
 _TEMPERATURE_SPREAD = 0.15  # The prior's standard deviation, on a logarithmic scale.
 _NEW_SOURCES_SPREAD = 0.75
 _MOST_SPREADS = 0.7 / _TEMPERATURE_SPREAD
-_OFFSET_STEPS, _MOST_FREE_OFFSETS = (-1.0, -0.5, 0.5, 1.0), 12
+_OFFSET_STEPS = (-1.0, -0.5, 0.5, 1.0)
+_MOST_FREE_OFFSETS = 12
 
 
 class Average(NamedTuple):
@@ -111,7 +112,8 @@ def _mix(logs: dict[Candidate, list[Array]], weights: dict[Candidate, float]) ->
 
 def _true_class(values: list[Array], folds: list[Fold]) -> tuple[Array, Array]:
     """Return the true class's entry, and the weight, of each row whose class its fold knows."""
-    found, weights = [], []
+    found = []
+    weights = []
     for each, fold in zip(values, folds, strict=True):
         truth = fold.validation_classes
         rows = np.flatnonzero(truth >= 0)
@@ -127,7 +129,8 @@ def _fit_weights(
     members = [leader, *(candidate for candidate in logs if candidate != leader)]
     columns, row_weights = zip(*(_true_class(logs[each], folds) for each in members), strict=True)
     # The floor keeps a few wild rows from earning a vague member its place.
-    chances, weights = np.exp(columns) + 1e-2, np.full(len(members), 1 / len(members))
+    chances = np.exp(columns) + 1e-2
+    weights = np.full(len(members), 1 / len(members))
     for _ in range(300):
         credit = chances * weights[:, None]
         weights = credit / credit.sum(0) @ row_weights[0] + _PRIOR_ROWS
@@ -203,7 +206,9 @@ def _fit_offsets(scorer: Scorer, pairs: list[tuple[Fold, Array]]) -> tuple[Array
     # A class moves on its own only for a gain that holds across the folds.
     for unit in np.eye(best.size) if best.size <= _MOST_FREE_OFFSETS and len(pairs) > 2 else ():
         for trial in best + np.multiply.outer(_OFFSET_STEPS, unit):
-            gains = (found := score(trial)) - scores
+            found = score(trial)
+            gains = found - scores
             if gains.min() > 0 and gains.mean() > 3 * gains.std(ddof=1) / math.sqrt(gains.size):
-                best, scores = trial, found
+                best = trial
+                scores = found
     return (best if best.any() else None), scores

@@ -105,12 +105,14 @@ class Evaluator(NamedTuple):
 
         Each batch holds log odds, shape (n_candidates, n_rows, n_classes).
         """
-        truth, weights = fold.validation_classes, fold.validation_costs
+        truth = fold.validation_classes
+        weights = fold.validation_costs
         temperatures = np.ones(1) if calibrated else _TEMPERATURES
         if fold.study.structure.kind and not calibrated:
             temperatures = np.append(_COOLER, temperatures)
         batches = list(batches) if self.scorer else batches
-        parts, done = [], 0
+        parts = []
+        done = 0
         for batch in batches:
             parts.append(_hits_and_briers(batch, truth[done : done + batch.shape[1]], temperatures))
             done += batch.shape[1]
@@ -134,7 +136,8 @@ def _evaluate_best_classes(fold: Fold, model: Ensemble, X: Matrix) -> FoldResult
 
 def _hits_and_briers(odds: Array, truth: Array, temperatures: Array) -> tuple[Array, Array]:
     """Return hits by candidate and row, and Brier scores by temperature, candidate and row."""
-    hits, odds = odds.argmax(2) == truth, odds - odds.max(2, keepdims=True)
+    hits = odds.argmax(2) == truth
+    odds = odds - odds.max(2, keepdims=True)
     own = np.where(truth < 0, -np.inf, odds[:, np.arange(truth.size), truth])
     if odds.shape[2] > _BRIER_CLASSES:
         odds = np.partition(odds, -_BRIER_CLASSES, 2)[:, :, -_BRIER_CLASSES:]
@@ -194,7 +197,8 @@ def rarity(fold: Fold) -> Array:
 
 def _apply_scorer(scorer: Scorer, fold: Fold, odds: Array) -> FoldResult:
     """Return the user's score of one candidate, under the best of a few rough offsets."""
-    probabilities, offsets = spread_probabilities(fold, odds), rarity(fold)
+    probabilities = spread_probabilities(fold, odds)
+    offsets = rarity(fold)
     score, movable = scorer(probabilities, fold, 0 * offsets)
     if movable and offsets.max() > _IMBALANCED:
         score = max(score, *(scorer(probabilities, fold, k * offsets)[0] for k in (0.5, 1)))

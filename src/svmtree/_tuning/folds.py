@@ -44,7 +44,9 @@ class Study(NamedTuple):
 
     @property
     def without_vectors(self) -> Matrix:
-        return self.data.X if self.vectors_start is None else self.data.X[:, : self.vectors_start]
+        if self.vectors_start is None:
+            return self.data.X
+        return self.data.X[:, : self.vectors_start]
 
 
 class Validation(NamedTuple):
@@ -95,7 +97,8 @@ class Fold:
     @property
     def validation_costs(self) -> Array:
         """Each validation row's weight times its class's factor."""
-        data, (rows, weights) = self.study.data, self.validation
+        data = self.study.data
+        (rows, weights) = self.validation
         return self.say * weights * data.class_factors[data.codes[rows]]
 
     def mark_copies(self) -> Array:
@@ -126,7 +129,8 @@ class Fold:
 
     def subsample(self, n_training: int, n_validation: int | None = None) -> "Fold":
         """Return a fold of about that many rows: classes in proportion, but a few of each."""
-        rows, offsets = self.training.rows, self.training.class_offsets
+        rows = self.training.rows
+        offsets = self.training.class_offsets
         sizes = np.diff(offsets)
         wanted = np.maximum(8, np.ceil(sizes * n_training / rows.size))
         taken = np.minimum(sizes, wanted).astype(int)

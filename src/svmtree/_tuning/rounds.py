@@ -11,7 +11,8 @@ from svmtree._tuning.representations import REPRESENTATIONS
 from svmtree._tuning.representations.base import Entry
 from svmtree._utils.archive import Content
 
-_BEYOND_NOISE, _HOPELESS = 1.0, 4.0  # Standard errors.
+_BEYOND_NOISE = 1.0
+_HOPELESS = 4.0  # Standard errors.
 _NODE_KERNELS_RICHNESS = 4  # More than any kernel and representation together.
 _WORTH_A_TREE = 0.05  # Of the Brier score.
 
@@ -33,7 +34,8 @@ class Round:
 
     def survivors(self, count: int = 2) -> list[Candidate]:
         """Return the winner and the best of each other kernel, unless that is far behind."""
-        leaders, winner = self.leaders(), self.winner()
+        leaders = self.leaders()
+        winner = self.winner()
         by_kernel = {winner.kernel: winner}
         for each in leaders:
             if not self._measure_lead(leaders[0], each) > _HOPELESS:

@@ -39,8 +39,10 @@ from svmtree._utils.csr import Csr, Rows
 from svmtree._utils.workers import Workers
 
 _TOL = 0.03
-_SLOPE, _BEAM = 4.0, Beam(8.0, 1, 8)
-_DISTANCES_FROM_WIDTH, _DISTANCES_UP_TO_ROWS = 64, 3500
+_SLOPE = 4.0
+_BEAM = Beam(8.0, 1, 8)
+_DISTANCES_FROM_WIDTH = 64
+_DISTANCES_UP_TO_ROWS = 3500
 _LEAST_EXPONENT = -60.0  # Keeps slow subnormal numbers out.
 
 
@@ -48,7 +50,9 @@ class Screen:
     """Scores one family's settings on one fold, and keeps the tree and distances between calls."""
 
     def __init__(self, fold: Fold, family: Family, workers: Workers) -> None:
-        self._fold, self._family, self._workers = fold, family, workers
+        self._fold = fold
+        self._family = family
+        self._workers = workers
         self._representation = REPRESENTATIONS[family.metric]
         self._tree: Tree | None = None
         self._distances: Array | None = None
@@ -64,7 +68,8 @@ class Screen:
 
         Each batch has shape (n_Cs, n_rows, n_classes).
         """
-        fold, (data, validation) = self._fold, self._prepare_rows(gamma)
+        fold = self._fold
+        (data, validation) = self._prepare_rows(gamma)
         config = fold.config(Cs[len(Cs) // 2])
         if self._tree is None:
             split = "margin" if config.split in ("cccp", "exhaustive") else config.split
@@ -78,8 +83,10 @@ class Screen:
 
     def _prepare_rows(self, gamma: float | None) -> tuple[KernelData, Rows]:
         """Return the kernel data of the training rows, and the validation rows in the same form."""
-        fold, pipeline = self._fold, cast(FeaturePipeline, self._settings.pipeline)
-        n, n_validation = fold.training.rows.size, fold.validation.rows.size
+        fold = self._fold
+        pipeline = cast(FeaturePipeline, self._settings.pipeline)
+        n = fold.training.rows.size
+        n_validation = fold.validation.rows.size
         few = n + n_validation <= _DISTANCES_UP_TO_ROWS and self._representation.shares_distances
         if gamma is None or pipeline.width < _DISTANCES_FROM_WIDTH or not few:
             validation = pipeline.transform_checked(fold.X, fold.validation.rows)
@@ -95,7 +102,8 @@ class Screen:
 
     def _compute_distances(self, pipeline: FeaturePipeline) -> Array:
         """Return the distances from the training and then the validation rows to the former."""
-        fold, kind = self._fold, KINDS.index(self._family.kernel)
+        fold = self._fold
+        kind = KINDS.index(self._family.kernel)
         both = np.append(fold.training.rows, fold.validation.rows)
         rows = pipeline.transform_checked(fold.X, both)
         gamma = guess_gamma(kind, rows)
@@ -114,7 +122,8 @@ def _path_scores(
     functions = data.make_functions(Csr.stacked([each.weights for each in found]), bias)
     slopes = None if greedy else np.full(tree.n_inner, _SLOPE)
     for part in batch_slices(len(validation), min(functions.batch_size, 2e5 / tree.n_classes)):
-        size, bound = part.stop - part.start, functions.bind(validation[part])
+        size = part.stop - part.start
+        bound = functions.bind(validation[part])
         margins = functools.partial(_margins_on_copies, bound, size, tree.n_inner)
         scores = descend_tree(tree, margins, size * len(found), slopes, _BEAM).class_scores(tree)
         yield scores.reshape(len(found), size, -1)

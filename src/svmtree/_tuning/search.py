@@ -26,9 +26,11 @@ from svmtree._tuning.rounds import Round
 from svmtree._tuning.screening import Screen
 from svmtree._utils.workers import Workers
 
-_KERNEL_CS, _LINEAR_CS = 4.0 ** np.arange(-1, 4), 4.0 ** np.arange(-3, 4)
+_KERNEL_CS = 4.0 ** np.arange(-1, 4)
+_LINEAR_CS = 4.0 ** np.arange(-3, 4)
 _FINAL_SHARE = 0.6  # Of the search's time, with any costly representation.
-_MOST_ROWS, _MOST_LINEAR_ROWS = 16_000, 100_000
+_MOST_ROWS = 16_000
+_MOST_LINEAR_ROWS = 100_000
 _MOST_VALIDATION = 10_000  # Rows of one fold.
 # Among many classes of sparse rows, this C does as well as a search, in a third of the time.
 _MANY_CLASSES_C = 4.0
@@ -47,7 +49,8 @@ class Effort(NamedTuple):
     finalists: int  # Besides the learned warp.
 
 
-USUAL_EFFORT, GREAT_EFFORT = Effort(1000, 400, 1200, 1, 2), Effort(2000, 2000, 6000, 4, 3)
+USUAL_EFFORT = Effort(1000, 400, 1200, 1, 2)
+GREAT_EFFORT = Effort(2000, 2000, 6000, 4, 3)
 
 
 class Grid(NamedTuple):
@@ -63,7 +66,9 @@ class Search:
     """A search in rounds. `rounds` grows as it goes, so what it has found survives a deadline."""
 
     def __init__(self, grid: Grid, evaluator: Evaluator, sizing: Sizing, all_folds: bool) -> None:
-        self._grid, self._evaluator, self._sizing = grid, evaluator, sizing
+        self._grid = grid
+        self._evaluator = evaluator
+        self._sizing = sizing
         self._all_folds = all_folds or evaluator.scorer is not None
         self._folds: list[Fold] = []
         self._support_shares: dict[Candidate, float] = {}
@@ -88,7 +93,8 @@ class Search:
         for batch in batches:
             self._fit_in_full(batch, workers)
             report(share * len(batch) / len(finalists))
-        if (winner := self.sized(final.winner())).n_landmarks:
+        winner = self.sized(final.winner())
+        if winner.n_landmarks:
             self._widen_kernel(winner, workers)  # An average would multiply a long fit.
             self._average = None
             return
@@ -170,7 +176,8 @@ class Search:
         """Keep only as many folds as will be used, since each may hold an encoding of all rows."""
         while self._all_folds or not self._has_enough_folds():
             workers.checkpoint()
-            if (fold := next(folds, None)) is None:
+            fold = next(folds, None)
+            if fold is None:
                 return
             self._folds.append(fold)
 
@@ -192,7 +199,8 @@ class Search:
         starts: dict[Family, Candidate | None] = dict.fromkeys(families)
         for size in sizes if families else ():
             folds = self._subsample_folds(size, self._effort.screening_validation, all_folds=False)
-            self.rounds.append(current := Round("screening", folds))
+            current = Round("screening", folds)
+            self.rounds.append(current)
             if len(starts) > len({family.kernel for family in starts}):
                 # A first guess at gamma is enough to tell which metrics suit each kernel.
                 self._climb_families(starts, workers, ignore_progress, steps=1)
@@ -210,15 +218,14 @@ class Search:
 
     def _skip_screening(self, family: Family) -> Candidate | None:
         """Return a lone linear family's candidate, if there are too many classes to search."""
-        fold, Cs = self._folds[0], self._grid.Cs or [_MANY_CLASSES_C]
+        fold = self._folds[0]
+        Cs = self._grid.Cs or [_MANY_CLASSES_C]
         quick = (
             self._effort == USUAL_EFFORT and fold.study.sparse and fold.training.has_many_classes
         )
-        return (
-            Candidate(*family, None, Cs[0])
-            if quick and family.kernel == "linear" and len(Cs) == 1
-            else None
-        )
+        if quick and family.kernel == "linear" and len(Cs) == 1:
+            return Candidate(*family, None, Cs[0])
+        return None
 
     def _climb_families(
         self,
@@ -236,7 +243,8 @@ class Search:
 
         A few landmarks may cover the data only with a wider kernel than the exact fit's.
         """
-        self.rounds.append(current := Round("landmarks", self.rounds[-1].folds))
+        current = Round("landmarks", self.rounds[-1].folds)
+        self.rounds.append(current)
         for _ in range(1 if self._grid.gammas else _MOST_STEPS):
             self._fit_in_full([candidate], workers)
             if current.winner() != candidate:
@@ -252,7 +260,9 @@ class Search:
         if self._folds[0].study.structure.kind:  # All folds are used, at the cost of one.
             most = int(most / len(self._folds) ** 0.5)
         last = min(rows, most)
-        return [first, last] if last > 1.6 * first and len(self._grid.families) > 1 else [last]
+        if last > 1.6 * first and len(self._grid.families) > 1:
+            return [first, last]
+        return [last]
 
     def _subsample_folds(self, size: int, n_validation: int, all_folds: bool) -> list[Fold]:
         """Return the first folds that have enough validation rows, each cut to `size` rows."""
@@ -331,7 +341,8 @@ class Search:
 
     def _fit_in_full(self, candidates: list[Candidate], workers: Workers) -> None:
         """Fit whole models on the last round's folds, and add their results to that round."""
-        folds, evaluator = self.rounds[-1].folds, self._evaluator
+        folds = self.rounds[-1].folds
+        evaluator = self._evaluator
         alone = len(self._grid.families) == 1 and not self._grid.node_kernels
         needs_odds = not alone or folds[0].study.structure.kind is not None
 

@@ -63,7 +63,8 @@ def write(content: Content, file: IO[bytes]) -> None:
 def _make_entry(name: str, size: int, packed: bool = True) -> zipfile.ZipInfo:
     """Return a zip entry with a fixed date, so that the same model gives the same bytes."""
     entry = zipfile.ZipInfo(name)
-    entry.file_size, entry.external_attr = size, 0o644 << 16
+    entry.file_size = size
+    entry.external_attr = 0o644 << 16
     entry.compress_type = zipfile.ZIP_DEFLATED if packed else zipfile.ZIP_STORED
     return entry
 
@@ -75,7 +76,8 @@ def read(file: IO[bytes]) -> Content:
     try:
         with zipfile.ZipFile(file) as archive:
             _check_entries(archive, file.seek(0, 2))
-            _check_header(json.loads(index := archive.read(_INDEX)))
+            index = archive.read(_INDEX)
+            _check_header(json.loads(index))
             unread = set(archive.namelist())
 
             def resolve_reference(value: Content) -> Content | Array:
@@ -96,7 +98,8 @@ def _check_entries(archive: zipfile.ZipFile, size: int) -> None:
         raise Refusal("this is not an svmtree model file")
     if any(e.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for e in entries):
         raise damaged("unknown packing")
-    if fault := unpacking_fault(size, sum(entry.file_size for entry in entries)):
+    fault = unpacking_fault(size, sum(entry.file_size for entry in entries))
+    if fault:
         raise Refusal(fault)
 
 

@@ -47,7 +47,9 @@ def _load_routine(name: str) -> Callable[..., None]:
 
 def invert_shifted(K: Array, ridge: float) -> Array:
     """Return (K + ridge I)^-1 in float32, for a symmetric K that the ridge makes definite."""
-    work, size, info = np.array(K, np.float32, order="C"), ctypes.c_int(len(K)), ctypes.c_int()
+    work = np.array(K, np.float32, order="C")
+    size = ctypes.c_int(len(K))
+    info = ctypes.c_int()
     np.einsum("ii->i", work)[:] += ridge
     for name in ("spotrf", "spotri"):
         _load_routine(name)(

@@ -36,11 +36,13 @@ class Csr:
         if isinstance(rows, slice):
             offsets = self.offsets[rows.start : rows.stop + 1]
             span = slice(offsets[0], offsets[-1])
-            values, indices = self.values[span], self.indices[span]
+            values = self.values[span]
+            indices = self.indices[span]
             return type(self)(values, indices, offsets - offsets[0], self.width)
         first = self.offsets[rows]
         sizes = self.offsets[rows + 1] - first
-        kept, offsets = concatenate_ranges(first, sizes), offsets_from_sizes(sizes)
+        kept = concatenate_ranges(first, sizes)
+        offsets = offsets_from_sizes(sizes)
         return type(self)(self.values[kept], self.indices[kept], offsets, self.width)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -77,19 +79,22 @@ class Csr:
             return cls(
                 np.concatenate(values), np.concatenate(indices), offsets_from_sizes(sizes), width
             )
-        joined, done = offsets_from_sizes(sizes[places.argsort()]), 0
+        joined = offsets_from_sizes(sizes[places.argsort()])
+        done = 0
         out = cls(
             np.empty(joined[-1], values[0].dtype), np.empty(joined[-1], np.uint32), joined, width
         )
         for part in parts:  # One at a time, since an index for all values would double the memory.
             own = slice(done, done := done + len(part))
             spots = concatenate_ranges(joined[places[own]], sizes[own])
-            out.values[spots], out.indices[spots] = part.values, part.indices
+            out.values[spots] = part.values
+            out.indices[spots] = part.indices
         return out
 
     def first_row(self) -> Array:
         """Return row 0 as a dense array, shape (width,)."""
-        row, stored = np.zeros(self.width), slice(0, self.offsets[1])
+        row = np.zeros(self.width)
+        stored = slice(0, self.offsets[1])
         row[self.indices[stored]] = self.values[stored]
         return row
 
@@ -129,4 +134,6 @@ def as_matrix(X: Rows) -> Matrix:
 
 def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
     """Return NumPy or SciPy matrices stacked one under another."""
-    return sp.vstack(matrices, "csr") if issparse(matrices[0]) else np.vstack(matrices)
+    if issparse(matrices[0]):
+        return sp.vstack(matrices, "csr")
+    return np.vstack(matrices)

@@ -45,7 +45,9 @@ class Fields:
 
     def optional(self, name: str, read: Callable[..., Part], *arguments: object) -> Part | None:
         """Return `read` of a nested object and the `arguments`, or None if it is absent."""
-        return read(self.section(name), *arguments) if self.has(name) else None
+        if self.has(name):
+            return read(self.section(name), *arguments)
+        return None
 
     def sections(self, name: str) -> list["Fields"]:
         """Return a list of nested objects."""
@@ -53,12 +55,14 @@ class Fields:
 
     def value(self, name: str, kind: Any) -> Any:
         """Return a value that is an instance of `kind`, a type or a union of types."""
-        require(isinstance(value := self._content.get(name), kind), name)
+        value = self._content.get(name)
+        require(isinstance(value, kind), name)
         return value
 
     def choice(self, name: str, options: Container[str]) -> str:
         """Return a string that is one of `options`."""
-        require((value := self.value(name, str)) in options, name)
+        value = self.value(name, str)
+        require(value in options, name)
         return value
 
     def strings(self, name: str) -> list[str]:
@@ -74,7 +78,8 @@ class Fields:
 
     def whole(self, name: str, least: int, most: int) -> int:
         """Return an integer from `least` to `most`, inclusive."""
-        require(least <= (value := self.value(name, int)) <= most, name)
+        value = self.value(name, int)
+        require(least <= value <= most, name)
         return int(value)
 
     def array(self, name: str, dtype: DTypeLike, *shape: int | None, finite: bool = True) -> Array:

@@ -100,7 +100,8 @@ class _ForgivingCache(FunctionCache):
         return (*super()._index_key(sig, codegen), sources, simd.CONFIG.BOUNDSCHECK)
 
     def load_overload(self, sig: object, target_context: BaseContext) -> object:
-        if (found := self._try_to_load(sig, target_context)) is None:
+        found = self._try_to_load(sig, target_context)
+        if found is None:
             _announce_compiling()
         return found
 

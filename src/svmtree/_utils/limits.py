@@ -6,7 +6,8 @@ MOST_CLASSES = 100_000
 LONGEST_LINE = 64 << 20
 MOST_UNPACKED = 16 << 30
 # Real tables and models pack by less than this; only files made to exhaust memory do better.
-MOST_PACKING, PACKING_FREE_UP_TO = 400, 64 << 20
+MOST_PACKING = 400
+PACKING_FREE_UP_TO = 64 << 20
 
 
 def unpacking_fault(packed: int, unpacked: int) -> str | None:

@@ -13,9 +13,11 @@ from svmtree._utils.arrays import Array, segment_ids
 from svmtree._utils.csr import Csr
 from svmtree._utils.extras import import_extra
 
-USUAL_OPSET, STRING_OPSET = 17, 20  # The second has the operators that take a date apart.
+USUAL_OPSET = 17
+STRING_OPSET = 20  # The second has the operators that take a date apart.
 _MOST_BYTES = 1_900_000_000  # Protocol buffers end at 2 GiB.
-_CHUNK_VALUES, _MOST_UNPACKED = 4e6, 1 << 24
+_CHUNK_VALUES = 4e6
+_MOST_UNPACKED = 1 << 24
 _DENSE_FROM = 0.3  # The share of stored values from which a matrix is written out in full.
 
 Operand: TypeAlias = "Tensor | ArrayLike"  # Anything but a tensor becomes a constant.
@@ -25,11 +27,14 @@ class Graph:
     """An ONNX graph under construction. Its inputs and outputs have one row for each sample."""
 
     def __init__(self, opset: int = USUAL_OPSET) -> None:
-        self.onnx, self.opset = import_extra("onnx", "onnx"), opset
+        self.onnx = import_extra("onnx", "onnx")
+        self.opset = opset
         self._parts: dict[str, list[Any]] = {
             part: [] for part in ("nodes", "inputs", "outputs", "initializer")
         }
-        self._domains, self._numbers, self._bytes = {"": opset}, itertools.count(), 0
+        self._domains = {"": opset}
+        self._numbers = itertools.count()
+        self._bytes = 0
         self.values_per_row = 1.0  # Of the largest tensor, as far as `expect` has been told.
 
     def input(self, name: str, dtype: DTypeLike, shape: Sequence[int | str]) -> "Tensor":
@@ -59,7 +64,9 @@ class Graph:
         dtypes: list[DTypeLike],
     ) -> list["Tensor"]:
         """Return the joined results of `body` on a few rows at a time, so memory stays bounded."""
-        helper, outer, self._parts["nodes"] = self.onnx.helper, self._parts["nodes"], []
+        helper = self.onnx.helper
+        outer = self._parts["nodes"]
+        self._parts["nodes"] = []
         size, turn, going, *gathered = (
             Tensor(self, self._name("loop")) for _ in range(3 + len(dtypes))
         )
@@ -82,10 +89,8 @@ class Graph:
             declare({turn.name: np.int64, going.name: bool}, gathered),
             declare({still.name: bool}, longer),
         )
-        step, self._parts["nodes"] = (
-            helper.make_graph(self._parts["nodes"], "chunk", *signature),
-            outer,
-        )
+        step = helper.make_graph(self._parts["nodes"], "chunk", *signature)
+        self._parts["nodes"] = outer
         count = int(np.clip(_CHUNK_VALUES / self.values_per_row, 1, 512))
         self._parts["initializer"].append(
             self.onnx.numpy_helper.from_array(np.array([count]), size.name)
@@ -98,7 +103,8 @@ class Graph:
     def include(self, content: bytes, inputs: dict[str, "Tensor"], output: str) -> "Tensor":
         """Add another ONNX model's operators, fed by `inputs`, and return one of its outputs."""
         self.reserve(len(content))
-        model, prefix = self.onnx.load_from_string(content), self._name("part") + "/"
+        model = self.onnx.load_from_string(content)
+        prefix = self._name("part") + "/"
         model = self.onnx.compose.add_prefix(
             self.onnx.version_converter.convert_version(model, self.opset), prefix
         )
@@ -165,7 +171,8 @@ class Graph:
 
     def _add_constant(self, value: ArrayLike) -> str:
         """Store a constant in the graph, and return its name."""
-        array, name = np.asarray(value), self._name("constant")
+        array = np.asarray(value)
+        name = self._name("constant")
         array = array.astype(object) if array.dtype.kind == "U" else array
         self._parts["initializer"].append(self.onnx.numpy_helper.from_array(array, name))
         return name
@@ -249,7 +256,8 @@ class Tensor:
         The rows of `edges` are sorted. A value below them all gets the first. ONNX has no such
         operator, so this is a binary search, written out.
         """
-        flat, size = self.graph.op("Identity", edges.ravel()), edges.shape[1]
+        flat = self.graph.op("Identity", edges.ravel())
+        size = edges.shape[1]
         at = (self >= np.inf).cast(np.int64) * 0 + np.arange(len(edges)) * size
         while size > 1:
             at += (self >= flat.op("Gather", at + size // 2)).cast(np.int64) * (size // 2)
@@ -263,7 +271,9 @@ class Tensor:
     def max(self) -> "Tensor":
         """Return each row's largest value, shape (n_samples, 1)."""
         old = self.graph.opset == USUAL_OPSET
-        return self.op("ReduceMax", axes=[1]) if old else self.op("ReduceMax", [1])
+        if old:
+            return self.op("ReduceMax", axes=[1])
+        return self.op("ReduceMax", [1])
 
     def reshape(self, *shape: int) -> "Tensor":
         return self.op("Reshape", list(shape))
@@ -293,7 +303,8 @@ class Tensor:
         A sparse matrix is stored by column, and only the columns that a sample uses are read.
         That is slow if the samples are `full`, so then a matrix of modest size is unpacked.
         """
-        graph, count = self.graph, len(matrix)
+        graph = self.graph
+        count = len(matrix)
         graph.expect(count)
         if (
             matrix.values.size >= _DENSE_FROM * count * matrix.width
@@ -310,12 +321,11 @@ class Tensor:
             unpacked = zeros.op("ScatterElements", at, matrix.values).reshape(-1, count)
             return self @ unpacked.cast(np.float64)
         graph.expect(matrix.values.size / 2)
-        by_column, used = matrix.to_scipy().tocsc(), self.cast(bool).op("NonZero")
-        rows, columns, offsets = (
-            used.take(0),
-            used.take(1),
-            graph.op("Identity", by_column.indptr.astype(np.int32)),
-        )
+        by_column = matrix.to_scipy().tocsc()
+        used = self.cast(bool).op("NonZero")
+        rows = used.take(0)
+        columns = used.take(1)
+        offsets = graph.op("Identity", by_column.indptr.astype(np.int32))
         first, last = (offsets.take(columns + k).cast(np.int64) for k in (0, 1))
         owners, places = _expand_ranges(first, last - first)
         values = self.reshape(-1).take(rows * matrix.width + columns).take(owners)
@@ -340,7 +350,8 @@ def count_up(count: Tensor) -> Tensor:
 
 def _expand_ranges(first: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
     """Return what `segment_ids` and `concatenate_ranges` would."""
-    ends, total = sizes.op("CumSum", 0), sizes.sum(0)
+    ends = sizes.op("CumSum", 0)
+    total = sizes.sum(0)
     steps = first.graph.op("Expand", 0, total + 1).op(
         "ScatterElements", ends, ends * 0 + 1, reduction="add"
     )

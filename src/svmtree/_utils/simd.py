@@ -69,7 +69,9 @@ def _lower(result: Callable[..., types.Type], emit: Callable[..., ir.Value]) -> 
             for kind, value in zip(signature.args, values, strict=True)
         ]
         emitted = emit(builder, *operands)
-        return context.get_dummy_value() if signature.return_type == types.none else emitted
+        if signature.return_type == types.none:
+            return context.get_dummy_value()
+        return emitted
 
     def resolve_types(*kinds: types.Type) -> tuple[Signature, Callable[..., ir.Value]]:
         return result(*kinds)(*kinds), codegen

@@ -24,7 +24,8 @@ def format_list(labels: Sequence[object], most: int = 6, total: int | None = Non
 
     `total` is the full number of labels, where only the first are given.
     """
-    shown, rest = ", ".join(map(escape_controls, labels[:most])), (total or len(labels)) - most
+    shown = ", ".join(map(escape_controls, labels[:most]))
+    rest = (total or len(labels)) - most
     return f"{shown} and {rest:,} more" if rest > 0 else shown
 
 
@@ -56,7 +57,8 @@ def shorten(value: object, most: int = 48) -> str:
 
 def _cut_middle(text: str, kept: int) -> str:
     """Return `kept` characters: the two ends of the text, and an ellipsis for what is cut."""
-    head, tail = text[: kept // 2], text[len(text) - (kept - 1) // 2 :]
+    head = text[: kept // 2]
+    tail = text[len(text) - (kept - 1) // 2 :]
     return text if kept == len(text) else f"{head}…{tail}"
 
 
@@ -67,7 +69,9 @@ def format_table(rows: Sequence[Sequence[object]], sides: str = "") -> str:
 
     def pad_cell(place: int, cell: str) -> str:
         padding = " " * (widths[place] - width(cell))
-        return padding + cell if sides[place : place + 1] == ">" else cell + padding
+        if sides[place : place + 1] == ">":
+            return padding + cell
+        return cell + padding
 
     return "\n".join(
         "  ".join(pad_cell(*each) for each in enumerate(row)).rstrip() for row in cells

@@ -68,7 +68,9 @@ class _Loop:
     """The items, results and progress of one call of `Workers.map`, nested `depth` deep."""
 
     def __init__(self, function: Callable[..., object], items: list[Any], depth: int) -> None:
-        self.function, self.items, self.depth = function, items, depth
+        self.function = function
+        self.items = items
+        self.depth = depth
         self.results: list[Any] = [None] * len(items)
         self.started = self.finished = 0
 
@@ -83,7 +85,8 @@ class Workers:
     def __init__(
         self, count: int = 1, deadline: float = math.inf, cluster: Cluster | None = None
     ) -> None:
-        self.count, self.cluster = count, cluster
+        self.count = count
+        self.cluster = cluster
         self._deadline = deadline  # On the clock of `time.monotonic`.
         self._changed = threading.Condition()
         self._loops: list[_Loop] = []
@@ -166,7 +169,8 @@ class Workers:
 
         `function` must change nothing outside itself. `report` gets each fraction that is done.
         """
-        rows, reported = list(zip(*columns, strict=True)), 0
+        rows = list(zip(*columns, strict=True))
+        reported = 0
 
         def run_locally(row: tuple[object, ...]) -> Result:
             result = function(*row)

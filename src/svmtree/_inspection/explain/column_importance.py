@@ -8,7 +8,8 @@ from svmtree._inspection.view import ModelView
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, issparse
 
-MOST_ROWS, _LEAST_ROWS = 2000, 300
+MOST_ROWS = 2000
+_LEAST_ROWS = 300
 _MOST_COLUMNS = 300
 _MOST_PREDICTIONS = 100_000  # With many columns, each is shuffled among fewer rows.
 _WORST_LOSS = 10.0  # One wild row must not decide the ranking.
@@ -21,11 +22,13 @@ def rank_columns(view: ModelView, X: Matrix, classes: Array) -> list[Content]:
     became are shuffled together.
     """
     names, sources = view.predictor.encoder.feature_sources()
-    rng, known = np.random.default_rng(0), np.flatnonzero(classes < view.tree.n_classes)
+    rng = np.random.default_rng(0)
+    known = np.flatnonzero(classes < view.tree.n_classes)
     count = np.clip(_MOST_PREDICTIONS // len(names), _LEAST_ROWS, MOST_ROWS)
     # Few rows are repeated, so that they are shuffled in several ways.
     rows = np.resize(rng.permutation(known), np.clip(known.size, _LEAST_ROWS, count))
-    X, classes = X[rows], classes[rows]
+    X = X[rows]
+    classes = classes[rows]
     shuffled = X[rng.permutation(rows.size)]
     loss, accuracy = _measure(view, X, classes)
     found: list[Content] = []
@@ -40,7 +43,8 @@ def _choose_columns(X: Matrix, classes: Array, sources: Array, n_columns: int) -
     """Return all columns or, of very many, those whose variance lies most between the classes."""
     if n_columns <= _MOST_COLUMNS:
         return np.arange(n_columns)
-    X, roots = sp.csr_array(X).astype(float), np.bincount(classes)[classes] ** -0.5
+    X = sp.csr_array(X).astype(float)
+    roots = np.bincount(classes)[classes] ** -0.5
     sums = sp.csr_array((roots, (classes, np.arange(classes.size)))) @ X
     constant = X.sum(0) ** 2 / classes.size
     between, total = ((each * each).sum(0) - constant for each in (sums, X))

@@ -13,7 +13,8 @@ from svmtree._tables.table_encoder import TableEncoder
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array
 
-_MOST_TRIED, _MOST_SHOWN = 200, 10
+_MOST_TRIED = 200
+_MOST_SHOWN = 10
 
 
 def weigh_words(view: ModelView, encoder: TableEncoder, row: Table) -> list[Content]:
@@ -42,14 +43,14 @@ def weigh_words(view: ModelView, encoder: TableEncoder, row: Table) -> list[Cont
 def _log_odds_of_first(view: ModelView, encoder: TableEncoder, table: Table) -> Array:
     """Return each row's log odds for the class that the first row gets."""
     scores = view.predict_in_batches(encoder.encode(encoder.parse(table)), lambda scores: scores)
-    odds, winner = view.ensemble.log_odds(scores), scores[0].argmax()
+    odds = view.ensemble.log_odds(scores)
+    winner = scores[0].argmax()
     return odds[:, winner] - logsumexp(np.delete(odds, winner, 1), 1)
 
 
 def add_deciding_words(view: ModelView, paths: list[Content], table: Table) -> None:
     """Give the path of each row of an aligned table its "texts", if the model reads any."""
-    if isinstance(encoder := view.predictor.encoder, TableEncoder) and encoder.schema.having(
-        "text"
-    ):
+    encoder = view.predictor.encoder
+    if isinstance(encoder, TableEncoder) and encoder.schema.having("text"):
         for row, path in enumerate(paths):
             path["texts"] = weigh_words(view, encoder, table.rows(np.array([row])))

@@ -14,7 +14,8 @@ from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, batch_slices, issparse, take_evenly, to_dense
 from svmtree._utils.csr import Csr, Rows, as_matrix
 
-_ROWS_PER_SIDE, _LEAST_SHUFFLED = 100, 100
+_ROWS_PER_SIDE = 100
+_LEAST_SHUFFLED = 100
 _MOST_FEATURES = 200  # Of more, those whose means differ most between the sides are shuffled.
 
 
@@ -30,14 +31,16 @@ def rank_features(
         raise ValueError(
             "A model on a precomputed or callable kernel has no features of its own to rank."
         )
-    function, names = view.extract_function(node), view.pipeline_names
+    function = view.extract_function(node)
+    names = view.pipeline_names
     if function.linear is not None:
         columns, importances, leftward = _score_by_weight(view, function.linear)
     elif data is None:
         X, signs = _sample_support_vectors(function)
         columns, importances, leftward = _score_by_permutation(function, X, signs)
     else:
-        (X, signs), names = _sample_node_rows(view, node, *data), view.feature_names
+        (X, signs) = _sample_node_rows(view, node, *data)
+        names = view.feature_names
         columns, importances, leftward = _score_by_permutation(function, X, signs, view.transform)
     order = (k for k in (-importances).argsort(kind="stable") if importances[k] > 0)
     return [
@@ -54,7 +57,9 @@ def rank_features(
 
 def _score_by_weight(view: ModelView, linear: Csr) -> tuple[Array, Array, Array]:
     """Return a linear node's columns, their absolute weights, and whether each points left."""
-    columns, weights, rotation = linear.indices, linear.values, view.pipeline.scaler.rotation
+    columns = linear.indices
+    weights = linear.values
+    rotation = view.pipeline.scaler.rotation
     if rotation is not None:
         columns, weights = np.arange(len(rotation)), rotation[:, columns] @ weights
     return columns, np.abs(weights), weights > 0
@@ -78,13 +83,16 @@ def _sample_node_rows(
 def _sample_support_vectors(function: DecisionFunctions) -> tuple[Matrix, Array]:
     """Return some of a kernel node's support vectors, already transformed, and their signs."""
     coefs = function.expansions[0].coefs
-    picked = _pick_from_both_sides(signs := np.sign(coefs.values))
+    signs = np.sign(coefs.values)
+    picked = _pick_from_both_sides(signs)
     vectors = cast(Rows, function.vectors)
     return as_matrix(vectors[coefs.indices[picked].astype(np.int64)]), signs[picked]
 
 
 def _as_rows(X: Matrix) -> Rows:
-    return Csr.from_scipy(X) if issparse(X) else np.ascontiguousarray(X, np.float32)
+    if issparse(X):
+        return Csr.from_scipy(X)
+    return np.ascontiguousarray(X, np.float32)
 
 
 def _score_by_permutation(
@@ -101,7 +109,8 @@ def _score_by_permutation(
         return np.empty(0, np.int64), np.empty(0), np.empty(0)
     # Few rows are repeated, so that they are shuffled in several ways.
     rows = np.tile(np.arange(signs.size), -(-_LEAST_SHUFFLED // signs.size))
-    X, signs = X[rows].astype(float), signs[rows]
+    X = X[rows].astype(float)
+    signs = signs[rows]
     shares = 0.5 / np.where(signs > 0, (signs > 0).sum(), (signs < 0).sum())
     lead = (shares * signs) @ X
     contrast = np.abs(lead) if issparse(X) else np.abs(lead) / (X.std(0) + 1e-300)
@@ -123,7 +132,8 @@ def _score_by_permutation(
 def _permute_columns(X: Matrix, columns: Array, order: Array) -> Matrix:
     """Return stacked copies of `X`, one for each of `columns`, with that column put in `order`."""
     values = to_dense(X[:, columns])
-    changes, places = (values[order] - values).T.ravel(), columns.repeat(X.shape[0])
+    changes = (values[order] - values).T.ravel()
+    places = columns.repeat(X.shape[0])
     if issparse(X):
         stacked = sp.vstack([X] * columns.size, "csr")
         return stacked + sp.csr_array((changes, places, np.arange(places.size + 1)), stacked.shape)

@@ -19,12 +19,15 @@ def trace_paths(view: ModelView, X: Matrix) -> list[Content]:
 
 
 def _trace_batch(view: ModelView, X: Matrix, part: slice) -> list[Content]:
-    model, labels = view.model, view.labels
+    model = view.model
+    labels = view.labels
     with remap_row_numbers(range(part.start, part.stop)):
-        p = view.ensemble.probabilities(final := view.ensemble.scores(X[part]))
+        final = view.ensemble.scores(X[part])
+        p = view.ensemble.probabilities(final)
     margins = model.functions.bind(view.transform(X[part]))
     descent = model.descend(margins, len(p))
-    scores, evidence = descent.top_scores, None
+    scores = descent.top_scores
+    evidence = None
     if model.runoff is not None:
         evidence = model.runoff.rerankers.evidence(
             margins, model.tree.n_inner, descent.top_classes, scores, model.constants
@@ -70,11 +73,13 @@ def count_node_errors(tree: Tree, pairs: Mapping[tuple[int, int], int]) -> list[
     `pairs` counts rows by true and predicted class. An error belongs to the node at which the paths
     to the two classes part.
     """
-    rows, wrong = np.zeros(tree.sizes.size, np.int64), np.zeros((tree.n_inner, 2), np.int64)
+    rows = np.zeros(tree.sizes.size, np.int64)
+    wrong = np.zeros((tree.n_inner, 2), np.int64)
     for (true, predicted), count in pairs.items():
         if true >= tree.n_classes:
             continue
-        right_way, taken = tree.path_to(true), tree.path_to(predicted)
+        right_way = tree.path_to(true)
+        taken = tree.path_to(predicted)
         length = min(right_way.size, taken.size)
         shared = np.count_nonzero(right_way[:length] == taken[:length])
         rows[taken[:shared]] += count

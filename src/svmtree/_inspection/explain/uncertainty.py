@@ -16,9 +16,11 @@ from svmtree._model.tree import Tree
 from svmtree._utils.arrays import Array, Matrix, batch_slices
 from svmtree._utils.csr import as_matrix, stack_rows
 
-_POOL_PER_PICK, _LEAST_POOL = 10, 2000
+_POOL_PER_PICK = 10
+_LEAST_POOL = 2000
 # Shares of the usual distance between rows. Within the second, a pick lowers a row's appeal.
-_NEAR_DUPLICATE, _REACH = 0.05, 0.5
+_NEAR_DUPLICATE = 0.05
+_REACH = 0.5
 _CROWDING = 0.5  # A node that supplied the whole batch would lose about this much of its appeal.
 # Random projections for locality-sensitive hashing. They repeat on wider data.
 _DIRECTIONS = np.random.default_rng(0).normal(size=(4099, 8))
@@ -52,7 +54,8 @@ class Picker:
 
     def __init__(self, view: ModelView, count: int, labelled: Iterable[Matrix]) -> None:
         """Rows equal to any in the matrices `labelled` are never picked."""
-        self._view, self._count = view, count
+        self._view = view
+        self._count = count
         self._known = np.concatenate([np.empty(0, np.uint64), *map(_hash_rows, labelled)])
         self._pool: _Pool | None = None
         self._usual_distance = 0.0
@@ -73,14 +76,18 @@ class Picker:
 
     def pick_batch(self) -> tuple[Array, Matrix | None]:
         """Return the picked rows' numbers, best first, and their features (None without picks)."""
-        if (pool := self._pool) is None or not pool.rows.size:
+        pool = self._pool
+        if pool is None or not pool.rows.size:
             return np.empty(0, np.int64), None
-        X, nodes = self._scale_rows(pool.X), _parting_nodes(self._view.tree, pool.top_two)
-        appeal, nearest = pool.doubts.copy(), np.full(nodes.size, np.inf)
+        X = self._scale_rows(pool.X)
+        nodes = _parting_nodes(self._view.tree, pool.top_two)
+        appeal = pool.doubts.copy()
+        nearest = np.full(nodes.size, np.inf)
         picks: list[int] = []
         while len(picks) < self._count and (open_ := nearest > _NEAR_DUPLICATE).any():
             priority = np.where(open_, appeal * np.minimum(nearest / _REACH, 1), -1)
-            picks.append(pick := int(priority.argmax()))
+            pick = int(priority.argmax())
+            picks.append(pick)
             nearest = np.minimum(nearest, euclidean_distances(X, X[[pick]])[:, 0])
             nearest[pick] = 0
             appeal[nodes == nodes[pick]] *= 1 - _CROWDING / self._count

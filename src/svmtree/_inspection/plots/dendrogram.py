@@ -26,12 +26,14 @@ def tree(model: Model, *, max_leaves: int = 40, ax: "Axes | None" = None) -> "Ax
     rules.check("max_leaves", max_leaves, rules.COUNT)
     view = ModelView(get_predictor(model))
     opened, ends = _unfold_tree(view.tree, max_leaves)
-    names, depth = [_format_group(view, node) for node in ends], max(view.tree.depths[ends])
+    names = [_format_group(view, node) for node in ends]
+    depth = max(view.tree.depths[ends])
     inches_wide = 1.2 + 0.36 * max(depth, 5) + 0.075 * max(map(width, names))
     ax = get_axes(ax, inches_wide, 0.9 + 0.26 * len(ends))
     heights = {node: float(place) for place, node in enumerate(ends)}
     for node in sorted(opened, reverse=True):
-        x, children = view.tree.depths[node], view.tree.children[node]
+        x = view.tree.depths[node]
+        children = view.tree.children[node]
         top, bottom = [heights[c] for c in children]
         reach = [x + 1 if c in opened else depth for c in children]
         heights[node] = (top + bottom) / 2
@@ -51,9 +53,11 @@ def _unfold_tree(tree: Tree, max_leaves: int) -> tuple[set[int], list[int]]:
 
     The nodes with the most classes are opened first.
     """
-    opened, ends = set(), [(-tree.sizes[0], 0)]
+    opened = set()
+    ends = [(-tree.sizes[0], 0)]
     while len(ends) < max(2, max_leaves) and ends[0][0] < -1:
-        opened.add(node := heapq.heappop(ends)[1])
+        node = heapq.heappop(ends)[1]
+        opened.add(node)
         for child in tree.children[node].tolist():
             heapq.heappush(ends, (-tree.sizes[child], child))
     nodes = np.array([node for _, node in ends])

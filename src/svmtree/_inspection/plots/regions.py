@@ -15,7 +15,10 @@ from svmtree._utils.text import shorten, width
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_STEPS, _MOST_CUTS, _MOST_NAMED, _MOST_POINTS = 300, 25, 26, 4000
+_STEPS = 300
+_MOST_CUTS = 25
+_MOST_NAMED = 26
+_MOST_POINTS = 4000
 
 
 def decision_regions(
@@ -36,7 +39,8 @@ def decision_regions(
     named = view.tree.n_classes <= _MOST_NAMED
     names = [shorten(label, 28) for label in view.labels] if named else []
     ax = get_axes(ax, 6 + 0.07 * max(map(width, names), default=0), 5.4)
-    low, high = points.min(0), points.max(0)
+    low = points.min(0)
+    high = points.max(0)
     spare = np.where(high > low, 0.06 * (high - low), 1.0)
     xs, ys = np.linspace(low - spare, high + spare, _STEPS).T
     grid = np.dstack(np.meshgrid(xs, ys)).reshape(-1, 2)
@@ -66,18 +70,24 @@ def _pick_colours(n_classes: int) -> Array:
 
 def _draw_cuts(ax: "Axes", view: ModelView, xs: Array, ys: Array, grid: Array) -> None:
     """Draw each node's zero contour over the grid points that reach it, with the node's number."""
-    rows, reached, spots = view.transform(grid), {0: np.arange(len(grid))}, [np.full(2, np.inf)]
+    rows = view.transform(grid)
+    reached = {0: np.arange(len(grid))}
+    spots = [np.full(2, np.inf)]
     for node in range(min(view.tree.n_inner, _MOST_CUTS)):
-        own, margins = reached.pop(node), np.full(len(grid), np.nan)
+        own = reached.pop(node)
+        margins = np.full(len(grid), np.nan)
         margins[own] = view.extract_function(node).evaluate_first(rows[own])
         left, right = view.tree.children[node]
-        reached[left], reached[right] = own[margins[own] >= 0], own[margins[own] < 0]
+        reached[left] = own[margins[own] >= 0]
+        reached[right] = own[margins[own] < 0]
         if not reached[left].size or not reached[right].size:
             continue
         cut = ax.contour(xs, ys, margins.reshape(_STEPS, _STEPS), [0], colors="black", linewidths=1)
-        if len(line := np.asarray(cut.get_paths()[0].vertices)):
+        line = np.asarray(cut.get_paths()[0].vertices)
+        if len(line):
             corners = np.array([[xs[0], ys[0]], [xs[-1], ys[-1]]])
-            spots.append(spot := _find_clear_spot(line, np.array(spots), corners))
+            spot = _find_clear_spot(line, np.array(spots), corners)
+            spots.append(spot)
             box = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "linewidth": 0.8}
             ax.text(spot[0], spot[1], str(node), ha="center", va="center", fontsize=8, bbox=box)
 

@@ -15,11 +15,14 @@ from svmtree._utils.text import shorten, width
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_NAMED, _MOST_COUNTED, _MOST_CELLS = 50, 26, 200
+_MOST_NAMED = 50
+_MOST_COUNTED = 26
+_MOST_CELLS = 200
 
 
 def _tally_predictions(view: ModelView, X: InputData, y: InputData) -> Tally:
-    (X, truth), tally = view.encode_with_classes(X, y), Tally()
+    (X, truth) = view.encode_with_classes(X, y)
+    tally = Tally()
     best = view.ensemble.rank(X, 1, view.predictor.n_jobs)
     tally.add(truth, best.classes[:, 0], best.probabilities[:, 0])
     return tally
@@ -35,11 +38,13 @@ def confusion_matrix(
     """
     view = ModelView(get_predictor(model))
     counts = _count_confusions(view, X, y)
-    size, shares = len(counts), counts / np.maximum(1, counts.sum(1, keepdims=True))
+    size = len(counts)
+    shares = counts / np.maximum(1, counts.sum(1, keepdims=True))
     names = [shorten(view.labels[c], 28) for c in view.tree.order if size <= _MOST_NAMED]
     side = max(3, size * (0.26 if size <= _MOST_COUNTED else 0.15)) if names else 6
     side += 0.065 * max(map(width, names), default=0)
-    ax, end = get_axes(ax, side + 1.8, side + 0.7), view.tree.n_classes - 0.5
+    ax = get_axes(ax, side + 1.8, side + 0.7)
+    end = view.tree.n_classes - 0.5
     colours: dict[str, Any] = {"cmap": "Blues", "norm": "log", "vmin": 0.1, "vmax": 100}
     cells: dict[str, Any] = {
         "extent": (-0.5, end, end, -0.5),
@@ -63,8 +68,10 @@ def confusion_matrix(
 
 def _count_confusions(view: ModelView, X: InputData, y: InputData) -> Array:
     """Return row counts by true and predicted class, in tree order and at most 200 by 200."""
-    tree, size = view.tree, min(view.tree.n_classes, _MOST_CELLS)
-    cells, counts = tree.first[tree.n_inner :] * size // tree.n_classes, np.zeros((size, size), int)
+    tree = view.tree
+    size = min(view.tree.n_classes, _MOST_CELLS)
+    cells = tree.first[tree.n_inner :] * size // tree.n_classes
+    counts = np.zeros((size, size), int)
     for (true, predicted), count in _tally_predictions(view, X, y).pairs.items():
         if true < tree.n_classes:
             counts[cells[true], cells[predicted]] += count
@@ -81,7 +88,9 @@ def _write_in_cell(
 def _abbreviate_count(count: int) -> str:
     if count < 10_000:
         return str(count)
-    return f"{count / 1e3:.0f}k" if count < 999_500 else f"{count / 1e6:.1f}M"
+    if count < 999_500:
+        return f"{count / 1e3:.0f}k"
+    return f"{count / 1e6:.1f}M"
 
 
 def reliability(model: Model, X: InputData, y: InputData, *, ax: "Axes | None" = None) -> "Axes":
@@ -112,7 +121,8 @@ def tuning_surface(model: Model, *, ax: "Axes | None" = None) -> "Axes":
     tuned: Any = getattr(model, "estimator_", model)
     if not len(getattr(tuned, "cv_results_", {}).get("round", ())):
         raise ValueError("A tuning surface needs a model that SDTClassifierCV has tuned.")
-    results, best = tuned.cv_results_, tuned.best_params_
+    results = tuned.cv_results_
+    best = tuned.best_params_
     own = (results["param_kernel"] == best["kernel"]) & (results["param_metric"] == best["metric"])
     own &= results["round"] == results["round"][first := own.argmax()]
     Cs, gammas, scores = _tabulate_scores(results, own, best)
@@ -138,8 +148,10 @@ def _tabulate_scores(results: Content, own: Array, best: Content) -> tuple[Array
     `own` marks the rows of `results` to show. The winner's values are always among them. A pair
     that was not tried has the score NaN.
     """
-    tried_Cs, tried_gammas = results["param_C"][own], np.nan_to_num(results["param_gamma"][own])
-    Cs, gammas = np.union1d(tried_Cs, best["C"]), np.union1d(tried_gammas, best["gamma"] or 0)
+    tried_Cs = results["param_C"][own]
+    tried_gammas = np.nan_to_num(results["param_gamma"][own])
+    Cs = np.union1d(tried_Cs, best["C"])
+    gammas = np.union1d(tried_gammas, best["gamma"] or 0)
     scores = np.full((gammas.size, Cs.size), np.nan)
     cells = gammas.searchsorted(tried_gammas), Cs.searchsorted(tried_Cs)
     scores[cells] = results["mean_test_score"][own]

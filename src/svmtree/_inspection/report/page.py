@@ -22,7 +22,9 @@ from svmtree._utils.archive import Content
 from svmtree._utils.blas import single_threaded_blas
 from svmtree._utils.text import escape_controls
 
-_FEATURES_PER_NODE, _CONFUSIONS, _COLUMNS = 8, 30, 20
+_FEATURES_PER_NODE = 8
+_CONFUSIONS = 30
+_COLUMNS = 20
 _NODES_WITH_FEATURES = 2000  # The upper ones. Ranking takes a pass over the rows for each.
 
 
@@ -54,7 +56,8 @@ def _hash(source: str) -> str:
 def _content(
     title: str, view: ModelView, evaluation: Evaluation, advance: Callable[[], Any]
 ) -> dict[str, Any]:
-    tally, nodes = evaluation.tally, []
+    tally = evaluation.tally
+    nodes = []
     with single_threaded_blas():
         for node, errors in enumerate(tracing.count_node_errors(view.tree, tally.pairs)):
             shape = {
@@ -104,9 +107,8 @@ def _settings(model: Model) -> str:
     if isinstance(model, Predictor):
         return ""
     inner: Any = getattr(model, "estimator_", model)
-    chosen = (
-        summaries.format_settings(inner.best_params_)
-        if hasattr(inner, "best_params_")
-        else f"kernel {inner.kernel}, C {inner.C}"
-    )
+    if hasattr(inner, "best_params_"):
+        chosen = summaries.format_settings(inner.best_params_)
+    else:
+        chosen = f"kernel {inner.kernel}, C {inner.C}"
     return escape_controls(f"{chosen}, decision {inner.decision}")

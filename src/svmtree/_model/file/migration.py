@@ -29,7 +29,9 @@ FORMAT_1_CONSTANTS: Content = {
 def migrate(content: Content) -> Fields:
     """Return a file's top level, with its "predictor" and "estimator" in the current format."""
     fields = Fields(content)
-    return Fields(_from_format_1(fields)) if fields.whole("version", 1, VERSION) == 1 else fields
+    if fields.whole("version", 1, VERSION) == 1:
+        return Fields(_from_format_1(fields))
+    return fields
 
 
 def _from_format_1(outer: Fields) -> Content:
@@ -55,13 +57,15 @@ def _from_format_1(outer: Fields) -> Content:
 
 
 def _migrate_member(model: Fields) -> Content:
-    frame, steps = model.section("frame"), []
+    frame = model.section("frame")
+    steps = []
     scaler = frame.unchecked("sparse", "offset", "scale", "rotation")
     if model.has("precomputed_columns"):
         columns = model.value("precomputed_columns", np.ndarray)
         steps.append({"kind": "precomputed_kernel", "columns": columns})
     if frame.value("counts", bool):
-        weights, scaler["scale"] = scaler["scale"], np.ones(1)
+        weights = scaler["scale"]
+        scaler["scale"] = np.ones(1)
         steps.append({"kind": "tfidf", "weights": weights, "formula": "log1p", "normalize": True})
     kept = model.unchecked("children", "functions", "slopes", "runoff", "temperature", "nodes")
     return {

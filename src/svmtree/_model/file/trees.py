@@ -15,7 +15,9 @@ from svmtree._utils.fields import Fields, csr_content, require
 
 
 def serialize_model(model: TreeModel) -> Content:
-    runoff, statistics, constants = model.runoff, model.statistics, model.constants
+    runoff = model.runoff
+    statistics = model.statistics
+    constants = model.constants
     return {
         "children": model.tree.children,
         "functions": serialize_functions(model.functions),
@@ -63,7 +65,9 @@ def serialize_functions(functions: DecisionFunctions) -> Content:
 
 def deserialize_model(fields: Fields, n_classes: int, scaler: Scaler) -> TreeModel:
     """Return the checked model for the rows that `scaler` gives."""
-    tree, slopes, runoff = _read_tree(fields, n_classes), None, None
+    tree = _read_tree(fields, n_classes)
+    slopes = None
+    runoff = None
     if fields.has("slopes"):
         slopes = fields.array("slopes", np.float64, tree.n_inner)
         require(((slopes >= 0) & (slopes < 1e100)).all(), "slopes")
@@ -99,9 +103,8 @@ def _read_constants(fields: Fields) -> PredictionConstants:
 
 def _read_statistics(fields: Fields, tree: Tree) -> NodeStatistics:
     rows, supports = (fields.array(name, np.int64, tree.n_inner) for name in ("rows", "supports"))
-    require(
-        ((norms := fields.array("squared_norms", np.float64, tree.n_inner)) >= 0).all(), "norms"
-    )
+    norms = fields.array("squared_norms", np.float64, tree.n_inner)
+    require((norms >= 0).all(), "norms")
     return NodeStatistics(rows, supports, norms)
 
 
@@ -121,7 +124,8 @@ def _read_runoff(fields: Fields, n_classes: int) -> Runoff:
 def deserialize_functions(fields: Fields, count: int, scaler: Scaler) -> DecisionFunctions:
     bias = fields.array("bias", np.float64, count)
     linear = fields.csr("linear", count, scaler.width) if fields.has("linear") else None
-    if not (parts := fields.sections("expansions")):
+    parts = fields.sections("expansions")
+    if not parts:
         require(linear is not None, "functions")
         return DecisionFunctions(bias, scaler.sparse, linear)
     vectors: Rows

@@ -32,7 +32,8 @@ class Cuts:
             rows = np.isin(labels, tree.classes(node)).nonzero()[0]
             left, right = map(tree.classes, tree.children[node])
             signs = np.where(np.isin(labels[rows], left), 1.0, -1.0)
-            found, moved = self._find_sides(rows, signs), labels.copy()
+            found = self._find_sides(rows, signs)
+            moved = labels.copy()
             for side, clusters in ((1, left), (-1, right)):
                 own = rows[(found == side) & (signs != side)]
                 moved[own] = clusters[start.distances[np.ix_(own, clusters)].argmin(1)]
@@ -42,7 +43,8 @@ class Cuts:
 
     def _find_sides(self, rows: Array, signs: Array) -> Array:
         """Return +1 or -1 for each of `rows`, starting from `signs` and keeping groups whole."""
-        weights, groups = self.weights[rows], self.groups[rows]
+        weights = self.weights[rows]
+        groups = self.groups[rows]
         balance = self.balance
         if balance is None:
             balance = own_balance(self.learner, rows, signs, self.C * self.weights)

@@ -19,7 +19,8 @@ from svmtree._utils.arrays import Array, Matrix, offsets_from_sizes, stable_orde
 from svmtree._utils.csr import as_matrix
 from svmtree._utils.workers import Workers
 
-_MOST_ROWS, _LEAST_PER_CLUSTER = 12_000, 20
+_MOST_ROWS = 12_000
+_LEAST_PER_CLUSTER = 20
 _LEAST_GROUPED = 8
 
 
@@ -44,10 +45,12 @@ class FoundClusters(NamedTuple):
 
         It is what the model predicts, but with groups kept whole and no cluster left empty.
         """
-        model, (X, weights, groups) = Ensemble((self.fitted.member,), data.X.shape[1]), data
+        model = Ensemble((self.fitted.member,), data.X.shape[1])
+        (X, weights, groups) = data
         labels = model.predict_in_batches(X, top_class, n_jobs)
         units = group_units(groups)
-        if (rows := (groups >= 0).nonzero()[0]).size:
+        rows = (groups >= 0).nonzero()[0]
+        if rows.size:
             p = model.predict_in_batches(X[rows], model.probabilities, n_jobs)
             labels[rows] = pool_by_group(p, weights[rows], groups[rows]).argmax(1)
         # A cluster too small to win any row from the fitted nodes keeps those that it was given.
@@ -61,7 +64,8 @@ def find_clusters(data: UnlabelledData, config: FitConfig, workers: Workers) -> 
     n_clusters = config.class_factors.size
     pool = _select_rows(data, n_clusters, config.seed)
     groups = data.groups[pool.rows]
-    if (n_units := np.unique(group_units(groups)).size) < n_clusters:
+    n_units = np.unique(group_units(groups)).size
+    if n_units < n_clusters:
         raise ValueError(
             f"{n_clusters} clusters need as many distinct rows or groups, but "
             f"there are only {n_units} (n_samples={data.weights.size})."
@@ -70,7 +74,8 @@ def find_clusters(data: UnlabelledData, config: FitConfig, workers: Workers) -> 
     start = spectral_start(features, pool.weights, groups, n_clusters, config.seed)
     order, pool = _sort_by_cluster(pool, start.labels)
     kernel_data = make_kernel_data(pool, config.kernel, workers)
-    tree, balance = grow_tree(kernel_data, config), config.clustering.balance
+    tree = grow_tree(kernel_data, config)
+    balance = config.clustering.balance
     cuts = Cuts(kernel_data.learner, pool.weights, groups[order], config.C, balance)
     start = Start(*(each[order] for each in start))
     tree, labels, started = _renumber_clusters(tree, cuts.refine_labels(tree, start), start.labels)
@@ -94,7 +99,8 @@ def _select_rows(data: UnlabelledData, n_clusters: int, seed: int) -> TrainingSe
     """
     whole = make_training_set(data.X, data.groups + 1, data.weights, seed)
     most = max(_MOST_ROWS, _LEAST_PER_CLUSTER * n_clusters)
-    n_free, n_grouped = whole.class_offsets[1], whole.rows.size - whole.class_offsets[1]
+    n_free = whole.class_offsets[1]
+    n_grouped = whole.rows.size - whole.class_offsets[1]
     free = min(n_free, most - min(n_grouped, most // 2))
     grouped = n_free + np.linspace(0, n_grouped - 1, min(n_grouped, most - free)).astype(int)
     kept = np.append(np.arange(free), grouped)
@@ -110,7 +116,8 @@ def _sort_by_cluster(pool: TrainingSet, labels: Array) -> tuple[Array, TrainingS
 
 def _graph_features(kernel_data: KernelData, pool: TrainingSet, groups: Array) -> Matrix:
     """Return the rows for the neighbour graph, shrunk where the rows of a group differ."""
-    X, own = as_matrix(kernel_data.X), (groups >= 0).nonzero()[0]
+    X = as_matrix(kernel_data.X)
+    own = (groups >= 0).nonzero()[0]
     sizes = np.unique(groups[own], return_counts=True)[1]
     suits = not kernel_data.pipeline.sparse and X.shape[1] <= WHITEN_UP_TO_WIDTH
     if own.size - sizes.size < _LEAST_GROUPED or not suits:

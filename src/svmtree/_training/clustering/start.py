@@ -21,7 +21,8 @@ from svmtree._utils.arrays import Array, Matrix, SparseMatrix
 _NEIGHBOURS = 8
 # Both are relative to the links that a row has to its neighbours. The background ties it faintly to
 # all other rows, so that a few stray ones do not pass for a cluster.
-_BACKGROUND, _GROUP_LINKS = 0.1, 8.0
+_BACKGROUND = 0.1
+_GROUP_LINKS = 8.0
 _DENSE_UP_TO_ROWS = 500
 
 
@@ -39,7 +40,8 @@ def spectral_start(X: Matrix, weights: Array, groups: Array, n_clusters: int, se
         means = KMeans(n_clusters, n_init=10, random_state=seed % 2**32)
         distances = means.fit_transform(points, sample_weight=weights / weights.max())
     distances = pool_by_group(distances, weights, groups)
-    labels, units = distances.argmin(1), group_units(groups)
+    labels = distances.argmin(1)
+    units = group_units(groups)
     firsts = np.unique(units, return_index=True)[1]
     for empty in np.setdiff1d(np.arange(n_clusters), labels):
         spare = firsts[np.bincount(labels[firsts])[labels[firsts]] > 1]
@@ -61,7 +63,8 @@ def _build_graph(X: Matrix, groups: Array) -> tuple[SparseMatrix, SparseMatrix]:
 def _embed_graph(graph: tuple[SparseMatrix, SparseMatrix], count: int, seed: int) -> Array:
     """Return the normalised graph's leading eigenvectors, without listing the groups' links."""
     links, members = graph
-    n, background = links.shape[0], _BACKGROUND * links.sum() / links.shape[0] ** 2
+    n = links.shape[0]
+    background = _BACKGROUND * links.sum() / links.shape[0] ** 2
 
     def multiply(V: Array) -> Array:
         return links @ V + members @ (members.T @ V) + background * V.sum(0)

@@ -24,9 +24,13 @@ from svmtree._utils.workers import Workers
 
 _FLAGS_UP_TO = 24  # A category with more values is replaced by scores.
 _MOST_SCORES = 12  # For one column. Those of more classes are projected on their main directions.
-_MOST_CLASSES, _MOST_TEXT_CLASSES = 200, 32
-_TEXT_C, _TEXT_TOL = 0.25, 0.03
-_MOST_EXACT_COLUMNS, _LEAST_PAIRS, _SIGNIFICANT = 2, 30, 6.0
+_MOST_CLASSES = 200
+_MOST_TEXT_CLASSES = 32
+_TEXT_C = 0.25
+_TEXT_TOL = 0.03
+_MOST_EXACT_COLUMNS = 2
+_LEAST_PAIRS = 30
+_SIGNIFICANT = 6.0
 _MATCH_WITHIN = 0.01  # Of the gap to the next value. It absorbs rounding, as to float32.
 
 
@@ -47,13 +51,16 @@ def add_class_scores(
     training_set: TrainingSet, spans: Sequence[ColumnSpan], workers: Workers
 ) -> CrossFitted:
     """Return dense rows in which class scores replace the wide spans, and join telling numbers."""
-    X, classes = training_set.X[training_set.rows], segment_ids(training_set.class_offsets)
+    X = training_set.X[training_set.rows]
+    classes = segment_ids(training_set.class_offsets)
     weights = training_set.weights / training_set.weights.mean()
     folds = deal_units(training_set.units, classes, USUAL_FOLDS)
-    if wide := _wide_spans(spans, int(classes[-1]) + 1):
+    wide = _wide_spans(spans, int(classes[-1]) + 1)
+    if wide:
         steps, X = _score_spans(sp.csr_array(X), wide, classes, weights, folds, workers)
     else:
-        steps, X = (), to_dense(X).astype(float)
+        steps = ()
+        X = to_dense(X).astype(float)
     for column in _find_exact_columns(X, classes) if classes[-1] < _MOST_CLASSES else ():
         values, places = np.unique(X[:, column], return_inverse=True)
         flags = sp.csr_array((np.ones(places.size), places, np.arange(places.size + 1)))
@@ -61,7 +68,8 @@ def add_class_scores(
         gaps = np.diff(values, prepend=-np.inf, append=np.inf)
         reach = _MATCH_WITHIN * np.minimum(gaps[:-1], gaps[1:])
         edges = np.column_stack([values - reach, np.nextafter(values + reach, np.inf)]).ravel()
-        steps, X = (*steps, ValueScores(X.shape[1], column, edges, scores)), np.hstack([X, own])
+        steps = (*steps, ValueScores(X.shape[1], column, edges, scores))
+        X = np.hstack([X, own])
     return CrossFitted(steps, X)
 
 
@@ -82,14 +90,16 @@ def _score_spans(
     folds: Array,
     workers: Workers,
 ) -> CrossFitted:
-    kept, blocks, columns = np.ones(X.shape[1], bool), [], []
+    kept = np.ones(X.shape[1], bool)
+    blocks = []
+    columns = []
     for _, role, start, stop in spans:
-        kept[start:stop], part = False, X[:, start:stop]
-        scores, own = (
-            _score_text(part, classes, weights, folds, workers)
-            if role != "category"
-            else _score_levels(part, classes, weights, folds)
-        )
+        kept[start:stop] = False
+        part = X[:, start:stop]
+        if role != "category":
+            scores, own = _score_text(part, classes, weights, folds, workers)
+        else:
+            scores, own = _score_levels(part, classes, weights, folds)
         block = Csr.from_scipy(sp.csr_array(scores.T))
         blocks.append(replace(block, indices=block.indices + np.uint32(start), width=kept.size))
         columns.append(own)
@@ -130,11 +140,13 @@ def _score_text(
     terms: SparseMatrix, classes: Array, weights: Array, folds: Array, workers: Workers
 ) -> tuple[Array, Array]:
     """Return the term weights of a linear SVM for each class, and each row's score out of fold."""
-    learner, rows = LinearLearner(Csr.from_scipy(terms), True, workers), np.arange(classes.size)
+    learner = LinearLearner(Csr.from_scipy(terms), True, workers)
+    rows = np.arange(classes.size)
     signs = np.where(
         classes == np.arange(int(classes[-1] == 1), classes[-1] + 1)[:, None], 1.0, -1.0
     )
-    problems, own = Problems.on_same_rows(rows, signs), np.empty(signs.shape[::-1])
+    problems = Problems.on_same_rows(rows, signs)
+    own = np.empty(signs.shape[::-1])
 
     def fit(used: Array) -> BinarySolutions:
         return learner.train(problems, [Stage(_TEXT_C * weights * used, _TEXT_TOL)])[0]
@@ -161,8 +173,10 @@ def _find_exact_columns(X: Array, classes: Array) -> list[int]:
         if min(equal.sum(), (~equal).sum()) < _LEAST_PAIRS:
             continue
         shared = (varied[order[1:]] == varied[order[:-1]]).sum(1) - equal
-        unlike, agree = 4 * shared < varied.shape[1], classes[order[1:]] == classes[order[:-1]]
-        same, near = agree[equal & unlike], agree[~equal & unlike]
+        unlike = 4 * shared < varied.shape[1]
+        agree = classes[order[1:]] == classes[order[:-1]]
+        same = agree[equal & unlike]
+        near = agree[~equal & unlike]
         if min(same.size, near.size) >= _LEAST_PAIRS:
             noise = agree[unlike].std() * np.sqrt(1 / same.size + 1 / near.size)
             evidence[column] = (same.mean() - near.mean()) / (noise + 1e-12)

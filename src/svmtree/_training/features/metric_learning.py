@@ -26,13 +26,16 @@ from svmtree._utils.jit import compiled, summing_helper
 from svmtree._utils.workers import Workers
 
 WARP_UP_TO_WIDTH = 1024
-_SEGMENTS, _STRETCHES = 32, 6  # Of a column. A stretch is a run of segments.
+_SEGMENTS = 32
+_STRETCHES = 6  # Of a column. A stretch is a run of segments.
 _POOL_ROWS = 8000
 _RATE = 0.25
 # Gaussian priors on the log slopes of a column, a stretch and a segment, as precisions. The first
 # is weak, so that a useless column can fade away.
 _PRIORS = (0.05, 4.0, 8.0)
-_FIRST_RIDGE, _LEAST_RIDGE, _FIRST_TEMPERATURE = 0.3, 2e-3, 5.0
+_FIRST_RIDGE = 0.3
+_LEAST_RIDGE = 2e-3
+_FIRST_TEMPERATURE = 5.0
 _ANCHORS = 3
 _NEGLIGIBLE = 0.03  # The weakest columns go, as long as they make up at most this of the distance.
 
@@ -65,7 +68,9 @@ class _WarpLearner:
     """
 
     def __init__(self, X: Array, classes: Array, weights: Array, seed: int) -> None:
-        self._rng, self._classes, self._weights = np.random.default_rng(seed), classes, weights
+        self._rng = np.random.default_rng(seed)
+        self._classes = classes
+        self._weights = weights
         self._knots, ranks = map(np.array, zip(*map(_place_knots, X.T), strict=True))
         self._columns = np.arange(X.shape[1])
         # Each value as a position among its column's knots, from which any heights follow.
@@ -133,12 +138,14 @@ class _WarpLearner:
 
     def _compute_gradient(self, parts: list[Array], rises: Array, rows: Array) -> Array:
         ridge, temperature = np.exp(parts[0][1:]).tolist()
-        U, places = self._apply(rises, rows), np.arange(rows.size)
+        U = self._apply(rises, rows)
+        places = np.arange(rows.size)
         K = DenseGram(Kernel(LAPLACIAN), U).columns(places).matrix(places)
         A = invert_shifted(K, ridge + _LEAST_RIDGE)
         present, truth = np.unique(self._classes[rows], return_inverse=True)
         Y = (np.eye(present.size)[truth] - self._priors[present]).astype(np.float32)
-        diagonal, alpha = A.diagonal()[:, None], A @ Y
+        diagonal = A.diagonal()[:, None]
+        alpha = A @ Y
         left_out = Y - alpha / diagonal
         pull = softmax(
             temperature * left_out + np.log(self._priors[present]) + parts[4][present], 1

@@ -24,7 +24,8 @@ def distribute_training(train: Train, workers: Workers) -> Train:
 
     No solution depends on the problems that share its task, so the result is `train`'s own.
     """
-    if (cluster := workers.cluster) is None:
+    cluster = workers.cluster
+    if cluster is None:
         return train
 
     def train_on_cluster(

@@ -52,7 +52,10 @@ class Nystroem(Basis):
     landmarks: Array
 
     def __init__(self, kernel: Kernel, X: Rows, landmarks: Array, workers: Workers) -> None:
-        self._kernel, self._X, self.landmarks, self._workers = kernel, X, landmarks, workers
+        self._kernel = kernel
+        self._X = X
+        self.landmarks = landmarks
+        self._workers = workers
         columns, parts = self._columns_and_parts(X, landmarks.size)
         K = np.vstack(workers.map(lambda p: columns.matrix(landmarks[p]), parts), dtype=float)
         self._root = dtrtri(cholesky(K, _JITTER))[0].astype(np.float32)

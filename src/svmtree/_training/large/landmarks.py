@@ -12,7 +12,8 @@ from svmtree._training.large.landmark_bases import Basis, Nystroem
 from svmtree._utils.arrays import Array
 from svmtree._utils.csr import Rows
 
-_PILOT_ROWS_PER_LANDMARK, _PILOT_TOL = 4, 0.1
+_PILOT_ROWS_PER_LANDMARK = 4
+_PILOT_TOL = 0.1
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Landmarks:
         self, problems: Problems, stages: Sequence[Stage], report: Report
     ) -> list[BinarySolutions]:
         """Return each stage's solutions. A problem of at most `count` rows is solved exactly."""
-        learner, efforts = self.data.learner, problems.sizes / problems.sizes.sum()
+        learner = self.data.learner
+        efforts = problems.sizes / problems.sizes.sum()
         exact = learner.linear | (problems.sizes <= self.count)
         large = (-problems.sizes).argsort(kind="stable")[: np.count_nonzero(~exact)]
         groups = [*large[:, None], *[exact.nonzero()[0]] * int(exact.any())]
@@ -56,7 +58,8 @@ class Landmarks:
 
         The rows of a class stand in random order, so the first are a fair draw.
         """
-        rows, offsets = problem.rows, self.class_offsets
+        rows = problem.rows
+        offsets = self.class_offsets
         ranks = rows - offsets[offsets.searchsorted(rows, "right") - 1]
         few = np.sort(ranks.argsort(kind="stable")[:count])
         return Problems.on_same_rows(rows[few], problem.signs[None, few])

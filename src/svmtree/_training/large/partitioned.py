@@ -18,7 +18,8 @@ from svmtree._utils.arrays import (
 from svmtree._utils.csr import stack_rows
 from svmtree._utils.workers import Workers
 
-_PART_VALUES, _MOST_PART_ROWS = 1 << 23, 1 << 17
+_PART_VALUES = 1 << 23
+_MOST_PART_ROWS = 1 << 17
 
 
 @dataclass(frozen=True)

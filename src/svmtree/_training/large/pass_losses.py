@@ -105,7 +105,8 @@ def _fetch_rows(block: Block, queries: list[LossQuery]) -> tuple[Rows, Array, Ar
 def _sum_linear_losses(
     X: Rows, rows: Array, signed: Array, query: LossQuery, workers: Workers
 ) -> Array:
-    arrays, out = flat_rows(X), np.zeros(query.coefs.size + 2)
+    arrays = flat_rows(X)
+    out = np.zeros(query.coefs.size + 2)
     for part in batch_slices(rows.size, SLICE_WORK / 32 * len(X) / max(1, arrays[0].size)):
         workers.checkpoint()
         add_losses(arrays, rows[part], signed[part], query.coefs, query.bias, out)
@@ -118,7 +119,8 @@ def _sum_kernel_losses(
     slots = np.arange(max(16, _CHUNK_VALUES // columns.stride))
     values = aligned_empty(slots.size * columns.stride)
     arrays = flat_rows(values.reshape(slots.size, -1))
-    coefs, out = np.zeros(columns.stride), np.zeros(columns.stride + 2)
+    coefs = np.zeros(columns.stride)
+    out = np.zeros(columns.stride + 2)
     coefs[: columns.size] = query.coefs
     for part in batch_slices(rows.size, slots.size):
         workers.checkpoint()

@@ -31,7 +31,8 @@ from svmtree._utils.workers import Workers
 
 _FACTOR_UP_TO_WIDTH = 4096
 _START_TOL = 0.1
-_ROWS_PER_WEIGHT, _LEAST_ROWS = 8, 4000
+_ROWS_PER_WEIGHT = 8
+_LEAST_ROWS = 4000
 
 
 @dataclass
@@ -46,7 +47,8 @@ class Job:
 
     def make_query(self, point: Array) -> LossQuery:
         """Return the query for the loss at `point`, which holds the weights and then the bias."""
-        coefs, bias = self.basis.to_coefs(point[:-1]), float(point[-1])
+        coefs = self.basis.to_coefs(point[:-1])
+        bias = float(point[-1])
         return LossQuery(self.classes, self.signs, self.basis.landmarks, coefs, bias)
 
 
@@ -63,7 +65,9 @@ class WarmStarter:
     def width(self) -> int:
         """The number of weights in a function."""
         data = self.landmarks.data
-        return data.X.shape[1] if data.learner.linear else self.landmarks.count
+        if data.learner.linear:
+            return data.X.shape[1]
+        return self.landmarks.count
 
     @property
     def job_bytes(self) -> int:
@@ -73,13 +77,16 @@ class WarmStarter:
 
     def make_job(self, problem: Problems, costs: Array) -> Job:
         """Return a job whose solver starts at a rough solution, with a preconditioner."""
-        data, (classes, signs) = self.landmarks.data, self._class_signs(problem)
+        data = self.landmarks.data
+        (classes, signs) = self._class_signs(problem)
         # At the costs of all rows, so few would be fitted far too closely.
         gentle = costs / self.inflation[problem.rows].max()
-        basis, few = self.landmarks.make_basis(problem, gentle), self._thin_rows(problem)
+        basis = self.landmarks.make_basis(problem, gentle)
+        few = self._thin_rows(problem)
         features = basis.transform(data.X, few.rows)
         (found,) = self.landmarks.solve_on_features(features, few, [Stage(gentle, _START_TOL)])
-        w, bias = found.weights.first_row(), found.bias[0]
+        w = found.weights.first_row()
+        bias = found.bias[0]
         rows, signed_costs = self._probe_rows(classes, signs)
         probed = basis.transform(self.probe.X, rows)
         sample_costs = few.signs * costs[few.rows] / self.inflation[few.rows]
@@ -107,7 +114,8 @@ class WarmStarter:
 
     def _probe_rows(self, classes: Array, signs: Array) -> tuple[Array, Array]:
         """Return enough probe rows, half from each side, and signed costs that cover the rest."""
-        offsets, side = self.probe.class_offsets, (signs > 0).astype(int)
+        offsets = self.probe.class_offsets
+        side = (signs > 0).astype(int)
         sizes = offsets[classes + 1] - offsets[classes]
         shares = sizes / np.maximum(1, np.bincount(side, sizes))[side]
         taken = np.minimum(sizes, np.ceil(shares * self._enough_rows / 2).astype(int))
@@ -128,7 +136,8 @@ def _hessian_rows(features: Rows, signed_costs: Array, margins: Array) -> Matrix
 
 def _make_preconditioner(parts: list[Matrix], workers: Workers) -> Callable[[Array], Array]:
     """Return a function that divides by the Hessian, or on wide data by its diagonal."""
-    if (width := parts[0].shape[1]) > _FACTOR_UP_TO_WIDTH + 1:
+    width = parts[0].shape[1]
+    if width > _FACTOR_UP_TO_WIDTH + 1:
         diagonal = 1 + sum((Z * Z).sum(0) for Z in parts)
         return lambda v: v / diagonal
     hessian = np.eye(width)

@@ -22,7 +22,9 @@ from svmtree._training.large.pass_starts import Job, WarmStarter
 from svmtree._utils.arrays import Array, batch_slices
 
 _WAVE_BYTES = 1 << 29
-_PAIR_SHARE, _SCORER_SHARE, _LEAST_RERANKER_LANDMARKS = 4, 2, 250
+_PAIR_SHARE = 4
+_SCORER_SHARE = 2
+_LEAST_RERANKER_LANDMARKS = 250
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,8 @@ class PassTrainer:
 
         Rerankers see several times as many rows as nodes do, and each has an easier task.
         """
-        count, share = self.starter.landmarks.count, _SCORER_SHARE if scorers else _PAIR_SHARE
+        count = self.starter.landmarks.count
+        share = _SCORER_SHARE if scorers else _PAIR_SHARE
         fewer = max(count // share, min(count, _LEAST_RERANKER_LANDMARKS))
         landmarks = replace(self.starter.landmarks, count=fewer)
         return replace(self, starter=replace(self.starter, landmarks=landmarks, scorers=scorers))
@@ -47,8 +50,10 @@ class PassTrainer:
     ) -> list[BinarySolutions]:
         """Return each stage's solutions. A problem within the sample needs no pass."""
         growth = np.maximum.reduceat(self.starter.inflation[problems.rows], problems.offsets[:-1])
-        large, held = (growth > 1).nonzero()[0], (growth == 1).nonzero()[0]
-        groups, solved = list(large[:, None]), []
+        large = (growth > 1).nonzero()[0]
+        held = (growth == 1).nonzero()[0]
+        groups = list(large[:, None])
+        solved = []
         job_bytes = self.starter.job_bytes + 8 * self.starter.width * len(self.blocks)
         for part in batch_slices(large.size, _WAVE_BYTES / job_bytes):
             solved += self._solve_wave([problems.subset(group) for group in groups[part]], stages)
@@ -63,8 +68,10 @@ class PassTrainer:
         self, problems: list[Problems], stages: Sequence[Stage]
     ) -> list[list[BinarySolutions]]:
         """Return each problem's solutions, stage by stage."""
-        data, offsets = self.starter.landmarks.data, self.starter.landmarks.class_offsets
-        workers, by_stage = data.learner.workers, []
+        data = self.starter.landmarks.data
+        offsets = self.starter.landmarks.class_offsets
+        workers = data.learner.workers
+        by_stage = []
         jobs = workers.map(lambda each: self.starter.make_job(each, stages[0].costs), problems)
         wave = _Wave(jobs, self.starter, self.blocks)
         for costs, tol in stages:
@@ -77,8 +84,11 @@ class _Wave:
     """Jobs that step together, so that one pass over the blocks serves them all."""
 
     def __init__(self, jobs: list[Job], starter: WarmStarter, blocks: Sequence[object]) -> None:
-        data, self._starter = starter.landmarks.data, starter
-        self._jobs, self._blocks, self._workers = jobs, blocks, data.learner.workers
+        data = starter.landmarks.data
+        self._starter = starter
+        self._jobs = jobs
+        self._blocks = blocks
+        self._workers = data.learner.workers
         self._ask = functools.partial(pass_losses.sum_losses, data.X, data.kernels, self._workers)
         # A new stage changes only the sample's costs, so the blocks' last sums still hold.
         self._last: dict[int, tuple[Array, Array]] = {}
@@ -103,7 +113,8 @@ class _Wave:
         """Return the gradient and loss over all rows, for each job that has a point."""
         asked = self._workers.map(lambda k: self._jobs[k].make_query(points[k]), points)
         queries = dict(zip(points, asked, strict=True))
-        if new := [k for k in points if k not in self._last or self._last[k][0] is not points[k]]:
+        new = [k for k in points if k not in self._last or self._last[k][0] is not points[k]]
+        if new:
             outside = self._sum_outside_sample([queries[k] for k in new])
             for k, total in zip(new, outside, strict=True):
                 self._last[k] = points[k], total
@@ -124,7 +135,8 @@ class _Wave:
 
 
 def _make_solution(data: KernelData, job: Job) -> BinarySolutions:
-    w, bias = job.solver.point[:-1], job.solver.point[-1:]
+    w = job.solver.point[:-1]
+    bias = job.solver.point[-1:]
     weights = job.basis.to_weights(w)
     margins = data.make_functions(weights, bias).evaluate_first(data.X[job.problem.rows])
     return BinarySolutions(weights, bias, margins, np.array([job.solver.gap]), np.array([w @ w]))

@@ -12,7 +12,8 @@ from svmtree._utils.arrays import Array, Matrix, offsets_from_sizes, segment_ids
 from svmtree._utils.workers import Workers
 
 SAMPLE_ROWS = 50_000
-_LEAST_PER_CLASS, _SPARE_PER_ROW = 32, 2
+_LEAST_PER_CLASS = 32
+_SPARE_PER_ROW = 2
 
 
 class Sample(NamedTuple):
@@ -62,14 +63,19 @@ def draw_sample(data: LabelledData, seed: int, workers: Workers) -> Sample:
     hashes = np.concatenate(X.map_parts(workers.spread, _hash_rows, used))
     shift, factor = np.random.default_rng(seed).integers(0, 2**64, 2, np.uint64)
     order, firsts, places = _rank_rows((hashes + shift) * (factor | np.uint64(1)), data)
-    places, others = places / _class_quotas(data)[data.codes[order]], data.weights.copy()
+    places = places / _class_quotas(data)[data.codes[order]]
+    others = data.weights.copy()
     others[order[places < 1]] = 0
     merged = np.add.reduceat(data.weights[order], firsts.nonzero()[0])
-    distinct, places = order[firsts], places[firsts]
-    taken, spare = places < 1, (places >= 1) & (places < 1 + _SPARE_PER_ROW)
-    rows, codes = distinct[taken], data.codes[distinct[taken]]
+    distinct = order[firsts]
+    places = places[firsts]
+    taken = places < 1
+    spare = (places >= 1) & (places < 1 + _SPARE_PER_ROW)
+    rows = distinct[taken]
+    codes = data.codes[distinct[taken]]
     inflation = 1 + np.bincount(data.codes, others) / np.bincount(codes, merged[taken])
-    weights, rest = merged[taken] * inflation[codes], data._replace(X=X, weights=others)
+    weights = merged[taken] * inflation[codes]
+    rest = data._replace(X=X, weights=others)
     own = data._replace(X=X.gather_rows(rows, workers), codes=codes, weights=weights)
     return Sample(own, rows, inflation, rest, distinct[spare], merged[spare])
 
@@ -94,7 +100,8 @@ def _rank_rows(ranks: Array, data: LabelledData) -> tuple[Array, Array, Array]:
     """Return the rows by class and rank, which are first among equals, and places in a class."""
     order = data.weights.nonzero()[0]
     order = order[np.lexsort((ranks[order], data.codes[order]))]
-    ranks, offsets = ranks[order], offsets_from_sizes(np.bincount(data.codes[order]))
+    ranks = ranks[order]
+    offsets = offsets_from_sizes(np.bincount(data.codes[order]))
     firsts = np.append(True, ranks[1:] != ranks[:-1])
     firsts[offsets[:-1]] = True
     distinct = firsts.cumsum()

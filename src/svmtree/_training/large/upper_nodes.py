@@ -28,19 +28,22 @@ _KERNEL_UP_TO_ROWS = 1024
 _EXACT_UP_TO_ROWS = (
     30_000  # Planes cost a point or so of accuracy, and fewer rows are quick anyway.
 )
-_TRIAL_ROWS, _TRIAL_TOL = 4000, 0.05
+_TRIAL_ROWS = 4000
+_TRIAL_TOL = 0.05
 _TOLERATED = 0.03  # The share of rows on which the plane may do worse than the kernel.
 
 
 def plan_upper_nodes(data: KernelData, config: FitConfig) -> FitConfig:
     """Return the settings with `linear_above` set, if that suits the data."""
-    training_set, workers = data.training_set, data.learner.workers
+    training_set = data.training_set
+    workers = data.learner.workers
     exact = (
         config.split != "margin" or config.n_landmarks or config.node_kernels or not data.kernels
     )
     if exact or not training_set.has_many_classes or len(data.X) <= _EXACT_UP_TO_ROWS:
         return config
-    offsets, costs = training_set.class_offsets, config.C * config.weights(training_set)
+    offsets = training_set.class_offsets
+    costs = config.C * config.weights(training_set)
     (sides,) = MeansSplitter(data.X, offsets, costs, [], workers).split_level(
         [list(range(offsets.size - 1))]
     )
@@ -53,11 +56,9 @@ def plan_upper_nodes(data: KernelData, config: FitConfig) -> FitConfig:
         )
         for learner in (LinearLearner(data.X, True, workers), data.learner)
     )
-    return (
-        config._replace(linear_above=_KERNEL_UP_TO_ROWS)
-        if linear <= kernel + _TOLERATED
-        else config
-    )
+    if linear <= kernel + _TOLERATED:
+        return config._replace(linear_above=_KERNEL_UP_TO_ROWS)
+    return config
 
 
 def with_linear_upper_nodes(data: KernelData, config: FitConfig, train: Train) -> Train:
@@ -66,7 +67,8 @@ def with_linear_upper_nodes(data: KernelData, config: FitConfig, train: Train) -
     def train_nodes(
         problems: Problems, stages: Sequence[Stage], report: Report
     ) -> list[BinarySolutions]:
-        if not (large := problems.sizes > config.linear_above).any():
+        large = problems.sizes > config.linear_above
+        if not large.any():
             return train(problems, stages, report)
         groups = [np.flatnonzero(own) for own in (large, ~large) if own.any()]
         planes = LinearLearner(data.X, True, data.learner.workers).train(

@@ -20,7 +20,8 @@ import numpy as np
 from svmtree._solvers.learner import Learner, Problems, Stage, dual_bounds
 from svmtree._utils.arrays import Array
 
-_MAX_STEPS, _LEAST_GAIN = 20, 1e-3
+_MAX_STEPS = 20
+_LEAST_GAIN = 1e-3
 _LENGTHS = 0.5 ** np.arange(12)
 
 
@@ -81,14 +82,17 @@ class Clustering:
 
     def step(self, signs: Array, margins: Array) -> Iterate:
         """Return the optimum with the signs fixed and the pair term linearised at `margins`."""
-        n, shares = signs.size, self.weights / self.weights.sum()
+        n = signs.size
+        shares = self.weights / self.weights.sum()
         sums = self._group_sums(margins)
         positive, negative = (self.lambda2 * shares * each[self.groups] for each in sums)
         lower, upper = dual_bounds(signs, self.lambda1 * shares)
-        lower, upper = np.append(lower, -negative), np.append(upper, positive)
+        lower = np.append(lower, -negative)
+        upper = np.append(upper, positive)
         # The constraint is two hinges on the mean row, at a price that no optimum would pay.
         price = (upper - lower).sum()
-        lower, upper = np.append(lower, [0, -price]), np.append(upper, [price, 0])
+        lower = np.append(lower, [0, -price])
+        upper = np.append(upper, [price, 0])
         targets = np.concatenate([signs, np.zeros(n), [-self.balance, self.balance]])
         places = np.concatenate([np.arange(n), np.arange(n), [n, n]])
         used = (upper > lower) | (np.arange(places.size) < n)

@@ -40,7 +40,8 @@ def parse_hierarchy(
     codes.update((label, code) for code, label in enumerate(labels))
     members: list[list[int]] = []
     seen: set[Hashable] = set()
-    lists, seen_lists = [hierarchy], set()
+    lists = [hierarchy]
+    seen_lists = set()
     for entries in lists:  # Grows as nested lists are met.
         if isinstance(entries, list) and entries and id(entries) in seen_lists:
             raise ValueError(f"hierarchy repeats the group {entries!r}.")
@@ -52,7 +53,8 @@ def parse_hierarchy(
                 lists.append(entry)
             elif (code := _claim_label(entry, codes, seen)) is not None:
                 members[-1].append(code)
-    if lacking := [label for label in labels if label not in seen]:
+    lacking = [label for label in labels if label not in seen]
+    if lacking:
         raise ValueError(
             f"hierarchy lacks {len(lacking)} of the labels: {', '.join(map(repr, lacking[:10]))}. "
             "Put labels whose place should be learned directly in the outer list."

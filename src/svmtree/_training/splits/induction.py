@@ -25,13 +25,15 @@ _HEAVY_FROM_ROWS = 2000
 
 def grow_tree(data: KernelData, config: FitConfig, progress: Progress = SILENT) -> Tree:
     """Return the tree that `config.split` finds within the caller's hierarchy."""
-    offsets, weights = data.training_set.class_offsets, config.weights(data.training_set)
+    offsets = data.training_set.class_offsets
+    weights = config.weights(data.training_set)
     context = SplitContext(data.learner, offsets, weights, config.C, config.seed, config.clustering)
     under = config.grouping.classes()
     by_node = partial(_split_each, context, SPLITS[config.split], under)
     linear = config.split == "margin" and data.training_set.has_many_classes and data.learner.linear
     split: _SplitLevel = by_node
-    if (most_rows := 0 if linear else config.linear_above) < math.inf:
+    most_rows = 0 if linear else config.linear_above
+    if most_rows < math.inf:
         # A tree that had seen the held-out rows would make their scores far too sure.
         unseen = weights * (1 - choose_holdout(data.training_set).shares)
         by_means = MeansSplitter(data.X, offsets, unseen, under, data.learner.workers).split_level
@@ -82,7 +84,9 @@ def _split_levels(
             units = members(-units[0])
         return units
 
-    level, numbered, n_inner = [unwrap(members(0))], 1, under[0].size - 1
+    level = [unwrap(members(0))]
+    numbered = 1
+    n_inner = under[0].size - 1
     children: list[int] = []
     while level:
         parts = [

@@ -10,12 +10,15 @@ from svmtree._training.splits import ridge as split_ridge
 from svmtree._training.splits.node import Node
 from svmtree._utils.arrays import Array
 
-_ROUNDS, _LEADERS, _FLIPS = 6, 5, 2
+_ROUNDS = 6
+_LEADERS = 5
+_FLIPS = 2
 
 
 def split(node: Node) -> Array:
     """Return each unit's side, +1 or -1."""
-    learner, sample = node.context.learner, node.sample()
+    learner = node.context.learner
+    sample = node.sample()
     form = split_ridge.fit_quadratic_form(sample, learner.sketch(sample.rows, sample.units))
     splits = split_ridge.best_splits(form, learner.finalists(sample.rows.size))
     if len(splits) == 1:
@@ -27,7 +30,8 @@ def split(node: Node) -> Array:
         if not len(new) or not errors[leaders[0]].any():
             break
         new_values, new_errors = node.evaluate_splits(new, sample)
-        splits, errors = np.vstack([splits, new]), np.vstack([errors, new_errors])
+        splits = np.vstack([splits, new])
+        errors = np.vstack([errors, new_errors])
         values = np.append(values, new_values)
     return splits[values.argmin()]
 

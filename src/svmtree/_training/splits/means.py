@@ -14,7 +14,8 @@ from svmtree._utils.jit import compiled, helper
 from svmtree._utils.workers import Workers
 
 _TINY_BELOW_ROWS = 4  # To a class, on average.
-_POWER_STEPS, _STEPS = 3, 8  # The first steps seek the main axis, and the others are 2-means.
+_POWER_STEPS = 3
+_STEPS = 8  # The first steps seek the main axis, and the others are 2-means.
 _LEAST_SHARE = 0.25  # Of a node's units on either side, which bounds the depth.
 
 
@@ -26,26 +27,34 @@ class MeansSplitter:
     ) -> None:
         """`groups` has the classes under each group of the caller's hierarchy."""
         averages = _averaging(np.arange(weights.size), class_offsets, weights, weights.size)
-        if nested := groups[:0:-1]:  # Reversed, so that -g is the row of group g.
-            classes, offsets = np.concatenate(nested), offsets_from_sizes(list(map(len, nested)))
+        nested = groups[:0:-1]
+        if nested:  # Reversed, so that -g is the row of group g.
+            classes = np.concatenate(nested)
+            offsets = offsets_from_sizes(list(map(len, nested)))
             of_groups = _averaging(classes, offsets, np.ones(classes.size), averages.shape[0])
             averages = sp.vstack([averages, of_groups @ averages], "csr")
-        means, self._steps = averages @ as_matrix(X), (_POWER_STEPS, _STEPS)
+        means = averages @ as_matrix(X)
+        self._steps = (_POWER_STEPS, _STEPS)
         if issparse(means):
             if weights.size < _TINY_BELOW_ROWS * (class_offsets.size - 1):
                 # Tiny classes are known by their rare words. A node whose sides differ in common
                 # ones would learn no others, and misroute a new row that lacks those.
                 uses = np.bincount(means.indices)[means.indices]
-                means.data, self._steps = means.data / np.sqrt(uses), (0, 2)
+                means.data = means.data / np.sqrt(uses)
+                self._steps = (0, 2)
             lengths = np.sqrt((means * means).sum(1))  # In text, the direction says more.
             means = Csr.from_scipy(sp.diags_array(1 / np.maximum(lengths, 1e-30)) @ means)
-        self._means, self._shape, self._workers = flat_rows(means), means.shape, workers
+        self._means = flat_rows(means)
+        self._shape = means.shape
+        self._workers = workers
 
     def split_level(self, level: list[list[int]]) -> list[Array]:
         """Return, for each node, which of its units go left."""
         offsets = offsets_from_sizes(list(map(len, level)))
-        units, nodes = np.concatenate(level) % self._shape[0], segment_ids(offsets)
-        along, sizes = np.random.default_rng(0).normal(size=units.size), np.diff(offsets)
+        units = np.concatenate(level) % self._shape[0]
+        nodes = segment_ids(offsets)
+        along = np.random.default_rng(0).normal(size=units.size)
+        sizes = np.diff(offsets)
 
         def project(part: Array) -> None:
             _project(
@@ -66,7 +75,8 @@ class MeansSplitter:
 
 def _averaging(columns: Array, offsets: Array, weights: Array, width: int) -> sp.csr_array:
     """Return the matrix whose rows take the weighted mean of each segment of `columns`."""
-    shares = weights / np.bincount(segments := segment_ids(offsets), weights)[segments]
+    segments = segment_ids(offsets)
+    shares = weights / np.bincount(segments, weights)[segments]
     return sp.csr_array((shares.astype(np.float32), columns, offsets), (offsets.size - 1, width))
 
 
@@ -82,17 +92,18 @@ def _clear(means: tuple, units: Array, direction: Array) -> None:
 @helper
 def _step(means: tuple, units: Array, direction: Array, along: Array, by_sides: bool) -> None:
     """Project the means on their combination by `along`, or on the line between its two sides."""
-    n_left, size = 0, 1e-300
+    n_left = 0
+    size = 1e-300
     for value in along:
-        n_left, size = n_left + (value < 0), max(size, abs(value))
+        n_left = n_left + (value < 0)
+        size = max(size, abs(value))
     if not 0 < n_left < units.size:
         return
     for k in range(units.size):
-        along[k] = (
-            (-1 / n_left if along[k] < 0 else 1 / (units.size - n_left))
-            if by_sides
-            else along[k] / size
-        )
+        if by_sides:
+            along[k] = -1 / n_left if along[k] < 0 else 1 / (units.size - n_left)
+        else:
+            along[k] = along[k] / size
         add_row(means, units[k], along[k], direction)
     middle = 0.0
     for k in range(units.size):
@@ -111,7 +122,8 @@ def _project(
     """Turn each node's random `along` into its units' places on an axis that parts them at zero."""
     for node in range(offsets.size - 1):
         span = slice(offsets[node], offsets[node + 1])
-        own, mean = along[span], 0.0
+        own = along[span]
+        mean = 0.0
         for value in own:
             mean += value / own.size
         for k in range(own.size):

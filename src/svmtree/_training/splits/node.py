@@ -47,7 +47,9 @@ class Node:
     """
 
     def __init__(self, context: SplitContext, classes: Array, units: Array) -> None:
-        self.context, self.classes, self.units = context, classes, units
+        self.context = context
+        self.classes = classes
+        self.units = units
         self.n_units = int(units.max()) + 1
         self._first = context.class_offsets[classes]
         self._sizes = context.class_offsets[classes + 1] - self._first
@@ -56,7 +58,8 @@ class Node:
 
     def sample(self) -> NodeSample:
         """Return as many rows as the learner wants to see, spread evenly over the classes."""
-        sizes, budget = self._sizes, self.context.learner.sample_size
+        sizes = self._sizes
+        budget = self.context.learner.sample_size
         if self.whole.rows.size <= budget:
             return self.whole
         taken = np.minimum(sizes, max(4, budget // sizes.size))
@@ -71,7 +74,8 @@ class Node:
 
         `splits` and the error rates have shape (n_splits, n_units).
         """
-        learner, costs = self.context.learner, np.zeros(self.context.weights.size)
+        learner = self.context.learner
+        costs = np.zeros(self.context.weights.size)
         costs[sample.rows] = sample.costs
         problems = Problems.on_same_rows(sample.rows, splits[:, sample.units])
         (found,) = learner.train(problems, [Stage(costs, _RANKING_TOL)])

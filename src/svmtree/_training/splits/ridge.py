@@ -16,7 +16,8 @@ from svmtree._training.splits.node import NodeSample, evenness
 from svmtree._utils.arrays import Array, cholesky
 
 _ENUMERATE_UP_TO = 12
-_DIRECTIONS, _STARTS_PER_FINALIST = 4, 4
+_DIRECTIONS = 4
+_STARTS_PER_FINALIST = 4
 _MOST_FLIPS = 200
 
 
@@ -101,7 +102,8 @@ def _spectral_starts(form: QuadraticForm) -> Array:
 
 def _scattered_starts(form: QuadraticForm, count: int) -> Array:
     """Return cuts through the units' means in `count` random directions."""
-    rng, size = np.random.default_rng(0), form.mass.size
+    rng = np.random.default_rng(0)
+    size = form.mass.size
     along = rng.normal(size=(count, form.U.shape[1])) @ form.U.T / form.mass
     cuts = rng.integers(size // 5, size - size // 5, (count, 1))
     return np.where(along.argsort(1).argsort(1) < cuts, -1.0, 1.0)
@@ -119,7 +121,8 @@ def _evaluate_flips(form: QuadraticForm, splits: Array) -> Array:
 
 def _flip_to_optima(form: QuadraticForm, splits: Array) -> Array:
     """Return `splits`, each improved in place by its best single flip until none helps."""
-    current, moving = form.evaluate_splits(splits), np.arange(len(splits))
+    current = form.evaluate_splits(splits)
+    moving = np.arange(len(splits))
     for _ in range(_MOST_FLIPS):
         after = _evaluate_flips(form, splits[moving])
         lowest = after.min(1)

@@ -22,13 +22,16 @@ def split_cccp(node: Node) -> Array:
 
     Return each unit's side. If clustering leaves a side empty, the `margin` split stands.
     """
-    context, (rows, units, _) = node.context, node.whole
-    settings, weights = context.clustering, context.weights[rows]
+    context = node.context
+    (rows, units, _) = node.whole
+    settings = context.clustering
+    weights = context.weights[rows]
     # By default a row costs what it does in the SVM, and as much again against its whole class.
     lambda1 = context.C * weights.sum() if settings.lambda1 is None else settings.lambda1
     lambda2 = context.C * node.n_units if settings.lambda2 is None else settings.lambda2
     start = split_margin.split(node)
-    if (balance := settings.balance) is None:
+    balance = settings.balance
+    if balance is None:
         balance = own_balance(context.learner, rows, start[units], context.C * context.weights)
     problem = Clustering(context.learner, rows, weights, units, lambda1, lambda2, balance)
     *_, found = problem.iterate(start[units])

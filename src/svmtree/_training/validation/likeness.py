@@ -58,4 +58,6 @@ def _mean_ratio(near: Array, usual: Array) -> float:
     totals = near + usual
     varied = (totals > 0) & np.isfinite(totals)
     shares = np.sort(near[varied] / totals[varied])[1:]
-    return float(shares.sum() / max((1 - shares).sum(), 1e-9)) if shares.size else 1.0
+    if shares.size:
+        return float(shares.sum() / max((1 - shares).sum(), 1e-9))
+    return 1.0

@@ -62,7 +62,9 @@ def _choose_radius(sketch: Array, widest: float) -> float:
     nearest, usual, wider = np.sqrt(np.maximum(np.vstack(found), 0)).T
     dimensions = np.log(2) / np.median(np.log(wider / usual))
     radius = min(widest, (_CHANCE / k) ** (1 / dimensions)) * np.median(usual)
-    return float(radius) if np.mean(nearest < radius) >= _WORTH_FINDING else 0.0
+    if np.mean(nearest < radius) >= _WORTH_FINDING:
+        return float(radius)
+    return 0.0
 
 
 def _find_pairs(sketch: Array, radius: float, rng: np.random.Generator) -> Array:

@@ -30,7 +30,8 @@ class DaskCluster:
     """The `Cluster` protocol on a Dask client. Each large array is sent only once."""
 
     def __init__(self, client: "Client") -> None:
-        self.client, self._address = client, client.scheduler.address
+        self.client = client
+        self._address = client.scheduler.address
         self.slots = max(1, sum(client.nthreads().values()))
         self._sent: dict[int, Future] = {}
 
@@ -75,11 +76,13 @@ class DaskCluster:
         """Poll until all futures finish. Raise if one fails or the workers stay away."""
         started = workers_seen = time.monotonic()
         while waiting := [future for future in futures if future.status != "finished"]:
-            if failed := [f for f in waiting if f.status in ("error", "cancelled")]:
+            failed = [f for f in waiting if f.status in ("error", "cancelled")]
+            if failed:
                 failed[0].result()
             watch(len(futures) - len(waiting))
             time.sleep(min(0.1, 0.002 + (time.monotonic() - started) / 30))
-            if (now := time.monotonic()) > workers_seen + 1 and self._has_workers():
+            now = time.monotonic()
+            if now > workers_seen + 1 and self._has_workers():
                 workers_seen = now
             if now > workers_seen + _SECONDS_WITHOUT_WORKERS:
                 raise ConnectionError(f"The Dask cluster at {self._address} has no workers.")
@@ -117,7 +120,8 @@ def _leave_thread_pool() -> Iterator[None]:
 
     A fit that is itself a task must not hold the thread for which its own tasks wait.
     """
-    distributed, seceded = import_extra("distributed", "dask"), False
+    distributed = import_extra("distributed", "dask")
+    seceded = False
     with contextlib.suppress(ValueError, AttributeError, KeyError):  # It is no task, or has left.
         distributed.secede()
         seceded = True

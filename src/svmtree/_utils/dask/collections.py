@@ -19,7 +19,9 @@ def is_lazy(X: object) -> bool:
 
 def materialize(values: InputData, scheduler: "Client | None" = None) -> InputData:
     """Return a Dask collection's computed values, and anything else unchanged."""
-    return values.compute(scheduler=scheduler) if is_lazy(values) else values
+    if is_lazy(values):
+        return values.compute(scheduler=scheduler)
+    return values
 
 
 def materialize_all(X: InputData, *others: InputData) -> list[InputData]:
@@ -36,12 +38,14 @@ def persist_together(
     """
     if not is_lazy(X) or not any(map(is_lazy, others)):
         return X, *others
-    joint, rest = X, list(others)
+    joint = X
+    rest = list(others)
     # Even columns of one data frame may be shuffled apart, unless they are asked for together.
     columns = [k for k, each in enumerate(others) if _is_data_frame(X) and _is_data_frame(each)]
     for k in columns:
         series = others[k] if others[k].ndim == 1 else others[k].squeeze(axis=1)
-        joint, rest[k] = joint.assign(**{f"svmtree {k}": series}), None
+        joint = joint.assign(**{f"svmtree {k}": series})
+        rest[k] = None
     joint, *rest = import_extra("dask", "dask").persist(
         joint, *rest, scheduler=scheduler, traverse=False
     )
@@ -69,7 +73,8 @@ def map_partitions(X: InputData, function: Callable[[InputData], Array], nothing
     `nothing` is its result for no rows, which gives the type and the shape of a row.
     """
     dask, arrays = (import_extra(name, "dask") for name in ("dask", "dask.array"))
-    shared, parts = dask.delayed([function], traverse=False), list_partitions(X)
+    shared = dask.delayed([function], traverse=False)
+    parts = list_partitions(X)
     sizes = [math.nan] * len(parts) if hasattr(X, "columns") else X.chunks[0]
     results = (dask.delayed(_apply_to_partition)(shared, part, nothing) for part in parts)
     blocks = [

@@ -36,7 +36,8 @@ def pack_function(function: Callable[..., object]) -> tuple[bytes, list[Array]]:
             return None
         if value.dtype.kind not in "biuf" or value.nbytes < _APART_FROM_BYTES:
             return None
-        if id(whole := _undo_reshape(value)) not in places:
+        whole = _undo_reshape(value)
+        if id(whole) not in places:
             places[id(whole)] = len(arrays)
             arrays.append(whole)
         return places[id(whole)], value.shape
@@ -44,7 +45,8 @@ def pack_function(function: Callable[..., object]) -> tuple[bytes, list[Array]]:
     class Pickler(import_extra("cloudpickle", "dask").Pickler):  # type: ignore[misc]
         persistent_id = staticmethod(make_reference)
 
-    Pickler(buffer := io.BytesIO()).dump(function)
+    buffer = io.BytesIO()
+    Pickler(buffer).dump(function)
     return buffer.getvalue(), arrays
 
 
@@ -53,7 +55,9 @@ def _undo_reshape(array: Array) -> Array:
     base = array.base
     if not isinstance(base, np.ndarray) or (base.size, base.dtype) != (array.size, array.dtype):
         return array
-    return base if base.flags.c_contiguous and array.flags.c_contiguous else array
+    if base.flags.c_contiguous and array.flags.c_contiguous:
+        return base
+    return array
 
 
 def run_task(version: str, content: bytes, arrays: list[Array], *arguments: object) -> object:
