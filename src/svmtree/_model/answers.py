@@ -63,7 +63,9 @@ class PredictionMethods:
         A group is an array of labels, the most probable first. A sure row gets a single label.
         """
         rules.check("confidence", confidence, rules.SHARE)
-        ensemble, labels, *_ = self._reader()
+        model = self._reader()
+        ensemble = model.ensemble
+        labels = model.labels
         groups = self._answer(X, lambda scores: ensemble.groups(scores, confidence, labels))
         return cast(list[Labels], groups) if is_lazy(groups) else list(groups)
 

@@ -27,11 +27,13 @@ from svmtree._utils.arrays import Array, as_writable
 from svmtree._utils.csr import Csr, Rows
 from svmtree._utils.jit import compiled, helper
 
-_ROWS_PER_CALL = 2048
+_ROWS_PER_CALL = 2048  # Going row by row, a batch only has to hide the cost of the call.
 _WEIGHTS_PER_VALUE = 300  # A sparse batch with a value for so many weights is worth spreading them.
+_ENDS_PER_BATCH = 1 << 19  # Bounds a descent's nodes and scores, at 4 MB each.
+# A chunk's margins are taken at once: larger ones save look-ups, but compute more that go unused.
 _CHUNK_LEVELS = 5
 _CHUNK_RERANKERS = 16
-_ONE_CHUNK_UP_TO = 64
+_ONE_CHUNK_UP_TO = 64  # Functions. Of so few, a row needs a good part anyway.
 _ROW_BY_ROW_FROM_CLASSES = 5000  # A row then needs a sliver of the kernel values, and shares few.
 
 
@@ -50,7 +52,7 @@ class BeamSearch:
         """How many rows are best searched together."""
         n_ends, _ = self.tree.count_ends(self.constants.most_branches)
         size = _ROWS_PER_CALL if self._prefers_by_row else self.functions.batch_size
-        return min(size, max(16, (1 << 19) // n_ends))
+        return min(size, max(16, _ENDS_PER_BATCH // n_ends))
 
     def run(self, X: Rows) -> Descent:
         """Return where the search of each row ended, with the final scores."""
@@ -71,7 +73,9 @@ class BeamSearch:
 
     @property
     def _can_go_by_row(self) -> bool:
-        return len(self.functions.expansions) <= (not self.functions.sparse)
+        """The compiled search takes one dense kernel at most, and no sparse one."""
+        most_kernels = 0 if self.functions.sparse else 1
+        return len(self.functions.expansions) <= most_kernels
 
     @cached_property
     def _prefers_by_row(self) -> bool:
@@ -99,7 +103,7 @@ class BeamSearch:
         tops = np.arange(tree.n_inner)
         for _ in range(_CHUNK_LEVELS):
             tops = np.where(tree.depths[tops] % _CHUNK_LEVELS, tree.parents[tops], tops)
-        scorers = self.runoff and self.runoff.rerankers.pairs is None
+        scorers = self.runoff is not None and self.runoff.rerankers.pairs is None
         places = tree.first[tree.n_inner :] if scorers else np.arange(count - tree.n_inner)
         keys = np.append(tops, tree.n_inner + places // _CHUNK_RERANKERS)
         return np.unique(keys, return_inverse=True)[1]
@@ -113,7 +117,8 @@ class BeamSearch:
         else:
             dense: list[Any] = functions.terms
             kernel = dense[0].bind_rows(X) if functions.expansions else None
-            terms = None, kernel, None if functions.linear is None else dense[-1].bind_rows(X)
+            linear = None if functions.linear is None else dense[-1].bind_rows(X)
+            terms = None, kernel, linear
         descent, state = start_descent(self.tree, len(X), self.slopes, beam)
         length = beam.list_length
         size = max(2 * descent.nodes.shape[1], length * length)

@@ -70,13 +70,15 @@ def descend_tree(
     class's path that the row took: at least zero for the leaf reached, at most zero for the others.
     """
     settings = make_settings(slopes, beam)
-    (descent, state) = start_descent(tree, n_rows, slopes, beam)
+    descent, state = start_descent(tree, n_rows, slopes, beam)
     nodes = np.zeros(n_rows, np.int64)
     rows = np.arange(n_rows)
     values = np.full(n_rows, np.inf if slopes is None else 0.0)
     while nodes.size:
         level = (nodes, rows, values, margins(nodes, rows))
-        (nodes, rows), values = np.empty((2, 2 * nodes.size), np.int64), np.empty(2 * nodes.size)
+        n_children = 2 * nodes.size
+        nodes, rows = np.empty((2, n_children), np.int64)
+        values = np.empty(n_children)
         count = descend_level(tree.arrays, settings, level, (nodes, rows, values), state)
         nodes = nodes[:count]
         rows = rows[:count]
@@ -106,7 +108,8 @@ def start_descent(
     nodes[:] = -1
     scores[:] = -np.inf
     lists[:] = -1
-    leaders = np.empty((n_rows, beam.most_branches * (binds and slopes is not None)), np.int64)
+    n_leaders = beam.most_branches if binds and slopes is not None else 0
+    leaders = np.empty((n_rows, n_leaders), np.int64)
     descent = Descent(nodes, scores, lists[0], lists[1])
     return descent, (*descent, np.empty(n_rows), counts, leaders)
 

@@ -20,7 +20,7 @@ from svmtree._utils.csr import Csr, Rows
 # Pairs with the same function should be adjacent.
 Margins = Callable[[Array, Array], Array]
 
-_BATCH_BYTES = 1 << 22
+_BATCH_BYTES = 1 << 22  # A batch's kernel values should stay in cache while functions share them.
 
 
 class Expansion(NamedTuple):
@@ -63,7 +63,8 @@ class DecisionFunctions:
         kernel_term: Any = SparseKernelTerm if self.sparse else DenseKernelTerm
         terms = [kernel_term(kernel, coefs, self.vectors) for kernel, coefs in self.expansions]
         if self.linear is not None:
-            terms.append((SparseLinearTerm if self.sparse else DenseLinearTerm)(self.linear))
+            linear_term = SparseLinearTerm if self.sparse else DenseLinearTerm
+            terms.append(linear_term(self.linear))
         return terms
 
     @property

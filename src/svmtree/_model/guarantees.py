@@ -11,7 +11,7 @@ from svmtree._model.ranking import Ranking
 from svmtree._utils.arrays import Array, Label, Labels, take_evenly
 
 _RISK = 0.05  # The chance that the rows at hand flatter a threshold that is too lax.
-_THRESHOLDS = 100
+_THRESHOLDS = 100  # That are tried, at quantiles: a step answers about 1% more of the rows.
 _LEAST_FOLD_ROWS = 5  # Times the rows that a level needs. A smaller fold is too noisy to heed.
 _CLEAR_MARGIN = 1.0  # In standard deviations of the errors.
 _CAUTION = 1.5  # The walk starts where it would pass even with this many times the expected errors.
@@ -38,14 +38,18 @@ def set_threshold(held_out: HeldOut | None, confidence: float) -> float:
     own = held_out.ranking.own
     weights = held_out.weights
     lacking = held_out.unseen + (1 - held_out.unseen) * np.average(own == 0, weights=weights)
-    if lacking > 1 - confidence and not (held_out.folds.any() and not held_out.fresh):
+    # In a fold of whole sources, a class may be lacking that the final model has.
+    from_source_folds = held_out.folds.any() and not held_out.fresh
+    if lacking > 1 - confidence and not from_source_folds:
         raise ValueError(
             f"No set can reach {100 * confidence:g}%, since about {lacking:.1%} of new rows "
             "will have a label that the model lacks."
         )
     missed = 1 - confidence / (1 - held_out.unseen)
     found = [_conformal_quantile(own, weights, missed)]
-    for fold in np.unique(held_out.folds) if held_out.folds.any() else ():
+    if not held_out.folds.any():
+        return found[0]
+    for fold in np.unique(held_out.folds):
         rows = (held_out.folds == fold) & (own > 0)
         if np.count_nonzero(rows) >= _LEAST_FOLD_ROWS * needed:
             found.append(_conformal_quantile(own[rows], weights[rows], missed))
@@ -63,9 +67,8 @@ def _conformal_quantile(own: Array, weights: Array, missed: float) -> float:
 class CodeList(NamedTuple):
     """Each class with its ancestors, from itself upwards. A short chain repeats its top."""
 
-    chains: (
-        Array  # Shape (n_classes + 1, depth), of places in `names`. The last row is for no class.
-    )
+    # Shape (n_classes + 1, depth), of places in `names`. The last row is for no class.
+    chains: Array
     names: Array
     levels: Array  # Shape (n_classes,): how many ancestors each has.
 
@@ -88,12 +91,12 @@ class CodeList(NamedTuple):
                 path = ()
             else:
                 path = (given,) if np.isscalar(given) else tuple(given)
-            path = path[:-1] if path and str(path[-1]) == str(label) else path
-            ups = (
-                places.setdefault(path[:k], len(names) + len(places))
-                for k in range(len(path), 0, -1)
-            )
-            found.append([code, *ups])
+            if path and str(path[-1]) == str(label):
+                path = path[:-1]
+            chain = [code]
+            for k in range(len(path), 0, -1):
+                chain.append(places.setdefault(path[:k], len(names) + len(places)))
+            found.append(chain)
         depth = max(map(len, found))
         chains = np.array([chain + chain[-1:] * (depth - len(chain)) for chain in [*found, [-1]]])
         everything = np.array(names + [path[-1] for path in places], object)

@@ -13,7 +13,7 @@ from svmtree._utils.arrays import Array
 from svmtree._utils.fields import Fields, require
 
 RANKED_CLASSES = 16  # Of each row. Sums under a parent code count only these.
-MOST_ROWS = 20_000
+MOST_ROWS = 20_000  # Bounds the record's part of the model file.
 STRANGE_FIT = -1e300  # Marks a row that is too far from the training data to be answered.
 STRUCTURES = ("groups", "time", "order")
 _BY_ROW = ("truth", "weights", "folds", "copies", "distances")
@@ -165,8 +165,8 @@ class KnownSources(NamedTuple):
     neighbours: Neighbours | None = None  # Without them, strangeness stands for the distance.
 
     def serialize(self) -> Content:
-        held_out = self.held_out and self.held_out.serialize()
-        neighbours = self.neighbours and self.neighbours.serialize()
+        held_out = None if self.held_out is None else self.held_out.serialize()
+        neighbours = None if self.neighbours is None else self.neighbours.serialize()
         return self._asdict() | {"held_out": held_out, "neighbours": neighbours}
 
     @classmethod

@@ -13,9 +13,11 @@ from svmtree._utils.arrays import Array, as_writable, batch_slices, segment_ids,
 from svmtree._utils.csr import Csr, Rows
 
 STRANGE_FROM = 3.0  # Of `Novelty.measure`.
-_NEIGHBOURS = 2
-_PROBES = 400
+_NEIGHBOURS = 2  # More than one, so that a single stray support vector cannot vouch for a row.
+_PROBES = 400  # Support vectors that show the usual distance. Each is measured against all.
 _LEAST_SPREAD = 0.1  # Of log distances.
+# Of a sparse row's squared length, the share in features without a weight: its assumed mean and
+# standard deviation. A linear model keeps no rows to measure them on.
 _USUAL_UNKNOWN = 0.15
 _UNKNOWN_SPREAD = 0.15
 
@@ -35,10 +37,8 @@ class Novelty:
         if isinstance(rows, Csr):
             squares = np.square(rows.values, dtype=float)
             owners = segment_ids(rows.offsets)
-            known, total = (
-                np.bincount(owners, each, len(rows))
-                for each in (squares * self._known[rows.indices], squares)
-            )
+            known = np.bincount(owners, squares * self._known[rows.indices], len(rows))
+            total = np.bincount(owners, squares, len(rows))
             return (1 - known / np.maximum(total, 1e-300) - _USUAL_UNKNOWN) / _UNKNOWN_SPREAD
         return np.zeros(len(rows))
 
@@ -46,7 +46,8 @@ class Novelty:
     def _known(self) -> Array:
         linear = self._functions.linear
         known = np.full(cast(Rows, linear or self._vectors).shape[1], linear is None)
-        known[[] if linear is None else linear.indices] = True
+        if linear is not None:
+            known[linear.indices] = True
         return known
 
     @cached_property
@@ -54,6 +55,7 @@ class Novelty:
         """The middle and spread of the log distance from a support vector to the others."""
         vectors = cast(Rows, self._vectors)
         probes = take_evenly(np.arange(len(vectors)), _PROBES, at_most=True)
+        # Of a normal distribution, 97.7% lie below two standard deviations above the middle.
         middle, high = np.quantile(self._log_distances(vectors[probes], 1), [0.5, 0.977])
         return middle, max((high - middle) / 2, _LEAST_SPREAD)
 
@@ -64,18 +66,17 @@ class Novelty:
         # A wide kernel, so that its logarithm gives back distances far beyond the model's reach.
         kernel = Kernel(LAPLACIAN if own.kind == LAPLACIAN else RBF, (own.gamma or 1.0) / 8)
         every = np.arange(len(vectors))
-        columns: Columns = (
-            SparseColumns(kernel, rows, vectors, norms(kernel, vectors), every)
-            if isinstance(rows, Csr)
-            else DenseColumns(kernel, rows, as_writable(vectors), every)
-        )
+        columns: Columns
+        if isinstance(rows, Csr):
+            columns = SparseColumns(kernel, rows, vectors, norms(kernel, vectors), every)
+        else:
+            columns = DenseColumns(kernel, rows, as_writable(vectors), every)
         found = np.empty(len(rows))
         count = _NEIGHBOURS + skipped
         for part in batch_slices(len(rows), 2e6 / every.size):
-            nearest = np.sort(
-                np.partition(columns.matrix(np.arange(part.start, part.stop)), -count, 1)[
-                    :, -count:
-                ]
-            )
+            values = columns.matrix(np.arange(part.start, part.stop))
+            values = np.partition(values, -count, 1)
+            nearest = np.sort(values[:, -count:])
             found[part] = -np.log(nearest[:, :_NEIGHBOURS], dtype=float).mean(1)
-        return np.log(np.maximum(found, 0) + 1e-5) / (1 + (kernel.kind == RBF))
+        power = 2 if kernel.kind == RBF else 1  # Of the distance, in the kernel's exponent.
+        return np.log(np.maximum(found, 0) + 1e-5) / power

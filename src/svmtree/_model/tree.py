@@ -1,4 +1,4 @@
-"""The tree's shape, as flat arrays that are walked without recursion."""
+"""The tree's shape, as flat arrays that are walked without recursion, and its form as text."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -32,7 +32,8 @@ class Tree:
         for node in reversed(range(self.n_inner)):
             sizes[node] = sizes[pairs[node][0]] + sizes[pairs[node][1]]
         for node, (left, right) in enumerate(pairs):
-            first[left], first[right] = first[node], first[node] + sizes[left]
+            first[left] = first[node]
+            first[right] = first[node] + sizes[left]
             depths[left] = depths[right] = depths[node] + 1
             parents[left] = parents[right] = node
         self.sizes = np.array(sizes)
@@ -70,9 +71,8 @@ class Tree:
             lowest[self.n_inner :, 0] = np.arange(self.n_classes)
             depths = self.depths[: self.n_inner]
             for nodes in np.split(depths.argsort(), np.bincount(depths).cumsum()[:-1])[::-1]:
-                lowest[nodes] = np.sort(lowest[self.children[nodes]].reshape(nodes.size, -1))[
-                    :, :count
-                ]
+                candidates = lowest[self.children[nodes]].reshape(nodes.size, -1)
+                lowest[nodes] = np.sort(candidates)[:, :count]
             self._lowest = lowest
         return lowest
 
@@ -110,7 +110,8 @@ class Tree:
         """Yield the nodes down to `max_depth`, each before its children and left before right."""
         pending = [0]
         while pending:
-            yield (node := pending.pop())
+            node = pending.pop()
+            yield node
             if node < self.n_inner and self.depths[node] != max_depth:
                 pending += self.children[node, ::-1].tolist()
 

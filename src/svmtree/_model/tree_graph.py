@@ -14,7 +14,7 @@ from svmtree._utils.arrays import Array, to_dense
 from svmtree._utils.csr import Csr, Rows, as_matrix
 from svmtree._utils.onnx_graph import Tensor
 
-_NEVER = -1e300
+_NEVER = -1e300  # Stands for minus infinity, which would give NaN when multiplied by zero.
 
 
 def class_scores(model: TreeModel, margins: Tensor) -> Tensor:
@@ -42,7 +42,9 @@ def _descend_tree(model: TreeModel, margins: Tensor) -> tuple[Tensor, Tensor]:
     greedy = model.slopes is None
     zero = margins.columns([0]) * 0.0
     nodes = np.zeros(1, np.int64)
-    values = zero - _NEVER * greedy
+    # Greedy scores are minima, and so start from the top. Path scores start from zero.
+    offset = _NEVER if greedy else -0.0
+    values = zero - offset
     followed = zero + 1.0
     best_leaf = zero + _NEVER
     leaves = []
@@ -77,11 +79,10 @@ def _descend_tree(model: TreeModel, margins: Tensor) -> tuple[Tensor, Tensor]:
         nodes = children[inner]
         values = values.columns(inner)
         followed = followed.columns(inner)
-    numbers, *parts = zip(*leaves, strict=True)
-    path, reached = (
-        margins.graph.op("Concat", *p, axis=1).columns(np.concatenate(numbers).argsort())
-        for p in parts
-    )
+    numbers, scores, marks = zip(*leaves, strict=True)
+    by_class = np.concatenate(numbers).argsort()
+    path = margins.graph.op("Concat", *scores, axis=1).columns(by_class)
+    reached = margins.graph.op("Concat", *marks, axis=1).columns(by_class)
     return path, reached
 
 

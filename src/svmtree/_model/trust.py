@@ -22,9 +22,9 @@ from svmtree._utils.arrays import Array, Labels, batch_slices
 # looks like any other but for its fit, while an odd row of numbers also shows by its distance.
 _ODD_SHARE = 0.005
 _ODD_TEXT_SHARE = 0.04
-_FALLBACKS = (0.99, 0.98, 0.95, 0.9, 0.8, 0.7)
+_FALLBACKS = (0.99, 0.98, 0.95, 0.9, 0.8, 0.7)  # The precisions that a refusal may suggest.
 _LEAST_BATCH = 20  # Rows. Of fewer, no share is worth a remark.
-_FEW_ANSWERS = 0.1
+_FEW_ANSWERS = 0.1  # A batch with a smaller share of answers is told why.
 _UNLIKE_FROM = 0.2  # The share by which a batch must differ from the held-out rows.
 _MOST_SCORES = 1 << 22  # At a time.
 _NEW_ROWS = {"groups": "new sources", "time": "later dates", "order": "new sources"}

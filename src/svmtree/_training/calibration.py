@@ -1,7 +1,8 @@
-"""Calibrate the scores as a whole: a softmax over at most four features, on held-out rows.
+"""Calibrate on held-out rows: each node's slope, and then the scores as a whole.
 
-The features are the path score and the run-off's evidence. Their weights have Gaussian priors,
-which decide when classes are so small that few rows, or none, can be held out.
+The slopes come from Platt scaling, and the whole is a softmax over the path score and the run-off's
+three features of evidence. All have Gaussian priors, which decide when classes are so small that
+few rows, or none, can be held out.
 """
 
 from typing import NamedTuple
@@ -16,16 +17,17 @@ from svmtree._model.tree import Tree
 from svmtree._utils.arrays import Array
 
 _PATH_PRIOR = np.array([[1.0], [0.3]])  # Means, then standard deviations.
+# The columns are the path score, a constant, the rerankers' margin and the log share of the list.
 _RUNOFF_PRIOR = np.array([[0.85, 1.0, 3.0, -0.3], [0.3, 1.0, 1.5, 0.4]])
 # For a path that fails to rank the unlisted classes, and may still be right within the list.
 _UNRANKED_PRIOR = np.array([[0.1, 1.0, 3.0, 0.5], [1e-3, 3.0, 1.5, 1.0]])
-_LEAST_TEMPERATURE = 0.02
+_LEAST_TEMPERATURE = 0.02  # Stays positive, or the probabilities would reverse the ranking.
 _LEAST_SCORE = -30.0  # One wild outlier must not flatten every probability.
-_UNLISTED_KEPT = 8
+_UNLISTED_KEPT = 8  # Unlisted scores with a column of their own. The rest hold little probability.
 # Against scorers, the held-out rows overrate the path, whose slopes were fitted on them too.
 _PATH_DISCOUNT = 0.7
 
-_USUAL_SLOPE = 3.0
+_USUAL_SLOPE = 3.0  # Log odds for a unit of margin: a row on the margin is about 95% sure.
 _WORST_ODDS = 12.0  # One wild outlier must not flatten every probability.
 # Standard deviations of the log slope: of all nodes together around the usual value, and of one
 # node around the rest. A node with no held-out row, or no held-out error, leans on them.
@@ -52,7 +54,8 @@ class CalibrationData(NamedTuple):
         cls, tree: Tree, descent: Descent, classes: Array, scale: float
     ) -> "CalibrationData":
         """Return the descent's scores times `scale`, reduced. `classes` holds the true ones."""
-        _, _, top_classes, places = descent
+        top_classes = descent.top_classes
+        places = descent.top_places
         rows = np.arange(classes.size)[:, None]
         counts = descent.class_counts(tree)
         scores = np.maximum(
@@ -116,7 +119,8 @@ def fit_blend(
     if evidence is not None and found[0] < _UNRANKED_PRIOR[0, 0]:
         prior = _UNRANKED_PRIOR
         found = _maximize_posterior(*problem, prior[0], np.diag(prior[1] ** -2))
-    found = _discount_path(problem, found, prior) if scorers else found
+    if scorers:
+        found = _discount_path(problem, found, prior)
     if found[0] < _LEAST_TEMPERATURE:  # The scores say next to nothing.
         return _LEAST_TEMPERATURE, prior[0, 1:] / prior[0, 0]
     logits = np.tensordot(found, features, 1)
@@ -135,15 +139,12 @@ def rank_holdout(
         scores[:, :length] += np.tensordot(blend, evidence, 1)
         true_scores = true_scores + (np.tensordot(blend, evidence, 1) * true_places).sum(1)
     best = scores.max(1, keepdims=True)
-    odds, own = (
-        np.exp(DEFAULT_CONSTANTS.damp(temperature * (s - best)))
-        for s in (scores, true_scores[:, None])
-    )
+    odds = np.exp(DEFAULT_CONSTANTS.damp(temperature * (scores - best)))
+    own = np.exp(DEFAULT_CONSTANTS.damp(temperature * (true_scores[:, None] - best)))
     total = (odds * np.exp(log_counts)).sum(1, keepdims=True)
     order = (-odds[:, :length]).argsort(1, kind="stable")
-    classes, p = (
-        np.take_along_axis(each, order, 1) for each in (np.maximum(top_classes, 0), odds / total)
-    )
+    classes = np.take_along_axis(np.maximum(top_classes, 0), order, 1)
+    p = np.take_along_axis(odds / total, order, 1)
     return Ranking(classes, p, (own / total)[:, 0], temperature * (best[:, 0] + calibration.levels))
 
 
@@ -198,10 +199,12 @@ def _maximize_posterior(
         step = np.linalg.solve(hessian, gradient)
         if gradient @ step < 0.2:  # Well inside the estimate's own uncertainty.
             return theta - step
-        while (trial := loss_and_probabilities(theta - step))[0] > loss:
+        new_loss, probabilities = loss_and_probabilities(theta - step)
+        while new_loss > loss:
             step /= 2
+            new_loss, probabilities = loss_and_probabilities(theta - step)
         theta = theta - step
-        (loss, probabilities) = trial
+        loss = new_loss
     return theta
 
 

@@ -1,4 +1,4 @@
-"""All the settings of one fit."""
+"""All the settings of one fit, and the receiver of its progress."""
 
 import contextlib
 import math
@@ -16,7 +16,7 @@ from svmtree._training.splits.node import ClusteringSettings
 from svmtree._utils.arrays import Array
 
 USUAL_TOL = 1e-3  # As in LIBSVM.
-_LEAST_COST = 1e-30
+_LEAST_COST = 1e-30  # C times the largest weight has to stay well inside the range of float32.
 _LARGEST_COST = 1e30
 
 

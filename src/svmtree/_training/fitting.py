@@ -30,7 +30,7 @@ from svmtree._training.trainer import Trainer, TrainingBackend
 from svmtree._utils.arrays import Array, Matrix, segment_ids
 from svmtree._utils.workers import Workers
 
-_LEAST_COVERAGE = 0.7
+_LEAST_COVERAGE = 0.7  # On landmarks or partitions. `TrainingBackend.least_coverage` says why.
 TOO_LARGE_TO_GATHER = (
     "An exact kernel fit needs all rows in one place. Pass n_landmarks, such as 1000, to fit "
     "partition by partition, or gather the rows with X.compute()."
@@ -60,6 +60,12 @@ def fit_tree_model(
     If `training_set` holds a `sample` of more rows, the sample decides the tree, the landmarks, the
     run-off and a start for each function. Passes over the other rows then finish the functions, so
     memory does not grow with those rows. `support` then numbers the rows of the whole.
+
+    `training_set.X` has shape (n_samples, n_features), or (n_samples, n_samples) for a precomputed
+    kernel. Only its `rows` are used, which are sorted by class. Classes are numbered from 0, alike
+    in `config.class_factors`, shape (n_classes,), and in the leaves of `tree`. In the result,
+    `support` has shape (n_support,), and `gaps` has an entry for each inner node and then for each
+    reranker. `held_out` is None if no row could be held out.
     """
     with remap_row_numbers(sample.rows) if sample else contextlib.nullcontext():
         data = make_kernel_data(training_set, config.kernel, workers)
@@ -113,11 +119,13 @@ def _backend_in_memory(data: KernelData, n_landmarks: int | None) -> TrainingBac
 
 def _backend_with_passes(sample: Sample, landmarks: Landmarks, C: float) -> TrainingBackend:
     """Return the backend that starts each function on the sample and finishes it on all rows."""
-    (X, codes, weights, classes, factors, _) = sample.rest
+    rest = sample.rest
+    X = rest.X
+    codes = rest.codes
     spare = sample.spare
     workers = landmarks.data.learner.workers
-    costs = C * weights * factors[codes]
-    prepare = partial(make_block, pipeline=landmarks.data.pipeline, n_classes=classes.size)
+    costs = C * rest.weights * rest.class_factors[codes]
+    prepare = partial(make_block, pipeline=landmarks.data.pipeline, n_classes=rest.classes.size)
     blocks = X.map_parts(workers.placed, prepare, X.split_values(codes), X.split_values(costs))
     own = codes[spare]
     stand_for = np.bincount(codes, costs)[own] / np.bincount(own, sample.spare_weights)[own]

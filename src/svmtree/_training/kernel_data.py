@@ -1,4 +1,7 @@
-"""The training rows together with their kernel: what to train with, and how to keep the result."""
+"""The training rows together with their kernel: what to train with, and how to keep the result.
+
+Setting them up covers centring, gamma, the choice of a learner, and kernels that the caller gives.
+"""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -26,10 +29,11 @@ from svmtree._utils.csr import Csr, Rows, as_matrix
 from svmtree._utils.simd import TAG_LIMIT
 from svmtree._utils.workers import Workers
 
-DEFAULT_CACHE_BYTES = 200 << 20
+DEFAULT_CACHE_BYTES = 200 << 20  # As in scikit-learn's `SVC`.
+# Small sparse weights are dropped among many classes, where they would fill the memory.
 _PRUNING = 0.05
-_STORE_FROM_COST = 100
-_LARGEST_KERNEL_VALUE = 1e30
+_STORE_FROM_COST = 100  # Of `Gram.cost`. Cheaper values are as well computed again as stored.
+_LARGEST_KERNEL_VALUE = 1e30  # Leaves room for sums in float32.
 
 
 class KernelSettings(NamedTuple):
@@ -89,7 +93,9 @@ class KernelData:
         parts = [
             Expansion(kernel, weights.columns(k * n, n)) for k, kernel in enumerate(self.kernels)
         ]
-        expansions = tuple(part for part in parts if part.coefs.values.size) or (parts[0],)
+        expansions = tuple(part for part in parts if part.coefs.values.size)
+        if not expansions:
+            expansions = (parts[0],)
         linear = weights.columns(len(parts) * n, self.X.shape[1])
         return DecisionFunctions(
             bias, sparse, linear if linear.values.size else None, expansions, self.X
@@ -122,7 +128,8 @@ def _pool_support_vectors(parts: list[Csr], places: Array) -> tuple[Array, list[
     for part in parts:
         np.minimum.at(first_user, part.indices, segment_ids(part.offsets))
     support = (first_user < unused).nonzero()[0]
-    support = support if support.size else np.zeros(1, np.int64)  # No array may be empty.
+    if not support.size:  # No array may be empty.
+        support = np.zeros(1, np.int64)
     support = support[np.lexsort((first_user[support], places[support]))]
     position = np.zeros(places.size, np.uint32)
     position[support] = np.arange(support.size)
@@ -141,7 +148,7 @@ def make_kernel_data(
         rows = pipeline.transform_checked(training_set.X, training_set.rows)
     if settings.kernel == "linear":
         squared = pipeline.sparse if settings.loss == "auto" else settings.loss == "squared_hinge"
-        pruning = _PRUNING * (pipeline.sparse and training_set.has_many_classes)
+        pruning = _PRUNING if pipeline.sparse and training_set.has_many_classes else 0.0
         return KernelData(
             training_set, pipeline, rows, LinearLearner(rows, squared, workers, pruning)
         )
@@ -191,7 +198,9 @@ def _resolve_gamma(
     gamma: str | float, power: int, training_set: TrainingSet, centring: Scaler
 ) -> float:
     """Return gamma as a number. "scale" follows the spread of the features, raised to `power`."""
-    X, rows, weights, *_ = training_set
+    X = training_set.X
+    rows = training_set.rows
+    weights = training_set.weights
     if gamma != "scale":
         return 1 / X.shape[1] if gamma == "auto" else float(gamma)
     means, variances = weighted_moments(X, rows, weights, centring.sparse, centring.offset)

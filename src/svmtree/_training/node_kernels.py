@@ -33,11 +33,11 @@ from svmtree._training.trainer import node_problems
 from svmtree._utils.arrays import Array, stride_for
 from svmtree._utils.csr import Csr
 
-_FOLDS = 3
+_FOLDS = 3  # Every option is solved for each fold and C, so those are few and the solves are loose.
 _TOL = 0.02
 _C_FACTORS = (0.25, 1.0, 4.0)
-_ALIGNMENT_ROWS = 300
-_VALIDATION_ROWS = 6000
+_ALIGNMENT_ROWS = 300  # Alignment holds each kernel's whole matrix on them.
+_VALIDATION_ROWS = 6000  # Of a node. They bound the cost of choosing.
 _SIGNIFICANT = 2.0  # Standard errors.
 
 

@@ -6,7 +6,7 @@ from svmtree._model.runoff import Rerankers
 from svmtree._solvers.learner import Problems
 from svmtree._utils.arrays import Array, concatenate_ranges, offsets_from_sizes, stable_order
 
-_PAIRS_PER_CLASS = 10
+_PAIRS_PER_CLASS = 10  # Keeps the run-off's size linear in the classes, not quadratic.
 
 
 def suits_scorers(rows_per_class: float, dimensions: int) -> bool:
@@ -47,7 +47,8 @@ def pair_problems(pairs: Array, rows: Array, class_offsets: Array) -> Problems:
 
     `class_offsets` says where each class begins in `rows`.
     """
-    sizes = np.diff(class_offsets)[members := pairs.ravel()]
+    members = pairs.ravel()
+    sizes = np.diff(class_offsets)[members]
     signs = np.tile([1.0, -1.0], len(pairs)).repeat(sizes)
     places = concatenate_ranges(class_offsets[members], sizes)
     return Problems(rows[places], signs, offsets_from_sizes(sizes)[::2].copy())

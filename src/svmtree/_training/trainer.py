@@ -36,12 +36,15 @@ from svmtree._utils.csr import Csr, Rows
 
 Result = TypeVar("Result")
 
-_TRIAL_TOL = 0.05
+_TRIAL_TOL = 0.05  # Loose, because trials only serve calibration and as warm starts.
+_LINEAR_TRIAL_FACTOR = 0.4  # A linear solver's `tol` is a duality gap, which is on another scale.
+_MARGIN_SLACK = 5  # Times `tol`. A row on the margin lies there only as exactly as it was solved.
 # The tree is surer of its own training rows than of new ones, so their lists reach further.
 _TRAINING_WIDTH = 2 * DEFAULT_CONSTANTS.beam_width
 # With many classes, the right one is often not among the best eight, and a branch that is left for
 # want of room holds more probability than one that is left as hopeless.
 _AMONG_MANY = DEFAULT_CONSTANTS._replace(list_length=16, size_cost=0.4)
+# The short lists that vote for pairs. Each costs a descent, and only the common pairs must show.
 _LISTS_PER_CLASS = 12
 _LEAST_LISTS = 200
 
@@ -144,7 +147,7 @@ class Trainer:
         sizes = np.bincount(self._classes, rows.copies)
         unseen = float(np.count_nonzero(sizes == 1) / sizes.sum())
         record = HeldOut.join([judged])
-        return record and replace(record, unseen=unseen)
+        return None if record is None else replace(record, unseen=unseen)
 
     @property
     def class_offsets(self) -> Array:
@@ -176,7 +179,8 @@ class Trainer:
     def _train_stages(self, train: Train, problems: Problems, name: str, share: float) -> _Solved:
         """Solve the problems as trials and then in final form, as the progress phase `name`."""
         costs = self.config.C * self.weights
-        trial_tol = max(self.config.tol, _TRIAL_TOL * (0.4 if self.data.learner.linear else 1.0))
+        factor = _LINEAR_TRIAL_FACTOR if self.data.learner.linear else 1.0
+        trial_tol = max(self.config.tol, _TRIAL_TOL * factor)
         trial_costs = costs * (1 - self.holdout.shares)
         stages = [Stage(trial_costs, trial_tol), Stage(costs, self.config.tol)]
         with self.progress.phase(name, share) as report:
@@ -253,7 +257,8 @@ class Trainer:
             rows = nodes.problems.rows
             signs = nodes.problems.signs
             least = np.minimum(signs * nodes.final.margins, signs * nodes.trial.margins)
-            used[rows[least < 1 + 5 * self.config.tol]] = True
+            used[rows[least < 1 + _MARGIN_SLACK * self.config.tol]] = True
+            # A class without a support vector keeps its first row.
             used[self.class_offsets[:-1]] |= ~np.logical_or.reduceat(used, self.class_offsets[:-1])
         return used.nonzero()[0]
 
@@ -290,7 +295,7 @@ class Trainer:
 
     def _inside(self, solved: _Solved) -> Array:
         """Return a mask of the problems' rows that lie on or inside the margin."""
-        return solved.problems.signs * solved.final.margins < 1 + 5 * self.config.tol
+        return solved.problems.signs * solved.final.margins < 1 + _MARGIN_SLACK * self.config.tol
 
     def _node_statistics(self, nodes: _Solved) -> NodeStatistics:
         """Return each node's statistics, with counts scaled up from a sample to the full data."""

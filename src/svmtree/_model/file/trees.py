@@ -18,11 +18,14 @@ def serialize_model(model: TreeModel) -> Content:
     runoff = model.runoff
     statistics = model.statistics
     constants = model.constants
+    runoff_content = None
+    if runoff is not None:
+        runoff_content = {"pairs": runoff.rerankers.pairs, "blend": runoff.blend}
     return {
         "children": model.tree.children,
         "functions": serialize_functions(model.functions),
         "slopes": model.slopes,
-        "runoff": runoff and {"pairs": runoff.rerankers.pairs, "blend": runoff.blend},
+        "runoff": runoff_content,
         "temperature": model.temperature,
         "nodes": {
             "rows": statistics.rows,
@@ -102,7 +105,8 @@ def _read_constants(fields: Fields) -> PredictionConstants:
 
 
 def _read_statistics(fields: Fields, tree: Tree) -> NodeStatistics:
-    rows, supports = (fields.array(name, np.int64, tree.n_inner) for name in ("rows", "supports"))
+    rows = fields.array("rows", np.int64, tree.n_inner)
+    supports = fields.array("supports", np.int64, tree.n_inner)
     norms = fields.array("squared_norms", np.float64, tree.n_inner)
     require((norms >= 0).all(), "norms")
     return NodeStatistics(rows, supports, norms)

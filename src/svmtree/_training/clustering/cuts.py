@@ -52,5 +52,5 @@ class Cuts:
         sizes = np.bincount(groups + 1, weights)[groups[groups >= 0] + 1]
         lambdas = self.C * weights.sum() / np.array([1, sizes.mean() if sizes.size else 1])
         problem = Clustering(self.learner, rows, weights, groups, lambdas[0], lambdas[1], balance)
-        *_, found = problem.iterate(signs)
+        found = list(problem.iterate(signs))[-1]
         return np.where(pool_by_group(found.margins[:, None], weights, groups)[:, 0] >= 0, 1, -1)

@@ -19,9 +19,9 @@ from svmtree._utils.arrays import Array, Matrix, offsets_from_sizes, stable_orde
 from svmtree._utils.csr import as_matrix
 from svmtree._utils.workers import Workers
 
-_MOST_ROWS = 12_000
-_LEAST_PER_CLUSTER = 20
-_LEAST_GROUPED = 8
+_MOST_ROWS = 12_000  # Bounds the cost of the graph and the cuts. The tree labels the other rows.
+_LEAST_PER_CLUSTER = 20  # Rows, on average, for which the sample may grow beyond that.
+_LEAST_GROUPED = 8  # Rows beyond each group's first. Fewer cannot show how a group varies.
 
 
 class UnlabelledData(NamedTuple):
@@ -46,7 +46,7 @@ class FoundClusters(NamedTuple):
         It is what the model predicts, but with groups kept whole and no cluster left empty.
         """
         model = Ensemble((self.fitted.member,), data.X.shape[1])
-        (X, weights, groups) = data
+        X, weights, groups = data
         labels = model.predict_in_batches(X, top_class, n_jobs)
         units = group_units(groups)
         rows = (groups >= 0).nonzero()[0]
@@ -54,8 +54,10 @@ class FoundClusters(NamedTuple):
             p = model.predict_in_batches(X[rows], model.probabilities, n_jobs)
             labels[rows] = pool_by_group(p, weights[rows], groups[rows]).argmax(1)
         # A cluster too small to win any row from the fitted nodes keeps those that it was given.
-        while (lost := np.setdiff1d(self.labels, labels)).size:
+        lost = np.setdiff1d(self.labels, labels)
+        while lost.size:
             labels[np.isin(units, units[self.rows[self.labels == lost[0]]])] = lost[0]
+            lost = np.setdiff1d(self.labels, labels)
         return labels
 
 

@@ -18,12 +18,12 @@ from sklearn.preprocessing import normalize
 from svmtree._training.groups import group_units, pool_by_group
 from svmtree._utils.arrays import Array, Matrix, SparseMatrix
 
-_NEIGHBOURS = 8
+_NEIGHBOURS = 8  # Of each row. Few, so that links seldom cross the gap between clusters.
 # Both are relative to the links that a row has to its neighbours. The background ties it faintly to
 # all other rows, so that a few stray ones do not pass for a cluster.
 _BACKGROUND = 0.1
 _GROUP_LINKS = 8.0
-_DENSE_UP_TO_ROWS = 500
+_DENSE_UP_TO_ROWS = 500  # A full eigendecomposition is then cheap, and needs no iteration.
 
 
 class Start(NamedTuple):

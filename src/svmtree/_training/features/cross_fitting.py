@@ -24,13 +24,15 @@ from svmtree._utils.workers import Workers
 
 _FLAGS_UP_TO = 24  # A category with more values is replaced by scores.
 _MOST_SCORES = 12  # For one column. Those of more classes are projected on their main directions.
-_MOST_CLASSES = 200
-_MOST_TEXT_CLASSES = 32
+_MOST_CLASSES = 200  # Bounds the dense table of shares, which has one for each value and class.
+_MOST_TEXT_CLASSES = 32  # A text costs an SVM for each class and fold.
+# The margins are only features for the tree, so the SVMs are regularised well and solved loosely.
 _TEXT_C = 0.25
 _TEXT_TOL = 0.03
-_MOST_EXACT_COLUMNS = 2
-_LEAST_PAIRS = 30
-_SIGNIFICANT = 6.0
+_MOST_EXACT_COLUMNS = 2  # Each adds up to `_MOST_SCORES` columns.
+_LEAST_PAIRS = 30  # Of equal values, and of adjacent ones. Fewer give no usable standard error.
+_SIGNIFICANT = 6.0  # Standard errors. So many, because every column is tested.
+_TESTED_ROWS = 20_000  # Bounds the test's cost, since it sorts them by every column.
 _MATCH_WITHIN = 0.01  # Of the gap to the next value. It absorbs rounding, as to float32.
 
 
@@ -61,7 +63,9 @@ def add_class_scores(
     else:
         steps = ()
         X = to_dense(X).astype(float)
-    for column in _find_exact_columns(X, classes) if classes[-1] < _MOST_CLASSES else ():
+    if classes[-1] >= _MOST_CLASSES:
+        return CrossFitted(steps, X)
+    for column in _find_exact_columns(X, classes):
         values, places = np.unique(X[:, column], return_inverse=True)
         flags = sp.csr_array((np.ones(places.size), places, np.arange(places.size + 1)))
         scores, own = _score_levels(flags, classes, weights, folds)
@@ -125,11 +129,11 @@ def _score_levels(
 
     scores = fit(np.arange(classes.size))
     if prior.size > _MOST_SCORES:
-        directions = np.linalg.eigh(scores.T @ (scores * flags.sum(0)[:, None]))[1][
-            :, -_MOST_SCORES:
-        ]
+        scatter = scores.T @ (scores * flags.sum(0)[:, None])
+        directions = np.linalg.eigh(scatter)[1][:, -_MOST_SCORES:]
     else:
-        directions = np.eye(prior.size)[:, int(prior.size == 2) :]
+        first = 1 if prior.size == 2 else 0  # Of two classes, one's score mirrors the other's.
+        directions = np.eye(prior.size)[:, first:]
     own = np.empty((classes.size, directions.shape[1]))
     for fold in np.unique(folds):
         own[folds == fold] = flags[folds == fold] @ (fit(folds != fold) @ directions)
@@ -142,9 +146,8 @@ def _score_text(
     """Return the term weights of a linear SVM for each class, and each row's score out of fold."""
     learner = LinearLearner(Csr.from_scipy(terms), True, workers)
     rows = np.arange(classes.size)
-    signs = np.where(
-        classes == np.arange(int(classes[-1] == 1), classes[-1] + 1)[:, None], 1.0, -1.0
-    )
+    first = 1 if classes[-1] == 1 else 0  # Two classes need only one SVM.
+    signs = np.where(classes == np.arange(first, classes[-1] + 1)[:, None], 1.0, -1.0)
     problems = Problems.on_same_rows(rows, signs)
     own = np.empty(signs.shape[::-1])
 
@@ -164,8 +167,10 @@ def _find_exact_columns(X: Array, classes: Array) -> list[int]:
     Such a number is partly a code, like the price of one product. Pairs of rows that agree in most
     other columns are not counted, since the kernel finds them alike anyway.
     """
-    shuffled = np.random.default_rng(0).permutation(classes.size)[:20_000]
-    X, classes, evidence = X[shuffled], classes[shuffled], np.zeros(X.shape[1])
+    shuffled = np.random.default_rng(0).permutation(classes.size)[:_TESTED_ROWS]
+    X = X[shuffled]
+    classes = classes[shuffled]
+    evidence = np.zeros(X.shape[1])
     varied = X[:, np.flatnonzero([np.unique(c[:500]).size > _FLAGS_UP_TO for c in X.T])[:64]]
     for column, values in enumerate(X.T):
         order = values.argsort(kind="stable")

@@ -25,18 +25,19 @@ from svmtree._utils.csr import Rows
 from svmtree._utils.jit import compiled, summing_helper
 from svmtree._utils.workers import Workers
 
-WARP_UP_TO_WIDTH = 1024
-_SEGMENTS = 32
+WARP_UP_TO_WIDTH = 1024  # Columns. They are held dense, and a step's cost grows with them.
+_SEGMENTS = 32  # Of each curve, between quantiles. More allow sharper steps, on fewer rows each.
 _STRETCHES = 6  # Of a column. A stretch is a run of segments.
-_POOL_ROWS = 8000
-_RATE = 0.25
+_POOL_ROWS = 8000  # That batches are drawn from. A local batch has to search them all.
+_RATE = 0.25  # Adam's, on log slopes. It is large because there are few steps.
 # Gaussian priors on the log slopes of a column, a stretch and a segment, as precisions. The first
 # is weak, so that a useless column can fade away.
 _PRIORS = (0.05, 4.0, 8.0)
-_FIRST_RIDGE = 0.3
-_LEAST_RIDGE = 2e-3
-_FIRST_TEMPERATURE = 5.0
-_ANCHORS = 3
+_FIRST_RIDGE = 0.3  # Where learning starts, as for the temperature.
+_LEAST_RIDGE = 2e-3  # Keeps the float32 kernel matrix invertible.
+_FIRST_TEMPERATURE = 5.0  # Turns predicted shares of a class into log odds.
+_ANCHORS = 3  # The rows around which a local batch is drawn. Fewer make it denser.
+_SCALE_PAIRS = 1000  # Random pairs of rows, on which a column's mean distance is measured.
 _NEGLIGIBLE = 0.03  # The weakest columns go, as long as they make up at most this of the distance.
 
 
@@ -98,9 +99,8 @@ class _WarpLearner:
             workers.checkpoint()
             rises = self._compute_rises(parts)
             crowded = 4 * self._priors.size > batch_size  # A random batch has few rows of a class.
-            rows = self._draw_batch(
-                rises, batch_size, crowded or (step > n_steps / 5 and step % 2 == 1)
-            )
+            local = crowded or (step > n_steps / 5 and step % 2 == 1)
+            rows = self._draw_batch(rises, batch_size, local)
             gradient = self._compute_gradient(parts, rises, rows) + decay * theta
             momentum += 0.2 * (gradient - momentum)
             scale += 0.05 * (gradient**2 - scale)
@@ -121,7 +121,7 @@ class _WarpLearner:
 
     def _measure_columns(self, rises: Array) -> Array:
         """Return each column's mean distance between random rows."""
-        first, second = self._rng.integers(len(self._segments), size=(2, 1000))
+        first, second = self._rng.integers(len(self._segments), size=(2, _SCALE_PAIRS))
         return np.abs(self._apply(rises, first) - self._apply(rises, second)).mean(0, dtype=float)
 
     def _draw_batch(self, rises: Array, size: int, local: bool) -> Array:

@@ -16,7 +16,7 @@ from svmtree._solvers.learner import (
 from svmtree._utils.arrays import Array
 from svmtree._utils.workers import Workers
 
-_TASKS_PER_SLOT = 4
+_TASKS_PER_SLOT = 4  # Several even out the load, while each costs a round trip.
 
 
 def distribute_training(train: Train, workers: Workers) -> Train:

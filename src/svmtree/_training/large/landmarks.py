@@ -12,6 +12,7 @@ from svmtree._training.large.landmark_bases import Basis, Nystroem
 from svmtree._utils.arrays import Array
 from svmtree._utils.csr import Rows
 
+# The pilot fit only ranks rows as landmarks, so it is small and loose.
 _PILOT_ROWS_PER_LANDMARK = 4
 _PILOT_TOL = 0.1
 
@@ -35,11 +36,16 @@ class Landmarks:
         efforts = problems.sizes / problems.sizes.sum()
         exact = learner.linear | (problems.sizes <= self.count)
         large = (-problems.sizes).argsort(kind="stable")[: np.count_nonzero(~exact)]
-        groups = [*large[:, None], *[exact.nonzero()[0]] * int(exact.any())]
+        groups = list(large[:, None])
+        if exact.any():
+            groups.append(exact.nonzero()[0])
 
         def solve(group: Array) -> list[BinarySolutions]:
             own = problems.subset(group)
-            found = (learner.train if exact[group[0]] else self._solve_on_basis)(own, stages)
+            if exact[group[0]]:
+                found = learner.train(own, stages)
+            else:
+                found = self._solve_on_basis(own, stages)
             report(efforts[group].sum())
             return found
 

@@ -18,8 +18,8 @@ from svmtree._utils.arrays import (
 from svmtree._utils.csr import stack_rows
 from svmtree._utils.workers import Workers
 
-_PART_VALUES = 1 << 23
-_MOST_PART_ROWS = 1 << 17
+_PART_VALUES = 1 << 23  # 64 MB in float64, which bounds the copies that a task makes.
+_MOST_PART_ROWS = 1 << 17  # So that narrow data, too, has parts to share out.
 
 
 @dataclass(frozen=True)

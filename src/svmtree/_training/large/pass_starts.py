@@ -29,8 +29,9 @@ from svmtree._utils.arrays import (
 from svmtree._utils.csr import Csr, Rows, as_matrix
 from svmtree._utils.workers import Workers
 
-_FACTOR_UP_TO_WIDTH = 4096
-_START_TOL = 0.1
+_FACTOR_UP_TO_WIDTH = 4096  # A Hessian then takes 128 MB. Wider ones keep only their diagonal.
+_START_TOL = 0.1  # Loose, because the passes finish the solution.
+# The start and the Hessian are only guesses, for which so many rows are enough.
 _ROWS_PER_WEIGHT = 8
 _LEAST_ROWS = 4000
 
@@ -72,13 +73,17 @@ class WarmStarter:
     @property
     def job_bytes(self) -> int:
         """The memory that one job takes: its square matrices and its solver's history."""
-        square = 8 * (self.width <= _FACTOR_UP_TO_WIDTH) + 4 * bool(self.landmarks.data.kernels)
+        square = 0  # Bytes for each pair of weights.
+        if self.width <= _FACTOR_UP_TO_WIDTH:
+            square += 8  # The Hessian's factor.
+        if self.landmarks.data.kernels:
+            square += 4  # The basis.
         return self.width * (square * self.width + 16 * HISTORY)
 
     def make_job(self, problem: Problems, costs: Array) -> Job:
         """Return a job whose solver starts at a rough solution, with a preconditioner."""
         data = self.landmarks.data
-        (classes, signs) = self._class_signs(problem)
+        classes, signs = self._class_signs(problem)
         # At the costs of all rows, so few would be fitted far too closely.
         gentle = costs / self.inflation[problem.rows].max()
         basis = self.landmarks.make_basis(problem, gentle)
@@ -108,7 +113,7 @@ class WarmStarter:
     def _class_signs(self, problem: Problems) -> tuple[Array, Array]:
         """Return the classes that the problem involves, and their signs."""
         offsets = self.landmarks.class_offsets
-        signs = np.full(offsets.size - 1, -1.0 * self.scorers)
+        signs = np.full(offsets.size - 1, -1.0 if self.scorers else 0.0)
         signs[offsets.searchsorted(problem.rows, "right") - 1] = problem.signs
         return signs.nonzero()[0], signs[signs != 0]
 

@@ -21,7 +21,8 @@ from svmtree._training.large.pass_losses import Block, LossQuery
 from svmtree._training.large.pass_starts import Job, WarmStarter
 from svmtree._utils.arrays import Array, batch_slices
 
-_WAVE_BYTES = 1 << 29
+_WAVE_BYTES = 1 << 29  # For the jobs that share a pass. More memory would mean fewer passes.
+# A reranker's landmarks are a node's divided by these, down to a floor. See `for_rerankers`.
 _PAIR_SHARE = 4
 _SCORER_SHARE = 2
 _LEAST_RERANKER_LANDMARKS = 250

@@ -11,9 +11,9 @@ from svmtree._training.large.partitioned import Partitioned
 from svmtree._utils.arrays import Array, Matrix, offsets_from_sizes, segment_ids
 from svmtree._utils.workers import Workers
 
-SAMPLE_ROWS = 50_000
-_LEAST_PER_CLASS = 32
-_SPARE_PER_ROW = 2
+SAMPLE_ROWS = 50_000  # They are held in one place, and decide the tree, landmarks and starts.
+_LEAST_PER_CLASS = 32  # So that a rare class has rows both to train on and to hold out.
+_SPARE_PER_ROW = 2  # Spare rows for each row of the sample. See `Sample.spare`.
 
 
 class Sample(NamedTuple):

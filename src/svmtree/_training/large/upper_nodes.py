@@ -11,6 +11,7 @@ import numpy as np
 
 from svmtree._solvers.learner import (
     BinarySolutions,
+    Learner,
     Problems,
     Report,
     Stage,
@@ -24,10 +25,10 @@ from svmtree._training.splits.means import MeansSplitter
 from svmtree._utils.arrays import segment_ids
 from svmtree._utils.csr import Csr
 
-_KERNEL_UP_TO_ROWS = 1024
-_EXACT_UP_TO_ROWS = (
-    30_000  # Planes cost a point or so of accuracy, and fewer rows are quick anyway.
-)
+_KERNEL_UP_TO_ROWS = 1024  # Of a node. So few are quick to solve exactly.
+# Planes cost a point or so of accuracy, and fewer rows are quick anyway.
+_EXACT_UP_TO_ROWS = 30_000
+# The trial only compares two error rates, so it is small and loose. Half its rows are held out.
 _TRIAL_ROWS = 4000
 _TRIAL_TOL = 0.05
 _TOLERATED = 0.03  # The share of rows on which the plane may do worse than the kernel.
@@ -50,12 +51,13 @@ def plan_upper_nodes(data: KernelData, config: FitConfig) -> FitConfig:
     rows = np.random.default_rng(0).permutation(costs.size)[:_TRIAL_ROWS]
     trial = Problems.on_same_rows(rows, 2.0 * sides[None, segment_ids(offsets)[rows]] - 1)
     costs[rows[::2]] = 0
-    linear, kernel = (
-        np.mean(
-            (trial.signs * learner.train(trial, [Stage(costs, _TRIAL_TOL)])[0].margins)[::2] < 0
-        )
-        for learner in (LinearLearner(data.X, True, workers), data.learner)
-    )
+
+    def held_out_error(learner: Learner) -> float:
+        (found,) = learner.train(trial, [Stage(costs, _TRIAL_TOL)])
+        return float(np.mean((trial.signs * found.margins)[::2] < 0))
+
+    linear = held_out_error(LinearLearner(data.X, True, workers))
+    kernel = held_out_error(data.learner)
     if linear <= kernel + _TOLERATED:
         return config._replace(linear_above=_KERNEL_UP_TO_ROWS)
     return config

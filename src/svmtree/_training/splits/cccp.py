@@ -20,9 +20,9 @@ import numpy as np
 from svmtree._solvers.learner import Learner, Problems, Stage, dual_bounds
 from svmtree._utils.arrays import Array
 
-_MAX_STEPS = 20
-_LEAST_GAIN = 1e-3
-_LENGTHS = 0.5 ** np.arange(12)
+_MAX_STEPS = 20  # Each solves an SVM.
+_LEAST_GAIN = 1e-3  # Of the objective. A step that gains less ends the search.
+_LENGTHS = 0.5 ** np.arange(12)  # Shares of a step. Trying them needs no further solve.
 
 
 class Iterate(NamedTuple):
@@ -56,7 +56,8 @@ class Clustering:
 
     def iterate(self, signs: Array) -> Iterator[Iterate]:
         """Yield ever better solutions, starting with the balanced SVM of the given signs."""
-        yield (current := self.step(signs, np.zeros(signs.size)))
+        current = self.step(signs, np.zeros(signs.size))
+        yield current
         value = self.objective(current)
         for _ in range(_MAX_STEPS):
             aim = self.step(np.where(current.margins >= 0, 1.0, -1.0), current.margins)
@@ -64,7 +65,8 @@ class Clustering:
             values = [self.objective(trial) for trial in trials]
             if not min(values) < value * (1 - _LEAST_GAIN):
                 return
-            yield (current := trials[np.argmin(values)])
+            current = trials[np.argmin(values)]
+            yield current
             value = min(values)
 
     def objective(self, point: Iterate) -> float:
@@ -97,13 +99,15 @@ class Clustering:
         places = np.concatenate([np.arange(n), np.arange(n), [n, n]])
         used = (upper > lower) | (np.arange(places.size) < n)
         solver = self.learner.solver_with_mean(self.rows, shares, places[used], targets[used])
-        weights, bias, found, *_ = solver.solve(lower[used], upper[used], self.tol)
+        solution = solver.solve(lower[used], upper[used], self.tol)
+        weights = solution.weights
+        found = solution.margins
         if not self.learner.linear:
             by_place = np.bincount(places[used], weights, n + 1)
             weights = by_place[:n] + by_place[n] * shares
         mean = shares @ found[:n]
         shift = np.clip(mean, -self.balance, self.balance) - mean  # What the tolerance left.
-        return Iterate(weights, bias + shift, found[:n] + shift)
+        return Iterate(weights, solution.bias + shift, found[:n] + shift)
 
     def _group_sums(self, margins: Array) -> list[Array]:
         """Return P and M of each group, each with a last zero for the rows in no group."""

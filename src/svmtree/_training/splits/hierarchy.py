@@ -47,12 +47,16 @@ def parse_hierarchy(
             raise ValueError(f"hierarchy repeats the group {entries!r}.")
         seen_lists.add(id(entries))
         members.append([])
-        for entry in sorted(entries, key=repr) if isinstance(entries, set | frozenset) else entries:
+        is_set = isinstance(entries, set | frozenset)
+        ordered = sorted(entries, key=repr) if is_set else entries  # A set's order varies by run.
+        for entry in ordered:
             if isinstance(entry, _LISTS):
                 members[-1].append(-len(lists))
                 lists.append(entry)
-            elif (code := _claim_label(entry, codes, seen)) is not None:
-                members[-1].append(code)
+            else:
+                code = _claim_label(entry, codes, seen)
+                if code is not None:
+                    members[-1].append(code)
     lacking = [label for label in labels if label not in seen]
     if lacking:
         raise ValueError(

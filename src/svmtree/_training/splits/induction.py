@@ -20,7 +20,7 @@ from svmtree._utils.arrays import Array
 # Takes the units of each node, written as in `Grouping`, and marks those of one side.
 _SplitLevel = Callable[[list[list[int]]], list[Array]]
 
-_HEAVY_FROM_ROWS = 2000
+_HEAVY_FROM_ROWS = 2000  # Of a node. Smaller ones are too quick to be worth a task of their own.
 
 
 def grow_tree(data: KernelData, config: FitConfig, progress: Progress = SILENT) -> Tree:
@@ -50,11 +50,11 @@ def _split_by_size(
 ) -> list[Array]:
     """Split the nodes of up to `most_rows` rows one way, and the others another."""
     is_large = [bool(sizes[units].sum() > most_rows) for units in level]
-    nodes = [[u for u, own in zip(level, is_large, strict=True) if own == kind] for kind in (0, 1)]
-    found = [
-        iter(split(own) if own else ()) for split, own in zip((small, large), nodes, strict=True)
-    ]
-    return [next(found[kind]) for kind in is_large]
+    small_nodes = [units for units, own in zip(level, is_large, strict=True) if not own]
+    large_nodes = [units for units, own in zip(level, is_large, strict=True) if own]
+    small_sides = iter(small(small_nodes) if small_nodes else [])
+    large_sides = iter(large(large_nodes) if large_nodes else [])
+    return [next(large_sides if own else small_sides) for own in is_large]
 
 
 def _split_each(
@@ -97,8 +97,11 @@ def _split_levels(
         report(len(level) / n_inner)
         level = [units for units in parts if len(units) > 1]
         for units in parts:
-            children.append(numbered if len(units) > 1 else n_inner + units[0])
-            numbered += len(units) > 1
+            if len(units) > 1:
+                children.append(numbered)
+                numbered += 1
+            else:
+                children.append(n_inner + units[0])
     return Tree(np.reshape(children, (-1, 2)))
 
 

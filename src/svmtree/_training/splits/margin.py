@@ -10,6 +10,7 @@ from svmtree._training.splits import ridge as split_ridge
 from svmtree._training.splits.node import Node
 from svmtree._utils.arrays import Array
 
+# A round flips each leader's worst units in turn, and so costs up to _LEADERS * _FLIPS SVMs.
 _ROUNDS = 6
 _LEADERS = 5
 _FLIPS = 2

@@ -14,7 +14,7 @@ from svmtree._utils.jit import compiled, helper
 from svmtree._utils.workers import Workers
 
 _TINY_BELOW_ROWS = 4  # To a class, on average.
-_POWER_STEPS = 3
+_POWER_STEPS = 3  # A rough axis is enough for 2-means to start from.
 _STEPS = 8  # The first steps seek the main axis, and the others are 2-means.
 _LEAST_SHARE = 0.25  # Of a node's units on either side, which bounds the depth.
 

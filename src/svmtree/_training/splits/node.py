@@ -80,7 +80,8 @@ class Node:
         problems = Problems.on_same_rows(sample.rows, splits[:, sample.units])
         (found,) = learner.train(problems, [Stage(costs, _RANKING_TOL)])
         signed = (problems.signs * found.margins).reshape(len(splits), -1)
-        losses = np.maximum(0, 1 - signed) ** (1 + learner.squared) @ sample.costs
+        power = 2 if learner.squared else 1
+        losses = np.maximum(0, 1 - signed) ** power @ sample.costs
         mass = np.bincount(sample.units, sample.costs)
         wrong = np.array([np.bincount(sample.units, sample.costs * (row < 0)) for row in signed])
         objectives = found.squared_norms / 2 + losses

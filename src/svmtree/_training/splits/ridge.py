@@ -15,10 +15,10 @@ from svmtree._solvers.learner import Sketch
 from svmtree._training.splits.node import NodeSample, evenness
 from svmtree._utils.arrays import Array, cholesky
 
-_ENUMERATE_UP_TO = 12
-_DIRECTIONS = 4
-_STARTS_PER_FINALIST = 4
-_MOST_FLIPS = 200
+_ENUMERATE_UP_TO = 12  # Units. They have 2,047 splits, and each further unit doubles that.
+_DIRECTIONS = 4  # Leading eigenvectors, each of which gives two starts.
+_STARTS_PER_FINALIST = 4  # Several, because many starts end in the same optimum.
+_MOST_FLIPS = 200  # A work limit. The search ends sooner once no flip helps.
 
 
 class QuadraticForm(NamedTuple):

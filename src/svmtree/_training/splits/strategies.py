@@ -14,7 +14,7 @@ from svmtree._utils.arrays import Array, batch_slices
 Split = Callable[[Node], Array]
 
 
-MOST_UNITS = 12
+MOST_UNITS = 12  # For `split_exhaustive`, which then trains 2,047 SVMs.
 
 
 def split_cccp(node: Node) -> Array:
@@ -23,7 +23,8 @@ def split_cccp(node: Node) -> Array:
     Return each unit's side. If clustering leaves a side empty, the `margin` split stands.
     """
     context = node.context
-    (rows, units, _) = node.whole
+    rows = node.whole.rows
+    units = node.whole.units
     settings = context.clustering
     weights = context.weights[rows]
     # By default a row costs what it does in the SVM, and as much again against its whole class.
@@ -34,7 +35,7 @@ def split_cccp(node: Node) -> Array:
     if balance is None:
         balance = own_balance(context.learner, rows, start[units], context.C * context.weights)
     problem = Clustering(context.learner, rows, weights, units, lambda1, lambda2, balance)
-    *_, found = problem.iterate(start[units])
+    found = list(problem.iterate(start[units]))[-1]
     # A class goes to the side on which its hinge loss is lower.
     excess = np.maximum(0, 1 + found.margins) - np.maximum(0, 1 - found.margins)
     sides = np.where(np.bincount(units, weights * excess) >= 0, 1.0, -1.0)

@@ -1,4 +1,7 @@
-"""Find the rows that are copies or near copies of each other, whatever their labels and dates."""
+"""Find the rows that are copies or near copies of each other, whatever their labels and dates.
+
+The model's `Memory`, by which it later knows a copy of a training row, is made here too.
+"""
 
 from typing import NamedTuple
 
@@ -11,6 +14,11 @@ from svmtree._training.labelled import LabelledData
 from svmtree._training.validation.clues import Clues
 from svmtree._training.validation.near_copies import find_near_copies, join_pairs, sketch_rows
 from svmtree._utils.arrays import Array, segment_ids
+
+# Dates tell rows apart if a pattern has more than this many repeats on average, and more than one
+# in so many of the repeats has another label.
+_REPEATS_PER_PATTERN = 4
+_DIFFERING_ONE_IN = 5
 
 
 class Copies(NamedTuple):
@@ -68,7 +76,8 @@ def find_copies(
     else:
         unit_weight = np.quantile(distinct.weights, 0.5, method="lower")
     remembered = compared.copy()
-    remembered[clues.date_features] |= not rows_recur
+    if not rows_recur:
+        remembered[clues.date_features] = True
     return Copies(twins, rows_recur, are_split, compared, remembered, float(unit_weight))
 
 
@@ -77,7 +86,8 @@ def _dates_decide(patterns: Array, classes: Array) -> bool:
     _, firsts, places = np.unique(patterns, return_index=True, return_inverse=True)
     others = patterns.size - firsts.size
     differing = np.count_nonzero(classes != classes[firsts][places])
-    return bool(others > 4 * firsts.size and differing > others / 5)
+    mostly_repeats = others > _REPEATS_PER_PATTERN * firsts.size
+    return bool(mostly_repeats and differing > others / _DIFFERING_ONE_IN)
 
 
 def _mark_texts(clues: Clues, width: int) -> Array:

@@ -15,8 +15,8 @@ from svmtree._training.labelled import LabelledData
 from svmtree._training.validation.structure import Structure
 from svmtree._utils.arrays import Array, segment_ids
 
-USUAL_FOLDS = 5
-_HOLDOUT_SHARE = 0.2
+USUAL_FOLDS = 5  # As in scikit-learn. Each costs a fit.
+_HOLDOUT_SHARE = 0.2  # One usual fold, so that the trials stay close to the final functions.
 _ENOUGH_HOLDOUT_ROWS = 2000  # Calibration fits few numbers, so more rows would only cost time.
 
 
@@ -74,9 +74,8 @@ def hardest_splits(
     for training, validation in _mark_sides(whole, structure, data.codes, count):
         split = Split(data.weights * training, data.weights * validation)
         if not structure.copies.recur:
-            split.validation[
-                np.isin(structure.copies.twins, structure.copies.twins[split.training > 0])
-            ] = 0
+            twins = structure.copies.twins
+            split.validation[np.isin(twins, twins[split.training > 0])] = 0
         yield split
 
 

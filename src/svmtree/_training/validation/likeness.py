@@ -6,8 +6,8 @@ import numpy as np
 
 from svmtree._utils.arrays import Array, Matrix, offsets_from_sizes, stable_order, take_evenly
 
-_LEAST_PAIRS = 30
-_MOST_PAIRS = 2000
+_LEAST_PAIRS = 30  # With fewer, chance could explain nearly any ratio.
+_MOST_PAIRS = 2000  # Bounds the cost. The standard error is then about 0.02.
 _NOISE = 4.0  # Standard errors, each about 1 / sqrt(pairs), that a ratio must lie below 1.
 
 

@@ -1,4 +1,8 @@
-"""Find rows that lie far closer together than chance would put them, in about linear time."""
+"""Find rows that lie far closer together than chance would put them, in about linear time.
+
+The search runs on a *sketch*: the rows' projections on a few random directions. The searches for
+order and for change over time use the same sketches.
+"""
 
 import numpy as np
 import scipy.sparse as sp
@@ -6,8 +10,8 @@ from scipy.sparse.csgraph import connected_components
 
 from svmtree._utils.arrays import Array, Matrix, as_csr, batch_slices, take_evenly, to_dense
 
-_LEAST_ROWS = 64
-_PROBES = 200
+_LEAST_ROWS = 64  # Fewer have too few neighbours to show a usual distance.
+_PROBES = 200  # Rows that set the radius. Each is measured against all the others.
 _NEIGHBOURS = 32  # The neighbour whose distance is the usual one.
 _CHANCE = 0.01  # The share of independent rows that may have a neighbour within the radius.
 _WORTH_FINDING = 0.05  # Fewer rows with a near copy barely move a figure.

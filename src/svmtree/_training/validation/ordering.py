@@ -14,7 +14,7 @@ from svmtree._utils.arrays import (
 _STRETCHES = 8  # Of time. The later five are validated on.
 _BLOCKS = 5  # Of each class's rows in file order.
 _STRAY_STEPS = 0.1  # The steps back in time that a sorted column may have, per step forwards.
-_SORTED_ROWS = 1000
+_SORTED_ROWS = 1000  # That are looked at, in dense form. A sort shows in any even sample.
 # Of the share of pairs in which a feature rises, less that in which it falls.
 _IS_KEY = 0.98
 _FOLLOWS_KEY = 0.4

@@ -14,12 +14,11 @@ from svmtree._training.validation.ordering import cut_time
 from svmtree._training.validation.structure import list_ordering_dates
 from svmtree._utils.arrays import Array, take_evenly
 
-_LASTING_CHANGE = (
-    0.2  # Of accuracy. A slow signal that merely wanders gains less from being recent.
-)
-_RECENT_STRETCHES = 2
+# Of accuracy. A slow signal that merely wanders gains less from being recent.
+_LASTING_CHANGE = 0.2
+_RECENT_STRETCHES = 2  # Before the last. The earlier ones are what they are compared with.
 _MOST_ROWS = 2000  # On each side.
-_NEIGHBOURS = 10
+_NEIGHBOURS = 10  # That vote, so that one noisy label does not decide.
 
 
 def list_idle_dates(data: LabelledData, clues: Clues) -> list[str]:

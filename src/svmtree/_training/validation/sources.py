@@ -22,12 +22,13 @@ _SOURCE_NAME = re.compile(
     r"(subject|patient|participant|person|speaker|writer|author|customer|client|user|household"
     r"|account|session|visit|recording|record|batch|device|group)(id|no|nr|num(ber)?|name|code|key)?"
 )
-_LEAST_SOURCES = 3
+_LEAST_SOURCES = 3  # With two, a fold would train on a single source.
 _MANY_SOURCES = 20  # Fewer values are a list of kinds, unless a name or their order says otherwise.
 _LARGEST_SHARE = 0.1  # Of the rows, for one of many sources.
 _BEYOND_CHANCE = 0.4  # Of Cohen's kappa.
-_RUNS_PER_SOURCE = 2
+_RUNS_PER_SOURCE = 2  # On average. Values that come back more often are no passing sources.
 _BAND = 5  # Of successive values.
+# A number names sources only if equal values bring rows this much closer than a band of them does.
 _ALIKE_BESIDE_BAND = 0.7
 _MOST_ROWS = 50_000  # To look at.
 # How far apart the rows of one source may lie, where other rows of their class lie 1 apart.
