@@ -7,6 +7,8 @@ import numpy as np
 
 from svmtree._utils.arrays import Array, Matrix, SparseMatrix, as_csr, batch_slices, issparse
 
+_CHUNK_VALUES = 1e6  # Made dense at once in the search for an extreme value.
+
 
 class RowError(ValueError):
     """A fault in one row of X. The row's number is the first argument."""
@@ -60,7 +62,7 @@ def extreme_value_error(X: Matrix, rows: Array | None = None) -> ValueError:
     """The error for the first value of `X` that is not finite, or else for the largest."""
     rows = np.arange(X.shape[0]) if rows is None else np.sort(rows)
     worst = (-1.0, 0, 0)
-    for part in batch_slices(rows.size, 1e6 / X.shape[1]):
+    for part in batch_slices(rows.size, _CHUNK_VALUES / X.shape[1]):
         block = X[rows[part]]
         sizes = np.abs(block.toarray() if issparse(block) else block)
         sizes[np.isnan(sizes)] = np.inf

@@ -71,6 +71,7 @@ class ValueScores:
         X = to_dense(X)
         places = self.edges.searchsorted(X[:, self.column], "right")
         found = self.scores[np.minimum(places // 2, len(self.scores) - 1)]
+        # An odd place lies between a value's two edges, and an even one matches no value.
         return np.hstack([X, found * (places % 2)[:, None]])
 
     def output_names(self, names: list[str]) -> list[str]:

@@ -25,10 +25,12 @@ from svmtree._utils.csr import Csr, Rows, as_matrix
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
 
+# Narrower or fuller data is quicker as dense rows, which need no indices.
 _SPARSE_FROM_WIDTH = 100
 _SPARSE_UP_TO_DENSITY = 0.1
-_MEDIAN_OF = 63
-_CHUNK_VALUES = 1 << 15
+_DENSITY_OF = 256  # Rows sampled to tell sparse data from dense.
+_MEDIAN_OF = 63  # Rows sampled. The centre only has to lie among the data.
+_CHUNK_VALUES = 1 << 15  # A chunk's float64 copy stays in the second-level cache.
 LARGEST = 1e17  # Squared distances between such rows still fit float32.
 
 
@@ -48,10 +50,13 @@ class Scaler:
     def transform(self, X: Matrix, rows: Array | None = None, dtype: type = np.float32) -> Rows:
         """Return some rows of `X`, all by default. Overflow gives infinity, and NaN stays."""
         with np.errstate(over="ignore", invalid="ignore"):
-            return (self._scale_sparse if self.sparse else self._scale_dense)(X, rows, dtype)
+            if self.sparse:
+                return self._scale_sparse(X, rows, dtype)
+            return self._scale_dense(X, rows, dtype)
 
     def to_onnx(self, X: Tensor) -> Tensor:
-        scaled = (X - self.offset if self._shifts else X) * self.scale
+        centred = X - self.offset if self._shifts else X
+        scaled = centred * self.scale
         return scaled if self.rotation is None else scaled @ self.rotation
 
     def serialize(self) -> Content:
@@ -64,7 +69,8 @@ class Scaler:
 
     @classmethod
     def deserialize(cls, fields: Fields, width: int) -> Self:
-        offset, scale = (fields.array(key, np.float64, None) for key in ("offset", "scale"))
+        offset = fields.array("offset", np.float64, None)
+        scale = fields.array("scale", np.float64, None)
         require({offset.size, scale.size} <= {1, width}, "scaler")
         sparse = fields.value("sparse", bool)
         rotation = None
@@ -78,9 +84,11 @@ class Scaler:
         return bool(self.offset.any())
 
     def _scale_dense(self, X: Matrix, rows: Array | None, dtype: type) -> Rows:
-        out: Array = np.empty((X.shape[0] if rows is None else rows.size, self.width), dtype)
+        n_rows = X.shape[0] if rows is None else rows.size
+        out: Array = np.empty((n_rows, self.width), dtype)
         for part in batch_slices(len(out), _CHUNK_VALUES / max(1, self.width)):
-            centred = to_dense(X[part if rows is None else rows[part]]) - self.offset
+            selected = part if rows is None else rows[part]
+            centred = to_dense(X[selected]) - self.offset
             centred *= self.scale
             out[part] = centred if self.rotation is None else centred @ self.rotation
         return out
@@ -108,8 +116,11 @@ def is_sparse(X: Matrix, rows: Array) -> bool:
     """Content decides, not the container, so both containers give the same model."""
     if X.shape[1] < _SPARSE_FROM_WIDTH:
         return False
-    sample = take_evenly(rows, 256)
-    stored = np.diff(X.indptr)[sample].sum() if issparse(X) else np.count_nonzero(X[sample])
+    sample = take_evenly(rows, _DENSITY_OF)
+    if issparse(X):
+        stored = np.diff(X.indptr)[sample].sum()
+    else:
+        stored = np.count_nonzero(X[sample])
     return bool(stored <= _SPARSE_UP_TO_DENSITY * sample.size * X.shape[1])
 
 
@@ -131,7 +142,10 @@ def find_centre(X: Matrix, rows: Array, sparse: bool) -> Array:
 def weighted_moments(
     X: Matrix, rows: Array, weights: Array, sparse: bool, offset: Array
 ) -> tuple[Array, Array]:
-    """Each feature's weighted mean and variance. `offset` is a guess at the mean, for precision."""
+    """Each feature's weighted mean and variance. Both have shape (n_features,).
+
+    `weights` has an entry for each of `rows`. `offset` is a guess at the mean, for precision.
+    """
     shares = weights / weights.sum()
     first, second = np.zeros((2, X.shape[1]))
     with np.errstate(over="ignore", invalid="ignore"):
@@ -140,7 +154,7 @@ def weighted_moments(
             each = shares.repeat(np.diff(X.indptr))
             values = X.data - np.broadcast_to(offset, first.shape)[X.indices]
             zeros = np.maximum(0, 1 - np.bincount(X.indices, each, X.shape[1]))
-            zeros *= zeros > 1e-12
+            zeros *= zeros > 1e-12  # Less is the rounding error of a column without zeros.
             first = np.bincount(X.indices, each * values, X.shape[1]) - zeros * offset
             second = np.bincount(X.indices, each * values**2, X.shape[1]) + zeros * offset**2
         else:
@@ -160,7 +174,10 @@ def fit_scaler(
     if not np.isfinite(variances.sum()):
         raise extreme_value_error(X, rows)
     if uniform:
-        spread = variances.sum() + np.square(means - offset).sum() if sparse else variances.mean()
+        if sparse:
+            spread = variances.sum() + np.square(means - offset).sum()
+        else:
+            spread = variances.mean()
         return Scaler(X.shape[1], sparse, offset, inverse_spread(np.sqrt([spread])))
     scaler = Scaler(X.shape[1], sparse, offset if sparse else means, inverse_spread(variances**0.5))
     if not sparse:

@@ -38,7 +38,9 @@ class TfIdf:
         """
         used = document_frequencies(counts, row_weights)
         weights = 1 + np.log((1 + row_weights.sum()) / (1 + used))
-        return cls(weights * (used > 0) if formula == "log1p" else weights, formula, True, length)
+        if formula == "log1p":
+            weights = weights * (used > 0)
+        return cls(weights, formula, True, length)
 
     @property
     def width(self) -> int:
@@ -61,7 +63,10 @@ class TfIdf:
 
     def to_onnx(self, X: Tensor) -> Tensor:
         size = X.op("Abs")
-        damped = size + 1.0 if self.formula == "log1p" else size.op("Max", 1.0) * math.e
+        if self.formula == "log1p":
+            damped = size + 1.0
+        else:
+            damped = size.op("Max", 1.0) * math.e  # log(e x) is 1 + log(x).
         X = X.op("Sign") * damped.op("Log") * self.weights
         if self.normalize:
             return X / (X * X).sum().op("Sqrt").op("Max", 1e-300) * self.length
@@ -81,12 +86,8 @@ class TfIdf:
         weights = fields.array("weights", np.float64, width)
         formula = fields.choice("formula", _FORMULAS)
         normalize = fields.value("normalize", bool)
-        return cls(
-            weights,
-            formula,
-            normalize,
-            fields.number("length", 1e-9, 1e9) if fields.has("length") else 1.0,
-        )
+        length = fields.number("length", 1e-9, 1e9) if fields.has("length") else 1.0
+        return cls(weights, formula, normalize, length)
 
 
 def document_frequencies(counts: SparseMatrix, row_weights: Array) -> Array:

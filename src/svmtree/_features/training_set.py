@@ -22,7 +22,8 @@ from svmtree._utils.arrays import (
 )
 from svmtree._utils.jit import compiled
 
-_MANY_CLASSES = 256
+_MANY_CLASSES = 256  # Past this, steps whose cost grows faster than N log N are replaced.
+_CHUNK_VALUES = 1 << 18  # Copied to float64 at once for fingerprints: 2 MiB.
 
 
 class TrainingSet(NamedTuple):
@@ -70,14 +71,16 @@ def make_training_set(
     direction: Array | None = None,
     units: Units | None = None,
 ) -> TrainingSet:
-    """`codes` numbers the classes that have any weight. `direction` replaces the random one.
+    """Return the distinct rows of `X` that have weight, in the order of `TrainingSet`.
 
+    `codes` and `weights` have shape (n_samples,), and `codes` numbers the classes that have any
+    weight. `direction`, shape (n_features,), replaces the random one that ranks the rows.
     Without `units`, only equal rows belong together.
     """
     rng = np.random.default_rng(seed)
-    keys, hashes = fingerprint_rows(
-        X, rng.random(int(X.shape[1])) + 0.5 if direction is None else direction
-    )
+    if direction is None:
+        direction = rng.random(int(X.shape[1])) + 0.5
+    keys, hashes = fingerprint_rows(X, direction)
     kept = weights.nonzero()[0]
     if not np.isfinite(keys[kept]).all():
         raise extreme_value_error(X, kept)
@@ -92,7 +95,9 @@ def make_training_set(
     rows = np.minimum.reduceat(order, firsts)[shuffled]
     once = np.ones(rows.size, np.int64)
     if units is not None:
-        copies = np.maximum(once, merged.round()).astype(np.int64) if units.splits_copies else once
+        copies = once
+        if units.splits_copies:
+            copies = np.maximum(once, merged.round()).astype(np.int64)
         return TrainingSet(X, rows, merged, offsets, copies, units.twins[rows], units.sources[rows])
     patterns = np.unique(hashes[firsts][shuffled], return_inverse=True)[1]
     # At fixed settings a weight of k is k copies, so whole weights count as they stand.
@@ -106,6 +111,7 @@ def make_training_set(
 
 
 def _sorted(codes: Array, keys: Array, hashes: Array) -> Array:
+    """Return the order by class and then key. Hashes, slower to sort by, only settle true ties."""
     order = keys.argsort()
     ties = keys[order[1:]] == keys[order[:-1]]
     if (hashes[order[1:][ties]] != hashes[order[:-1][ties]]).any():
@@ -128,7 +134,7 @@ def fingerprint_rows(X: Matrix, direction: Array, skip_unused: bool = False) -> 
     keys = np.empty(X.shape[0])
     hashes = np.empty(X.shape[0], np.uint64)
     row_length = mean_row_length(X) + issparse(X)
-    for part in batch_slices(X.shape[0], (1 << 18) / row_length):
+    for part in batch_slices(X.shape[0], _CHUNK_VALUES / row_length):
         if issparse(X):
             offsets = X.indptr[part.start : part.stop + 1].astype(np.int64)
             span = slice(offsets[0], offsets[-1])

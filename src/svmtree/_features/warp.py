@@ -39,10 +39,11 @@ class Warp:
     def overshoot(self, X: Matrix) -> Array:
         """Return how far each row lies outside the knots, in units of a column's range."""
         values = to_dense(X)[:, self.columns]
-        (low, high) = self.knots[:, [0, -1]].T
-        return (
-            np.maximum(low - values, values - high) / np.where(high > low, high - low, np.inf)
-        ).max(1, initial=0)
+        low = self.knots[:, 0]
+        high = self.knots[:, -1]
+        beyond = np.maximum(low - values, values - high)
+        ranges = np.where(high > low, high - low, np.inf)
+        return (beyond / ranges).max(1, initial=0)
 
     def place_rows(self, X: Array, rng: np.random.Generator) -> None:
         own = self.columns < X.shape[1]
@@ -54,12 +55,13 @@ class Warp:
 
     def to_onnx(self, X: Tensor) -> Tensor:
         X = X.columns(self.columns).op("Max", self.knots[:, 0]).op("Min", self.knots[:, -1])
-        runs, rises = (np.diff(each, append=each[:, -1:]) for each in (self.knots, self.heights))
+        runs = np.diff(self.knots, append=self.knots[:, -1:])
+        rises = np.diff(self.heights, append=self.heights[:, -1:])
         slopes = np.divide(rises, runs, out=np.zeros(runs.shape), where=runs > 0)
         places = X.locate(self.knots)
-        knot, height, slope = (
-            X.graph.op("Gather", a.ravel(), places) for a in (self.knots, self.heights, slopes)
-        )
+        knot = X.graph.op("Gather", self.knots.ravel(), places)
+        height = X.graph.op("Gather", self.heights.ravel(), places)
+        slope = X.graph.op("Gather", slopes.ravel(), places)
         return (X - knot) * slope + height
 
     def serialize(self) -> Content:
@@ -87,7 +89,7 @@ def _interpolate(X: Array, columns: Array, knots: Array, heights: Array, out: Ar
             own = knots[k]
             at = 0
             size = last + 1
-            while size > 1:
+            while size > 1:  # A binary search without branches, for the last knot not above x.
                 at += size // 2 * (own[at + size // 2] <= x)
                 size -= size // 2
             after = min(at + 1, last)

@@ -15,6 +15,7 @@ KINDS = ("rbf", "laplacian", "poly")
 
 # Multiply-adds that one compiled call may do: some tens of milliseconds, so Ctrl-C is prompt.
 SLICE_WORK = 1e9
+_CHUNK_VALUES = 1 << 20  # Kernel values that `add_rows` holds at once: 4 MiB.
 
 
 class Kernel(NamedTuple):
@@ -49,7 +50,7 @@ class Columns(ABC):
 
         Only `divisible` columns take a `part`, which must cover whole SIMD vectors.
         """
-        for chunk in batch_slices(rows.size, max(LANES, (1 << 20) // self.stride)):
+        for chunk in batch_slices(rows.size, max(LANES, _CHUNK_VALUES // self.stride)):
             slots = np.arange(chunk.stop - chunk.start)
             add_stored_rows(self.rows(rows[chunk]), self.stride, slots, coefs[chunk], out)
 

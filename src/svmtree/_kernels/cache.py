@@ -17,6 +17,9 @@ from svmtree._utils.workers import Workers
 CACHE_FROM_COST = 24
 # Waking a thread takes about as long as a tenth of this many multiply-adds.
 _SHARE_FROM_WORK = 2e7
+# A cache that holds a sliver of the rows would only ever miss.
+_LEAST_CACHED_ROWS = 64
+_MOST_ROWS_PER_SLOT = 10
 
 
 class KernelMatrix:
@@ -29,8 +32,8 @@ class KernelMatrix:
         self._columns = gram.columns(members)
         self._stride = self._columns.stride
         capacity = min(members.size, cache_bytes // (4 * self._stride))
-        # A cache that holds a sliver of the rows would only ever miss.
-        useful = gram.cost >= CACHE_FROM_COST and capacity >= max(64, members.size / 10)
+        least_capacity = max(_LEAST_CACHED_ROWS, members.size / _MOST_ROWS_PER_SLOT)
+        useful = gram.cost >= CACHE_FROM_COST and capacity >= least_capacity
         self._cache = _RowCache(members.size, capacity, self._stride) if useful else None
 
     def block(self, places: Array) -> Array:
@@ -72,7 +75,8 @@ class _RowCache:
         self.slots = np.full(size, -1)
         self._holder = np.full(capacity, -1)
         self._last_use = np.zeros(capacity, np.int64)
-        self._clock = self._used = 0
+        self._clock = 0
+        self._used = 0
 
     def admit(self, places: Array) -> Array:
         """Give every row in `places` a slot, and return those whose slot has yet to be filled."""
@@ -113,7 +117,8 @@ def add_rows(columns: Columns, rows: Array, coefs: Array, out: Array, workers: W
         work = (chunk.stop - chunk.start) * row_work
         shares = _count_shares(work, workers) if columns.divisible else 1
         add = functools.partial(columns.add_rows, rows[chunk], coefs[chunk], out)
-        workers.map(add, batch_slices(columns.stride, pad_to_lanes(-(-columns.stride // shares))))
+        columns_per_share = pad_to_lanes(-(-columns.stride // shares))
+        workers.map(add, batch_slices(columns.stride, columns_per_share))
 
 
 def whole_matrix(gram: Gram, workers: Workers) -> Array:

@@ -31,11 +31,12 @@ from svmtree._utils.simd import (
 )
 
 _PANEL_GROUP_VALUES = 1 << 15  # Panels worked on together fit the second-level cache.
+_FIXED_COST = 16.0  # Multiply-adds for a value's exponential or power, whatever the width.
 
 
 def kernel_cost(X: Array) -> float:
     """Return roughly the multiply-adds behind one kernel value."""
-    return X.shape[1] + 16.0
+    return X.shape[1] + _FIXED_COST
 
 
 class DenseColumns(Columns):
@@ -56,8 +57,9 @@ class DenseColumns(Columns):
         fill_values(self._kernel, self._X, rows, self._panels, 0, stride, out, slots, stride)
 
     def add_rows(self, rows: Array, coefs: Array, out: Array, part: slice | None = None) -> None:
-        first, last = (part.start, part.stop) if part else (0, self.stride)
-        _add_values(self._kernel, self._X, rows, coefs, self._panels, first, last, out)
+        if part is None:
+            part = slice(0, self.stride)
+        _add_values(self._kernel, self._X, rows, coefs, self._panels, part.start, part.stop, out)
 
 
 class DenseGram(Gram):

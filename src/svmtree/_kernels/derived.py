@@ -10,6 +10,8 @@ from svmtree._utils.arrays import Array, offsets_from_sizes, segment_ids
 from svmtree._utils.simd import pad_to_lanes
 from svmtree._utils.workers import Workers
 
+_MIXING_COST = 16  # Multiply-adds charged for storing, weighting and adding one part's value.
+
 
 class GramWithMean(Gram):
     """Rows 0 to n - 1 are `members` of `gram`; row n is their mean, weighted by `shares`."""
@@ -52,7 +54,7 @@ class MixedGram(Gram):
     def __init__(self, grams: Sequence[Gram], shares: Array) -> None:
         self._parts = [(gram, share) for gram, share in zip(grams, shares, strict=True) if share]
         self.size = grams[0].size
-        self.cost = sum(gram.cost + 16 for gram, _ in self._parts)
+        self.cost = sum(gram.cost + _MIXING_COST for gram, _ in self._parts)
 
     def columns(self, rows: Array) -> Columns:
         parts = [(gram.columns(rows), np.float32(share)) for gram, share in self._parts]
@@ -92,9 +94,9 @@ class ShiftedGram(Gram):
         block = segment_ids(offsets)
         strides = pad_to_lanes(sizes)
         places = np.arange(rows.size) - offsets[block]
-        out[offsets_from_sizes(sizes * strides)[block] + places * (strides[block] + 1)] += (
-            self._shifts[rows]
-        )
+        block_starts = offsets_from_sizes(sizes * strides)
+        diagonal = block_starts[block] + places * (strides[block] + 1)
+        out[diagonal] += self._shifts[rows]
         return out
 
 

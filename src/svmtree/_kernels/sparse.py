@@ -31,10 +31,14 @@ from svmtree._utils.simd import (
     widen,
 )
 
+# In multiply-adds of the dense loop. Here sums are float64, and reads and writes are scattered.
+_COST_PER_STORED_VALUE = 4.0
+_FIXED_COST = 64.0
+
 
 def kernel_cost(X: Csr) -> float:
     """Return roughly the multiply-adds behind one kernel value."""
-    return 4.0 * X.values.size / max(1, len(X)) + 64.0
+    return _COST_PER_STORED_VALUE * X.values.size / max(1, len(X)) + _FIXED_COST
 
 
 def norms(kernel: Kernel, X: Csr) -> Array:
@@ -155,7 +159,7 @@ def _fill_values(
         group = rows[first : first + LANES]
         group_slots = slots[first : first + LANES]
         _spread_rows(X, group, place, panel)
-        for lane in range(group.size if kind != POLY else 0):
+        for lane in range(group.size if kind != POLY else 0):  # `POLY` needs no norms.
             row = group[lane]
             x_norms[lane] = _row_norm(kind, x_values[x_offsets[row] : x_offsets[row + 1]])
         for column in range(stride):
@@ -163,11 +167,8 @@ def _fill_values(
                 j = selected[column]
                 span = slice(z_offsets[j], z_offsets[j + 1])
                 overlap = _sum_overlap(kind, z_values[span], z_indices[span], place, panel)
-                store(
-                    lanes,
-                    0,
-                    _apply_kernel(kernel, add(load(x_norms, 0), splat(z_norms[j])), overlap),
-                )
+                norm_sum = add(load(x_norms, 0), splat(z_norms[j]))
+                store(lanes, 0, _apply_kernel(kernel, norm_sum, overlap))
             for lane in range(group.size):
                 out[group_slots[lane] * stride + column] = lanes[lane]
         for i in group:

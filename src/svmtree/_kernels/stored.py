@@ -6,13 +6,15 @@ from svmtree._kernels.base import Columns, Gram
 from svmtree._utils.arrays import Array
 from svmtree._utils.jit import compiled
 
+_PROCESSOR_CACHE_BYTES = 1 << 23  # Roughly a last-level cache.
+
 
 def kernel_cost(matrix: Array) -> float:
     """Return the cost of reading one value, counted in multiply-adds.
 
     Picking values out of a matrix that exceeds the processor's caches is worth caching.
     """
-    return 32.0 if matrix.nbytes < 1 << 23 else 64.0
+    return 32.0 if matrix.nbytes < _PROCESSOR_CACHE_BYTES else 64.0
 
 
 class StoredColumns(Columns):

@@ -31,7 +31,7 @@ from svmtree._utils.fields import Fields
 from svmtree._utils.warn import warn_caller
 from svmtree._utils.workers import Workers, thread_count
 
-_MOST_MARGINS = 1 << 20  # In one batch.
+_MOST_MARGINS = 1 << 20  # In one batch. Bounds the memory when there are many functions.
 
 
 class Baseline(ClassifierMixin, BaseEstimator, ABC):

@@ -56,11 +56,15 @@ def _measure_radius(view: ModelView, rows: Rows) -> float:
     functions = view.model.functions
     X = as_matrix(rows).astype(float)
     longest = float((X * X).sum(1).max())
-    squares = [
-        (k.gamma * longest + abs(k.coef0)) ** k.degree if k.kind == POLY else 1.0
-        for k, _ in functions.expansions
-    ]
-    return math.sqrt(max(squares + [longest] * (functions.linear is not None)))
+    squares = []
+    for kernel, _ in functions.expansions:
+        if kernel.kind == POLY:
+            squares.append((kernel.gamma * longest + abs(kernel.coef0)) ** kernel.degree)
+        else:
+            squares.append(1.0)  # K(x, x) of the RBF and Laplacian kernels.
+    if functions.linear is not None:
+        squares.append(longest)
+    return math.sqrt(max(squares))
 
 
 def _describe_bound(bound: float, errors: int, delta: float) -> str:

@@ -42,6 +42,10 @@ METHODS: dict[str, Callable[..., BaseEstimator]] = {
     "output codes": OutputCodeSVM,
 }
 _INNER_FOLDS = 4  # Settings are chosen on one of them.
+# The grids are coarse, since every method tries every setting in every fold.
+_LINEAR_COSTS = (0.01, 0.1, 1.0, 10.0, 100.0)
+_KERNEL_COSTS = (1.0, 10.0, 100.0)
+_GAMMA_FACTORS = (0.25, 1, 4)
 
 
 class _Part(NamedTuple):
@@ -118,9 +122,11 @@ class Comparison:
     def _make_grid(self, X: Matrix) -> Iterator[dict[str, float]]:
         """Return the settings to try. Gamma is relative to the rows' mean squared length."""
         if self.kernel == "linear":
-            return ({"C": C} for C in (0.01, 0.1, 1.0, 10.0, 100.0))
-        spread = (X * X).sum() / X.shape[0] or 1.0
-        pairs = itertools.product((1.0, 10.0, 100.0), (0.25, 1, 4))
+            return ({"C": C} for C in _LINEAR_COSTS)
+        spread = (X * X).sum() / X.shape[0]
+        if spread == 0:
+            spread = 1.0
+        pairs = itertools.product(_KERNEL_COSTS, _GAMMA_FACTORS)
         return ({"C": C, "gamma": factor / spread} for C, factor in pairs)
 
     def _run_method(

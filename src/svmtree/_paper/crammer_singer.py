@@ -18,7 +18,7 @@ from svmtree._utils.archive import pickled_under
 from svmtree._utils.arrays import Array, segment_ids
 from svmtree._utils.csr import Csr
 
-_MOST_KERNEL_ROWS = 25_000
+_MOST_KERNEL_ROWS = 25_000  # Their whole kernel matrix takes 2.5 GB.
 
 
 @pickled_under("svmtree.baselines")

@@ -16,9 +16,9 @@ from svmtree._utils.arrays import Array
 from svmtree._utils.jit import compiled, helper
 from svmtree._utils.workers import Workers
 
-_MAX_ROUNDS = 300
-_PASSES_PER_ROUND = 20
-_SLICE_WORK = 5e7
+_MAX_ROUNDS = 300  # The work limit.
+_PASSES_PER_ROUND = 20  # At most. Measuring the gap reads every row, so it is not done each pass.
+_SLICE_WORK = 5e7  # Multiply-adds in one compiled call, so that Ctrl-C is prompt.
 
 
 class JointSolution(NamedTuple):
@@ -72,8 +72,10 @@ class _State:
     """The dual coefficients and the scores, each of shape (n_samples, n_classes)."""
 
     def __init__(self, classes: Array, costs: Array) -> None:
-        self.coef, self.scores = np.zeros((2, classes.size, classes[-1] + 1))
-        self.arrays = (classes, costs, self.coef, np.empty(classes[-1] + 1))
+        n_classes = classes[-1] + 1
+        self.coef = np.zeros((classes.size, n_classes))
+        self.scores = np.zeros((classes.size, n_classes))
+        self.arrays = (classes, costs, self.coef, np.empty(n_classes))
         self._own = (np.arange(classes.size), classes)
         self._costs = costs
         self._row_gaps = np.ones(classes.size)
@@ -85,7 +87,8 @@ class _State:
 
         They come in slices short enough to keep Ctrl-C prompt.
         """
-        between = (self.coef < 0).sum(1) + (self.coef[self._own] < self._costs) > 1
+        n_off_bounds = (self.coef < 0).sum(1) + (self.coef[self._own] < self._costs)
+        between = n_off_bounds > 1
         active = (between | (self._row_gaps > 1e-9 * self._costs)).nonzero()[0]
         visits = self._rng.permuted(np.tile(active, (self._passes, 1)), axis=1).ravel()
         self._passes = min(self._passes + 2, _PASSES_PER_ROUND)

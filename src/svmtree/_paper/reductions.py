@@ -82,6 +82,7 @@ class DAGSVM(OneVsOneSVM):
         scores = np.full((n_rows, n_classes), n_classes - 1.0)
         stays = np.empty(n_rows, bool)
         for lasted in range(n_classes - 1):
+            # The place of (first, last) in the order of `np.triu_indices`.
             pairs = first * (2 * n_classes - first - 1) // 2 + last - first - 1
             order = stable_order(pairs)
             stays[order] = margins(pairs[order], order) > 0
@@ -100,9 +101,8 @@ class HierarchicalSVM(Baseline):
         return _solve_all(node_problems(self._tree, data.training_set.class_offsets), data, config)
 
     def _score_classes(self, margins: Margins, n_rows: int) -> Array:
-        return descend_tree(self._tree, margins, n_rows, None, DEFAULT_CONSTANTS.beam).class_scores(
-            self._tree
-        )
+        descent = descend_tree(self._tree, margins, n_rows, None, DEFAULT_CONSTANTS.beam)
+        return descent.class_scores(self._tree)
 
 
 @pickled_under("svmtree.baselines")
@@ -130,6 +130,7 @@ def _draw_code(n_classes: int, rng: np.random.Generator) -> Array:
     """Return distinct random divisions of the classes as signs, shape (n_divisions, n_classes)."""
     length = math.ceil(10 * math.log2(n_classes))
     signs = rng.choice([-1.0, 1.0], (4 * length, n_classes))
+    # A division and its mirror image are the same, so the first class is always made positive.
     distinct = np.unique(signs * signs[:, :1], axis=0)
     return rng.permutation(distinct[distinct.min(1) < 0])[:length]
 

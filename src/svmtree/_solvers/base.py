@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 from svmtree._utils.arrays import Array
 from svmtree._utils.jit import compiled
 
-NO_LIMIT = 2**62
+NO_LIMIT = 2**62  # A step count that is never reached, and still fits int64.
 
 
 class Solution(NamedTuple):

@@ -33,8 +33,10 @@ from svmtree._utils.simd import (
 # since a tagged zero would be subnormal, and some processes treat those as plain zero.
 _BARRED = np.float32(-1e37)
 _ADMITTED = np.float32(1e-37)
+# Equal rows have no curvature. These keep a pair's gain finite in float32, so it can be tagged.
 _LEAST_CURVATURE = np.float32(1e-12)
 _LARGEST_GAIN = np.float32(1e36)
+AIM_SHARE = 0.9  # Of `tol`. Aiming a little past it allows for the drift of float32 residuals.
 
 
 def allocate_scratch(size: int) -> Array:
@@ -60,8 +62,11 @@ def gap_and_bias(residual: Array, coef: Array, lower: Array, upper: Array) -> tu
         free_sum += residual[i] if rises & falls else 0.0
         n_free += rises & falls
     if top == -np.inf or bottom == np.inf:
+        # No pair can move, and the bias's range is open at one end or both.
         return 0.0, top if top > -np.inf else bottom if bottom < np.inf else 0.0
-    return max(0.0, top - bottom), free_sum / n_free if n_free else (top + bottom) / 2
+    gap = max(0.0, top - bottom)
+    bias = free_sum / n_free if n_free else (top + bottom) / 2
+    return gap, bias
 
 
 @helper
@@ -190,7 +195,9 @@ def solve_blocks(
 ) -> None:
     """Solve a run of small problems, starting from a feasible `coef`.
 
-    `report` gets each problem's gap, bias and steps.
+    Problem k has the entries `offsets[k] : offsets[k + 1]` of the flat arrays, and its kernel
+    matrix in `blocks`, as from `Gram.blocks`. `report`, shape (n_problems, 3), gets each problem's
+    gap, bias and steps.
     """
     offset = np.int64(0)
     for k in range(offsets.size - 1):
@@ -206,9 +213,9 @@ def solve_blocks(
             gap, bias = gap_and_bias(residual, b, low, high)
             if gap <= tol or steps_left <= 0:
                 break
-            # Aiming a little past `tol` allows for the float32 copy's drift.
-            steps = improve(K, residual, b, low, high, bias, 0.9 * tol, steps_left, scratch)
+            steps = improve(K, residual, b, low, high, bias, AIM_SHARE * tol, steps_left, scratch)
             report[k, 2] += steps
+            # A round costs at least an eighth of the budget, so the loop ends even without steps.
             steps_left -= max(steps, steps_per_row * b.size // 8)
         report[k, 0] = gap
         report[k, 1] = bias

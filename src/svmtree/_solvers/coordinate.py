@@ -16,7 +16,9 @@ from svmtree._utils.arrays import Array
 from svmtree._utils.jit import compiled, helper
 from svmtree._utils.workers import Workers
 
-_MAX_PASSES = 300
+_MAX_PASSES = 300  # Over all rows. A problem that needs more has stalled.
+_NEAR_MARGIN = 0.1  # A row this close to its margin may become a support vector within a round.
+_MOST_DRIFT = 0.25  # In margins: how far the bias may move before all rows are looked at again.
 BIAS_FEATURE_SHARE = 0.05  # The constant feature's square, relative to a row's squared norm.
 
 
@@ -35,7 +37,9 @@ class CoordinateSolver:
         self._squared = squared
         self._workers = workers
         self._norms = design.squared_norms[rows]
-        self._bias_rate = BIAS_FEATURE_SHARE * self._norms.sum() / rows.size or 1.0
+        self._bias_rate = BIAS_FEATURE_SHARE * self._norms.sum() / rows.size
+        if self._bias_rate == 0:  # Every row is zero, but the bias must still move.
+            self._bias_rate = 1.0
         self._w = np.zeros(design.width)
         self._coef = np.zeros(rows.size)
         self._residual = targets.copy()
@@ -88,14 +92,20 @@ def count_passes(progress: Array, n_rows: int) -> int:
 def run_round(
     X: tuple, problem: tuple, state: tuple, active: Array, settings: tuple, progress: Array
 ) -> float:
-    """Sweep the support vectors and the rows near to becoming one, and return the gap."""
+    """Sweep the support vectors and the rows near to becoming one, and return the gap.
+
+    `state` is updated in place. `active` is scratch, shape (n_rows,), and `progress` holds the two
+    numbers that `start_rounds` sets.
+    """
     rows, targets, lower, upper, _ = problem
     w, coef, residual, bias_and_sum, _ = state
     squared, bias_rate, slice_visits = settings
     count = 0
     for i in range(rows.size):
         active[count] = i
-        near = (upper[i] > 0 and residual[i] > -0.1) or (lower[i] < 0 and residual[i] < 0.1)
+        near = (upper[i] > 0 and residual[i] > -_NEAR_MARGIN) or (
+            lower[i] < 0 and residual[i] < _NEAR_MARGIN
+        )
         count += near or coef[i] != 0
     most = min(int(progress[0]), max(count, slice_visits))
     visits, settled = _run_passes(
@@ -143,7 +153,7 @@ def _run_passes(
     drift = 0.0
     settled = False
     # The rows that would stop a drifting bias may be among those set aside.
-    while visits < most_visits and not settled and abs(drift) < 0.25:
+    while visits < most_visits and not settled and abs(drift) < _MOST_DRIFT:
         _shuffle(active, count, seed)
         visits += count + 1
         kept = 0

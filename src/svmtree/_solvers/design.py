@@ -11,6 +11,9 @@ from svmtree._utils.jit import compiled, helper, summing_helper
 from svmtree._utils.workers import Workers
 
 _SLICE_VALUES = 3e7  # Stored values that one compiled call may read, so that Ctrl-C is prompt.
+# A Hessian is summed from dense copies of rows: 2 MiB at a time, but enough rows to keep BLAS fast.
+_SCATTER_VALUES = 1 << 18
+_LEAST_SCATTER_ROWS = 256
 
 
 def flat_rows(X: Rows) -> tuple[Array, Array, Array]:
@@ -50,7 +53,8 @@ class Design:
     def scatter_matrix(self, rows: Array, weights: Array, workers: Workers) -> Array:
         """Return Z' diag(weights) Z, where Z is X[rows] with a last column of ones."""
         out = np.zeros((self.width + 1, self.width + 1))
-        for part in batch_slices(rows.size, max(256, (1 << 18) // self.width)):
+        part_size = max(_LEAST_SCATTER_ROWS, _SCATTER_VALUES // self.width)
+        for part in batch_slices(rows.size, part_size):
             workers.checkpoint()
             Z = np.zeros((part.stop - part.start, self.width + 1))
             _copy_scaled_rows(self.arrays, rows[part], np.sqrt(weights[part]), Z)

@@ -25,7 +25,7 @@ from svmtree._utils.csr import Csr
 from svmtree._utils.simd import pad_to_lanes
 from svmtree._utils.workers import Workers
 
-_LANDMARKS = 96
+_LANDMARKS = 96  # A sketch's features. More follow the kernel better, but slow the split search.
 _WHOLE_UP_TO = 1536  # Rows. Working sets would compute more values than their whole matrix has.
 _BATCH_VALUES = 1 << 17  # A batch's kernel blocks stay in the second-level cache.
 _BATCH_STEPS_PER_ROW = 100  # A problem that needs more is handed to the interruptible solver.
@@ -44,9 +44,8 @@ class KernelLearner(Learner):
         self.gram = gram
         self.workers = workers
         # A matrix is filled in one call, which must be short for Ctrl-C.
-        self._whole_up_to = min(
-            whole_up_to, max(BLOCK_SIZE, int(math.sqrt(2 * SLICE_WORK / gram.cost)))
-        )
+        rows_in_one_call = int(math.sqrt(2 * SLICE_WORK / gram.cost))
+        self._whole_up_to = min(whole_up_to, max(BLOCK_SIZE, rows_in_one_call))
         self._cache_bytes = cache_bytes // workers.count
 
     def train(
@@ -58,7 +57,10 @@ class KernelLearner(Learner):
 
         def solve(batch: Array) -> None:
             small = sizes[batch[0]] <= min(self._whole_up_to, self.max_iter / _BATCH_STEPS_PER_ROW)
-            for k in self._solve_together(problems, batch, stages, results) if small else batch:
+            unfinished = batch
+            if small:
+                unfinished = self._solve_together(problems, batch, stages, results)
+            for k in unfinished:
                 self._solve_alone(problems, k, stages, results)
             report(efforts[batch].sum())
 
@@ -122,7 +124,8 @@ class _Results:
 
     def __init__(self, problems: Problems) -> None:
         self._problems = problems
-        self.coef, self.margins = np.empty((2, problems.rows.size))
+        self.coef = np.empty(problems.rows.size)
+        self.margins = np.empty(problems.rows.size)
         self.outcomes = np.empty((len(problems), 3))  # Gap, bias and steps.
 
     def to_solutions(self, n_rows: int) -> BinarySolutions:

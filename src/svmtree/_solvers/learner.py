@@ -78,9 +78,14 @@ class BinarySolutions(NamedTuple):
 
     def subset(self, problems: Problems, selected: Array) -> "BinarySolutions":
         """Return the solutions of the selected ones of `problems`."""
-        facts = self.gaps[selected], self.squared_norms[selected], self.steps
-        margins = self.margins[problems.places(selected)]
-        return BinarySolutions(self.weights[selected], self.bias[selected], margins, *facts)
+        return BinarySolutions(
+            weights=self.weights[selected],
+            bias=self.bias[selected],
+            margins=self.margins[problems.places(selected)],
+            gaps=self.gaps[selected],
+            squared_norms=self.squared_norms[selected],
+            steps=self.steps,
+        )
 
 
 Train = Callable[[Problems, Sequence[Stage], Report], list[BinarySolutions]]
@@ -98,12 +103,16 @@ def merge_solutions(
     places = problems.places(numbers)
 
     def join_stage(parts: Sequence[BinarySolutions]) -> BinarySolutions:
-        weights, *arrays, steps = zip(*parts, strict=True)
-        (bias, found, gaps, norms) = map(np.concatenate, arrays)
         margins = np.empty(places.size)
-        margins[places] = found
-        facts = gaps[order], norms[order], max(steps)
-        return BinarySolutions(Csr.stacked(weights, numbers), bias[order], margins, *facts)
+        margins[places] = np.concatenate([part.margins for part in parts])
+        return BinarySolutions(
+            weights=Csr.stacked([part.weights for part in parts], numbers),
+            bias=np.concatenate([part.bias for part in parts])[order],
+            margins=margins,
+            gaps=np.concatenate([part.gaps for part in parts])[order],
+            squared_norms=np.concatenate([part.squared_norms for part in parts])[order],
+            steps=max(part.steps for part in parts),
+        )
 
     return [join_stage(parts) for parts in zip(*solved, strict=True)]
 

@@ -17,6 +17,8 @@ from svmtree._utils.arrays import Array
 from svmtree._utils.csr import Csr
 from svmtree._utils.jit import compiled, helper
 
+_UNSLICED = 1 << 40  # Visits in one round. A batch is never interrupted, so needs no limit.
+
 
 def count_values(design: Design, problems: Problems) -> Array:
     """Return the number of stored values in each problem's rows, shape (n_problems,)."""
@@ -57,11 +59,11 @@ def solve_batch(
         np.arange(longest),
     )
     scratch = (
-        np.empty((5, longest)),
-        np.empty(longest, np.int64),
-        np.empty(widest),
-        np.empty((2, 2)),
-        np.empty(1, np.uint64),
+        np.empty((5, longest)),  # Both bounds, norms, coefficients and residuals.
+        np.empty(longest, np.int64),  # The active rows.
+        np.empty(widest),  # w.
+        np.empty((2, 2)),  # The bias and the coefficients' sum; then the rounds' progress.
+        np.empty(1, np.uint64),  # The shuffle's seed.
     )
     values = np.empty((count, widths.sum()))
     features = np.empty((count, widths.sum()), np.uint32)
@@ -76,22 +78,25 @@ def solve_batch(
         costs,
         np.array([float(s.tol) for s in stages]),
     )
-    methods: tuple[tuple | None, float | None] = (
-        (small_newton.allocate_scratch(longest, widest), None)
-        if newton
-        else (None, BIAS_FEATURE_SHARE)
-    )
+    newton_scratch = None
+    bias_share = None
+    if newton:
+        newton_scratch = small_newton.allocate_scratch(longest, widest)
+    else:
+        bias_share = BIAS_FEATURE_SHARE
     data = (design.arrays, design.squared_norms, squared)
     out = (values, features, offsets, margins, facts, least)
-    _solve_all(data, given, *methods, (copy, numbering), scratch, out)
-    weights = (
-        Csr(v[: o[-1]].astype(weight_type(least)), f[: o[-1]].copy(), o, design.width)
-        for v, f, o in zip(values, features, offsets, strict=True)
-    )
-    return [
-        BinarySolutions(w, f[0], m, f[1], f[2], int(f[3].max()))
-        for w, m, f in zip(weights, margins, facts, strict=True)
-    ]
+    _solve_all(data, given, newton_scratch, bias_share, (copy, numbering), scratch, out)
+    solutions = []
+    for stage in range(count):
+        stored = slice(offsets[stage, -1])
+        kept: Array = values[stage, stored].astype(weight_type(least))
+        weights = Csr(kept, features[stage, stored].copy(), offsets[stage], design.width)
+        bias, gaps, norms, steps = facts[stage]
+        solutions.append(
+            BinarySolutions(weights, bias, margins[stage], gaps, norms, int(steps.max()))
+        )
+    return solutions
 
 
 @helper
@@ -197,7 +202,7 @@ def _solve_all(
             if newton is not None and gap:
                 gap, steps = solve_newton(X, problem, state, active, squared, tols[stage], newton)
             if bias_share is not None:
-                settings = (squared, bias_share * mean_norm if mean_norm else 1.0, 1 << 40)
+                settings = (squared, bias_share * mean_norm if mean_norm else 1.0, _UNSLICED)
                 start_rounds(pairs[1], n, squared, tols[stage])
                 while pairs[1, 0] > 0 and gap > tols[stage]:
                     gap = run_round(X, problem, state, active, settings, pairs[1])

@@ -27,13 +27,22 @@ from svmtree._utils.arrays import Array, offsets_from_sizes
 from svmtree._utils.csr import Csr, Rows, as_matrix
 from svmtree._utils.workers import Workers
 
-_NARROW_UP_TO = 128
+_NARROW_UP_TO = 128  # Features. Newton's Hessian is then cheap, and rows are their own sketch.
+# Wider dense data is tall, and also left to Newton's method, if its Hessian can still be
+# factorised and is paid for by many rows to each feature.
+_TALL_UP_TO_WIDTH = 600
+_TALL_FROM_ROWS_PER_FEATURE = 8
 _ALONE, _NEWTON, _COORDINATE = range(3)  # How a problem is solved: the last two are in batches.
 # In stored values. A batch cannot be interrupted, and may have to make hundreds of passes.
 _LEAST_BATCH_WORK = 20_000
 _MOST_BATCH_WORK = 300_000
+# A wide sketch has a feature for each group's mean. Groups are pooled to keep the split search
+# quick, and the dense means within 128 MiB.
 _MOST_MEANS = 192
 _MOST_MEAN_VALUES = 1 << 25
+# Each finalist costs a full solve, so wider data gets fewer.
+_MOST_FINALISTS = 24
+_FINALISTS_TIMES_WIDTH = 240
 
 
 class LinearLearner(Learner):
@@ -53,12 +62,17 @@ class LinearLearner(Learner):
         self.squared = squared
         self.workers = workers
         self._narrow = X.shape[1] <= _NARROW_UP_TO
-        self._least_weight = pruning / (math.sqrt(self._design.squared_norms.mean()) or 1.0)
+        typical_norm = math.sqrt(self._design.squared_norms.mean())
+        if typical_norm == 0:
+            typical_norm = 1.0
+        self._least_weight = pruning / typical_norm
 
     def finalists(self, n_rows: int) -> int:
         # With many rows in few dimensions, least squares ranks near-separable splits badly.
         width = self._design.width
-        return min(24, max(1, 240 // width)) if n_rows > 8 * width else 1
+        if n_rows > _TALL_FROM_ROWS_PER_FEATURE * width:
+            return min(_MOST_FINALISTS, max(1, _FINALISTS_TIMES_WIDTH // width))
+        return 1
 
     def train(
         self, problems: Problems, stages: Sequence[Stage], report: Report = ignore_progress
@@ -93,8 +107,10 @@ class LinearLearner(Learner):
         values = count_values(self._design, problems)
         width = self._design.width
         newton = self._narrow & (problems.sizes > width / 2)
+        # A guess at each problem's work in stored values, with a fixed cost for setting it up.
         work = np.where(newton, problems.sizes * (width + 8) ** 2 / 32, values) + 100
         tall = _is_tall(self._design, problems.sizes) & (not self._narrow)
+        # Batches cannot honour `max_iter`, and their Newton solver may take twice `MAX_STEPS`.
         alone = (work > _MOST_BATCH_WORK) | tall | (self.max_iter < 2 * MAX_STEPS)
         methods = np.where(alone, _ALONE, np.where(newton, _NEWTON, _COORDINATE))
         size = np.clip(work.sum() / 8, _LEAST_BATCH_WORK, _MOST_BATCH_WORK)
@@ -102,11 +118,8 @@ class LinearLearner(Learner):
         for method in (_NEWTON, _COORDINATE):
             own = np.flatnonzero(methods == method)
             batches = offsets_from_sizes(work[own])[:-1] // size
-            tasks += [
-                (method, part)
-                for part in np.split(own, np.diff(batches).nonzero()[0] + 1)
-                if part.size
-            ]
+            parts = np.split(own, np.diff(batches).nonzero()[0] + 1)
+            tasks += [(method, part) for part in parts if part.size]
         return sorted(tasks, key=lambda task: -work[task[1]].sum())
 
     def _solve_alone(self, problem: Problems, stages: Sequence[Stage]) -> list[BinarySolutions]:
@@ -115,11 +128,14 @@ class LinearLearner(Learner):
         signs = problem.signs
         found = []
         task = (self._design, rows, signs, self.squared, self.workers)
-        capped = self.max_iter < MAX_STEPS
-        solver = NewtonSolver(*task, self.max_iter) if capped else _make_solver(*task)
+        solver: Solver
+        if self.max_iter < MAX_STEPS:  # Only Newton's solver takes a limit.
+            solver = NewtonSolver(*task, self.max_iter)
+        else:
+            solver = _make_solver(*task)
         for costs, tol in stages:
             w, bias, margins, gap, steps = self._solve_stage(solver, signs, costs[rows], tol)
-            used = np.flatnonzero(~(np.abs(w) <= self._least_weight))
+            used = np.flatnonzero(~(np.abs(w) <= self._least_weight))  # Keeps NaN in sight.
             values: Array = w[used].astype(weight_type(self._least_weight))
             weights = Csr(values, used.astype(np.uint32), np.array([0, used.size]), w.size)
             facts = np.array([gap]), np.array([w @ w]), steps
@@ -163,12 +179,15 @@ class LinearLearner(Learner):
 
 
 def _is_tall(design: Design, n_rows: Array) -> Array:
-    return (design.width <= np.minimum(600, n_rows / 8)) & (not isinstance(design.X, Csr))
+    """Return which problems, of `n_rows` rows each, are dense with many rows to each feature."""
+    widest = np.minimum(_TALL_UP_TO_WIDTH, n_rows / _TALL_FROM_ROWS_PER_FEATURE)
+    return (design.width <= widest) & (not isinstance(design.X, Csr))
 
 
 def _make_solver(
     design: Design, rows: Array, targets: Array, squared: bool, workers: Workers
 ) -> Solver:
     """Return a Newton solver for narrow or tall data, and otherwise a coordinate descent one."""
-    tall = design.width <= _NARROW_UP_TO or _is_tall(design, np.array(rows.size))
-    return (NewtonSolver if tall else CoordinateSolver)(design, rows, targets, squared, workers)
+    if design.width <= _NARROW_UP_TO or _is_tall(design, np.array(rows.size)):
+        return NewtonSolver(design, rows, targets, squared, workers)
+    return CoordinateSolver(design, rows, targets, squared, workers)

@@ -19,9 +19,14 @@ from svmtree._utils.jit import compiled, summing_helper
 from svmtree._utils.workers import Workers
 
 FACTOR_UP_TO_WIDTH = 600  # Wider Hessians are left to conjugate gradients.
-MAX_STEPS = 400
+MAX_STEPS = 400  # The work limit of one solve, in Newton steps.
+# A rough direction is enough, since the line search and the next step correct it.
 _MAX_CG_STEPS = 200
-STEEPEST = 1e6
+_CG_TOLERANCE = 1e-2
+STEEPEST = 1e6  # A slope in units of its row's cost. Steeper ones make the Hessian ill-conditioned.
+# The line search ends when the derivative has fallen to this share of its start, or at the limit.
+_LINE_TOLERANCE = 0.01
+_MAX_LINE_STEPS = 40
 
 
 class _Response(NamedTuple):
@@ -73,7 +78,8 @@ class NewtonSolver:
         stiffness = (upper - lower) @ self._design.squared_norms[self._rows] / lower.size
         self._steepness = max(300 / max(stiffness, 600), min(self._steepness / 16, 4.0))
         response = self._make_response(lower, upper)
-        total = steps = 0  # The second, since the anchors last moved.
+        total = 0
+        steps = 0  # Since the anchors last moved.
         while total < self._max_steps:
             free, gradient = self._compute_gradient(response)
             norm = float(self._w @ self._w)
@@ -89,8 +95,8 @@ class NewtonSolver:
                 steps = 0
                 free, gradient = self._compute_gradient(response)
             self._take_step(response, free, gradient)
-            total = total + 1
-            steps = steps + 1
+            total += 1
+            steps += 1
         return Solution(self._w.copy(), self._bias, self._targets - self._residual, gap, total)
 
     def _make_response(self, lower: Array, upper: Array) -> _Response:
@@ -152,7 +158,7 @@ class NewtonSolver:
         shape = (right.size, right.size)
         hessian = LinearOperator(shape, hessian_times, dtype=float)
         inverse = LinearOperator(shape, lambda v: v / diagonal, dtype=float)
-        return cg(hessian, right, rtol=1e-2, maxiter=_MAX_CG_STEPS, M=inverse)[0]
+        return cg(hessian, right, rtol=_CG_TOLERANCE, maxiter=_MAX_CG_STEPS, M=inverse)[0]
 
 
 @compiled
@@ -186,15 +192,19 @@ def _loss_derivatives(
 def line_search(
     response: tuple, residual: Array, change: Array, w_dw: float, dw_dw: float, start: float
 ) -> float:
-    """Return the step length at which the derivative is zero, by Newton's method in a bracket."""
+    """Return the step length at which the derivative is zero, by Newton's method in a bracket.
+
+    A step of length 1 lowers the residuals by `change`, shape (n_rows,), and moves w by dw. `w_dw`
+    and `dw_dw` are dot products, and `start` is the derivative at length 0.
+    """
     low = 0.0
     high = np.inf
     length = 1.0
-    for _ in range(40):
+    for _ in range(_MAX_LINE_STEPS):
         first, second = _loss_derivatives(response, residual, change, length)
         first = first + w_dw + length * dw_dw
         second = second + dw_dw
-        if abs(first) <= 0.01 * abs(start):
+        if abs(first) <= _LINE_TOLERANCE * abs(start):
             return length
         low, high = (length, high) if first < 0 else (low, length)
         length -= first / second

@@ -13,8 +13,8 @@ from svmtree._solvers.design import add_row, row_dot
 from svmtree._utils.arrays import Array
 from svmtree._utils.jit import compiled
 
-HISTORY = 12
-_MOST_PASSES = 200
+HISTORY = 12  # Steps remembered. Each costs two vectors as long as w, for every problem.
+_MOST_PASSES = 200  # The work limit: each evaluation reads all the rows.
 
 # Yields w with the bias appended, and is sent the loss's gradient with the loss appended.
 Steps = Generator[Array, Array, None]
@@ -32,8 +32,8 @@ class QuasiNewton:
     def steps(self, tol: float) -> Steps:
         """Yield the points to evaluate, until the gap is within `tol` or the passes run out.
 
-        A point has shape (n_features + 1,). Send back its `add_losses` totals, shape (n_features +
-        2,).
+        A point has shape (n_features + 1,).
+        Send back its `add_losses` totals, shape (n_features + 2,).
         """
         value, gradient = _add_penalty(self.point, (yield self.point))
         length = 1.0

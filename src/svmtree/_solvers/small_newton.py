@@ -12,6 +12,7 @@ from svmtree._utils.jit import compiled, helper, summing_helper
 
 
 def allocate_scratch(n_rows: int, width: int) -> tuple[Array, Array, Array]:
+    """Return working memory for `solve_newton`: values by row, three vectors and the Hessian."""
     return np.empty((5, n_rows)), np.empty((3, width + 1)), np.empty((width + 1, width + 1))
 
 

@@ -18,13 +18,18 @@ from svmtree._utils.arrays import Array
 from svmtree._utils.simd import aligned_empty, pad_to_lanes
 from svmtree._utils.workers import Workers
 
-BLOCK_SIZE = 384
-_CACHED_ROWS = 7500
+BLOCK_SIZE = 384  # A working set's kernel block takes 576 KiB, and so stays near the processor.
+_CACHED_ROWS = 7500  # Up to here, a costly kernel's row cache is preferred to shrinking.
 # The work limit. Well-scaled problems need under ten steps for each row.
 STEPS_PER_ROW = 4000
 # Solving a block, or the rows left by shrinking, far below the whole problem's gap is wasted.
 _BLOCK_GAP_SHARE = 0.1
 _SHRUNK_GAP_SHARE = 0.1
+_MOST_SLACK = 0.3  # In margins. A bound coefficient further than this from moving is settled.
+# Steps for each row of a block. The limit keeps a round short, and the least charge against the
+# work limit stands for the round's kernel values.
+_MOST_ROUND_STEPS = 100
+_LEAST_ROUND_CHARGE = 25
 
 
 class _State:
@@ -51,9 +56,10 @@ class _State:
 
     def find_unsettled(self, bias: float, gap: float) -> Array:
         """Return a mask of the coefficients that can move, or could if residuals shift a bit."""
-        slack = min(0.3, gap / 2)
+        slack = min(_MOST_SLACK, gap / 2)
         rising = (self.coef < self.upper) & (self.residual > bias - slack)
-        return rising | ((self.coef > self.lower) & (self.residual < bias + slack))
+        falling = (self.coef > self.lower) & (self.residual < bias + slack)
+        return rising | falling
 
 
 class KernelSolver:
@@ -75,7 +81,8 @@ class KernelSolver:
         self._workers = workers
         self._all = _State(rows, targets, np.zeros(rows.size), np.zeros((2, rows.size)))
         self._scratch = block.allocate_scratch(BLOCK_SIZE)
-        self._work_left = self._steps = 0
+        self._work_left = 0
+        self._steps = 0
 
     def solve(self, lower: Array, upper: Array, tol: float) -> Solution:
         """Return the solution, starting from the last one if it lies within the new bounds."""
@@ -109,8 +116,7 @@ class KernelSolver:
                 if np.count_nonzero(unsettled) < size / 2:
                     self._descend_shrunk(state, unsettled, max(tol, gap * _SHRUNK_GAP_SHARE))
                     continue
-            # Aiming a little past `tol` allows for the drift of the block's float32 residuals.
-            aim = max(0.9 * tol, 0.0 if whole else gap * _BLOCK_GAP_SHARE)
+            aim = max(block.AIM_SHARE * tol, 0.0 if whole else gap * _BLOCK_GAP_SHARE)
             self._run_round(state, working.renew(*state.arrays), bias, aim)
 
     def _descend_shrunk(self, state: _State, active: Array, tol: float) -> None:
@@ -135,10 +141,10 @@ class KernelSolver:
             state.matrix = KernelMatrix(self._gram, state.members, self._cache_bytes, self._workers)
         residual, coef, lower, upper = (array[places] for array in state.arrays)
         K = state.matrix.block(places)
-        most_steps = min(100 * places.size, self._max_iter - self._steps)
+        most_steps = min(_MOST_ROUND_STEPS * places.size, self._max_iter - self._steps)
         steps = block.improve(K, residual, coef, lower, upper, bias, tol, most_steps, self._scratch)
         self._steps += steps
-        self._work_left -= max(steps, 25 * places.size)  # A round's kernel values are work too.
+        self._work_left -= max(steps, _LEAST_ROUND_CHARGE * places.size)
         change = state.coef[places] - coef
         state.coef[places] = coef
         moved = change.nonzero()[0]

@@ -13,6 +13,8 @@ from svmtree._solvers.learner import BinarySolutions, Problems, Report, Stage, i
 from svmtree._utils.arrays import Array, segment_ids
 
 _NO_BOUND = 100.0  # In units of a row's cost. A coefficient is twice that times the row's slack.
+_SAME_COST_WITHIN = 1.5  # Stages whose largest costs differ by more need their own diagonals.
+_LARGEST_SHIFT = 1e6  # Keeps a row of almost no cost from overflowing float32.
 
 
 class SquaredKernelLearner(KernelLearner):
@@ -25,12 +27,14 @@ class SquaredKernelLearner(KernelLearner):
     ) -> list[BinarySolutions]:
         """Stages that only bring held-out rows in share a diagonal, and so a warm start."""
         costs = stages[-1].costs
-        if any(stage.costs.max() < costs.max() / 1.5 for stage in stages):
-            return [
-                self.train(problems, [stage], report if stage is stages[-1] else ignore_progress)[0]
-                for stage in stages
-            ]
-        shifts = np.divide(0.5, costs, out=np.zeros(costs.size), where=costs > 0).clip(max=1e6)
+        if any(stage.costs.max() < costs.max() / _SAME_COST_WITHIN for stage in stages):
+            separate = []
+            for stage in stages:
+                stage_report = report if stage is stages[-1] else ignore_progress
+                separate.append(self.train(problems, [stage], stage_report)[0])
+            return separate
+        shifts = np.divide(0.5, costs, out=np.zeros(costs.size), where=costs > 0)
+        shifts = shifts.clip(max=_LARGEST_SHIFT)
         gram = ShiftedGram(self.gram, shifts.astype(np.float32))
         hard = KernelLearner(
             gram, self._cache_bytes * self.workers.count, self.workers, self._whole_up_to
@@ -40,11 +44,11 @@ class SquaredKernelLearner(KernelLearner):
 
 
 def _remove_shifts(found: BinarySolutions, problems: Problems, shifts: Array) -> BinarySolutions:
+    """Return the solutions with the diagonal's part taken out of the margins and norms."""
     coefs = np.zeros(problems.rows.size)
     if found.weights.values.size:
-        coefs = found.weights.to_scipy().sorted_indices()[
-            segment_ids(problems.offsets), problems.rows
-        ]
+        weights = found.weights.to_scipy().sorted_indices()
+        coefs = weights[segment_ids(problems.offsets), problems.rows]
     excess = coefs * shifts[problems.rows]
     norms = found.squared_norms - np.add.reduceat(coefs * excess, problems.offsets[:-1])
     return found._replace(margins=found.margins - excess, squared_norms=norms)

@@ -5,7 +5,7 @@ import numpy as np
 from svmtree._utils.arrays import Array
 from svmtree._utils.jit import compiled, helper
 
-_CARRIED_SHARE = 0.625
+_CARRIED_SHARE = 0.625  # Of a block, at most. The rest is kept for new violators.
 
 
 class WorkingSet:

@@ -21,10 +21,11 @@ VERSION = 3
 _INDEX = "model.json"
 # Larger arrays are weights, which take many seconds to pack and shrink little.
 _MOST_PACKED_BYTES = 16 << 20
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError, RuntimeError),
-    *(KeyError, OverflowError, TypeError, ValueError),
-)
+# Packing almost nothing but zeros would look like an attack on the reader's memory.
+_MOST_VALUES_PER_NONZERO = 50
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError, RuntimeError)
+_CONTENT_ERRORS = (KeyError, OverflowError, TypeError, ValueError)
+_DAMAGE = _ZIP_ERRORS + _CONTENT_ERRORS
 
 
 class Refusal(Exception):
@@ -52,8 +53,7 @@ def write(content: Content, file: IO[bytes]) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_make_entry(_INDEX, len(index)), index)
         for number, array in enumerate(arrays):
-            # Packing nothing but zeros would look like an attack on the reader's memory.
-            packed = int(np.count_nonzero(array)) * 50 > array.size
+            packed = int(np.count_nonzero(array)) * _MOST_VALUES_PER_NONZERO > array.size
             packed &= array.nbytes <= _MOST_PACKED_BYTES
             entry = _make_entry(f"{number}.npy", array.nbytes, packed)
             with archive.open(entry, "w") as member:

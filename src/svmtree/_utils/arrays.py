@@ -43,7 +43,9 @@ def mean_row_length(X: Matrix) -> float:
 
 def stride_for(total: int, count: int, at_most: bool = False) -> int:
     """Return the step that keeps at least `count` of `total` items, or else at most that many."""
-    return max(1, -(-total // count) if at_most else total // count)
+    if at_most:
+        return max(1, -(-total // count))  # Rounded up.
+    return max(1, total // count)
 
 
 def take_evenly(items: Sliceable, count: int, at_most: bool = False) -> Sliceable:

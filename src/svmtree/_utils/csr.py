@@ -85,7 +85,8 @@ class Csr:
             np.empty(joined[-1], values[0].dtype), np.empty(joined[-1], np.uint32), joined, width
         )
         for part in parts:  # One at a time, since an index for all values would double the memory.
-            own = slice(done, done := done + len(part))
+            own = slice(done, done + len(part))
+            done = own.stop
             spots = concatenate_ranges(joined[places[own]], sizes[own])
             out.values[spots] = part.values
             out.indices[spots] = part.indices

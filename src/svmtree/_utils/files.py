@@ -24,6 +24,7 @@ def atomic_write(path: PathLike, text: bool = False) -> Iterator[IO[Any]]:
     target = Path(os.path.realpath(path))
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(path))
+    # The name is cut so that the draft's stays within the file system's limit.
     draft = target.with_name(f".{target.name[:100]}.{uuid.uuid4().hex[:8]}.part")
     try:
         with open(draft, "x" + kind, **options) as file:

@@ -60,7 +60,10 @@ class _SignedFiles(IndexDataCacheFile):
         super().save(key, (key, data))
 
     def load(self, key: object) -> object:
-        signed, data = super().load(key) or (None, None)
+        stored = super().load(key)
+        if not stored:
+            return None
+        signed, data = stored
         return data if signed == key else None
 
 

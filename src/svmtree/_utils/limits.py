@@ -2,12 +2,12 @@
 
 MOST_FEATURES = 1 << 25  # The highest index in sparse data.
 MOST_COLUMNS = 1_000_000  # Named ones.
-MOST_CLASSES = 100_000
-LONGEST_LINE = 64 << 20
-MOST_UNPACKED = 16 << 30
+MOST_CLASSES = 100_000  # Each adds a node to every tree, and a score to every row.
+LONGEST_LINE = 64 << 20  # 64 MiB. A line is held whole before it is parsed.
+MOST_UNPACKED = 16 << 30  # Bytes.
 # Real tables and models pack by less than this; only files made to exhaust memory do better.
 MOST_PACKING = 400
-PACKING_FREE_UP_TO = 64 << 20
+PACKING_FREE_UP_TO = 64 << 20  # Bytes. So little does no harm, however well it packs.
 
 
 def unpacking_fault(packed: int, unpacked: int) -> str | None:

@@ -13,11 +13,14 @@ from svmtree._utils.arrays import Array, segment_ids
 from svmtree._utils.csr import Csr
 from svmtree._utils.extras import import_extra
 
-USUAL_OPSET = 17
-STRING_OPSET = 20  # The second has the operators that take a date apart.
+USUAL_OPSET = 17  # Kept low, so that older runtimes load the file.
+STRING_OPSET = 20  # Has the operators that take a date apart.
 _MOST_BYTES = 1_900_000_000  # Protocol buffers end at 2 GiB.
+# A chunk of rows is sized so that its largest tensor takes about 32 MB in float64.
 _CHUNK_VALUES = 4e6
-_MOST_UNPACKED = 1 << 24
+_MOST_CHUNK_ROWS = 512
+_MOST_UNPACKED = 1 << 24  # Values of a sparse matrix that the runtime may hold in full.
+_DENSE_BELOW = 1 << 16  # A matrix of fewer values is small enough to write out, however sparse.
 _DENSE_FROM = 0.3  # The share of stored values from which a matrix is written out in full.
 
 Operand: TypeAlias = "Tensor | ArrayLike"  # Anything but a tensor becomes a constant.
@@ -67,9 +70,10 @@ class Graph:
         helper = self.onnx.helper
         outer = self._parts["nodes"]
         self._parts["nodes"] = []
-        size, turn, going, *gathered = (
-            Tensor(self, self._name("loop")) for _ in range(3 + len(dtypes))
-        )
+        size = Tensor(self, self._name("loop"))  # Rows in a chunk: known once `body` has run.
+        turn = Tensor(self, self._name("loop"))
+        going = Tensor(self, self._name("loop"))
+        gathered = [Tensor(self, self._name("loop")) for _ in dtypes]
         start = turn.reshape(1) * size
         results = body([each.op("Slice", start, start + size, [0]) for each in inputs])
         longer = [old.op("SequenceInsert", new) for old, new in zip(gathered, results, strict=True)]
@@ -77,13 +81,12 @@ class Graph:
 
         def declare(scalars: dict[str, DTypeLike], sequences: list[Tensor]) -> list[object]:
             pairs = zip(sequences, map(self.element_type, dtypes), strict=True)
-            return [
-                helper.make_tensor_value_info(name, self.element_type(kind), [])
-                for name, kind in scalars.items()
-            ] + [
-                helper.make_tensor_sequence_value_info(each.name, kind, None)
-                for each, kind in pairs
-            ]
+            declared = []
+            for name, dtype in scalars.items():
+                declared.append(helper.make_tensor_value_info(name, self.element_type(dtype), []))
+            for each, kind in pairs:
+                declared.append(helper.make_tensor_sequence_value_info(each.name, kind, None))
+            return declared
 
         signature = (
             declare({turn.name: np.int64, going.name: bool}, gathered),
@@ -91,7 +94,7 @@ class Graph:
         )
         step = helper.make_graph(self._parts["nodes"], "chunk", *signature)
         self._parts["nodes"] = outer
-        count = int(np.clip(_CHUNK_VALUES / self.values_per_row, 1, 512))
+        count = int(np.clip(_CHUNK_VALUES / self.values_per_row, 1, _MOST_CHUNK_ROWS))
         self._parts["initializer"].append(
             self.onnx.numpy_helper.from_array(np.array([count]), size.name)
         )
@@ -258,6 +261,7 @@ class Tensor:
         """
         flat = self.graph.op("Identity", edges.ravel())
         size = edges.shape[1]
+        # The first term is zeros in this tensor's shape.
         at = (self >= np.inf).cast(np.int64) * 0 + np.arange(len(edges)) * size
         while size > 1:
             at += (self >= flat.op("Gather", at + size // 2)).cast(np.int64) * (size // 2)
@@ -270,8 +274,7 @@ class Tensor:
 
     def max(self) -> "Tensor":
         """Return each row's largest value, shape (n_samples, 1)."""
-        old = self.graph.opset == USUAL_OPSET
-        if old:
+        if self.graph.opset == USUAL_OPSET:  # Later opsets take the axes as an input.
             return self.op("ReduceMax", axes=[1])
         return self.op("ReduceMax", [1])
 
@@ -306,17 +309,14 @@ class Tensor:
         graph = self.graph
         count = len(matrix)
         graph.expect(count)
-        if (
-            matrix.values.size >= _DENSE_FROM * count * matrix.width
-            or count * matrix.width < 1 << 16
-        ):
+        dense = matrix.values.size >= _DENSE_FROM * count * matrix.width
+        if dense or count * matrix.width < _DENSE_BELOW:
             graph.reserve(4 * count * matrix.width)
             return self @ graph.op("Identity", matrix.to_scipy().toarray().T).cast(np.float64)
         graph.reserve(8 * matrix.values.size)
         if full and count * matrix.width <= _MOST_UNPACKED:
-            at = matrix.indices.astype(np.int32) * count + segment_ids(matrix.offsets).astype(
-                np.int32
-            )
+            value_rows = segment_ids(matrix.offsets).astype(np.int32)
+            at = matrix.indices.astype(np.int32) * count + value_rows
             zeros = graph.op("Expand", np.float32(0), [count * matrix.width])
             unpacked = zeros.op("ScatterElements", at, matrix.values).reshape(-1, count)
             return self @ unpacked.cast(np.float64)
@@ -338,9 +338,8 @@ def sum_into(n_rows: Tensor, width: int, rows: Tensor, columns: Tensor, values: 
     """Return the sums of float64 values by row and column, shape (n_rows, width)."""
     n_rows.graph.expect(width)
     zeros = n_rows.graph.op("Expand", 0.0, n_rows * width)
-    return zeros.op("ScatterElements", rows * width + columns, values, reduction="add").reshape(
-        -1, width
-    )
+    sums = zeros.op("ScatterElements", rows * width + columns, values, reduction="add")
+    return sums.reshape(-1, width)
 
 
 def count_up(count: Tensor) -> Tensor:
@@ -352,8 +351,8 @@ def _expand_ranges(first: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
     """Return what `segment_ids` and `concatenate_ranges` would."""
     ends = sizes.op("CumSum", 0)
     total = sizes.sum(0)
-    steps = first.graph.op("Expand", 0, total + 1).op(
-        "ScatterElements", ends, ends * 0 + 1, reduction="add"
-    )
+    zeros = first.graph.op("Expand", 0, total + 1)
+    ones = ends * 0 + 1
+    steps = zeros.op("ScatterElements", ends, ones, reduction="add")
     owners = steps.op("CumSum", 0).cut(0, -1)
     return owners, count_up(total) + (first + sizes - ends).take(owners)

@@ -29,8 +29,9 @@ Vector: TypeAlias = Any  # An LLVM vector in compiled code, and an array when th
 Size = TypeVar("Size", int, Array)
 
 CONFIG: Any = numba.config  # Its attributes are made at run time.
+# Two registers of float32: 512 bits each with AVX-512, and otherwise taken as 256.
 LANES = 32 if "+avx512f" in (CONFIG.CPU_FEATURES or get_host_cpu_features()) else 16
-TAG_LIMIT = 2048
+TAG_LIMIT = 2048  # Indices that `tag` can hold. They take 11 of a float32's 23 fraction bits.
 
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, LANES)
@@ -62,12 +63,12 @@ def _lower(result: Callable[..., types.Type], emit: Callable[..., ir.Value]) -> 
     def codegen(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]
     ) -> ir.Value:
-        operands = [
-            context.make_array(kind)(context, builder, value)
-            if isinstance(kind, types.Array)
-            else value
-            for kind, value in zip(signature.args, values, strict=True)
-        ]
+        operands = []
+        for kind, value in zip(signature.args, values, strict=True):
+            if isinstance(kind, types.Array):
+                operands.append(context.make_array(kind)(context, builder, value))
+            else:
+                operands.append(value)
         emitted = emit(builder, *operands)
         if signature.return_type == types.none:
             return context.get_dummy_value()
@@ -163,10 +164,11 @@ def _emit_largest(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
 
 
 def _emit_lane_sum(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
-    lanes = LANES
-    while lanes := lanes // 2:
-        turned = ir.Constant(_INTS, [(lane + lanes) % LANES for lane in range(LANES)])
+    shift = LANES // 2
+    while shift:
+        turned = ir.Constant(_INTS, [(lane + shift) % LANES for lane in range(LANES)])
         x = builder.fadd(x, builder.shuffle_vector(x, x, turned))
+        shift //= 2
     return builder.extract_element(x, _INT(0))
 
 

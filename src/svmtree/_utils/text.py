@@ -37,10 +37,12 @@ def format_count(number: int, noun: str) -> str:
 
 def width(text: str) -> int:
     """Return the number of terminal cells that the text fills."""
-    return sum(
-        0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
-        for c in text
-    )
+    cells = 0
+    for character in text:
+        if not unicodedata.combining(character):
+            wide = unicodedata.east_asian_width(character) in "WF"
+            cells += 2 if wide else 1
+    return cells
 
 
 def shorten(value: object, most: int = 48) -> str:
@@ -50,8 +52,10 @@ def shorten(value: object, most: int = 48) -> str:
     """
     text = escape_controls(value)
     kept = min(most, len(text))
-    while width(short := _cut_middle(text, kept)) > most:
+    short = _cut_middle(text, kept)
+    while width(short) > most:
         kept -= 1
+        short = _cut_middle(text, kept)
     return short
 
 

@@ -72,7 +72,8 @@ class _Loop:
         self.items = items
         self.depth = depth
         self.results: list[Any] = [None] * len(items)
-        self.started = self.finished = 0
+        self.started = 0
+        self.finished = 0
 
 
 class Workers:
@@ -192,7 +193,9 @@ class Workers:
 
         The returned list is good only as a column of a later call.
         """
-        return (self.spread if self.cluster is None else self.cluster.start)(function, *columns)
+        if self.cluster is None:
+            return self.spread(function, *columns)
+        return self.cluster.start(function, *columns)
 
     def _run_item(self, function: Callable[[Item], Result], item: Item) -> Result:
         """Return `function(item)`, unless work must stop."""
@@ -211,7 +214,8 @@ class Workers:
         except _Stopped:
             pass
         except BaseException as error:
-            self._failure = self._failure or error
+            if self._failure is None:
+                self._failure = error
             self._stop()
 
     def _stop(self) -> None:
@@ -222,7 +226,10 @@ class Workers:
     def _work(self, own: _Loop | None) -> None:
         """Run tasks until the loop `own` is done; without one, until the context ends."""
         depth = getattr(self._local, "depth", 0)
-        while task := self._claim_task(own):
+        while True:
+            task = self._claim_task(own)
+            if task is None:
+                break
             loop, index = task
             self._local.depth = loop.depth
             loop.results[index] = loop.function(loop.items[index])
