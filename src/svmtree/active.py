@@ -24,8 +24,10 @@ def suggest(model: Model, X: InputData, n: int = 50, *, exclude: InputData = Non
     exclude = materialize(exclude)
     if exclude is None:
         size = 0
+    elif hasattr(exclude, "shape"):  # A sparse matrix has no `len`.
+        size = exclude.shape[0]
     else:
-        size = exclude.shape[0] if hasattr(exclude, "shape") else len(exclude)
+        size = len(exclude)
     picker = Picker(view, n, [view.encode(exclude)] if size else [])
     X = view.encode(X)
     picker.offer(X, np.arange(X.shape[0]))

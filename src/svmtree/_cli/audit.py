@@ -1,4 +1,4 @@
-"""The `svmtree audit` command."""
+"""The `svmtree audit` command: list the rows whose label is probably wrong."""
 
 import argparse
 from typing import cast
@@ -24,7 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-
     with console.open_table(arguments, arguments.data) as out:
         columns = audit_rows(read_training_data(arguments), console.shows_progress(arguments))
         out.write(columns)
@@ -40,14 +39,17 @@ def audit_rows(data: PreparedData, verbose: bool) -> Columns:
     found = find_suspects(model, X, classes, clues, data.weights, data.settled.groups)
     rows = np.array([each["row"] for each in found], np.int64)
     places = [table.locate(row) for row in rows]
-    columns = [("file", [source for source, _ in places])] * bool(table.parts)
+    columns: Columns = []
+    if table.parts:
+        columns.append(("file", [source for source, _ in places]))
     columns.append((table.unit, Numbers(str(line) for _, line in places)))
     for name in ("label", "likelier_label"):
         columns.append((name, [str(each[name]) for each in found]))
     for name in ("label_probability", "likelier_probability"):
         columns.append((name, Numbers(f"{each[name]:.3g}" for each in found)))
     taken = {name for name, _ in columns}
-    others = (name for name in table.columns if name != data.schema.target)
-    return columns + [
-        (n + "_given" * (n in taken), as_text(table.columns[n][rows]).tolist()) for n in others
-    ]
+    for name, cells in table.columns.items():
+        if name != data.schema.target:
+            heading = f"{name}_given" if name in taken else name
+            columns.append((heading, as_text(cells[rows]).tolist()))
+    return columns

@@ -1,4 +1,4 @@
-"""The `svmtree calibrate` command."""
+"""The `svmtree calibrate` command: base a model's promises on fresh labelled rows."""
 
 import argparse
 import contextlib
@@ -19,7 +19,7 @@ from svmtree._utils.text import format_count, format_table
 
 EXAMPLES = ["birds.model fresh.csv -o birds.model"]
 
-_LEVELS = (0.9, 0.95, 0.98, 0.99)
+_LEVELS = (0.9, 0.95, 0.98, 0.99)  # The precisions for which the summary gives the rows answered.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,6 +52,7 @@ def calibrate_on_file(model_input: ModelInput) -> tuple[Ensemble, str]:
     ensemble = recalibration.with_fresh_rows(old, parts)
     record = ensemble.held_out
     replaced = old.held_out
+    # If that record is untouched, the fresh rows went to the one for known sources.
     if record is replaced and ensemble.known and old.known:
         record = ensemble.known.held_out
         replaced = old.known.held_out
@@ -68,8 +69,9 @@ def calibrate_on_file(model_input: ModelInput) -> tuple[Ensemble, str]:
         with contextlib.suppress(ValueError):  # There are too few rows for it.
             selector = trust.Selector(ensemble, level, model_input.read_code_list(None))
             shares.append([f"{level:.0%}", f"{selector.share_answered(record):.0%}"])
-    table = format_table([["Precision", "Rows answered"], *shares], ">>")
-    return ensemble, f"{summary}\n\n{table}" if shares else summary
+    if shares:
+        summary += "\n\n" + format_table([["Precision", "Rows answered"], *shares], ">>")
+    return ensemble, summary
 
 
 def _judge_file(model_input: ModelInput) -> tuple[str, list[recalibration.FreshRows]]:

@@ -1,4 +1,4 @@
-"""The `svmtree cluster` command."""
+"""The `svmtree cluster` command: divide a table's rows into clusters, and perhaps save the tree."""
 
 import argparse
 import contextlib
@@ -61,8 +61,9 @@ def run(arguments: argparse.Namespace) -> None:
     with contextlib.ExitStack() as files:
         out = files.enter_context(console.open_table(arguments, arguments.data))
         others = [*arguments.data, *filter(None, [arguments.output])]
-        model_output = console.open_output(arguments.model, others, text=False)
-        saved = arguments.model and files.enter_context(model_output)
+        saved = None
+        if arguments.model:
+            saved = files.enter_context(console.open_output(arguments.model, others, text=False))
         reading = flags.read_options(arguments)
         columns = column_options(arguments)
         found = cluster_files(arguments.data, reading, columns, clusterer)

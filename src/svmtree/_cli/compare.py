@@ -1,4 +1,4 @@
-"""The `svmtree compare` command."""
+"""The `svmtree compare` command: cross-validate the tree beside other multiclass SVMs."""
 
 import argparse
 

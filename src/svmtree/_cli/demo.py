@@ -1,4 +1,4 @@
-"""The `svmtree demo` command."""
+"""The `svmtree demo` command: a short tour on handwritten digits."""
 
 import argparse
 import time
@@ -21,7 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-
     for paragraph in run_demo():
         print(paragraph, end="\n\n", flush=True)
 

@@ -1,4 +1,4 @@
-"""The `svmtree evaluate` command."""
+"""The `svmtree evaluate` command, and the pass over a file that `explain` and `report` share."""
 
 import argparse
 
@@ -18,7 +18,8 @@ from svmtree._utils.text import format_count, format_list, shorten
 
 EXAMPLES = ["birds.model test.csv", "birds.model test.csv --json"]
 
-ALL_ROWS = 1 << 60
+ALL_ROWS = 1 << 60  # As `keep_rows`, more than any file has.
+# The surest mistakes that the report lists, and the cells of each: few enough to read through.
 _MISTAKES = 20
 _CELLS_SHOWN = 12
 
@@ -69,7 +70,8 @@ def evaluate_file(model_input: ModelInput, keep_rows: int = 0) -> Evaluation:
     if unseen:
         unknown = format_list(list(map(repr, unseen)))
         note(f"{source}: labels that the model lacks count as errors: {unknown}.")
-    return Evaluation(tally, [*model_input.labels, *unseen], *kept.thin()[:2], mistakes)
+    X, classes, _ = kept.thin()
+    return Evaluation(tally, [*model_input.labels, *unseen], X, classes, mistakes)
 
 
 def _keep_surest(
@@ -107,12 +109,14 @@ class _Reservoir:
 
     def add(self, X: Matrix, classes: Array) -> None:
         self._parts.append((X, classes, self._rng.random(classes.size)))
-        if sum(keys.size for *_, keys in self._parts) > 2 * self._size:
+        # Thinning copies the whole sample, so it waits until there is twice as much.
+        if sum(keys.size for _, _, keys in self._parts) > 2 * self._size:
             self._parts = [self.thin()]
 
     def thin(self) -> tuple[Matrix, Array, Array]:
         """Return the sample's features, classes and random keys."""
-        matrices, *arrays = zip(*self._parts, strict=True)
-        classes, keys = map(np.concatenate, arrays)
+        matrices, class_parts, key_parts = zip(*self._parts, strict=True)
+        classes = np.concatenate(class_parts)
+        keys = np.concatenate(key_parts)
         rows = np.sort(keys.argsort()[: self._size])
         return stack_rows(matrices)[rows], classes[rows], keys[rows]

@@ -1,4 +1,4 @@
-"""The `svmtree explain` command."""
+"""The `svmtree explain` command: a node, a row, the whole model or the bound, as data and text."""
 
 import argparse
 

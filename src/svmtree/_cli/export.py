@@ -1,4 +1,4 @@
-"""The `svmtree export` command."""
+"""The `svmtree export` command: write a model as ONNX."""
 
 import argparse
 

@@ -29,6 +29,7 @@ def _bounded(kind: type, least: float, most: float, wording: str) -> Callable[[s
     return parse
 
 
+# The limits are inclusive, so a tiny step stands for "above" and "below".
 positive = _bounded(float, 1e-300, math.inf, "a number above 0")
 share = _bounded(float, 1e-300, 1, "a number above 0 and at most 1")
 level = _bounded(float, 1e-300, 1 - 1e-12, "a number above 0 and below 1")
@@ -137,7 +138,11 @@ def add_model_and_data(parser: argparse.ArgumentParser, data_count: Any = None) 
 
 
 def open_model_input(arguments: argparse.Namespace) -> Any:
-    hints = arguments.target, arguments.index_base, arguments.dates
     return ModelInput(
-        Predictor.load(arguments.model), arguments.data, read_options(arguments), *hints
+        Predictor.load(arguments.model),
+        arguments.data,
+        read_options(arguments),
+        arguments.target,
+        arguments.index_base,
+        arguments.dates,
     )

@@ -28,8 +28,8 @@ from svmtree._utils.arrays import Array, Matrix, batch_slices, issparse
 from svmtree._utils.text import format_count, format_list
 from svmtree._utils.warn import warn_caller
 
-UNLABELLED = -1
-_MOST_RESULTS = 1 << 21  # In one piece.
+UNLABELLED = -1  # In place of a class, for a row without a label.
+_MOST_RESULTS = 1 << 21  # In one piece. It bounds the memory when a row gets one for each class.
 
 
 class Piece(NamedTuple):
@@ -105,10 +105,9 @@ class ModelInput:
             parents = None
         else:
             parents = read_code_list(path, self.labels, ReadOptions(note=self.reading.note))
-        if parents is not None and (
-            lacking := [each for each in self.labels if each not in parents]
-        ):
-            self.reading.note(f"{path}: it lacks the labels {format_list(lacking, 3)}.")
+            lacking = [each for each in self.labels if each not in parents]
+            if lacking:
+                self.reading.note(f"{path}: it lacks the labels {format_list(lacking, 3)}.")
         return CodeList.build(np.array(self.labels, object), cast(Any, parents))
 
     def rank_piece(self, piece: Piece, k: int) -> Ranking:
@@ -134,12 +133,10 @@ class ModelInput:
 
     def _label_column(self, piece: Piece) -> str:
         schema = self._trained_schema
-        if (
-            piece.target is None
-            and schema
-            and (found := named_target(piece.table, schema.used_names))
-        ):
-            return found
+        if piece.target is None and schema:
+            found = named_target(piece.table, schema.used_names)
+            if found:
+                return found
         if piece.target is None:
             raise piece.table.fault("no label column was found. Name it with --target.")
         if piece.target not in piece.table.names:
@@ -151,13 +148,13 @@ class ModelInput:
         """Another tool may have written true as True, or 1 as 1.0, throughout the file."""
         known = set(self.labels)
         by_value = table.indexed or self.predictor.classes_.dtype.kind in "biuf"
-        unmet = {spelling_free(label): label for label in known - set(() if by_value else found)}
-        matches = {
-            label: unmet[key]
-            for label in found
-            if label not in known and (key := spelling_free(label)) in unmet
-        }
-        for label, meant in list(matches.items())[: not by_value]:
+        # A text label that the file also spells as the model does has no other spelling there.
+        candidates = known if by_value else known - set(found)
+        unmet = {spelling_free(label): label for label in candidates}
+        keys = {label: spelling_free(label) for label in found if label not in known}
+        matches = {label: unmet[key] for label, key in keys.items() if key in unmet}
+        if matches and not by_value:
+            label, meant = next(iter(matches.items()))
             self.note_once(f"{table.source}: labels such as {label!r} are taken for {meant!r}.")
         return matches
 
@@ -194,7 +191,8 @@ class ModelInput:
             bare = not schema.named and len(schema.columns) == 1
             if bare:  # A file that names its columns most likely calls this one so.
                 expected = expected._replace(names=expected.names | {"text"})
-            columns = "text" if bare else schema.used[0].name, schema.target or "label"
+            text = "text" if bare else schema.used[0].name
+            columns = (text, schema.target or "label")
             expected = expected._replace(
                 text_and_label=columns, labels=frozenset(self.labels), width=len(schema.columns)
             )
@@ -253,7 +251,7 @@ class ModelInput:
             return "there is no header, so the columns are taken in the order of training."
         if not (schema.indexed and table.block):
             return None
-        (base, width) = schema.indexed
+        base, width = schema.indexed
         indices = table.block.matrix.indices
         if (indices < base).any() and not isinstance(self.predictor.encoder, TableEncoder):
             raise table.fault(
@@ -279,7 +277,8 @@ class ModelInput:
         features = set(names or ()) if by_name else set()
         spare = len(table.names) > width and set(table.columns) - features
         target = table.find(self.target) if self.target else None
-        target = target or (default_target(table, features) if spare else None)
+        if not target:
+            target = default_target(table, features) if spare else None
         used = (names or []) if by_name else [n for n in table.names if n != target]
         if len(used) != width:
             raise table.fault(

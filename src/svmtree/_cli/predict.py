@@ -1,4 +1,4 @@
-"""The `svmtree predict` command."""
+"""The `svmtree predict` command, and the columns that each of its flags adds to the output."""
 
 import argparse
 import sys
@@ -65,7 +65,8 @@ def run(arguments: argparse.Namespace) -> None:
         console.open_table(arguments, inputs) as out,
         console.progress_bar(arguments, "rows") as bar,
     ):
-        bar.disable |= arguments.output in (None, "-") and sys.stdout.isatty()
+        if arguments.output in (None, "-") and sys.stdout.isatty():
+            bar.disable = True  # It would be drawn amid the rows.
         for columns in predict_columns(flags.open_model_input(arguments), extras):
             out.write(columns)
             bar.update(len(columns[0][1]))
@@ -94,9 +95,8 @@ def predict_columns(model_input: ModelInput, extras: Extras) -> Iterator[Columns
     if extras.precision:
         codes = model_input.read_code_list(extras.parents)
         selector = trust.Selector(model_input.predictor.ensemble, extras.precision, codes)
-    for piece in model_input.pieces(
-        labels.size if full_rows else min(labels.size, extras.top or 1)
-    ):
+    results_per_row = labels.size if full_rows else min(labels.size, extras.top or 1)
+    for piece in model_input.pieces(results_per_row):
         best = model_input.rank_piece(piece, extras.top or 1)
         guesses = labels[best.classes[:, 0]].tolist()
         if selector:
@@ -104,9 +104,11 @@ def predict_columns(model_input: ModelInput, extras: Extras) -> Iterator[Columns
         else:
             columns = [("prediction", guesses)]
         columns += _make_trust_columns(model_input, piece, labels, extras)
-        for k in range(best.classes.shape[1] if extras.top else 0):
-            columns.append((f"top{k + 1}", labels[best.classes[:, k]].tolist()))
-            columns.append((f"top{k + 1}_probability", _format_numbers(best.probabilities[:, k])))
+        if extras.top:
+            for k in range(best.classes.shape[1]):
+                name = f"top{k + 1}"
+                columns.append((name, labels[best.classes[:, k]].tolist()))
+                columns.append((f"{name}_probability", _format_numbers(best.probabilities[:, k])))
         if full_rows:
             scores = model_input.score_piece(piece)
             columns += _make_extra_columns(model_input, scores, labels, extras)
@@ -116,7 +118,7 @@ def predict_columns(model_input: ModelInput, extras: Extras) -> Iterator[Columns
         remark = selector.explain(outcomes)
         if remark:
             warn_caller(remark)
-        parents = f", {kinds['parent']:,} a parent," * bool(extras.parents)
+        parents = f", {kinds['parent']:,} a parent," if extras.parents else ""
         model_input.note_once(
             f"of {format_count(kinds.total(), 'row')}, {kinds['label']:,} got a label{parents} "
             f"and {kinds['none']:,} no answer."
@@ -131,7 +133,7 @@ def copy_columns(table: Table, names: Sequence[str], *results: str) -> Columns:
     # Rows from a folder can be told apart only by their file.
     identifiers = [name for name, role in table.declared.items() if role == "identifier"]
     return [
-        (name + "_given" * (name in results), as_text(table.column(name)).tolist())
+        (f"{name}_given" if name in results else name, as_text(table.column(name)).tolist())
         for name in named_columns(table, names) or identifiers
     ]
 

@@ -1,4 +1,4 @@
-"""The `svmtree report` command."""
+"""The `svmtree report` command: one HTML page on a model and how it does on labelled rows."""
 
 import argparse
 from pathlib import Path

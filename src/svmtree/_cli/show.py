@@ -1,4 +1,4 @@
-"""The `svmtree show` command."""
+"""The `svmtree show` command: a model's tree and its facts, as text, JSON or DOT."""
 
 import argparse
 import sys
@@ -12,7 +12,7 @@ from svmtree._model.predictor import open_model
 
 EXAMPLES = ["birds.model", "birds.model --max-depth 2", "birds.model --dot | dot -Tsvg > tree.svg"]
 
-_USUAL_LINES = 200
+_USUAL_LINES = 200  # A few screens. A longer tree is folded, so that its top stays in reach.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

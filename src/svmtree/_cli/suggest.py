@@ -1,4 +1,4 @@
-"""The `svmtree suggest` command."""
+"""The `svmtree suggest` command: pick the rows most worth labelling, ready to be filled in."""
 
 import argparse
 from collections.abc import Iterator, Sequence
@@ -41,7 +41,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-
     inputs = [arguments.data, arguments.model, *arguments.exclude]
     with console.open_table(arguments, inputs) as out:
         found = suggest_rows(flags.open_model_input(arguments), arguments.n, arguments.exclude)

@@ -84,7 +84,8 @@ def prepare_data(
     )
     if not columns.target and rows.size < len(table) / 2:
         reading.note(f"{sources}: {target!r} was guessed to be the label. If not, pass --target.")
-    table = table.rows(rows) if rows.size < len(table) else table
+    if rows.size < len(table):
+        table = table.rows(rows)
     weights = row_weights(table, columns, reading)
     with locate_errors(table, None):
         settled = settle_table(model, table, target, labels, weights, columns.groups, look)
@@ -115,7 +116,10 @@ def row_groups(table: Table, columns: ColumnOptions) -> Array | None:
 
 def row_weights(table: Table, columns: ColumnOptions, reading: ReadOptions) -> Array | None:
     weights = _weights(table, table.find(columns.weight)) if columns.weight else table.weights
-    if weights is not None and (absent := np.count_nonzero(weights == 0)):
+    if weights is None:
+        return None
+    absent = np.count_nonzero(weights == 0)
+    if absent:
         reading.note(
             f"{', '.join(table.sources)}: left out {format_count(int(absent), 'row')} of weight 0."
         )

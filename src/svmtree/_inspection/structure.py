@@ -17,9 +17,13 @@ def node_facts(view: ModelView, node: int) -> Content:
         for kernel, coefs in model.functions.expansions
         if coefs.offsets[node + 1] > coefs.offsets[node]
     ]
+    if kinds:
+        name = " + ".join(kinds)
+    else:
+        name = "given" if view.pipeline.has_given_kernel else "linear"
     norm = float(model.statistics.squared_norms[node]) ** 0.5
     return {
-        "kernel": " + ".join(kinds) or ("given" if view.pipeline.has_given_kernel else "linear"),
+        "kernel": name,
         "rows": int(model.statistics.rows[node]),
         "support_vectors": int(model.statistics.supports[node]),
         "margin": 1 / norm if norm > 1e-100 else None,
@@ -95,11 +99,8 @@ def format_dot(view: ModelView, max_depth: int | None) -> str:
             continue
         label = _quote_label(f"[{node}] {names}", format_node_note(view, node))
         lines.append(f"  n{node} [label={label}];")
-        lines += [
-            f"  n{node} -> n{child};"
-            for child in tree.children[node]
-            if tree.depths[node] != max_depth
-        ]
+        if tree.depths[node] != max_depth:
+            lines += [f"  n{node} -> n{child};" for child in tree.children[node]]
     return "\n".join([*lines, "}"])
 
 

@@ -1,4 +1,4 @@
-"""Format the summaries that `train`, `cluster`, `evaluate` and `compare` print."""
+"""Format what the commands print: how a table was read, clusters, tuning, and a model's scores."""
 
 import math
 from collections import Counter
@@ -16,7 +16,7 @@ from svmtree._utils.text import format_count, format_list, format_table, shorten
 if TYPE_CHECKING:
     from svmtree._estimators.tuned import SDTClassifierCV
 
-_MOST_LINES = 40
+_MOST_LINES = 40  # About a screenful, to which long trees and lists of columns are folded.
 
 _HINDSIGHT = (
     "\nThese shares are the best possible on this file. predict --precision keeps a safety margin,"
@@ -38,23 +38,22 @@ _KNOWN_ROWS = {
 def format_understood(schema: TableSchema, labels: Array) -> str:
     """Return a summary of how a training table was read: its rows, label, classes and columns."""
     sizes = Counter(labels.tolist()).most_common()
-    (largest, most) = sizes[0]
-    (smallest, least) = sizes[-1]
+    largest, most = sizes[0]
+    smallest, least = sizes[-1]
     if most == least:
         spread = f"{format_count(most, 'row')} each"
     else:
         spread = f"from {most:,} rows ({shorten(largest)}) to {least:,} ({shorten(smallest)})"
     if schema.named:
         target = repr(schema.target)
+    elif schema.indexed:
+        target = "the first field"
     else:
-        if schema.indexed:
-            target = "the first field"
-        else:
-            target = f"column {schema.target}"
+        target = f"column {schema.target}; the file has no header"
     names = [shorten(label, 24) for label, _ in sizes]
     facts = [
         ["Rows", f"{labels.size:,}"],
-        ["Label", target + "; the file has no header" * (not schema.named and not schema.indexed)],
+        ["Label", target],
         ["Classes", f"{len(sizes):,}, {spread}: {format_list(names)}"],
     ]
     if schema.indexed:
@@ -76,9 +75,9 @@ def _format_columns(schema: TableSchema) -> str:
     if len(rows) > 3 * _MOST_LINES:
         rest = Counter(role for _, role, _ in rows[_MOST_LINES:])
         rows[_MOST_LINES:] = [[f"{count:,} more", role, ""] for role, count in rest.items()]
-    rows += [
-        [format_count(len(plain), "column"), "number", format_list(list(map(shorten, plain)), 3)]
-    ] * folded
+    if folded:
+        examples = format_list(list(map(shorten, plain)), 3)
+        rows.append([format_count(len(plain), "column"), "number", examples])
     return format_table([["Column", "Taken as", ""], *rows])
 
 
@@ -106,8 +105,9 @@ def format_clusters(schema: TableSchema, tree: Tree, labels: Array, agreement: f
 def format_settings(params: Content) -> str:
     """Return a tuned model's `best_params_` as one line."""
     gamma = f", gamma {params['gamma']:.12g}" if params["gamma"] else ""
-    varied = ", varied by node" * params["node_kernels"]
-    varied += f", {params['n_landmarks']:,} landmarks" if params["n_landmarks"] else ""
+    varied = ", varied by node" if params["node_kernels"] else ""
+    if params["n_landmarks"]:
+        varied += f", {params['n_landmarks']:,} landmarks"
     kernel = params["kernel"]
     C = params["C"]
     metric = params["metric"]
@@ -197,7 +197,7 @@ def format_comparison(kernel: str, results: list[Content]) -> str:
     """Return a table of each method's accuracy and times, with notes on how they were measured."""
     rows = [
         [
-            each["method"] + "*" * (not each["converged"]),
+            each["method"] + ("" if each["converged"] else "*"),
             *(f"{each[name]:.2%}" for name in ("accuracy", "deviation")),
             *(f"{1e3 * each[name]:,.1f} ms" for name in ("fit_seconds", "predict_seconds")),
         ]

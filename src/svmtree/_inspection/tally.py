@@ -11,9 +11,9 @@ from svmtree._model.guarantees import CodeList
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Label, Matrix
 
-_BINS = 10
+_BINS = 10  # Of the calibration curve. More would leave each too few rows to judge by.
 _THRESHOLDS = expit(np.linspace(-8, 24, 641))  # Fine near 1, where a precision is decided.
-_PRECISIONS = (0.8, 0.9, 0.95, 0.98, 0.99)
+_PRECISIONS = (0.8, 0.9, 0.95, 0.98, 0.99)  # Those for which the share automated is reported.
 
 
 class Tally:
@@ -22,9 +22,8 @@ class Tally:
     def __init__(self) -> None:
         self.pairs: Counter[tuple[int, int]] = Counter()  # By true and predicted class.
         self._bins = np.zeros((3, _BINS))  # Rows, summed confidence and hits in each bin.
-        self._above = np.zeros(
-            (2, _THRESHOLDS.size + 1)
-        )  # Rows and hits, by the thresholds passed.
+        # Rows and hits, by the thresholds passed.
+        self._above = np.zeros((2, _THRESHOLDS.size + 1))
 
     def add(self, truth: Array, predicted: Array, confidence: Array) -> None:
         """Count a batch, given each row's true class, prediction and the latter's probability."""

@@ -61,9 +61,8 @@ class _Attribute(NamedTuple):
     @property
     def omitted(self) -> str:
         """What a sparse row means by leaving the attribute out: the value that is stored as 0."""
-        return {"category": next(iter(self.values), ""), "date": "1970-01-01", "number": "0"}.get(
-            self.role, ""
-        )
+        zeros = {"category": next(iter(self.values), ""), "date": "1970-01-01", "number": "0"}
+        return zeros.get(self.role, "")
 
 
 class _Row(NamedTuple):
@@ -81,6 +80,7 @@ def read(source: Source) -> Iterator[Table]:
     sparse = first[1][0] == "{"
     piece = []
     size = 0
+    # These columns take a cell in every row, even where a sparse row leaves them out.
     apart = sum(not sparse or each.role != "number" for each in attributes)
     for line, tokens in itertools.chain([first], lines):
         try:
@@ -98,15 +98,18 @@ def read(source: Source) -> Iterator[Table]:
 
 def _tokenised(source: Source) -> Iterator[tuple[int, list[str]]]:
     for line, text in enumerate(source.lines(), 1):
-        if _SPECIAL.search(text) or not text.isascii():
-            tokens = []
-        else:
+        tokens = []
+        if not _SPECIAL.search(text) and text.isascii():  # A plain line needs no pattern.
             tokens = text.replace(",", " ").split()
-        for found in () if tokens else _TOKEN.finditer(text):
-            if found[5]:
-                raise source.fault("a quote is not closed.", line)
-            if found[4] is None:
-                tokens.append(found[3] or "'" + _ESCAPE.sub(_unescaped, found[1] or found[2] or ""))
+        if not tokens:
+            for found in _TOKEN.finditer(text):
+                single, double, bare, comment, unclosed = found.groups()
+                if unclosed:
+                    raise source.fault("a quote is not closed.", line)
+                if bare:
+                    tokens.append(bare)
+                elif comment is None:
+                    tokens.append("'" + _ESCAPE.sub(_unescaped, single or double or ""))
         if tokens:
             yield line, tokens
 
@@ -163,13 +166,15 @@ def _directive(found: re.Match[str]) -> str:
         return found[1] or "'"
     if found[2] not in _JAVA_DATE:
         raise ValueError(f"the letter {found[2]!r} in a date's pattern is not supported")
-    return "%" + _JAVA_RUNS.get(found[0][:4] if found[2] != "y" else found[0], _JAVA_DATE[found[2]])
+    run = found[0] if found[2] == "y" else found[0][:4]
+    return "%" + _JAVA_RUNS.get(run, _JAVA_DATE[found[2]])
 
 
 def _row(line: int, tokens: list[str], attributes: list[_Attribute]) -> _Row:
     weight = 1.0
     if len(tokens) > 3 and tokens[-3] == "{" and tokens[-1] == "}":
-        tokens, weight = tokens[:-3], float(tokens[-2])
+        weight = float(tokens[-2])
+        tokens = tokens[:-3]
         if not 0 <= weight < math.inf:
             raise ValueError(f"the row's weight is {weight}")
     if tokens[0] != "{":
@@ -190,12 +195,11 @@ def _table(rows: list[_Row], attributes: list[_Attribute], sparse: bool, source:
     # The last attribute is usually the label, and so has to stay a column of its own.
     in_block = [k for k, each in enumerate(attributes[:-1]) if sparse and each.role == "number"]
     places = {k: place for place, k in enumerate(in_block)}
-    columns = {
-        each.name: np.array([row.cells.get(k, omitted) for row in rows], TEXT)
-        for k, each in enumerate(attributes)
-        if k not in places
-        for omitted in [each.omitted]
-    }
+    columns = {}
+    for k, each in enumerate(attributes):
+        if k not in places:
+            omitted = each.omitted
+            columns[each.name] = np.array([row.cells.get(k, omitted) for row in rows], TEXT)
     names = [attributes[k].name for k in in_block]
     block = Block(_matrix(rows, places, source), names) if in_block else None
     declared = {each.name: each.role for each in attributes if each.role != "string"}

@@ -41,9 +41,8 @@ def _from_lists(values: list[object], labels: set[str]) -> Parents:
     for record in (value for value in values if isinstance(value, dict)):
         lists = {key: list(map(cell_text, v)) for key, v in record.items() if isinstance(v, list)}
         found |= {key: path for key, path in lists.items() if key in labels}
-        named = [
-            text for v in record.values() if isinstance(v, str) and (text := cell_text(v)) in labels
-        ]
+        texts = (cell_text(v) for v in record.values() if isinstance(v, str))
+        named = [text for text in texts if text in labels]
         if named and len(lists) == 1:
             found[named[-1]] = next(iter(lists.values()))
     return found
@@ -59,6 +58,7 @@ def _from_columns(columns: list[list[str]], labels: set[str], source: Source) ->
     found = {code: [level[code] for level in levels if level[code]] for code in set(codes)}
     for code in labels & found.keys():
         path = found[code]
+        # The top ancestor may be a code with a parent of its own. A cycle ends the climb.
         while path and found.get(path[0]) and found[path[0]][-1] not in (*path, code):
             path.insert(0, found[path[0]][-1])
     return {code: found[code] for code in labels & found.keys()}
@@ -93,8 +93,10 @@ def _find_levels(
     def compare(a: int, b: int) -> int:
         links = _link(levels[a], levels[b])
         finer = len({first for first, _ in links}) - len({second for _, second in links})
+        if finer:
+            return finer
         # Of two that part the codes alike, the one with more gaps is the lower.
-        return finer or sum(map(bool, levels[b].values())) - sum(map(bool, levels[a].values()))
+        return sum(map(bool, levels[b].values())) - sum(map(bool, levels[a].values()))
 
     order = sorted(levels, key=functools.cmp_to_key(compare))
     for upper, lower in itertools.pairwise(order):

@@ -16,7 +16,7 @@ from svmtree._utils.text import format_count
 
 # In order of preference: a comma may be a decimal mark, and a space part of a cell.
 _DELIMITERS = ("\t", ";", "|", ",", " ")
-_WHOLE_LINE = "\x1f"
+_WHOLE_LINE = "\x1f"  # A separator that text does not hold, so that each line is one cell.
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _EXCEL_HINT = re.compile(r'"?sep=([^"\n])"?\s*', re.IGNORECASE)
 _STRICT = {"strict": True}
@@ -30,16 +30,17 @@ def read(source: Source) -> Iterator[Table]:
     sample = _sample(source)
     given = source.options.delimiter
     stated = _EXCEL_HINT.fullmatch(sample[0]) if sample else None
-    delimiter = _NAMED.get(given or "", given) or (stated and stated[1])
+    delimiter = _NAMED.get(given or "", given)
+    if not delimiter and stated:
+        delimiter = stated[1]
     if delimiter and (len(delimiter) != 1 or delimiter in '"\\\r\n'):
         raise source.fault(
             f"the delimiter must be one character, 'tab' or 'space', not {delimiter!r}."
         )
     skip = int(stated is not None)
     _check_width(sample[skip:], source)
-    delimiter, quoting = _dialect(
-        sample[skip:], [delimiter] if delimiter else _candidates(sample, source)
-    )
+    candidates = [delimiter] if delimiter else _candidates(sample, source)
+    delimiter, quoting = _dialect(sample[skip:], candidates)
     rows = _rows(itertools.islice(source.lines(), skip, None), delimiter, quoting, skip, source)
     yield from grid.read_tables(rows, source, delimiter)
 
@@ -49,6 +50,7 @@ def _check_width(sample: list[str], source: Source) -> None:
     for line in (line for line in sample if len(line) > MOST_COLUMNS):
         unquoted = "".join(line.split('"')[::2])
         counts = [unquoted.count(delimiter) for delimiter in _DELIMITERS]
+        # Spaces, which come last, count only in a line without any other separator.
         if (max(counts[:-1]) or counts[-1]) >= MOST_COLUMNS:
             raise source.fault(f"there are more than the limit of {MOST_COLUMNS:,} columns.")
 
@@ -127,7 +129,7 @@ def _quotings(sample: list[str], delimiter: str) -> tuple[Quoting, ...]:
 
 def _dialect(sample: list[str], delimiters: list[str]) -> tuple[str, Quoting]:
     only = delimiters[0] if len(delimiters) == 1 and delimiters != [" "] else _WHOLE_LINE
-    best = 0.4
+    best = 0.4  # A less regular split is no table.
     chosen = (only, _STRICT)
     for delimiter in delimiters:
         for quoting in _quotings(sample, delimiter):
@@ -135,7 +137,8 @@ def _dialect(sample: list[str], delimiters: list[str]) -> tuple[str, Quoting]:
             if regularity == 1:
                 return delimiter, quoting
             # Spaces are everywhere, so beside a real separator they have to fit far better.
-            regularity -= 0.3 * (delimiter == " " and len(delimiters) > 1)
+            if delimiter == " " and len(delimiters) > 1:
+                regularity -= 0.3
             if regularity > best:
                 best = regularity
                 chosen = (delimiter, quoting)
@@ -160,8 +163,8 @@ def _rows(
         for cells in reader:
             if any(map(str.strip, cells)) or '"' in last:
                 yield line, cells
-            else:
-                blank += len(cells) > 1
+            elif len(cells) > 1:
+                blank += 1
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise source.fault(

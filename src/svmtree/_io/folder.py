@@ -35,12 +35,15 @@ def read(path: str, files: list[Path], options: ReadOptions) -> Iterator[Table]:
         size = size + len(text) + 200
         if size > PIECE_CHARACTERS:
             yield _table(rows, done, path)
-            rows, done, size = [], done + len(rows), 0
+            done += len(rows)
+            rows = []
+            size = 0
     if binary:
         count = format_count(len(binary), "file")
         options.note(f"{path}: skipped {count} of binary data: {format_list(binary, 3)}.")
     if notes:
-        options.note(notes[0] + f" So are {len(notes) - 1:,} more files." * (len(notes) > 1))
+        others = f" So are {len(notes) - 1:,} more files." if len(notes) > 1 else ""
+        options.note(notes[0] + others)
     if rows:
         yield _table(rows, done, path)
 
@@ -77,7 +80,6 @@ def _read_document(file: Path, options: ReadOptions) -> str | None:
 
 
 def _table(rows: list[tuple[str, str, str]], done: int, path: str) -> Table:
-    columns = dict(
-        zip(("file", "text", "class"), map(text_cells, zip(*rows, strict=True)), strict=True)
-    )
+    files, texts, labels = zip(*rows, strict=True)
+    columns = {"file": text_cells(files), "text": text_cells(texts), "class": text_cells(labels)}
     return Table(columns, done + 1 + np.arange(len(rows)), path, "file", declared=_DECLARED)

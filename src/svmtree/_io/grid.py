@@ -18,6 +18,7 @@ from svmtree._utils.text import format_count
 
 Row = tuple[int, list[str]]  # With its line number.
 
+# The sample that settles width, title and header. The limit on cells keeps wide tables cheap.
 _SAMPLE_ROWS = 1000
 _SAMPLE_CELLS = 200_000
 _TOTAL = re.compile(r"\s*(?:((?:grand )?totals?)|sum|average):?\s*", re.IGNORECASE)
@@ -48,13 +49,15 @@ def read_tables(
     first = [row[0] for row in cells[1:]]
     is_index = named and not heading.header(cells, width)[0] and all(map(str.isdecimal, first))
     declared = {names[0]: "index"} if is_index and width > 1 else {}
+    header_rows = 1 if named else 0
     decimal = source.options.decimal
-    if separator:  # A workbook's number cells have no mark, whatever its text cells use.
-        decimal = decimal or _decimal_mark(cells[named:]) or source.options.expected.decimal
-    rest = itertools.chain(sample[named:], filled)
+    # A workbook's number cells have no mark, whatever its text cells use.
+    if separator and not decimal:
+        decimal = _decimal_mark(cells[header_rows:]) or source.options.expected.decimal
+    rest = itertools.chain(sample[header_rows:], filled)
     header = sample[0][1] if named else None
     body = _without_total(_check_widths(rest, len(names), header, source), source)
-    while piece := _next_piece(body):
+    for piece in iter(lambda: _next_piece(body), []):
         lines, grid = zip(*piece, strict=True)
         columns = dict(zip(names, np.strings.strip(np.array(grid, TEXT)).T, strict=True))
         yield Table(
@@ -84,7 +87,9 @@ def _is_named(rows: list[list[str]], source: Source, line: int) -> bool:
     if max(map(len, rows)) > MOST_COLUMNS:
         raise source.fault(f"there are more than the limit of {MOST_COLUMNS:,} columns.")
     named = source.options.header
-    if named is None and (named := heading.has_header(rows, source.options.expected)) is None:
+    if named is None:
+        named = heading.has_header(rows, source.options.expected)
+    if named is None:
         raise source.fault("this could be names or data. Pass --header or --no-header.", line)
     return named
 
@@ -96,7 +101,7 @@ def _next_piece(rows: Iterator[Row]) -> list[Row]:
     for row in rows:
         piece.append(row)
         cells += len(row[1]) + 2
-        if len(piece) % 16 == 0:
+        if len(piece) % 16 == 0:  # An estimate will do, and spares measuring every cell.
             characters += 16 * sum(map(len, row[1]))
         if cells > PIECE_CELLS or characters > PIECE_CHARACTERS:
             break
@@ -109,7 +114,7 @@ def _decimal_mark(rows: list[list[str]]) -> str | None:
     numeric = (
         column for column in columns if all(is_marker(c) or is_number(c) for c in column[:20])
     )
-    votes = Counter(mark for column in numeric if (mark := decimal_mark(column)))
+    votes = Counter(mark for mark in map(decimal_mark, numeric) if mark)
     return votes.most_common(1)[0][0] if len(votes) == 1 else None
 
 

@@ -15,10 +15,11 @@ from svmtree._tables.table import loose_name
 Cells = list[str]
 Below = list[tuple[str, tuple[str, ...]]]  # Each cell of the first row, with those under it.
 
-_MOST_TITLE_ROWS = 30
+_MOST_TITLE_ROWS = 30  # A run of thin rows this long is taken for data with many gaps.
+# A corner of the table tells names from data, and each of its cells may have to be parsed.
 _ROWS_LOOKED_AT = 300
 _COLUMNS_LOOKED_AT = 2000
-_LONGEST_NAME = 40
+_LONGEST_NAME = 40  # Characters. Where nothing else tells, a longer cell is taken for data.
 
 
 def title_length(rows: list[Cells], width: int, expected: frozenset[str]) -> int:
@@ -44,7 +45,9 @@ def title_length(rows: list[Cells], width: int, expected: frozenset[str]) -> int
 
 def _plainly_headed(rows: list[Cells], width: int) -> bool:
     full = len(rows) > 1 and len(set(filter(None, rows[0]))) == width
-    words, typed = _words_over_numbers(_below(rows)) if full else (0, 0)
+    if not full:
+        return False
+    words, typed = _words_over_numbers(_below(rows))
     return 0 < words == typed
 
 
@@ -101,7 +104,8 @@ def _mostly_typed(column: tuple[str, ...]) -> bool:
 
 def _numbers_are_names(below: Below) -> bool | None:
     """Positions, years or wavelengths may head columns of numbers."""
-    values = [value for cell, _ in below if (value := parse_number(cell)) is not None]
+    parsed = (parse_number(cell) for cell, _ in below)
+    values = [value for value in parsed if value is not None]
     words = {cell: Counter(column) for cell, column in below if cell and not _is_typed(cell)}
     counts_up = len(values) > 2 and values[0] in (0, 1) and (np.diff(values) == 1).all()
     if any(loose_name(cell) in LABEL_NAMES for cell in words):

@@ -30,6 +30,7 @@ def read(source: Source) -> Iterator[Table]:
     size = 0
     for line, record in _records(source):
         piece.append((line, record))
+        # In cells: long text counts for more than one, and so does the record itself.
         size += max(len(record), len(names)) + len(str(record)) // 32 + 4
         if size > PIECE_CELLS:
             yield _make_table(piece, names, source)
@@ -160,8 +161,12 @@ def _scan(
         if not text.endswith("]"):
             cause = "the JSON array is not closed; the file may be cut short."
             raise source.fault(cause, line + text.count("\n"))
-        text, at = text[:-1], text.index("[") + 1
-    while (at := _BETWEEN.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+        at = text.index("[") + 1
+        text = text[:-1]
+    while True:
+        at = _BETWEEN.match(text, at).end()  # type: ignore[union-attr]
+        if at >= len(text):
+            return
         line = line + text.count("\n", counted, at)
         counted = at
         try:

@@ -42,9 +42,8 @@ def read(source: Source) -> Iterator[Table]:
             words = [
                 word for word in text.split()[1:] if not re.fullmatch(rf"{_PAIR}|{_EXTRA}\S+", word)
             ]
-            raise source.fault(
-                f"{(words or [text])[0][:60]!r} is not of the form index:number.", line
-            )
+            wrong = words[0] if words else text
+            raise source.fault(f"{wrong[:60]!r} is not of the form index:number.", line)
         label = found[1] or ""
         if re.fullmatch(r"[-+\d.]+(,[-+\d.]+)+", label):
             raise source.fault(
@@ -61,7 +60,8 @@ def read(source: Source) -> Iterator[Table]:
 
 
 def _weight(text: str, line: int, source: Source) -> float:
-    if "cost:" not in text or not (found := _COST.search(text)):
+    found = _COST.search(text) if "cost:" in text else None
+    if not found:
         return 1.0
     weight = parse_number(found[1]) or 0.0
     if not 0 < weight < math.inf:
@@ -75,7 +75,7 @@ def _table(piece: list[tuple[int, str, str, float]], source: Source) -> Table:
     with np.errstate(over="ignore"):
         pairs = np.array(" ".join(texts).replace(":", " ").split(), float).reshape(-1, 2)
     rows = segment_ids(offsets)
-    (indices, values) = pairs.T
+    indices, values = pairs.T
     for wrong, cause in (
         (indices >= MOST_FEATURES, f"an index is past the limit of {MOST_FEATURES - 1:,}."),
         (np.isinf(values), "a value is too large to be a number."),

@@ -44,7 +44,8 @@ def resembles_plain(lines: list[str], expected: Expectation) -> bool:
         if any(len(expected.names.intersection(map(loose_name, row))) > 1 for row in rows):
             return False
         widths = set(map(len, rows))
-        if len(widths) == 1 and (width := widths.pop()) > 1:
+        width = widths.pop() if len(widths) == 1 else 0
+        if width > 1:
             known = expected.labels | {"", "?"}
             labelled = any(
                 2 * sum(c in known for c in cells) > len(rows) for cells in zip(*rows, strict=True)
@@ -94,7 +95,7 @@ def _make_tables(rows: Iterable[tuple], source: Source) -> Iterator[Table]:
     """Yield rows of a line number, a text and perhaps a label, a piece at a time."""
     names = source.options.expected.text_and_label
     rows = iter(rows)
-    while piece := _next_piece(rows):
+    for piece in iter(lambda: _next_piece(rows), []):
         lines, *cells = zip(*piece, strict=True)
         columns = dict(zip(names, map(text_cells, cells), strict=False))
         yield Table(columns, np.array(lines), source.name, declared={names[0]: "text"})

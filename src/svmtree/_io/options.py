@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-PIECE_CELLS = 1 << 19  # How much of a file is held at once.
+# How much of a file is held at once. Larger pieces take more memory, and smaller ones more calls.
+PIECE_CELLS = 1 << 19
 PIECE_CHARACTERS = 1 << 24
 
 

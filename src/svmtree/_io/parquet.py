@@ -23,17 +23,16 @@ def read(source: Source) -> Iterator[Table]:
         # pandas writes its index last, where it would be taken for the label.
         metadata = file.schema_arrow.pandas_metadata
         index = metadata.get("index_columns", ()) if isinstance(metadata, dict) else ()
-        for batch in file.iter_batches(
-            max(16, min(20_000, PIECE_CELLS // n_columns)), use_threads=False
-        ):
+        batch_rows = max(16, min(20_000, PIECE_CELLS // n_columns))
+        for batch in file.iter_batches(batch_rows, use_threads=False):
             fields = zip(
                 distinct_names(batch.schema.names), arrow.table(batch).columns, strict=True
             )
-            names, columns = zip(
-                *sorted(fields, key=lambda field: field[0] not in index), strict=True
-            )
+            index_first = sorted(fields, key=lambda field: field[0] not in index)
+            names, columns = zip(*index_first, strict=True)
             cells, declared = read_columns(names, columns)
-            rows = np.arange(done + 1, (done := done + len(batch)) + 1)
+            rows = np.arange(done + 1, done + len(batch) + 1)
+            done += len(batch)
             lists = (
                 n
                 for n, c in zip(names, columns, strict=True)

@@ -39,7 +39,8 @@ _FOREIGN = {
 def read_pieces(path: str, options: ReadOptions) -> Iterator[Table]:
     """`path` may be a file, a folder of class folders, or "-" for standard input."""
     found = False
-    for table in _from_folder(path, options) if os.path.isdir(path) else _from_file(path, options):
+    read = _from_folder if os.path.isdir(path) else _from_file
+    for table in read(path, options):
         found = True
         yield strip_suggestions(table) if SUGGESTIONS in table.columns else table
     if not found:
@@ -71,7 +72,11 @@ def read_files(paths: Sequence[str], options: ReadOptions) -> Table:
 
 
 def _like(first: Table, table: Table, options: ReadOptions) -> Table:
-    if (first.block and (first.block.names,)) != (table.block and (table.block.names,)):
+    if first.block and table.block:
+        alike = first.block.names == table.block.names
+    else:
+        alike = first.block is None and table.block is None
+    if not alike:
         raise table.fault(f"its format or its sparse columns differ from those of {first.source}.")
     by_position = not (first.named and table.named) and set(first.names) != set(table.names)
     if by_position and len(first.names) == len(table.names):

@@ -24,7 +24,7 @@ from svmtree._utils.limits import LONGEST_LINE, unpacking_fault
 from svmtree._utils.text import format_count, format_list
 
 ZIP_MAGIC = b"PK\x03\x04"
-_BLOCK = 1 << 20
+_BLOCK = 1 << 20  # Bytes that are unpacked at once, or judged to find the encoding.
 _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh[1-9]1AY&SY": bz2.open,
@@ -126,7 +126,9 @@ def open_source(path: str, options: ReadOptions) -> Iterator[Source]:
     with contextlib.ExitStack() as stack:
         file: IO[bytes] = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
         if not file.seekable() or file.tell():
-            shutil.copyfileobj(file, file := stack.enter_context(tempfile.TemporaryFile()))
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(file, copy)
+            file = copy
         source = Source(file, name, options)
         for magic, unpacker in _UNPACKERS.items():
             if re.match(magic, source.start(10)):

@@ -68,7 +68,8 @@ def _open_workbook(source: Source) -> "ExcelReader":
         # The Strict variant differs, as far as values go, only in its namespaces.
         if _STRICT_NAMESPACE.search(archive.read("_rels/.rels")):
             usual = rb"schemas.openxmlformats.org/\1/2006/"
-            with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as copy:
+            file = io.BytesIO()
+            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as copy:
                 for name in archive.namelist():
                     copy.writestr(name, _STRICT_NAMESPACE.sub(usual, archive.read(name)))
     with warnings.catch_warnings(action="ignore"):  # They are about styles.
@@ -107,7 +108,7 @@ def _scan_sheet(reader: "ExcelReader", title: str) -> tuple[dict[Place, int], se
     computed = False
     with reader.archive.open(path) as file:
         tail = b""
-        while block := file.read(1 << 22):
+        for block in iter(lambda: file.read(1 << 22), b""):
             text, _, tail = (tail + block).rpartition(b"</c>")
             for place, attributes, value in _FORMULA.findall(text):
                 if not value and b't="str"' not in attributes:
@@ -145,11 +146,12 @@ def _fill_merged(
     spanning: dict[int, tuple[int, str]] = {}
     for row, cells in rows:
         cells += [""] * (width - len(cells))
-        for k, cell in enumerate(cells if merged else ()):
-            if (row, k + 1) in merged:
-                spanning[k] = merged[row, k + 1], cell
-            elif k in spanning and row <= spanning[k][0]:
-                cells[k] = spanning[k][1]
+        if merged:
+            for k, cell in enumerate(cells):
+                if (row, k + 1) in merged:
+                    spanning[k] = merged[row, k + 1], cell
+                elif k in spanning and row <= spanning[k][0]:
+                    cells[k] = spanning[k][1]
         yield row, cells
 
 
@@ -165,7 +167,8 @@ def _show(cell: "ReadOnlyCell", mark: str) -> str:
     digits = _CODE_FORMAT.fullmatch(shown)
     if digits:
         padded = f"{value:0{len(digits[0])}.{len(digits[2] or '')}f}"
-        text = padded if float(padded) == value else text
+        if float(padded) == value:  # A format must not round the value.
+            text = padded
     elif _PARTED_FORMAT.fullmatch(shown) and text.isdecimal():
         return _fill_digits(re.sub(r'[\\"]', "", shown), text)
     return text.replace(".", mark)

@@ -19,10 +19,10 @@ from svmtree._utils.arrays import Array, Matrix, to_dense
 from svmtree._utils.csr import as_matrix
 from svmtree._utils.extras import import_extra
 
-_ROWS = 16
-_TOLERANCE = 5e-3
-_ROUNDED_ROWS = 200
-_ROUNDING_FLUKES = 0.02  # Of those.
+_ROWS = 16  # Every export runs them, and a wrong graph is wrong on most rows.
+_TOLERANCE = 5e-3  # In probability. The graph and the model round differently.
+_ROUNDED_ROWS = 200  # More than `_ROWS`, since a small share of them has to be measured.
+_ROUNDING_FLUKES = 0.02  # The share of those that may differ before float32 is refused.
 _FLUKES = 1  # Rounding may tip a row onto another short list.
 
 
@@ -31,18 +31,19 @@ def check_graph(content: bytes, predictor: Predictor, inputs: list[Input]) -> No
     if importlib.util.find_spec("onnxruntime") is None:
         return
     runtime = import_extra("onnxruntime", "encoder")
-    (feed, X) = _make_up_rows(predictor, inputs)
-    (options := runtime.SessionOptions()).log_severity_level = 4
+    feed, X = _make_up_rows(predictor, inputs)
+    options = runtime.SessionOptions()
+    options.log_severity_level = 4  # Fatal only: the others come as exceptions.
     try:
-        labels, found = runtime.InferenceSession(content, options, ["CPUExecutionProvider"]).run(
-            None, feed
-        )
+        session = runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        labels, found = session.run(None, feed)
     except Exception as error:  # ONNX Runtime's errors share no base class.
         raise ValueError(
             f"ONNX Runtime cannot run this model's graph, so none was written ({error})."
         ) from None
     scores = predictor.ensemble.scores(X)
     clear = np.diff(np.sort(scores)[:, -2:])[:, 0] > _TOLERANCE
+    # Negated, so that NaN counts as wrong.
     wrong = ~(np.abs(found - predictor.ensemble.probabilities(scores)).max(1) <= _TOLERANCE)
     wrong |= clear & (labels != predictor.classes_[scores.argmax(1)])
     if wrong.sum() > _FLUKES:

@@ -41,14 +41,16 @@ def list_inputs(encoder: Encoder, dtype: DTypeLike) -> list[Input]:
     if not encoder.schema.having("date", "category", "text"):
         return [Input("X", "matrix", dtype, (encoder.schema.n_numbers,))]
     types = {"number": np.float64, "date": object, "category": object, "text": np.int32}
-    inputs = [
-        Input(c.name, c.role, types[c.role], (f"{c.name} length",) * (c.role == "text"))
-        for c in encoder.schema.used
-    ]
-    encoded = encoder.schema.having("text") if encoder.sentences else ()
-    return inputs + [
-        Input(c.name + TOKENS, "tokens", np.int64, (f"{c.name} tokens",)) for c in encoded
-    ]
+    inputs = []
+    for column in encoder.schema.used:
+        shape = (f"{column.name} length",) if column.role == "text" else ()
+        inputs.append(Input(column.name, column.role, types[column.role], shape))
+    if encoder.sentences:
+        for column in encoder.schema.having("text"):
+            inputs.append(
+                Input(column.name + TOKENS, "tokens", np.int64, (f"{column.name} tokens",))
+            )
+    return inputs
 
 
 def encode_inputs(encoder: Encoder, inputs: list[Input], tensors: list[Tensor]) -> Tensor:
@@ -69,9 +71,10 @@ def encode_inputs(encoder: Encoder, inputs: list[Input], tensors: list[Tensor]) 
     parts = [encoder.numbers_to_onnx(graph.op("Concat", *numbers, axis=1))] if numbers else []
     for column in schema.having("category", "text"):
         cells = given[column.name]
-        counts += (
-            count_terms(column, cells) if column.role == "text" else [flag_category(column, cells)]
-        )
+        if column.role == "text":
+            counts += count_terms(column, cells)
+        else:
+            counts.append(flag_category(column, cells))
     parts += [step.to_onnx(each) for step, each in zip(encoder.count_weights, counts, strict=True)]
     sentences = encoder.sentences
     if sentences:
@@ -86,6 +89,7 @@ def _date_features(cells: Tensor) -> list[Tensor]:
     exists = cells.op("RegexFullMatch", pattern=_NO_SUCH_DAY).op("Not").op("Or", leap_day)
     valid = cells.op("RegexFullMatch", pattern=_ISO_DATE) & exists
     text = valid.where(cells, "1970-01-01")
+    # The time follows a T or a space, if at all. What is appended makes every split succeed.
     day, clock = _split(text.op("StringConcat", "T0"), "T", 2)
     day, spaced = _split(day.op("StringConcat", " 0"), " ", 2)
     year, month, days = (each.cast(np.float64) for each in _split(day, "-", 3))
@@ -94,6 +98,7 @@ def _date_features(cells: Tensor) -> list[Tensor]:
     year = year - early
     month = month + early * 12.0 - 3.0
     leaps = (year / 4.0).op("Floor") - (year / 100.0).op("Floor") + (year / 400.0).op("Floor")
+    # From March on, five months have 153 days. The last term makes 1970-01-01 day 0.
     whole = year * 365.0 + leaps + ((month * 153.0 + 2.0) / 5.0).op("Floor") + days - 719469.0
     seconds = whole * 0.0
     for each in (clock, spaced):
@@ -104,6 +109,7 @@ def _date_features(cells: Tensor) -> list[Tensor]:
     days = (whole + seconds / 86400.0).require(valid.op("Or", gap), "a cell is no ISO date")
     angles = [days * (2 * math.pi / 365.2425), seconds * (2 * math.pi / 86400)]
     waves = [(angle + shift).op("Sin") for shift in (0.0, math.pi / 2) for angle in angles]
+    # Day 0 was a Thursday.
     weekday = (whole.cast(np.int64) + 3).op("Mod", 7).cast(np.float64)
     return [gap.where(np.nan, each).reshape(-1, 1) for each in (days, *waves, weekday)]
 

@@ -39,9 +39,10 @@ def serialize_onnx(predictor: Predictor, dtype: DTypeLike) -> bytes:
     tensors = [graph.input(each.name, each.dtype, each.shape) for each in inputs]
     best, probabilities = graph.in_chunks(tensors, answer, [np.int64, np.float32])
     kind = predictor.classes_.dtype
-    numeric = kind.kind in "biuf"
-    classes = predictor.classes_.astype(kind.newbyteorder("=") if numeric else str)
-    classes = classes if numeric else classes.astype(object)
+    if kind.kind in "biuf":
+        classes = predictor.classes_.astype(kind.newbyteorder("="))
+    else:
+        classes = predictor.classes_.astype(str).astype(object)
     graph.output("label", graph.op("Gather", classes, best), classes.dtype, [])
     graph.output("probabilities", probabilities, np.float32, [classes.size])
     content = graph.serialize(
@@ -87,7 +88,8 @@ def _add_ensemble(ensemble: Ensemble, X: Tensor) -> tuple[Tensor, Tensor]:
         scores, probabilities = member.to_onnx(X)
         shares.append(probabilities * member.weight)
     total = sum(shares[1:], shares[0])
-    total = total if ensemble.temperature == 1 else total.op("Pow", ensemble.temperature)
+    if ensemble.temperature != 1:
+        total = total.op("Pow", ensemble.temperature)
     if ensemble.offsets is not None:
         scores = total * np.exp(ensemble.offsets)
     elif len(shares) > 1:

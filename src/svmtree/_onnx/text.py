@@ -35,6 +35,7 @@ def count_terms(column: Column, codes: Tensor) -> list[Tensor]:
         keys = known.view(np.int64).tolist()
         table = {"keys_int64s": keys, "values_int64s": range(len(keys)), "default_int64": -1}
         places = hashes.op("LabelEncoder", domain="ai.onnx.ml", **table)
+        # A term that is not found has place -1, and counts only for a leading unknown term.
         counted = places >= (-1 if known[0] == terms.hash_string(terms.UNKNOWN) else 0)
         found.append(
             sum_into(codes.length(), len(keys), rows, places.op("Max", 0), counted.cast(np.float64))
@@ -82,7 +83,7 @@ def _hash_words(stream: Tensor, rows: Tensor, pairs: bool) -> list[tuple[Tensor,
     sums = (stream * _power(pow(_BASE, -1, 2**64), count_up(stream.length()))).op("CumSum", 0)
     spaces = stream.equals(terms.SPACE).op("NonZero").reshape(-1)
     found = []
-    for n_words in range(1, 2 + pairs):
+    for n_words in (1, 2) if pairs else (1,):
         before = spaces.cut(0, -n_words)
         last = spaces.cut(n_words) - 1
         valid = rows.take(before).equals(rows.take(last + 1))
@@ -120,9 +121,9 @@ def embed_tokens(encoder: SentenceEncoder, tokens: Tensor) -> Tensor:
     if encoder.output_name != POOLED_OUTPUT:
         weights = mask.cast(np.float64)
         if encoder.pooling in ("cls", "lasttoken"):
-            weights = weights * weights.op(
-                "CumSum", 1, reverse=int(encoder.pooling != "cls")
-            ).equals(1.0).cast(np.float64)
+            # Only the first real token counts, from the front or from the back.
+            ranks = weights.op("CumSum", 1, reverse=int(encoder.pooling != "cls"))
+            weights = weights * ranks.equals(1.0).cast(np.float64)
         weights = weights.op("Unsqueeze", [2])
         if encoder.pooling == "max":
             found = (found + (weights - 1.0) * 1e9).max()

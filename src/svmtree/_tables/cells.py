@@ -16,7 +16,7 @@ from svmtree._utils.limits import MOST_COLUMNS, MOST_UNPACKED
 
 TEXT = np.dtypes.StringDType()
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
-_EXACT_INTEGERS = 1 << 53
+_EXACT_INTEGERS = 1 << 53  # From here on, a float64 cannot hold every whole number.
 
 
 class SpelledNumber(str):

@@ -166,7 +166,10 @@ class Column:
     @property
     def term_kinds(self) -> list[int]:
         """What each of a text column's `vocabularies` holds."""
-        return [terms.PAIRS if self.pairs else terms.WORDS, *[terms.NGRAMS] * bool(self.ngrams)]
+        kinds = [terms.PAIRS if self.pairs else terms.WORDS]
+        if self.ngrams:
+            kinds.append(terms.NGRAMS)
+        return kinds
 
     @cached_property
     def _counters(self) -> list[terms.TermCounter]:
@@ -180,6 +183,7 @@ class Column:
 
     @cached_property
     def _loose_places(self) -> dict[object, int]:
+        # Reversed, so that the first of several spellings wins.
         return {category_key(level): place for level, place in reversed(self._places.items())}
 
     @cached_property

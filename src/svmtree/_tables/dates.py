@@ -12,7 +12,7 @@ from svmtree._tables.table import Table
 from svmtree._utils.arrays import Array
 
 ORDERS = ("day-first", "month-first")
-N_FEATURES = 6
+N_FEATURES = 6  # Of one date: the day, a sine and a cosine of two cycles, and the weekday.
 _CYCLES = (330, 0.9, 6)  # The days from which dates span a year, a day and a week, or nearly.
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -41,14 +41,19 @@ def parse_date(cell: str, order: str) -> datetime | None:
     else:
         month_first = a.isalpha() or (b.isdigit() and order == "month-first")
         year = c
-        (month, day) = (a, b) if month_first else (b, a)
+        month = a if month_first else b
+        day = b if month_first else a
     with contextlib.suppress(ValueError):
         if len(year) == 4:
             century = 0
         else:
-            century = 1900 if int(year) > 68 else 2000
+            century = 1900 if int(year) > 68 else 2000  # As in POSIX and `strptime`.
         month_number = _MONTHS.index(month[:3]) + 1 if month.isalpha() else int(month)
-        hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour or 0)
+        hours = int(hour or 0)
+        if half:
+            hours %= 12
+        if half == "pm":
+            hours += 12
         return datetime(
             century + int(year), month_number, int(day), hours, int(minute or 0), int(second or 0)
         )
@@ -66,7 +71,7 @@ def find_order(table: Table, name: str, given: str | None) -> str | None:
     for cell in factorize(table.column(name))[0]:
         day_first, month_first = (parse_date(cell, order) for order in ORDERS)
         if (day_first is None) != (month_first is None):
-            return ORDERS[day_first is None]
+            return "month-first" if day_first is None else "day-first"
     return given
 
 
@@ -80,6 +85,7 @@ def date_features(table: Table, name: str, order: str | None) -> Array:
         times = _parse_column(table, name, order)
     days = (times.astype("M8[s]") - np.datetime64(0, "s")) / np.timedelta64(86400, "s")
     angles = 2 * np.pi * np.array([days / 365.2425, days % 1])
+    # Day 0 was a Thursday, so adding 3 makes Monday 0.
     return np.vstack([days, np.sin(angles), np.cos(angles), (days // 1 + 3) % 7]).T
 
 
@@ -119,7 +125,7 @@ def _parse_cell(cell: str, order: str | None, table: Table) -> datetime:
     if found is None:
         raise ValueError("is not a date. Correct or empty it.")
     if order:
-        other = ORDERS[day_first is None]
+        other = "month-first" if day_first is None else "day-first"
         advice = table.advice(f"if all are {other}, pass --dates {other}", "pass ISO dates")
         raise ValueError(
             f"is {other}, but the column's dates are {order}. Correct it, or {advice}."

@@ -24,11 +24,12 @@ from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, stride_for, take_evenly, to_dense
 from svmtree._utils.fields import Fields, require
 
+# Every prediction pays for the check, so it takes a sample; of texts, which cost more, a small one.
 _SAMPLE_ROWS = 4000
 _SAMPLE_TEXTS = 400
 _TEXT_START = 300  # Of a text, only so many characters are looked at.
-_MOST_SPARSE_WIDTH = 2000
-_CHANCE = 1e-5
+_MOST_SPARSE_WIDTH = 2000  # Columns. The sample is made dense, so wider tables go unwatched.
+_CHANCE = 1e-5  # Of a false alarm. It is small because every column of every batch is tested.
 _REACH = 4.0  # How far beyond the middle 90% of training's values a value is far out.
 
 
@@ -49,6 +50,7 @@ class ColumnProfile:
         counts = [_count_numbers(values, bounds)]
         counts += [_count_held_out(c, table) for c in schema.having("category", "text")]
         odd, total = np.concatenate(counts, 2)
+        # Smoothed, since against a rate of 0 or 1 a single cell would be infinitely surprising.
         return cls(bounds, (odd + 1) / (total + 2))
 
     def check(self, schema: TableSchema, table: Table, parsed: ParsedColumns) -> dict[str, str]:
@@ -70,12 +72,14 @@ class ColumnProfile:
             "unseen in training" if c.role == "category" else "mostly unknown words" for c in others
         ]
         names += [column.name for column in others]
-        return {
-            names[k]: f"{table.source}: in column {names[k]!r}, {shares[fault, k]:.0%} of the "
-            + (f"values are {strange[k]}" if fault else "cells are empty, unlike in training")
-            + ". Predictions may be wrong."
-            for fault, k in zip(*alarms.nonzero(), strict=True)
-        }
+        messages = {}
+        for fault, k in zip(*alarms.nonzero(), strict=True):
+            what = f"values are {strange[k]}" if fault else "cells are empty, unlike in training"
+            messages[names[k]] = (
+                f"{table.source}: in column {names[k]!r}, {shares[fault, k]:.0%} of the {what}. "
+                "Predictions may be wrong."
+            )
+        return messages
 
     def serialize(self) -> Content:
         return {"bounds": self.bounds, "rates": self.rates}
@@ -127,7 +131,7 @@ def _usual_bounds(values: Array) -> Array:
 
 def _count_numbers(values: Array, bounds: Array) -> Array:
     """Return shape (2, 2, n_columns): odd cells and all cells, for gaps and for strange values."""
-    (low, high, small, large, has_zeros) = bounds
+    low, high, small, large, has_zeros = bounds
     sizes = np.abs(values)
     # No change of unit moves a zero, so where they are usual they would only hide one.
     judged = (sizes > 0) | ((sizes == 0) & (has_zeros == 0))
@@ -146,10 +150,10 @@ def _count_cells(column: Column, cells: list[str], knows: Callable[[str], bool])
     strange = 0
     for cell, count in filled.items():
         parts = words(cell[:_TEXT_START]) if column.role == "text" else [cell]
-        strange += count * (2 * sum(map(knows, parts)) < len(parts))
-    return np.array([[len(cells) - filled.total(), strange], [len(cells), filled.total()]])[
-        ..., None
-    ]
+        if 2 * sum(map(knows, parts)) < len(parts):
+            strange += count
+    counts = np.array([[len(cells) - filled.total(), strange], [len(cells), filled.total()]])
+    return counts[..., None]
 
 
 def _count_held_out(column: Column, table: Table) -> Array:
@@ -158,9 +162,8 @@ def _count_held_out(column: Column, table: Table) -> Array:
     if column.role == "category":
         uses = Counter(as_text(cells).tolist())
     else:
-        wider = set(as_text(take_evenly(cells, _SAMPLE_ROWS)).tolist()) | set(
-            _sample_cells(column, table)
-        )
+        wider = set(as_text(take_evenly(cells, _SAMPLE_ROWS)).tolist())
+        wider |= set(_sample_cells(column, table))
         uses = Counter(word for cell in wider for word in set(words(cell[:_TEXT_START])))
     return _count_cells(column, _sample_cells(column, table), lambda part: uses[part] > 1)
 

@@ -79,18 +79,17 @@ def read_columns(
     parts: list[tuple[str, Array]] = []
     declared = {}
     for name, column in zip(names, columns, strict=True):
-        if not isinstance(column, list) and not isinstance(
-            getattr(column, "dtype", None), np.dtype
-        ):
+        has_numpy_type = isinstance(getattr(column, "dtype", None), np.dtype)
+        if not isinstance(column, list) and not has_numpy_type:
             column = nw.from_native(column, series_only=True, pass_through=True)
         if isinstance(column, nw.Series):
             if column.dtype in (nw.Categorical, nw.Enum):
                 declared[name] = "category"
             column = _series_values(column)
         parts += _array_columns(name, column)
-    return dict(
-        zip(distinct_names([n for n, _ in parts]), (c for _, c in parts), strict=True)
-    ), declared
+    distinct = distinct_names([name for name, _ in parts])
+    arrays = [cells for _, cells in parts]
+    return dict(zip(distinct, arrays, strict=True)), declared
 
 
 def _series_values(series: nw.Series) -> Array | list[object]:

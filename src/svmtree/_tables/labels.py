@@ -83,10 +83,12 @@ def training_labels(
     dropped = len(table) - rows.size
     if dropped:
         markers = [repr(label) for label in distinct if label in absent]
-        keep = " To keep them as classes, name it with both --target and --categorical."
+        keep = ""
+        if markers != [repr("")]:
+            keep = " To keep them as classes, name it with both --target and --categorical."
         note(
             f"left out {format_count(dropped, 'row')} without a label "
-            f"({format_list(markers)} in column {target!r}).{keep * (markers != [repr('')])}"
+            f"({format_list(markers)} in column {target!r}).{keep}"
         )
     merged = _merge_spellings([k for k in distinct if k not in absent], table.indexed, note)
     named = named or loose_name(target) in LABEL_NAMES[:2]

@@ -82,7 +82,9 @@ def parse_number(cell: str, mark: str = ".") -> float | None:
     digits = _DIGITS[mark].fullmatch(body)
     if not digits or not any(digits.groups()):
         return None
-    signs = before + after + behind + "-" * bool(bracketed)
+    signs = before + after + behind
+    if bracketed:  # Accountants write a negative amount so.
+        signs += "-"
     if len(signs) > 1:
         return None
     value = float(f"{signs}{re.sub(r'[^0-9]', '', digits[1]) or 0}.{digits[2] or 0}{exponent}")
@@ -96,13 +98,19 @@ def parse_duration(cell: str) -> float | None:
     found = _CLOCK.fullmatch(cell.lower())
     if found:
         days, sign, hours, minutes, seconds, half = found.groups("")
-    elif found := _PERIOD.fullmatch(cell.lower()):
-        (sign, days, hours, minutes, seconds) = found.groups("")
-        half = ""
-        days = str(-int(days)) if sign and days else days
     else:
-        return None
-    hour = int(hours) % 12 + 12 * (half == "pm") if half else int(hours or 0)
+        found = _PERIOD.fullmatch(cell.lower())
+        if not found:
+            return None
+        sign, days, hours, minutes, seconds = found.groups("")
+        half = ""
+        if sign and days:
+            days = str(-int(days))
+    hour = int(hours or 0)
+    if half:
+        hour %= 12
+    if half == "pm":
+        hour += 12
     clock = 3600 * hour + 60 * int(minutes or 0) + float(seconds or 0)
     return 86400 * int(days or 0) + (-clock if sign == "-" else clock)
 
@@ -121,8 +129,10 @@ def is_number(cell: str) -> bool:
 def spelling_free(cell: str) -> object:
     """Equal for cells that differ only in case, Unicode form, or how a number is spelled."""
     with contextlib.suppress(ArithmeticError):
-        if "_" not in cell and (value := exact.Decimal(cell)).is_finite():
-            return value
+        if "_" not in cell:  # Python would skip it, and read 1_0 as 10.
+            value = exact.Decimal(cell)
+            if value.is_finite():
+                return value
     return compose(cell).casefold().replace("\u00a0", " ")
 
 
@@ -222,7 +232,7 @@ def read_checked(table: Table, name: str, mark: str | None, advice: str = "") ->
     cells = table.column(name)
     values, strays, doubtful = read(cells, mark)
     if strays.size:
-        others = f", nor are {strays.size - 1:,} more cells" * (strays.size > 1)
+        others = f", nor are {strays.size - 1:,} more cells" if strays.size > 1 else ""
         cause = f"{str(cells[strays[0]])[:60]!r} is not a finite number{others}."
         raise table.fault(f"{cause} Correct or empty it{advice}.", strays[0], name)
     settle = table.advice(
@@ -232,9 +242,11 @@ def read_checked(table: Table, name: str, mark: str | None, advice: str = "") ->
         sign = "comma" if "," in cells[doubtful[0]] else "dot"
         cause = f"the {sign} in {cells[doubtful[0]]!r} could mark decimals or thousands."
         raise table.fault(f"{cause} {settle}", doubtful[0], name)
-    if table.separator and not mark and (row := _doubtful_dot(cells, table.separator)) >= 0:
-        cause = f"the dot in {cells[row]!r} could mark decimals or thousands."
-        raise table.fault(f"{cause} {settle}", row, name)
+    if table.separator and not mark:
+        row = _doubtful_dot(cells, table.separator)
+        if row >= 0:
+            cause = f"the dot in {cells[row]!r} could mark decimals or thousands."
+            raise table.fault(f"{cause} {settle}", row, name)
     return values
 
 
@@ -261,6 +273,8 @@ def without_commas(table: Table) -> Table:
     columns = dict(table.columns)
     for name, cells in table.columns.items():
         marked = cells.dtype.kind == "T" and re.search("[.,]", "".join(cells.tolist()))
-        if marked and not (found := read(cells, find_mark(cells) or ",")).strays.size:
-            columns[name] = found.values
+        if marked:
+            found = read(cells, find_mark(cells) or ",")
+            if not found.strays.size:
+                columns[name] = found.values
     return replace(table, columns=columns, decimal=".")

@@ -26,7 +26,7 @@ _INDEX_NAME = re.compile(
 _FILLER_NAME = re.compile(r"X(\.?1)?|V1|\.\.\.1|_c0|[cC]olumn0*1?|1")
 _CODE = re.compile(r"0\d+")
 _ENOUGH_TO_TELL = 10  # Rows. In fewer, any column may be distinct throughout.
-_STRAY_SHARE = 0.1
+_STRAY_SHARE = 0.1  # Of a column's numbers. So few words among them are slips, not categories.
 # Longer documents gain little from word pairs and character n-grams, and have millions of them.
 _SHORT_UP_TO_WORDS = 60
 _NGRAMS_UP_TO_CHARACTERS = 8_000_000  # They make a fit several times as large.
@@ -69,7 +69,9 @@ def infer_column(
         return Column(name, found, "an identifier")
     mixed = role is None and 0.5 < _share(numbers.is_number, spelled) < 1
     levels = _list_levels(distinct, np.bincount(places))
-    remark = format_count(len(levels), "value") + ", some of them numbers" * mixed
+    remark = format_count(len(levels), "value")
+    if mixed:
+        remark += ", some of them numbers"
     return Column(name, found, remark, levels)
 
 
@@ -129,7 +131,8 @@ def _holds_numbers(cells: Array, mark: str | None) -> bool:
     found = values[np.isfinite(values)]
     if not found.size:
         return False
-    if strays.size <= max(_STRAY_SHARE * found.size, found.size >= 4):
+    always_allowed = 1 if found.size >= 4 else 0
+    if strays.size <= max(_STRAY_SHARE * found.size, always_allowed):
         return True
     # Among many measurements even frequent words are strays. Among whole numbers they may be codes.
     typed = set(cells[strays].tolist())
@@ -152,7 +155,7 @@ def _number_column(name: str, values: Array, forced: bool, filler_name: bool) ->
             return Column(name, "ignored", "a row index")
         if counts_rows or (ID_NAME.search(name) and distinct > 0.5):
             return Column(name, "ignored", "an identifier")
-    return Column(name, "number", f"{missing:,} missing" * (missing > 0))
+    return Column(name, "number", f"{missing:,} missing" if missing else "")
 
 
 def _role_of_words(name: str, values: list[str], filled: int, alone: bool) -> str:

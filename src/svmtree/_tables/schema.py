@@ -84,9 +84,10 @@ class TableSchema:
             return ParsedColumns(resize_columns(table.block.matrix, base + width)[:, base:], [])
         marks = {c.name: c.mark or table.decimal or self.decimal for c in self.having("number")}
         parts = [_sparse_numbers(table, marks) if self.sparse else _dense_numbers(table, marks)]
-        for place, column in enumerate(() if self.sparse else self.having("number")):
-            if table.column(column.name).dtype.kind == "m":
-                parts[0][:, place] *= column.per_second
+        if not self.sparse:
+            for place, column in enumerate(self.having("number")):
+                if table.column(column.name).dtype.kind == "m":
+                    parts[0][:, place] *= column.per_second
         parts += [
             dates.date_features(table, column.name, column.order) for column in self.having("date")
         ]
@@ -100,9 +101,11 @@ class TableSchema:
     def empty_rows(self, table: Table) -> Array:
         """The rows of an aligned table in which every feature is missing."""
         rows = np.arange(0 if table.block else len(table))
-        for column in self.used if rows.size else ():
+        if not rows.size:
+            return rows
+        for column in self.used:
             cells = as_text(table.column(column.name)[rows])
-            short = (np.strings.str_len(cells) < 8).nonzero()[0]
+            short = (np.strings.str_len(cells) < 8).nonzero()[0]  # Marks for a gap are short.
             distinct, places = factorize(cells[short])
             gaps = [
                 numbers.is_marker(cell) and (not cell or cell not in column.levels)
@@ -114,11 +117,14 @@ class TableSchema:
         return rows
 
     def serialize(self) -> Content:
+        indexed = None
+        if self.indexed:
+            indexed = {"base": self.indexed.base, "width": self.indexed.width}
         return {
             "columns": [column.serialize() for column in self.columns],
             "named": self.named,
             "target": self.target,
-            "indexed": self.indexed and {"base": self.indexed.base, "width": self.indexed.width},
+            "indexed": indexed,
             "sparse": self.sparse,
             "decimal": self.decimal,
             "numbered": self.numbered,
@@ -233,20 +239,21 @@ def infer_schema(table: Table, roles: dict[str, str], date_order: str | None) ->
     target = next((name for name, role in roles.items() if role == "label"), None)
     if table.indexed and table.block:
         matrix = table.block.matrix
-        base = int(bool(table.columns) and not (matrix.indices == 0).any())
+        # A file counts from 1 unless index 0 occurs. A matrix, which has no label, counts from 0.
+        base = 1 if table.columns and not (matrix.indices == 0).any() else 0
         label = [Column(name, "ignored", "the label") for name in table.columns]
         return TableSchema(
             label, False, target, IndexRange(base, max(1, matrix.shape[1] - base)), True
         )
 
-    only_feature = [name for name in table.names if roles.get(name) not in ("label", "ignored")]
-    only_feature *= len(only_feature) == 1
+    features = [name for name in table.names if roles.get(name) not in ("label", "ignored")]
 
     def column(name: str) -> Column:
         if name == target:
             return Column(name, "ignored", "the label")
         if name in table.columns or name in roles:
-            found = infer_column(table, name, roles.get(name), date_order, name in only_feature)
+            alone = features == [name]
+            found = infer_column(table, name, roles.get(name), date_order, alone)
             return replace(found, gaps=bool(is_empty(table.column(name)).any()))
         return Column(name, "number")
 

@@ -19,7 +19,7 @@ POOLINGS = ("mean", "cls", "max", "lasttoken")
 POOLED_OUTPUT = "sentence_embedding"  # A graph that has this output does its own pooling.
 _INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
 _OUTSIDE_WEIGHTS = b"\x0a\x08location\x12"  # A tensor's entry for its file, as a protocol buffer.
-_BATCH_TOKENS = 512
+_BATCH_TOKENS = 512  # In one call. Small batches need little memory, and share out among threads.
 _CHARACTERS_PER_TOKEN = 40  # The rest of a long text would only be tokenized to be cut off.
 
 
@@ -96,8 +96,8 @@ class SentenceEncoder:
     def session(self) -> Any:
         runtime = import_extra("onnxruntime", "encoder")
         options = runtime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4
+        options.intra_op_num_threads = 1  # `embed` runs batches side by side instead.
+        options.log_severity_level = 4  # Fatal only: the others come as exceptions.
         content = self.graph.tobytes()
         if _OUTSIDE_WEIGHTS in content:  # ONNX Runtime would look for them in the working folder.
             raise ValueError(

@@ -21,9 +21,11 @@ class DataError(ValueError):
     """A fault in the user's data, told in one line."""
 
     def __init__(self, source: str, cause: str, place: str | None = None) -> None:
-        super().__init__(": ".join(filter(None, [source + (f", {place}" if place else ""), cause])))
+        where = f"{source}, {place}" if place else source
+        super().__init__(": ".join(filter(None, [where, cause])))
 
     def __reduce__(self) -> tuple[object, ...]:
+        # Unpickling would call `__init__` with the joined message alone.
         return ValueError, self.args
 
 
@@ -60,7 +62,7 @@ class Table:
 
     @property
     def names(self) -> list[str]:
-        names = list((self.block and self.block.names) or ())
+        names = list(self.block.names) if self.block and self.block.names else []
         for name in self.columns:
             names.insert(self.positions.get(name, len(names)), name)
         return names
@@ -83,7 +85,7 @@ class Table:
             self,
             columns={name: cells[chosen] for name, cells in self.columns.items()},
             lines=self.lines[chosen],
-            block=self.block and Block(self.block.matrix[chosen], self.block.names),
+            block=Block(self.block.matrix[chosen], self.block.names) if self.block else None,
             weights=None if self.weights is None else self.weights[chosen],
         )
 

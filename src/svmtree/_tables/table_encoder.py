@@ -5,7 +5,6 @@ import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -30,11 +29,12 @@ from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
 from svmtree._utils.warn import warn_caller
 
-_DENSE_UP_TO_WIDTH = 100
-_HASHED_FROM_WIDTH = 100_000
+_DENSE_UP_TO_WIDTH = 100  # Features. Beyond it, categories and terms make a row mostly zeros.
+_HASHED_FROM_WIDTH = 100_000  # Features. Among fewer, those that never occur cost little to keep.
 _BESIDE_TEXT = 0.5  # The length of all other columns together, beside a text's length of 1.
+# The lengths of a text's two blocks. Their squares add up to 1, as for a text without n-grams.
 _WORDS_LENGTH = 0.6
-_NGRAMS_LENGTH = 0.8  # Together they make 1.
+_NGRAMS_LENGTH = 0.8
 _DATE_PARTS = ("", " season", " time of day", " season'", " time of day'", " weekday")
 
 
@@ -90,12 +90,14 @@ class TableEncoder:
         """
         others = len(schema.used) - len(schema.having("text"))
         unit = _BESIDE_TEXT / math.sqrt(max(1, others)) if schema.having("text") else 1.0
-        count_weights = [
-            TfIdf.fit(counts, weights, "1+log", _block_length(column, levels))
-            if column.role == "text"
-            else TfIdf(unit * (document_frequencies(counts, weights) > 0), "1+log", False)
-            for (column, levels), counts in zip(schema.blocks, parsed.counts, strict=True)
-        ]
+        count_weights = []
+        for (column, levels), counts in zip(schema.blocks, parsed.counts, strict=True):
+            if column.role == "text":
+                step = TfIdf.fit(counts, weights, "1+log", _block_length(column, levels))
+            else:
+                seen = document_frequencies(counts, weights) > 0
+                step = TfIdf(unit * seen, "1+log", False)
+            count_weights.append(step)
         fill = np.zeros(1)
         flagged = np.empty(0, np.int64)
         kept = _used_indices(schema, parsed)
@@ -117,12 +119,11 @@ class TableEncoder:
     def hide_rare(self, parsed: ParsedColumns, weights: Array) -> Self:
         """Return the encoder with only hashes of what few rows hold. Its features stay the same."""
         rare = (document_frequencies(c, (weights > 0) * 1.0) < READABLE_FROM for c in parsed.counts)
-        columns = [
-            column.hide([next(rare) for _ in column.vocabularies])
-            if column.role in ("category", "text")
-            else column
-            for column in self.schema.columns
-        ]
+        columns = []
+        for column in self.schema.columns:
+            if column.role in ("category", "text"):
+                column = column.hide([next(rare) for _ in column.vocabularies])
+            columns.append(column)
         return replace(self, schema=replace(self.schema, columns=columns))
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -198,15 +199,14 @@ class TableEncoder:
         counted = self.schema.having("category", "text")
         sentences = self.sentences
         parts = [(c.name, c.role, sum(map(len, c.vocabularies))) for c in counted]
-        parts += [
-            (c.name, "vectors", sentences.width) for c in counted if sentences and c.role == "text"
-        ]
-        ends = accumulate(
-            (size for *_, size in parts), initial=self.scaler.width + self.flagged.size
-        )
-        return tuple(
-            ColumnSpan(*part[:2], *span) for part, span in zip(parts, pairwise(ends), strict=True)
-        )
+        if sentences:
+            parts += [(c.name, "vectors", sentences.width) for c in counted if c.role == "text"]
+        spans = []
+        start = self.scaler.width + self.flagged.size
+        for name, role, size in parts:
+            spans.append(ColumnSpan(name, role, start, start + size))
+            start += size
+        return tuple(spans)
 
     def feature_sources(self) -> tuple[list[str], Array]:
         """Return the names of the columns that are used, and each feature's place among them."""
@@ -232,7 +232,8 @@ class TableEncoder:
         for column in schema.having("category", "text"):
             names += _name_levels(column, len(schema.used) > 1)
         for name, role, start, stop in self.spans:
-            names += [f"{name}: vector {k}" for k in range(stop - start) if role == "vectors"]
+            if role == "vectors":
+                names += [f"{name}: vector {k}" for k in range(stop - start)]
         return names
 
     def numbers_to_onnx(self, X: Tensor) -> Tensor:
@@ -258,10 +259,10 @@ class TableEncoder:
             "flag_scale": self.flag_scale,
             "count_weights": [step.serialize() for step in self.count_weights],
             "kept": self.kept,
-            "profile": self.profile and self.profile.serialize(),
-            "sentences": self.sentences and self.sentences.serialize(),
+            "profile": self.profile.serialize() if self.profile else None,
+            "sentences": self.sentences.serialize() if self.sentences else None,
             "limits": self.limits,
-            "origin": self.origin and self.origin.serialize(),
+            "origin": self.origin.serialize() if self.origin else None,
         }
 
     @classmethod
@@ -388,7 +389,6 @@ def _used_indices(schema: TableSchema, parsed: ParsedColumns) -> Array | None:
         hashed = schema.n_numbers > max(_HASHED_FROM_WIDTH, numbers.nnz)
         if hashed:
             return np.union1d(numbers.indices, [0]).astype(np.int64)
-        return None
     return None
 
 

@@ -19,12 +19,14 @@ from svmtree._utils.jit import compiled, helper
 
 WORDS, PAIRS, NGRAMS = range(3)  # Which terms a stream gives. Pairs come with the words.
 UNKNOWN = ""  # In a vocabulary that has it, this term counts all those that it lacks.
-LONGEST_NGRAM = 4
+LONGEST_NGRAM = 4  # Characters. Each further length adds a term for every character of a text.
+# 2**64 over the golden ratio, which mixes bits well. It is odd, so ONNX can use its inverse.
+# Model files hold hashes, so it must never change.
 HASH_BASE = np.uint64(0x9E3779B97F4A7C15)
 SPACE = ord(" ")
 
-_UNCLASSIFIED = 255
-_BATCH_CHARACTERS = 1 << 18
+_UNCLASSIFIED = 255  # The kind of a code point that has not been met yet.
+_BATCH_CHARACTERS = 1 << 18  # It bounds the work arrays, which hold several terms a character.
 _OVERLAP = 4096  # Characters, between the pieces of a long text. It spans any term that is real.
 
 
@@ -141,12 +143,15 @@ class TermCounter:
         parts: list[SparseMatrix] = []
         for is_long, run in itertools.groupby(texts, lambda text: len(text) > _BATCH_CHARACTERS):
             own = list(run)
-            parts += map(self._count_long, own) if is_long else [self._count_short(own)]
+            if is_long:
+                parts += map(self._count_long, own)
+            else:
+                parts.append(self._count_short(own))
         return sp.vstack(parts, "csr")
 
     def _count_short(self, texts: Sequence[str]) -> SparseMatrix:
         parts = list(map(self._count_stream, _make_streams(texts, self._symbols, self._kind)))
-        return sp.vstack(parts, "csr") if parts[1:] else parts[0]
+        return sp.vstack(parts, "csr") if len(parts) > 1 else parts[0]
 
     def _count_long(self, text: str) -> SparseMatrix:
         """Add up the pieces and take away their overlaps. The words that were cut then cancel."""
@@ -165,7 +170,8 @@ class TermCounter:
         entries = values, np.maximum(columns, 0), offsets.astype(np.int32)
         counts = sp.csr_array(entries, (offsets.size - 1, self._width))
         # There and back sorts each row by counting, which is quicker for many of them.
-        counts = counts.tocsc().tocsr() if 4 * columns.size > self._width else counts
+        if 4 * columns.size > self._width:
+            counts = counts.tocsc().tocsr()
         counts.sum_duplicates()
         counts.eliminate_zeros()
         return counts

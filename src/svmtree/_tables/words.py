@@ -34,6 +34,7 @@ def normalize(text: str) -> str:
 def classify_characters(characters: str, symbols: bool) -> list[int]:
     """Return `SEPARATOR`, `LETTER` or `LONE` for each character, as `words` treats it."""
     pattern = _WORD_OR_SYMBOL if symbols else _WORD
+    # Doubled, a separator makes no word, a letter one, and a lone character two.
     return [len(pattern.findall(character * 2)) for character in characters]
 
 

@@ -8,6 +8,7 @@ from svmtree._inspection.view import ModelView
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, issparse
 
+# Each column costs one prediction of all the rows, while fewer rows give a noisier ranking.
 MOST_ROWS = 2000
 _LEAST_ROWS = 300
 _MOST_COLUMNS = 300

@@ -13,8 +13,8 @@ from svmtree._tables.table_encoder import TableEncoder
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array
 
-_MOST_TRIED = 200
-_MOST_SHOWN = 10
+_MOST_TRIED = 200  # Distinct words of a text. Each costs a prediction of the text without it.
+_MOST_SHOWN = 10  # Few enough to read at a glance. `explain.paths` documents the number.
 
 
 def weigh_words(view: ModelView, encoder: TableEncoder, row: Table) -> list[Content]:

@@ -33,7 +33,7 @@ def format_path(view: ModelView, row: int, path: Content) -> str:
             step["node"],
             f"{step['margin']:+.2f}",
             _format_side(view, step["node"], int(step["side"] == "right")),
-            "overruled" * (step["margin"] < 0),
+            "overruled" if step["margin"] < 0 else "",
         ]
         for step in path["steps"]
     ]
@@ -64,7 +64,8 @@ def _format_text(found: Content) -> str:
     for name, sign in (("For", 1), ("Against", -1)):
         own = [each for each in found["words"] if sign * each["weight"] >= 0.05]
         listed = ", ".join(f"{shorten(each['word'], 24)} ({each['weight']:+.1f})" for each in own)
-        rows += [[name, listed]] * bool(own)
+        if own:
+            rows.append([name, listed])
     return format_table(rows)
 
 

@@ -1,6 +1,7 @@
 """Rank the features that tell a node's two sides apart."""
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import cast
 
@@ -14,8 +15,8 @@ from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, batch_slices, issparse, take_evenly, to_dense
 from svmtree._utils.csr import Csr, Rows, as_matrix
 
-_ROWS_PER_SIDE = 100
-_LEAST_SHUFFLED = 100
+_ROWS_PER_SIDE = 100  # They are evaluated again for every feature, and in a report at every node.
+_LEAST_SHUFFLED = 100  # Rows. With fewer, the luck of one shuffle would decide the ranking.
 _MOST_FEATURES = 200  # Of more, those whose means differ most between the sides are shuffled.
 
 
@@ -39,19 +40,18 @@ def rank_features(
         X, signs = _sample_support_vectors(function)
         columns, importances, leftward = _score_by_permutation(function, X, signs)
     else:
-        (X, signs) = _sample_node_rows(view, node, *data)
+        X, signs = _sample_node_rows(view, node, *data)
         names = view.feature_names
         columns, importances, leftward = _score_by_permutation(function, X, signs, view.transform)
     order = (k for k in (-importances).argsort(kind="stable") if importances[k] > 0)
+    readable = (k for k in order if not isinstance(names[columns[k]], ObscureName))
     return [
         {
             "feature": names[columns[k]],
             "importance": float(importances[k]),
             "side": "left" if leftward[k] else "right",
         }
-        for k in itertools.islice(
-            (k for k in order if not isinstance(names[columns[k]], ObscureName)), top
-        )
+        for k in itertools.islice(readable, top)
     ]
 
 
@@ -61,7 +61,8 @@ def _score_by_weight(view: ModelView, linear: Csr) -> tuple[Array, Array, Array]
     weights = linear.values
     rotation = view.pipeline.scaler.rotation
     if rotation is not None:
-        columns, weights = np.arange(len(rotation)), rotation[:, columns] @ weights
+        weights = rotation[:, columns] @ weights
+        columns = np.arange(len(rotation))
     return columns, np.abs(weights), weights > 0
 
 
@@ -108,13 +109,14 @@ def _score_by_permutation(
     if not (signs > 0).any() or not (signs < 0).any():
         return np.empty(0, np.int64), np.empty(0), np.empty(0)
     # Few rows are repeated, so that they are shuffled in several ways.
-    rows = np.tile(np.arange(signs.size), -(-_LEAST_SHUFFLED // signs.size))
+    rows = np.tile(np.arange(signs.size), math.ceil(_LEAST_SHUFFLED / signs.size))
     X = X[rows].astype(float)
     signs = signs[rows]
     shares = 0.5 / np.where(signs > 0, (signs > 0).sum(), (signs < 0).sum())
     lead = (shares * signs) @ X
     contrast = np.abs(lead) if issparse(X) else np.abs(lead) / (X.std(0) + 1e-300)
-    columns = (-contrast).argsort(kind="stable")[: _MOST_FEATURES // (4 if issparse(X) else 1)]
+    most = _MOST_FEATURES // 4 if issparse(X) else _MOST_FEATURES
+    columns = (-contrast).argsort(kind="stable")[:most]
     order = np.random.default_rng(0).permutation(rows.size)
 
     def hinge_loss(copies: Matrix) -> Array:

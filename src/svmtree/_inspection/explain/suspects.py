@@ -75,8 +75,9 @@ def find_suspects_in(model: Model, X: InputData, y: InputData) -> list[Content]:
     encoder = predictor.encoder
     table = encoder.align(X)
     origin = encoder.origin
-    has_sources = origin and origin.sources is not None and origin.column in table.columns
-    groups = number_sources(table.columns[origin.column]) if origin and has_sources else None
+    groups = None
+    if origin and origin.sources is not None and origin.column in table.columns:
+        groups = number_sources(table.columns[origin.column])
     clues = gather_clues(encoder, encoder.schema.parse(table))
     return find_suspects(model, features, classes, clues, groups=groups)
 

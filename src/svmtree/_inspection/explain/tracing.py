@@ -32,6 +32,12 @@ def _trace_batch(view: ModelView, X: Matrix, part: slice) -> list[Content]:
         evidence = model.runoff.rerankers.evidence(
             margins, model.tree.n_inner, descent.top_classes, scores, model.constants
         )[1]
+
+    def runoff_margin(row: int, k: int) -> float | None:
+        if evidence is None or descent.top_classes[row, 1] < 0:  # A lone class has no rival.
+            return None
+        return float(evidence[row, k])
+
     return [
         {
             "prediction": labels[winner],
@@ -41,9 +47,7 @@ def _trace_batch(view: ModelView, X: Matrix, part: slice) -> list[Content]:
                 {
                     "label": labels[c],
                     "path_score": float(scores[row, k]),
-                    "runoff_margin": None
-                    if evidence is None or descent.top_classes[row, 1] < 0
-                    else float(evidence[row, k]),
+                    "runoff_margin": runoff_margin(row, k),
                     "probability": float(p[row, c]),
                 }
                 for k, c in enumerate(descent.top_classes[row])

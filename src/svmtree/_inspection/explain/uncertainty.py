@@ -16,6 +16,7 @@ from svmtree._model.tree import Tree
 from svmtree._utils.arrays import Array, Matrix, batch_slices
 from svmtree._utils.csr import as_matrix, stack_rows
 
+# The doubtful rows that are kept. More give a more varied batch, but each pick is compared to all.
 _POOL_PER_PICK = 10
 _LEAST_POOL = 2000
 # Shares of the usual distance between rows. Within the second, a pick lowers a row's appeal.
@@ -67,7 +68,8 @@ class Picker:
         """
         found = self._view.predict_in_batches(X, self._measure_doubt)
         size = max(_LEAST_POOL, _POOL_PER_PICK * self._count)
-        self._usual_distance = self._usual_distance or self._estimate_distance(X[:256])
+        if not self._usual_distance:
+            self._usual_distance = self._estimate_distance(X[:256])
         new = _Pool(X, rows, self._assign_cells(X), found[:, 0], found[:, 1:].astype(np.int64))
         new = new.keep_best((~np.isin(_hash_rows(X), self._known)).nonzero()[0], size)
         both = new if self._pool is None else self._pool.join(new)
@@ -84,8 +86,11 @@ class Picker:
         appeal = pool.doubts.copy()
         nearest = np.full(nodes.size, np.inf)
         picks: list[int] = []
-        while len(picks) < self._count and (open_ := nearest > _NEAR_DUPLICATE).any():
-            priority = np.where(open_, appeal * np.minimum(nearest / _REACH, 1), -1)
+        while len(picks) < self._count:
+            eligible = nearest > _NEAR_DUPLICATE
+            if not eligible.any():
+                break
+            priority = np.where(eligible, appeal * np.minimum(nearest / _REACH, 1), -1)
             pick = int(priority.argmax())
             picks.append(pick)
             nearest = np.minimum(nearest, euclidean_distances(X, X[[pick]])[:, 0])

@@ -15,10 +15,10 @@ from svmtree._utils.text import shorten, width
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_STEPS = 300
-_MOST_CUTS = 25
-_MOST_NAMED = 26
-_MOST_POINTS = 4000
+_STEPS = 300  # Grid points along each axis. Their square is the number of predictions.
+_MOST_CUTS = 25  # The upper nodes. More lines and numbers would hide the regions.
+_MOST_NAMED = 26  # Classes in a legend. The palette soon repeats beyond that.
+_MOST_POINTS = 4000  # Rows drawn. More would cover the regions.
 
 
 def decision_regions(

@@ -15,13 +15,14 @@ from svmtree._utils.text import shorten, width
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# Classes up to which a confusion matrix has room for names, for counts, and for a cell each.
 _MOST_NAMED = 50
 _MOST_COUNTED = 26
 _MOST_CELLS = 200
 
 
 def _tally_predictions(view: ModelView, X: InputData, y: InputData) -> Tally:
-    (X, truth) = view.encode_with_classes(X, y)
+    X, truth = view.encode_with_classes(X, y)
     tally = Tally()
     best = view.ensemble.rank(X, 1, view.predictor.n_jobs)
     tally.add(truth, best.classes[:, 0], best.probabilities[:, 0])
@@ -40,8 +41,12 @@ def confusion_matrix(
     counts = _count_confusions(view, X, y)
     size = len(counts)
     shares = counts / np.maximum(1, counts.sum(1, keepdims=True))
-    names = [shorten(view.labels[c], 28) for c in view.tree.order if size <= _MOST_NAMED]
-    side = max(3, size * (0.26 if size <= _MOST_COUNTED else 0.15)) if names else 6
+    names = []
+    side = 6.0  # Inches.
+    if size <= _MOST_NAMED:
+        names = [shorten(view.labels[c], 28) for c in view.tree.order]
+        per_cell = 0.26 if size <= _MOST_COUNTED else 0.15
+        side = max(3, size * per_cell)
     side += 0.065 * max(map(width, names), default=0)
     ax = get_axes(ax, side + 1.8, side + 0.7)
     end = view.tree.n_classes - 0.5
@@ -56,13 +61,14 @@ def confusion_matrix(
     where = "" if names else ", by place in the tree"
     ax.set(xlabel="predicted" + where, ylabel="true" + where)
     if names:
-        rotation = 90 * (max(map(width, names)) > 2)
+        rotation = 90 if max(map(width, names)) > 2 else 0
         ax.set_xticks(range(size), names, rotation=rotation, **literal_text(8))
         ax.set_yticks(range(size), names, **literal_text(8))
-    for cell in zip(*counts.nonzero(), strict=True) if size <= _MOST_COUNTED else ():
-        _write_in_cell(
-            ax, cell, _abbreviate_count(counts[cell]), shares[cell] > 0.08, 9 if size < 8 else 6.5
-        )
+    if size <= _MOST_COUNTED:
+        font_size = 9 if size < 8 else 6.5
+        for cell in zip(*counts.nonzero(), strict=True):
+            on_dark = shares[cell] > 0.08
+            _write_in_cell(ax, cell, _abbreviate_count(counts[cell]), on_dark, font_size)
     return ax
 
 
@@ -124,7 +130,8 @@ def tuning_surface(model: Model, *, ax: "Axes | None" = None) -> "Axes":
     results = tuned.cv_results_
     best = tuned.best_params_
     own = (results["param_kernel"] == best["kernel"]) & (results["param_metric"] == best["metric"])
-    own &= results["round"] == results["round"][first := own.argmax()]
+    first = own.argmax()
+    own &= results["round"] == results["round"][first]
     Cs, gammas, scores = _tabulate_scores(results, own, best)
     ax = get_axes(ax, max(4.8, 2.2 + 0.6 * Cs.size), 1.4 + 0.45 * gammas.size)
     image = ax.imshow(scores, cmap="Blues", origin="lower", aspect="auto")

@@ -22,6 +22,7 @@ from svmtree._utils.archive import Content
 from svmtree._utils.blas import single_threaded_blas
 from svmtree._utils.text import escape_controls
 
+# The lengths of the page's lists: enough to show a pattern, and short enough to read through.
 _FEATURES_PER_NODE = 8
 _CONFUSIONS = 30
 _COLUMNS = 20
@@ -38,6 +39,7 @@ def render_report(
         files(__package__).joinpath(f"report.{kind}").read_text("utf-8")
         for kind in ("html", "css", "js")
     )
+    # With "<" escaped, no text of a user's can close the script element that holds the data.
     data = json.dumps(content, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
     parts = {
         "style": style,
