@@ -8,13 +8,13 @@ import numpy as np
 from svmtree._utils.arrays import Array, Matrix, issparse, take_evenly, to_dense
 
 _LARGEST_LEAST_COUNT = 10_000  # Bounds the search for the weights' common unit.
-_MOST_OBSERVATIONS = 2**31
+_MOST_OBSERVATIONS = 2**31  # Weights that add up to more are not taken for counts.
 _LONG_TAIL_FROM = 10  # Copies of the commonest row. Slips and joins seldom make so many.
 _CLOSED_BELOW = 0.1  # The share of observations that occur once, in data that has few new rows.
 _DISPUTED_FROM = 0.25  # The share of observations whose copies have other labels.
-_FEW_PATTERNS = 32
+_FEW_PATTERNS = 32  # Distinct rows. Among so few, repeats are expected and need less proof.
 _MEASURED_FROM = 50  # Distinct values. A column with fewer may be a code or a scale.
-_PROBED_ROWS = 400
+_PROBED_ROWS = 400  # Enough to show `_MEASURED_FROM` values, and few enough to make dense.
 
 
 def count_observations(weights: Array) -> Array | None:
@@ -24,6 +24,7 @@ def count_observations(weights: Array) -> Array | None:
         return np.ones(weights.size, np.int64)
     if not ratios.sum() < _MOST_OBSERVATIONS:
         return None
+    # A few ratios rule out most factors, so that only some are tried on all the weights.
     probes = take_evenly(np.unique(ratios), 16)
     factors = np.arange(1, _LARGEST_LEAST_COUNT + 1)
     for factor in factors[_are_whole(np.outer(factors, probes)).all(1)][:8]:
@@ -46,7 +47,8 @@ def recurs(patterns: Array, classes: Array, counts: Array, written_out: bool = F
     """
     totals = np.bincount(patterns, counts)
     few = totals.size <= _FEW_PATTERNS
-    if totals.max() < (_LONG_TAIL_FROM / 2 if few else _LONG_TAIL_FROM):
+    long_tail_from = _LONG_TAIL_FROM / 2 if few else _LONG_TAIL_FROM
+    if totals.max() < long_tail_from:
         return False
     disputed = totals[_count_labels(patterns, classes) > 1].sum() / totals.sum()
     once, twice, thrice = ((totals == count).sum() for count in (1, 2, 3))
@@ -55,7 +57,7 @@ def recurs(patterns: Array, classes: Array, counts: Array, written_out: bool = F
         return True
     if np.ptp(np.bincount(classes, counts)) == 0:  # Oversampling leaves the classes level.
         return False
-    return bool(once > twice > thrice > 0 or (closed and written_out))
+    return bool(once > twice > thrice > 0 or (closed and written_out and not few))
 
 
 def _count_labels(patterns: Array, classes: Array) -> Array:
