@@ -5,6 +5,7 @@ import json
 import pickle
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from sklearn.metrics.pairwise import laplacian_kernel
@@ -12,6 +13,7 @@ from sklearn.metrics.pairwise import laplacian_kernel
 import svmtree
 from samples import as_dense, birds, blobs, documents
 from svmtree import MaxMarginClustering, SDTClassifier, SDTClassifierCV, TableClassifier, baselines
+from svmtree._tuning import large_tables
 from svmtree._utils.archive import VERSION
 from tiny_encoder import write_encoder
 
@@ -111,6 +113,8 @@ KINDS = {
         TableClassifier(SDTClassifierCV(metrics="warp", Cs=1, cv=2, kernels="laplacian")),
         table,
     ),
+    "boosted": (SDTClassifier(kernel="boosted"), dense),
+    "table-boosted": (TableClassifier(SDTClassifierCV(kernels="boosted", cv=2)), table),
     "table-of-text": (TableClassifier(SDTClassifier(kernel="linear")), columns("notes")),
     "table-with-gaps": (TableClassifier(SDTClassifier()), columns("wing", "mass")),
     "table-without-text": (TableClassifier(SDTClassifier()), columns("mass", "site", "seen")),
@@ -128,6 +132,14 @@ def record_with_encoder(folder):
         encoder = write_encoder(Path("tiny-encoder"))
         model = TableClassifier(SDTClassifierCV(Cs=4, cv=2), encoder=str(encoder))
         record(folder, "encoder", model, columns("notes", "mass"))
+
+
+def record_with_cells(folder):
+    """Only a large table gets cells, so a small one is passed off as large."""
+    X = np.random.default_rng(0).random((500, 2))
+    with mock.patch.object(large_tables, "_FROM_ROWS", 100):
+        record(folder, "cells", model := SDTClassifierCV(), lambda: (X, (4 * X.sum(1) % 3) // 1))
+    assert model.predictor_.ensemble.n_stored_rows
 
 
 def record(folder, name, model, data):
@@ -154,3 +166,4 @@ if __name__ == "__main__":
     for name, kind in (KINDS | PICKLED_KINDS).items():
         record(folder, name, *kind)
     record_with_encoder(folder)
+    record_with_cells(folder)

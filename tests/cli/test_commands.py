@@ -24,8 +24,7 @@ from svmtree._io import grid
 from svmtree._io.readers import READERS
 from svmtree._tables.dates import ORDERS
 from svmtree._training.splits.strategies import SPLITS
-from svmtree._tuning.candidates import KERNELS
-from svmtree._tuning.representations import list_metrics
+from svmtree._tuning.representations import list_kernels, list_metrics
 
 QUICK = "--kernel linear --metric uniform -C 10 --cv 2"
 BIRDS, NEW = pd.DataFrame(birds()), pd.DataFrame(birds(seed=1))
@@ -396,7 +395,7 @@ def test_the_shells_choices_are_pythons():
     (commands,) = (action.choices for action in parser()._actions if action.choices)
     choices = {action.dest: set(action.choices or ()) for action in commands["train"]._actions}
     known = {
-        "kernel": KERNELS,
+        "kernel": list_kernels(),
         "metric": tuple(list_metrics()),
         "split": SPLITS,
         "format": READERS,

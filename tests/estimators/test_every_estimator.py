@@ -137,7 +137,8 @@ def test_any_row_gets_consistent_probabilities(model):
 
 @each(
     {
-        "tuned": SDTClassifierCV(),
+        "tuned": SDTClassifierCV(kernels="rbf"),
+        "boosted": SDTClassifierCV(kernels="boosted", Cs=[0.1, 1, 10], cv=10),
         "landmarks": SDTClassifier(n_landmarks=2000, C=1000),
         "clusters": MaxMarginClustering(50, C=1000),
         "joint": baselines.CrammerSingerSVM(C=1000),

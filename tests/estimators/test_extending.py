@@ -66,6 +66,7 @@ class NearestMean(NamedTuple):
 class NearestMeans(Representation):
     name = "means"
     entry = Entry.DIRECT
+    can_lead = False
 
     def list_kernels(self, whole, wishes):
         return ["linear"]

@@ -18,7 +18,7 @@ import svmtree
 from model_kinds import KINDS
 from samples import birds, documents, patchwork
 from svmtree import MaxMarginClustering, SDTClassifier, SDTClassifierCV, TableClassifier, explain
-from svmtree._utils import dask_cluster as cluster_client
+from svmtree._utils.dask import cluster as cluster_client
 
 pytestmark = [pytest.mark.usefixtures("small_sample"), pytest.mark.xdist_group("cluster")]
 X, Y = patchwork(3000)
@@ -59,6 +59,15 @@ def test_the_cluster_gives_the_local_model(cluster, model):
     remote = clone(model).set_params(scheduler=cluster.scheduler_address).fit(X, Y)
     assert tasks_run(cluster) > before + 8
     np.testing.assert_array_equal(remote.predict_proba(X), clone(model).fit(X, Y).predict_proba(X))
+
+
+@pytest.mark.usefixtures("small_tables_are_large")
+def test_boosted_nodes_and_cells_run_on_the_cluster(cluster):
+    before = tasks_run(cluster)
+    remote = SDTClassifierCV(scheduler=cluster.scheduler_address).fit(X, Y)
+    assert tasks_run(cluster) > before + 8
+    local = SDTClassifierCV().fit(X, Y)
+    np.testing.assert_array_equal(remote.predict_proba(X), local.predict_proba(X))
 
 
 def test_the_rows_are_sent_once(cluster, monkeypatch):

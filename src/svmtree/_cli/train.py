@@ -8,7 +8,7 @@ from svmtree._cli.training_data import read_training_data
 from svmtree._estimators.persistence import write_model
 from svmtree._estimators.tuned import SDTClassifierCV
 from svmtree._inspection import summaries
-from svmtree._tuning.representations import list_metrics
+from svmtree._tuning.representations import list_kernels, list_metrics
 
 EXAMPLES = [
     "birds.csv --target species -o birds.model",
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
     flags.add_training_data(parser)
     add = parser.add_argument_group("settings that are tuned unless given").add_argument
-    add("--kernel", choices=["rbf", "laplacian", "linear"])
+    add("--kernel", choices=list_kernels())
     add(
         "--metric",
         choices=list_metrics(),

@@ -110,7 +110,7 @@ def read_with_roles(
 def row_groups(table: Table, columns: ColumnOptions) -> Array | None:
     """Numbers for the groups, and -1 where the cell is missing."""
     if columns.groups:
-        return number_sources(table.column(table.find(columns.groups)))
+        return number_sources(table, table.find(columns.groups))
     return None
 
 

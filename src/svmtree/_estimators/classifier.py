@@ -15,6 +15,7 @@ from svmtree._features.given_kernels import KernelFunction
 from svmtree._features.training_set import TrainingSet, make_training_set
 from svmtree._model.ensemble import Ensemble
 from svmtree._solvers.base import NO_LIMIT
+from svmtree._training.boosted_nodes import BOOSTED, fit_boosted_nodes
 from svmtree._training.config import FitConfig
 from svmtree._training.fitting import TOO_LARGE_TO_GATHER, fit_tree_model
 from svmtree._training.kernel_data import KernelSettings
@@ -47,8 +48,10 @@ class SDTClassifier(SVCAttributes):
     ----------
     C : float, default=1.0
         The cost of a margin violation. Larger values fit the training rows more closely.
-    kernel : {"rbf", "linear", "laplacian", "poly", "precomputed"} or callable, default="rbf"
-        A callable takes two matrices and returns the kernel value of every pair of their rows.
+    kernel : {"rbf", "linear", "laplacian", "poly", "boosted", "precomputed"} or callable
+        The default is "rbf". A callable takes two matrices and returns the kernel value of every
+        pair of their rows. "boosted" puts gradient-boosted trees at each node in place of an SVM;
+        a tenth of the rows then says when to stop, and C divides the penalty on the leaves.
     gamma : {"scale", "auto"} or float, default="scale"
         "scale" is 1 / (n_features * X.var()), with X.std() instead for the Laplacian kernel.
         "auto" is 1 / n_features.
@@ -201,7 +204,10 @@ class SDTClassifier(SVCAttributes):
             data = check_training_data(self, X, y, sample_weight, partition_workers)
             config = self._make_config(data)
             training_set, sample = self._choose_rows(data, config, workers)
-            fitted = fit_tree_model(training_set, config, workers, progress, sample=sample)
+            if self.kernel == BOOSTED:
+                fitted = fit_boosted_nodes(training_set, config, (), workers, progress)
+            else:
+                fitted = fit_tree_model(training_set, config, workers, progress, sample=sample)
             self.support_ = fitted.support
             self.optimality_gap_ = float(fitted.gaps.max())
             self.n_iter_ = max(1, fitted.steps)
@@ -225,6 +231,8 @@ class SDTClassifier(SVCAttributes):
             if isinstance(given, str) and given == value:
                 raise ValueError(f"The {name!r} parameter must be other than {value!r}. {advice}")
         parameters.check_all(self)
+        if self.n_landmarks and self.kernel == BOOSTED:
+            raise ValueError("Boosted nodes take no landmarks.")
         if self.n_landmarks and self._kernel.is_given:
             raise ValueError(
                 "n_landmarks needs a built-in kernel, not a precomputed or callable one."

@@ -28,7 +28,7 @@ Seed: TypeAlias = int | np.random.RandomState | None  # What `random_state` may 
 
 RULES = {
     "C": POSITIVE,
-    "kernel": one_of("linear", *KINDS, "precomputed") | Rule(callable, "a callable"),
+    "kernel": one_of("linear", *KINDS, "boosted", "precomputed") | Rule(callable, "a callable"),
     "gamma": one_of("scale", "auto") | NOT_NEGATIVE,
     "degree": number_rule("a whole number from 0 to 100", lambda v: 0 <= v <= 100, Integral),
     "coef0": number_rule("a finite number", math.isfinite),

@@ -66,7 +66,7 @@ def settle_table(
         source = _find_source(schema.align(table), schema, y, weights)
     if source is None:
         return SettledTable(table, schema, groups)
-    sources = number_sources(table.column(source))
+    sources = number_sources(table, source)
     if roles.get(source, "ignored") == "ignored":  # A role that was asked for keeps it a feature.
         remark = f"names {format_count(np.unique(sources[sources >= 0]).size, 'source')}"
         aside = Column(source, "ignored", remark)

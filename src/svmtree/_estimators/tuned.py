@@ -19,8 +19,7 @@ from svmtree._estimators.validation import check_training_data, clear_fit
 from svmtree._training.config import USUAL_TOL
 from svmtree._training.labelled import LabelledData
 from svmtree._training.validation.clues import Clues
-from svmtree._tuning.candidates import KERNELS
-from svmtree._tuning.representations import list_metrics
+from svmtree._tuning.representations import list_kernels, list_metrics
 from svmtree._tuning.tune import Tuned, TuningData, TuningSettings, tune
 from svmtree._utils import rules
 from svmtree._utils.archive import pickled_under
@@ -31,7 +30,6 @@ _SCORING = rules.Rule(lambda v: isinstance(v, str) or callable(v), "a name, a ca
 _RULES = {
     "Cs": parameters.one_or_many(rules.POSITIVE),
     "gammas": parameters.one_or_many(rules.POSITIVE),
-    "kernels": parameters.one_or_many(rules.one_of(*KERNELS)),
     "node_kernels": rules.FLAG,
     "n_landmarks": rules.one_of("auto") | parameters.RULES["n_landmarks"],
     "time_budget": rules.POSITIVE | rules.NONE,
@@ -52,8 +50,10 @@ class SDTClassifierCV(SVCAttributes):
     Cs, gammas : float or list of floats, default=None
         The values to try; a single one fixes the setting. None searches freely. Gamma applies to
         the scaled features.
-    kernels : "rbf" or "laplacian" or "linear" or a list of them, default=None
+    kernels : "rbf" or "laplacian" or "linear" or "boosted" or a list of them, default=None
         None tries those that suit the data: only "linear" on sparse data of 2,000 features or more.
+        A table of 20,000 rows or more, with nothing fixed, gets boosted nodes without a search, and
+        kernel trees in cells beside them if a trial favours that.
     metrics : str or list of str, default=None
         How to scale the features. "standard" gives each the same spread, and "uniform" keeps their
         proportions. For dense data, "within" equalises their spread within classes, "whiten" also
@@ -188,7 +188,8 @@ class SDTClassifierCV(SVCAttributes):
 
     def _check_parameters(self) -> None:
         metrics = parameters.one_or_many(rules.one_of(*list_metrics()))
-        parameters.check_all(self, metrics=metrics, **_RULES)
+        kernels = parameters.one_or_many(rules.one_of(*list_kernels()))
+        parameters.check_all(self, metrics=metrics, kernels=kernels, **_RULES)
         if isinstance(self.cv, Integral):
             rules.check("cv", self.cv, rules.Rule(lambda v: v >= 2, "at least 2 folds"))
 

@@ -6,6 +6,7 @@ from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 
+from svmtree._features.bins import Bins
 from svmtree._features.checks import extreme_value_error
 from svmtree._features.class_scores import LinearScores, ValueScores
 from svmtree._features.given_kernels import CallableKernel, PrecomputedKernel
@@ -53,6 +54,7 @@ class LevellingStep(Protocol):
 _READERS: dict[str, Callable[[Fields, int], Step]] = {
     "tfidf": TfIdf.deserialize,
     "selection": Selection.deserialize,
+    "bins": Bins.deserialize,
     "warp": Warp.deserialize,
     "linear_scores": LinearScores.deserialize,
     "value_scores": ValueScores.deserialize,

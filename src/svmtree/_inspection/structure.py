@@ -21,6 +21,8 @@ def node_facts(view: ModelView, node: int) -> Content:
         name = " + ".join(kinds)
     else:
         name = "given" if view.pipeline.has_given_kernel else "linear"
+    if model.functions.forest:
+        name = "boosted"
     norm = float(model.statistics.squared_norms[node]) ** 0.5
     return {
         "kernel": name,
@@ -44,6 +46,9 @@ def describe_node(view: ModelView, node: int) -> Content:
 
 def format_node_note(view: ModelView, node: int) -> str:
     """Return a phrase such as "margin 0.5, 12 support vectors" for an inner node."""
+    forest = view.model.functions.forest
+    if forest:
+        return f"{format_count(forest.count_trees(node), 'round')} of boosting"
     facts = node_facts(view, node)
     margin = "no margin" if facts["margin"] is None else f"margin {facts['margin']:.3g}"
     return f"{margin}, {format_count(facts['support_vectors'], 'support vector')}"

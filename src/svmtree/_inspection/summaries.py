@@ -104,6 +104,8 @@ def format_clusters(schema: TableSchema, tree: Tree, labels: Array, agreement: f
 
 def format_settings(params: Content) -> str:
     """Return a tuned model's `best_params_` as one line."""
+    if params["kernel"] == "boosted":
+        return f"boosted nodes, C {params['C']:.12g}"
     gamma = f", gamma {params['gamma']:.12g}" if params["gamma"] else ""
     varied = ", varied by node" if params["node_kernels"] else ""
     if params["n_landmarks"]:
@@ -135,18 +137,16 @@ def format_tuning(estimator: "SDTClassifierCV") -> str:
 def _list_members(estimator: "SDTClassifierCV") -> list[list[str]]:
     """Return a table row for each tree of the model, the leader first."""
     results = estimator.cv_results_
-    members = estimator.predictor_.ensemble.members
     rows = [["Chosen", format_settings(estimator.best_params_)]]
-    if len(members) > 1:
-        rows[0][1] += f" (weight {members[0].weight:.0%})"
-        final = results["round"] == results["round"][results["weight"] > 0].max()
-        others = [
-            ["Averaged with", f"{format_settings(params)} (weight {weight:.0%})"]
-            for params, weight in zip(results["params"], results["weight"] * final, strict=True)
-            if weight and params != estimator.best_params_
-        ]
-        rows += others[: len(members) - 1]
-    return rows
+    if len(estimator.predictor_.ensemble.members) == 1:
+        return rows
+    final = results["round"] == results["round"][results["weight"] > 0].max()
+    for params, weight in zip(results["params"], results["weight"] * final, strict=True):
+        if params == estimator.best_params_ and 0 < weight < 1:
+            rows[0][1] += f" (weight {weight:.0%})"
+        elif 0 < weight < 1:
+            rows.append(["Averaged with", f"{format_settings(params)} (weight {weight:.0%})"])
+    return rows[: len(estimator.predictor_.ensemble.members)]
 
 
 def format_percent(share: float | None) -> str:

@@ -73,6 +73,9 @@ class ModelView:
         """Return the node's decision function alone, with only the terms that it uses."""
         functions = self.model.functions
         own = slice(node, node + 1)
+        if functions.forest:
+            forest = functions.forest.select(node)
+            return replace(functions, bias=functions.bias[own], forest=forest)
         parts = (Expansion(kernel, coefs[own]) for kernel, coefs in functions.expansions)
         expansions = tuple(part for part in parts if part.coefs.values.size)
         linear = None if expansions or functions.linear is None else functions.linear[own]

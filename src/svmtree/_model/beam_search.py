@@ -73,7 +73,9 @@ class BeamSearch:
 
     @property
     def _can_go_by_row(self) -> bool:
-        """The compiled search takes one dense kernel at most, and no sparse one."""
+        """The compiled search takes one dense kernel at most, and no sparse one or forest."""
+        if self.functions.forest:
+            return False
         most_kernels = 0 if self.functions.sparse else 1
         return len(self.functions.expansions) <= most_kernels
 

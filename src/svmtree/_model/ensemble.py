@@ -84,7 +84,7 @@ class Ensemble:
             return "no training rows"
         return (
             f"{format_count(self.n_stored_rows, 'support vector')}, which are training rows; "
-            "a linear kernel holds none"
+            "linear and boosted nodes hold none"
         )
 
     def describe_average(self) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 
 from svmtree._kernels.base import Kernel
 from svmtree._model.blocked import DenseKernelTerm, DenseLinearTerm, SparseKernelTerm
+from svmtree._model.forest import Forest
 from svmtree._model.sparse_linear import SparseLinearTerm
 from svmtree._utils.arrays import Array, batch_slices
 from svmtree._utils.csr import Csr, Rows
@@ -33,7 +34,8 @@ class Expansion(NamedTuple):
 class Term(Protocol):
     """A linear or kernel part that all the functions add to their margins."""
 
-    bytes_per_row: int
+    @property
+    def bytes_per_row(self) -> int: ...
 
     def bind(self, X: Any) -> Callable[[Array, Array, Array], None]:
         """Return a function that adds this term to the margins of (function, row) pairs."""
@@ -53,9 +55,10 @@ class DecisionFunctions:
     linear: Csr | None = None
     expansions: tuple[Expansion, ...] = ()
     vectors: Rows | None = None
+    forest: Forest | None = None  # Adds its sums of regression trees.
 
     def __reduce__(self) -> tuple[object, ...]:
-        fields = (self.bias, self.sparse, self.linear, self.expansions, self.vectors)
+        fields = (self.bias, self.sparse, self.linear, self.expansions, self.vectors, self.forest)
         return DecisionFunctions, fields
 
     @cached_property
@@ -65,6 +68,8 @@ class DecisionFunctions:
         if self.linear is not None:
             linear_term = SparseLinearTerm if self.sparse else DenseLinearTerm
             terms.append(linear_term(self.linear))
+        if self.forest:
+            terms.append(self.forest)
         return terms
 
     @property

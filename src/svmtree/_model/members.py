@@ -12,6 +12,7 @@ from svmtree._features.checks import extreme_value_error
 from svmtree._features.pipeline import FeaturePipeline
 from svmtree._features.scaler import LARGEST, stored_values
 from svmtree._model import tree_graph
+from svmtree._model.cells import CellsMember
 from svmtree._model.descent import Descent
 from svmtree._model.file.trees import deserialize_model, serialize_model
 from svmtree._model.novelty import STRANGE_FROM
@@ -149,7 +150,10 @@ class TreeMember(NamedTuple):
 
 
 # Each takes a member's entry, and the numbers of classes and features.
-MEMBER_READERS: dict[str, Callable[[Fields, int, int], Member]] = {"tree": TreeMember.deserialize}
+MEMBER_READERS: dict[str, Callable[[Fields, int, int], Member]] = {
+    "tree": TreeMember.deserialize,
+    "cells": CellsMember.deserialize,
+}
 
 
 def deserialize_member(fields: Fields, n_classes: int, n_features: int) -> Member:

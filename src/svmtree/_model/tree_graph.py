@@ -156,6 +156,8 @@ def _pairwise_margins(
 
 def compute_margins(functions: DecisionFunctions, X: Tensor) -> Tensor:
     """Return every decision function's value, shape (n_samples, n_functions)."""
+    if functions.forest:
+        return functions.forest.to_onnx(X) + functions.bias
     terms = [] if functions.linear is None else [X.times(functions.linear)]
     vectors = functions.vectors
     if vectors is not None:

@@ -4,15 +4,20 @@ A column is a NumPy array of text, booleans, numbers, local times or durations. 
 "", NaN or NaT. Nested values become several columns with dotted names, such as `size.0`.
 """
 
+import collections
 import contextlib
 import datetime
+import itertools
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from svmtree._utils.arrays import Array
 from svmtree._utils.limits import MOST_COLUMNS, MOST_UNPACKED
+
+Value = TypeVar("Value")
 
 TEXT = np.dtypes.StringDType()
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
@@ -34,7 +39,11 @@ def flatten_column(name: str, values: Sequence[object]) -> Iterator[tuple[str, A
     n_columns = 0
     while pending:
         name, values = pending.pop()
-        if not any(issubclass(kind, (Mapping, *_LISTS)) for kind in set(map(type, values))):
+        kinds = set(map(type, values))
+        if str in kinds and kinds <= {str, type(None)}:
+            yield name, _string_cells(values)
+            continue
+        if not any(issubclass(kind, (Mapping, *_LISTS)) for kind in kinds):
             yield name, typed_cells(values)
             continue
         opened = list(map(_open_nested, values))
@@ -74,7 +83,15 @@ def typed_cells(values: Sequence[object]) -> Array:
 
 
 def text_cells(values: Iterable[object]) -> Array:
-    return np.array([cell_text(value) for value in values], TEXT)
+    # Most cells are plain words, which need no more than stripping.
+    texts = [v.strip() if type(v) is str and v.isascii() else cell_text(v) for v in values]
+    return np.array(texts, TEXT)
+
+
+def _string_cells(values: Sequence[object]) -> Array:
+    """Return what `text_cells` would, cleaning each distinct string only once."""
+    distinct, places = _number_values(values)
+    return text_cells(distinct)[places]
 
 
 def cell_text(value: object) -> str:
@@ -115,9 +132,17 @@ def is_empty(cells: Array) -> Array:
 
 def factorize(cells: Array) -> tuple[list[str], Array]:
     """Return the distinct cells as text, in order of appearance, and each cell's place there."""
-    seen: dict[str, int] = {}
-    places = [seen.setdefault(cell, len(seen)) for cell in as_text(cells).tolist()]
-    return list(seen), np.array(places, np.int64)
+    if cells.dtype.kind in "biuf":  # Spelling out each number would take far longer.
+        _, firsts, places = np.unique(cells, return_index=True, return_inverse=True)
+        order = firsts.argsort()
+        return as_text(cells[firsts[order]]).tolist(), order.argsort()[places]
+    return _number_values(as_text(cells).tolist())
+
+
+def _number_values(values: Sequence[Value]) -> tuple[list[Value], Array]:
+    places: dict[Value, int] = collections.defaultdict(itertools.count().__next__)
+    numbers = np.fromiter(map(places.__getitem__, values), np.int64, len(values))
+    return list(places), numbers
 
 
 def compose(text: str) -> str:

@@ -9,7 +9,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmtree._tables import terms
-from svmtree._tables.cells import as_text, factorize
 from svmtree._tables.dates import ORDERS
 from svmtree._tables.numbers import category_key, is_marker
 from svmtree._tables.table import Table
@@ -50,10 +49,10 @@ class Column:
 
     def count_levels(self, table: Table) -> list[SparseMatrix]:
         """Return each vocabulary's counts in each row, shape (n_samples, len(vocabulary))."""
+        distinct, places = table.distinct(self.name)
         if self.role == "text":
-            texts = as_text(table.column(self.name)).tolist()
-            return [counter.count(texts) for counter in self._counters]
-        distinct, places = factorize(table.column(self.name))
+            counts = [counter.count(distinct) for counter in self._counters]
+            return counts if len(distinct) == places.size else [each[places] for each in counts]
         hits = [self.find_category(cell) for cell in distinct]
         offsets = offsets_from_sizes([len(each) for each in hits])
         columns = np.fromiter((place for each in hits for place in each), np.int64, offsets[-1])

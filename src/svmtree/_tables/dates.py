@@ -6,7 +6,6 @@ from datetime import datetime
 
 import numpy as np
 
-from svmtree._tables.cells import factorize
 from svmtree._tables.numbers import is_marker
 from svmtree._tables.table import Table
 from svmtree._utils.arrays import Array
@@ -68,7 +67,7 @@ def find_order(table: Table, name: str, given: str | None) -> str | None:
     """Return the order that a whole input's dates prove, or else the given one."""
     if table.column(name).dtype.kind == "M":
         return given
-    for cell in factorize(table.column(name))[0]:
+    for cell in table.distinct(name)[0]:
         day_first, month_first = (parse_date(cell, order) for order in ORDERS)
         if (day_first is None) != (month_first is None):
             return "month-first" if day_first is None else "day-first"
@@ -106,7 +105,7 @@ def limit_features(days: Array, keep_day: bool) -> Array:
 
 def _parse_column(table: Table, name: str, order: str | None) -> Array:
     """Each cell is read by itself, so that no date depends on its neighbours."""
-    distinct, places = factorize(table.column(name))
+    distinct, places = table.distinct(name)
     times = []
     for k, cell in enumerate(distinct):
         try:

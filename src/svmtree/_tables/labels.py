@@ -77,7 +77,7 @@ def training_labels(
     """
     if target in table.listed:
         raise table.fault(f"some rows have several labels. {TAGS_ADVICE}", None, target)
-    distinct, places = factorize(table.column(target))
+    distinct, places = table.distinct(target)
     absent = {""} if literal else absent_labels(distinct)
     rows = np.array([label not in absent for label in distinct])[places].nonzero()[0]
     dropped = len(table) - rows.size
@@ -141,7 +141,7 @@ def find_label_copies(table: Table, names: Iterable[str], codes: Array) -> list[
     found = []
     for name in names:
         if name in table.columns and len(factorize(table.columns[name][probe])[0]) == 1:
-            distinct, places = factorize(table.columns[name])
+            distinct, places = table.distinct(name)
             if len(distinct) == sizes.size == np.unique(places * sizes.size + codes).size:
                 found.append(name)
     return found

@@ -48,7 +48,7 @@ class Origin:
         if self.column not in table.columns:
             return None
         if self.sources is not None:
-            names, places = factorize(table.columns[self.column])
+            names, places = table.distinct(self.column)
             return np.isin(_hash_names(names), self.sources)[places]
         order = next(each.order for each in schema.columns if each.name == self.column)
         days = dates.date_features(table, self.column, order)[:, 0]

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from svmtree._tables import dates, numbers, terms, words
-from svmtree._tables.cells import compose, factorize
+from svmtree._tables.cells import compose
 from svmtree._tables.column import READABLE_FROM, Column
 from svmtree._tables.numbers import is_marker
 from svmtree._tables.table import Table
@@ -55,7 +55,7 @@ def infer_column(
         values = numbers.read_checked(table, name, mark, f", or pass the column to {advice}")
         column = _number_column(name, values, forced, _has_index_name(table, name))
         return replace(column, mark=mark)
-    distinct, places = factorize(cells)
+    distinct, places = table.distinct(name)
     present = np.array([not is_marker(cell) for cell in distinct])
     spelled = list(itertools.compress(distinct, present))
     if len(distinct) == 1 and not forced:

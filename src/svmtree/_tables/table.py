@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmtree._features.checks import ExtremeValue
-from svmtree._tables.cells import TEXT, as_text, compose
+from svmtree._tables.cells import TEXT, as_text, compose, factorize
 from svmtree._utils.arrays import Array, SparseMatrix
 from svmtree._utils.text import format_list
 
@@ -56,6 +56,8 @@ class Table:
     separator: str | None = None  # Of delimited text.
     in_memory: bool = False  # Whether it comes from Python, where advice must not name flags.
     listed: frozenset[str] = frozenset()  # The columns in which lists of words were joined.
+    # What `distinct` has found, by the identity of the cells, which are held so that it lasts.
+    _distinct: dict[int, tuple] = field(default_factory=dict, compare=False, repr=False)
 
     def __len__(self) -> int:
         return self.lines.size
@@ -80,6 +82,15 @@ class Table:
             return self.columns[name]
         return self.block.matrix[:, [self.block.names.index(name)]].toarray()[:, 0]
 
+    def distinct(self, name: str) -> tuple[list[str], Array]:
+        """Return `factorize` of a column. A fit asks several times, so it is kept."""
+        cells = self.column(name)
+        if cells.dtype.kind != "T":
+            return factorize(cells)
+        if id(cells) not in self._distinct:
+            self._distinct[id(cells)] = (cells, factorize(cells))
+        return self._distinct[id(cells)][1]
+
     def rows(self, chosen: Array) -> "Table":
         return replace(
             self,
@@ -87,6 +98,7 @@ class Table:
             lines=self.lines[chosen],
             block=Block(self.block.matrix[chosen], self.block.names) if self.block else None,
             weights=None if self.weights is None else self.weights[chosen],
+            _distinct={},
         )
 
     def rename(self, names: dict[str, str]) -> "Table":
@@ -100,7 +112,14 @@ class Table:
         columns = rekey(self.columns)
         declared = rekey(self.declared)
         positions = rekey(self.positions)
-        return replace(self, block=block, columns=columns, declared=declared, positions=positions)
+        return replace(
+            self,
+            block=block,
+            columns=columns,
+            declared=declared,
+            positions=positions,
+            listed=frozenset(names.get(name, name) for name in self.listed),
+        )
 
     def locate(self, row: int) -> tuple[str, int]:
         """Return a row's source, and its line there."""
@@ -177,6 +196,7 @@ def stack_tables(tables: Sequence[Table]) -> Table:
     listed = frozenset().union(*(table.listed for table in tables))
     return replace(
         tables[0],
+        _distinct={},
         listed=listed,
         columns=columns,
         lines=lines,

@@ -10,6 +10,7 @@ from svmtree._features.pipeline import FeaturePipeline
 from svmtree._features.training_set import TrainingSet, hash_rows, make_training_set
 from svmtree._tables.table_encoder import ColumnSpan
 from svmtree._training.config import FitConfig
+from svmtree._training.features.cross_fitting import CrossFitted
 from svmtree._training.labelled import LabelledData
 from svmtree._training.splits.hierarchy import parse_hierarchy
 from svmtree._training.validation.folds import Split
@@ -81,6 +82,7 @@ class Fold:
     validation: Validation
     of_known_sources: bool = False  # Whether it is a shuffled fold beside harder ones.
     say: float = 1.0  # What each of its rows counts for in a choice.
+    class_scores: CrossFitted | None = None  # Of the training rows, if several members share them.
     _features: dict[str, Features] = field(default_factory=dict, init=False)
 
     @property
@@ -138,7 +140,7 @@ class Fold:
         training = self.training.subset(kept, offsets_from_sizes(taken))
         step = stride_for(self.validation.rows.size, n_validation) if n_validation else 1
         validation = Validation(self.validation.rows[::step], self.validation.weights[::step])
-        return replace(self, training=training, validation=validation)
+        return replace(self, training=training, validation=validation, class_scores=None)
 
 
 def make_folds(

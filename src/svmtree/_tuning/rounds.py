@@ -8,7 +8,6 @@ from svmtree._tuning.candidates import Candidate, Family
 from svmtree._tuning.evaluation import FoldResult, compare_results, selection_score
 from svmtree._tuning.folds import Fold, hardest_folds
 from svmtree._tuning.representations import REPRESENTATIONS
-from svmtree._tuning.representations.base import Entry
 from svmtree._utils.archive import Content
 
 _BEYOND_NOISE = 1.0
@@ -65,8 +64,8 @@ class Round:
         return winner
 
     def leaders(self) -> list[Candidate]:
-        """Return each family's best candidate, the best first. Only a tree of SVMs can lead."""
-        trees = (c for c in self.results if REPRESENTATIONS[c.metric].entry != Entry.DIRECT)
+        """Return each family's best candidate, the best first."""
+        trees = (c for c in self.results if REPRESENTATIONS[c.metric].can_lead)
         families = sorted({each.family for each in trees})
         return sorted(map(self.best_in_family, families), key=self._selection_score, reverse=True)
 

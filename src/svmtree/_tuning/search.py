@@ -133,7 +133,8 @@ class Search:
             self._climb_families(dict.fromkeys(costly), workers, own_report)
             finalists += current.survivors(1)
         for name, kernel in self._list_families(Entry.DIRECT):
-            finalists.append(REPRESENTATIONS[name].first_candidate(kernel))
+            first = REPRESENTATIONS[name].first_candidate(kernel)
+            finalists += [first._replace(C=C) for C in self._grid.Cs or [first.C]]
         return finalists
 
     def choice(self) -> Average | None:

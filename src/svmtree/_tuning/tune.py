@@ -34,8 +34,9 @@ from svmtree._tuning.candidates import Candidate, Family
 from svmtree._tuning.evaluation import Evaluator, Scorer
 from svmtree._tuning.final_fit import FinalFit, Sizing
 from svmtree._tuning.folds import Fold, Study, Validation, make_folds
+from svmtree._tuning.large_tables import LargeFit, fit_large_table, is_large_table
 from svmtree._tuning.representations import REPRESENTATIONS
-from svmtree._tuning.representations.base import Wishes
+from svmtree._tuning.representations.base import Entry, Wishes
 from svmtree._tuning.rounds import results_table
 from svmtree._tuning.search import GREAT_EFFORT, USUAL_EFFORT, Grid, Search
 from svmtree._utils.archive import Content
@@ -43,6 +44,7 @@ from svmtree._utils.arrays import Array, InputData, Matrix, mean_row_length
 from svmtree._utils.workers import OutOfTime, Workers, WorkersFactory
 
 _SEARCH_SHARE = 0.6  # Of a time budget. The rest is for fitting the winner.
+_LARGE_SHARE = 0.8  # Of a time budget, for a large table's usual fit.
 _GREAT_EFFORT_COSTS = 10  # The budget, in usual searches, from which a longer search is tried.
 _SEARCH_PROGRESS = 0.85  # The search's usual share of a fit's time.
 _MIDDLING_C = 4.0  # The commonest winner.
@@ -97,6 +99,15 @@ def tune(
     started = time.monotonic()
     budget = settings.time_budget or math.inf
     whole, sample = _choose_rows(data, settings, make_workers)
+    if sample is None and _leaves_all_open(settings) and is_large_table(whole):
+        deadline = started + _LARGE_SHARE * budget
+        with contextlib.suppress(OutOfTime), make_workers(deadline) as workers:
+            large = fit_large_table(whole, Evaluator(settings.scorer), workers, progress)
+            if large:
+                return _sum_up_large_table(large, whole)
+        # The search below can stop at any time, so it gets whatever is left.
+        budget -= time.monotonic() - started
+        started = time.monotonic()
     sizing = _measure_size(settings, whole, sample)
     grid = _make_grid(settings, whole)
     has_kernels = any(family.kernel != "linear" for family in grid.families)
@@ -120,8 +131,29 @@ def tune(
     own_progress = progress.part((1 - _SEARCH_PROGRESS) / len(average.weights))
     final = FinalFit(make_workers, started + budget, own_progress)
     fits, n_fitted_rows = final.fit_all(list(average.weights), whole, sample)
-    ensemble = _join_members(fits, average, whole, n_fitted_rows >= sizing.n_rows)
+    weights = list(average.weights.values())
+    ensemble = _join_members(fits, weights, average, whole, n_fitted_rows >= sizing.n_rows)
     return Tuned(ensemble, fits, average.leader, results, best_index, sizing.n_rows, n_fitted_rows)
+
+
+def _leaves_all_open(settings: TuningSettings) -> bool:
+    """Whether the caller has asked for nothing that only the search can give."""
+    fixed = (
+        settings.metrics,
+        settings.kernels,
+        settings.gammas,
+        settings.Cs,
+        settings.node_kernels,
+    )
+    return not any(fixed) and settings.n_landmarks == "auto" and isinstance(settings.cv, int | None)
+
+
+def _sum_up_large_table(large: LargeFit, whole: Fold) -> Tuned:
+    leader = large.average.leader
+    results, best_index = results_table(large.rounds, leader)
+    ensemble = _join_members(large.fits, large.weights, large.average, whole, on_all_rows=True)
+    n_rows = whole.training.rows.size
+    return Tuned(ensemble, large.fits, leader, results, best_index, n_rows, n_rows)
 
 
 def _choose_rows(
@@ -181,11 +213,13 @@ def _make_grid(settings: TuningSettings, whole: Fold) -> Grid:
     if settings.metrics:
         unasked = [name for name in names if not REPRESENTATIONS[name].can_be_asked_for]
         names = settings.metrics + unasked
-    families = [
-        Family(name, kernel)
-        for name in names
-        for kernel in REPRESENTATIONS[name].list_kernels(whole, wishes)
-    ]
+    families = []
+    for name in names:
+        representation = REPRESENTATIONS[name]
+        own = [kernel for kernel in settings.kernels or () if kernel in representation.kernels]
+        if own or not settings.kernels:
+            kernels = representation.list_kernels(whole, wishes._replace(kernels=own or None))
+            families += [Family(name, kernel) for kernel in kernels]
     return Grid(families, settings.gammas, settings.Cs, settings.node_kernels)
 
 
@@ -206,6 +240,8 @@ def _guess_candidate(whole: Fold, grid: Grid) -> Candidate:
     """Return middling settings from the grid, for when no candidate could be validated."""
     metric, kernel = grid.families[0]
     C = float(np.median(grid.Cs or [_MIDDLING_C]))
+    if REPRESENTATIONS[metric].entry == Entry.DIRECT:
+        return REPRESENTATIONS[metric].first_candidate(kernel)
     if kernel == "linear":
         return Candidate(metric, kernel, None, C)
     if grid.gammas:
@@ -215,19 +251,19 @@ def _guess_candidate(whole: Fold, grid: Grid) -> Candidate:
 
 
 def _join_members(
-    fits: list[FittedTree], average: Average, whole: Fold, on_all_rows: bool
+    fits: list[FittedTree], weights: list[float], average: Average, whole: Fold, on_all_rows: bool
 ) -> Ensemble:
     """Return the average of the members that there was time for, with its held-out rows.
 
     The folds' rows speak only for the whole average on all rows. A tree's own take no account of
     sources. Where both would flatter the model, it gets none.
     """
-    weights = list(average.weights.values())[: len(fits)]
+    complete = len(fits) == len(weights)
+    weights = weights[: len(fits)]
     members = tuple(
         fit.member.weighted(weight / sum(weights))
         for fit, weight in zip(fits, weights, strict=True)
     )
-    complete = len(fits) == len(average.weights)
     temperature = average.temperature if complete else 1.0
     ensemble = Ensemble(members, whole.X.shape[1], temperature, average.offsets)
     if not (complete and on_all_rows):

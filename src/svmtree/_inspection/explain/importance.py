@@ -36,6 +36,8 @@ def rank_features(
     names = view.pipeline_names
     if function.linear is not None:
         columns, importances, leftward = _score_by_weight(view, function.linear)
+    elif data is None and function.forest:
+        raise ValueError("A boosted node keeps no rows, so ranking its features needs some data.")
     elif data is None:
         X, signs = _sample_support_vectors(function)
         columns, importances, leftward = _score_by_permutation(function, X, signs)

@@ -77,7 +77,7 @@ def find_suspects_in(model: Model, X: InputData, y: InputData) -> list[Content]:
     origin = encoder.origin
     groups = None
     if origin and origin.sources is not None and origin.column in table.columns:
-        groups = number_sources(table.columns[origin.column])
+        groups = number_sources(table, origin.column)
     clues = gather_clues(encoder, encoder.schema.parse(table))
     return find_suspects(model, features, classes, clues, groups=groups)
 

@@ -51,10 +51,11 @@ function group(id, className, most) {
 function facts(id) {
   const node = nodes[id];
   const margin = node.margin === null ? "no margin" : `margin ${node.margin.toPrecision(3)}`;
+  const size = node.kernel === "boosted" ? "Boosted on" : `Kernel ${node.kernel}, ${margin}, ${counted(node.support_vectors, "support vector")} among`;
   const panel = make("div", "facts",
     make("p", "", "First: ", group(node.children[0], "first", 20)),
     make("p", "", "Second: ", group(node.children[1], "second", 20)),
-    make("p", "", `Kernel ${node.kernel}, ${margin}, ${counted(node.support_vectors, "support vector")} among ${count(node.rows)} training rows. `,
+    make("p", "", `${size} ${count(node.rows)} training rows. `,
       `Of ${counted(node.reached, "row")} that got here rightly, ${count(node.errors)} took the wrong side.`));
   if (node.features.length) {
     const measure = node.kernel === "linear" ? "Weight" : "Loss when shuffled";

@@ -5,6 +5,7 @@ import numpy as np
 from svmtree._features.scaler import Scaler
 from svmtree._kernels.base import KINDS, Kernel
 from svmtree._model.constants import PredictionConstants
+from svmtree._model.forest import Forest
 from svmtree._model.functions import DecisionFunctions, Expansion
 from svmtree._model.runoff import Rerankers, Runoff
 from svmtree._model.tree import Tree
@@ -51,6 +52,7 @@ def serialize_functions(functions: DecisionFunctions) -> Content:
     vectors = functions.vectors
     return {
         "bias": functions.bias,
+        "forest": functions.forest and functions.forest.serialize(),
         "linear": None if functions.linear is None else csr_content(functions.linear),
         "expansions": [
             {
@@ -127,6 +129,10 @@ def _read_runoff(fields: Fields, n_classes: int) -> Runoff:
 
 def deserialize_functions(fields: Fields, count: int, scaler: Scaler) -> DecisionFunctions:
     bias = fields.array("bias", np.float64, count)
+    forest = fields.optional("forest", Forest.deserialize, count, scaler.width)
+    if forest:
+        require(not scaler.sparse, "forest")
+        return DecisionFunctions(bias, False, forest=forest)
     linear = fields.csr("linear", count, scaler.width) if fields.has("linear") else None
     parts = fields.sections("expansions")
     if not parts:

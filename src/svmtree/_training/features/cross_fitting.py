@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from svmtree._features.class_scores import LinearScores, ValueScores
 from svmtree._features.pipeline import Step
-from svmtree._features.training_set import TrainingSet
+from svmtree._features.training_set import TrainingSet, hash_rows
 from svmtree._solvers.learner import BinarySolutions, Problems, Stage
 from svmtree._solvers.linear_learner import LinearLearner
 from svmtree._tables.table_encoder import ColumnSpan
@@ -29,6 +29,9 @@ _MOST_TEXT_CLASSES = 32  # A text costs an SVM for each class and fold.
 # The margins are only features for the tree, so the SVMs are regularised well and solved loosely.
 _TEXT_C = 0.25
 _TEXT_TOL = 0.03
+# Rows of one text, and of one level. One label among so many barely moves their scores.
+_COMMON_TEXT_FROM = 20
+_COMMON_LEVEL_FROM = 100
 _MOST_EXACT_COLUMNS = 2  # Each adds up to `_MOST_SCORES` columns.
 _LEAST_PAIRS = 30  # Of equal values, and of adjacent ones. Fewer give no usable standard error.
 _SIGNIFICANT = 6.0  # Standard errors. So many, because every column is tested.
@@ -46,20 +49,40 @@ class CrossFitted(NamedTuple):
 def dense_width(width: int, spans: Sequence[ColumnSpan], n_classes: int) -> int:
     """Return about how many columns `add_class_scores` gives."""
     wide = _wide_spans(spans, n_classes)
-    return width + sum(min(n_classes, _MOST_SCORES) - (span.stop - span.start) for span in wide)
+    n_scores = min(n_classes, _MOST_SCORES)
+    return width + sum(n_scores - (span.stop - span.start) for span in wide)
+
+
+def kept_spans(spans: Sequence[ColumnSpan], n_classes: int) -> list[ColumnSpan]:
+    """Return the spans that `add_class_scores` keeps, at their places among its columns."""
+    wide = _wide_spans(spans, n_classes)
+    kept = []
+    removed = 0
+    for span in spans:
+        if span in wide:
+            removed += span.stop - span.start
+        else:
+            kept.append(span._replace(start=span.start - removed, stop=span.stop - removed))
+    return kept
 
 
 def add_class_scores(
-    training_set: TrainingSet, spans: Sequence[ColumnSpan], workers: Workers
+    training_set: TrainingSet,
+    spans: Sequence[ColumnSpan],
+    workers: Workers,
+    for_trees: bool = False,
 ) -> CrossFitted:
-    """Return dense rows in which class scores replace the wide spans, and join telling numbers."""
+    """Return dense rows in which class scores replace the wide spans, and join telling numbers.
+
+    `for_trees` suits them to regression trees, which can single out a value by its exact scores.
+    """
     X = training_set.X[training_set.rows]
     classes = segment_ids(training_set.class_offsets)
     weights = training_set.weights / training_set.weights.mean()
     folds = deal_units(training_set.units, classes, USUAL_FOLDS)
     wide = _wide_spans(spans, int(classes[-1]) + 1)
     if wide:
-        steps, X = _score_spans(sp.csr_array(X), wide, classes, weights, folds, workers)
+        steps, X = _score_spans(sp.csr_array(X), wide, classes, weights, folds, workers, for_trees)
     else:
         steps = ()
         X = to_dense(X).astype(float)
@@ -69,6 +92,8 @@ def add_class_scores(
         values, places = np.unique(X[:, column], return_inverse=True)
         flags = sp.csr_array((np.ones(places.size), places, np.arange(places.size + 1)))
         scores, own = _score_levels(flags, classes, weights, folds)
+        if for_trees:
+            scores, own = _suit_levels_to_trees(flags, scores, own)
         gaps = np.diff(values, prepend=-np.inf, append=np.inf)
         reach = _MATCH_WITHIN * np.minimum(gaps[:-1], gaps[1:])
         edges = np.column_stack([values - reach, np.nextafter(values + reach, np.inf)]).ravel()
@@ -93,6 +118,7 @@ def _score_spans(
     weights: Array,
     folds: Array,
     workers: Workers,
+    for_trees: bool,
 ) -> CrossFitted:
     kept = np.ones(X.shape[1], bool)
     blocks = []
@@ -104,6 +130,9 @@ def _score_spans(
             scores, own = _score_text(part, classes, weights, folds, workers)
         else:
             scores, own = _score_levels(part, classes, weights, folds)
+        if for_trees:
+            suit = _suit_levels_to_trees if role == "category" else _suit_texts_to_trees
+            scores, own = suit(part, scores, own)
         block = Csr.from_scipy(sp.csr_array(scores.T))
         blocks.append(replace(block, indices=block.indices + np.uint32(start), width=kept.size))
         columns.append(own)
@@ -138,6 +167,30 @@ def _score_levels(
     for fold in np.unique(folds):
         own[folds == fold] = flags[folds == fold] @ (fit(folds != fold) @ directions)
     return scores @ directions, own
+
+
+def _suit_levels_to_trees(flags: SparseMatrix, scores: Array, own: Array) -> tuple[Array, Array]:
+    """Give a common level the same scores in every fold, and each level its count as one more.
+
+    Trees would otherwise tell a row's fold by the score, and from that the fold's labels.
+    """
+    size = flags.data.max(initial=0) or 1.0
+    counts = flags.sum(0) / size
+    common = flags @ (counts >= _COMMON_LEVEL_FROM) > 0
+    own = np.where(common[:, None], flags @ scores, own)
+    log_counts = np.log(np.maximum(counts, 1))[:, None] / size
+    return np.hstack([scores, log_counts]), np.hstack([own, flags @ log_counts])
+
+
+def _suit_texts_to_trees(terms: SparseMatrix, scores: Array, own: Array) -> tuple[Array, Array]:
+    """Give a common text the same scores in every fold.
+
+    Such texts crowd at the margin, where the folds' noise would drown what tells them apart.
+    """
+    hashes = hash_rows(terms, np.ones(terms.shape[1], bool))
+    _, texts, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+    common = counts[texts] >= _COMMON_TEXT_FROM
+    return scores, np.where(common[:, None], terms @ scores, own)
 
 
 def _score_text(

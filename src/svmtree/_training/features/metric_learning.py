@@ -18,7 +18,7 @@ from svmtree._features.warp import Warp
 from svmtree._kernels.base import LAPLACIAN, Kernel
 from svmtree._kernels.dense import DenseGram
 from svmtree._tables.table_encoder import ColumnSpan
-from svmtree._training.features.cross_fitting import add_class_scores
+from svmtree._training.features.cross_fitting import CrossFitted, add_class_scores
 from svmtree._utils.arrays import Array, issparse, segment_ids, take_evenly
 from svmtree._utils.blas import invert_shifted
 from svmtree._utils.csr import Rows
@@ -47,12 +47,13 @@ def fit_warp_pipeline(
     spans: Sequence[ColumnSpan],
     seed: int,
     workers: Workers,
+    scored: CrossFitted | None = None,
 ) -> tuple[FeaturePipeline, Rows]:
     """Return the learned metric's pipeline, and the training rows to fit a tree on."""
     values = training_set.X[training_set.rows]
     if not np.abs(values.data if issparse(values) else values).max(initial=0) < 1e150:
         raise extreme_value_error(training_set.X, training_set.rows)
-    steps, X = add_class_scores(training_set, spans, workers)
+    steps, X = scored or add_class_scores(training_set, spans, workers)
     classes = segment_ids(training_set.class_offsets)
     weights = training_set.weights * class_factors[classes]
     pool = take_evenly(np.arange(len(X)), _POOL_ROWS, at_most=True)

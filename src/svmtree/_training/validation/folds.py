@@ -16,6 +16,7 @@ from svmtree._training.validation.structure import Structure
 from svmtree._utils.arrays import Array, segment_ids
 
 USUAL_FOLDS = 5  # As in scikit-learn. Each costs a fit.
+_STOPPING_FOLDS = 10  # These rows are never trained on, so they are fewer than calibration's.
 _HOLDOUT_SHARE = 0.2  # One usual fold, so that the trials stay close to the final functions.
 _ENOUGH_HOLDOUT_ROWS = 2000  # Calibration fits few numbers, so more rows would only cost time.
 
@@ -139,6 +140,12 @@ def choose_holdout(training_set: TrainingSet) -> Holdout:
             return Holdout(held.astype(float), int(copies[held].sum()))
     drawn = _draw_observations(copies, training_set.class_offsets, share)
     return Holdout(drawn / copies, int(drawn.sum()))
+
+
+def choose_stopping_rows(training_set: TrainingSet) -> Array:
+    """Mark about a tenth of the rows, in whole units, by which boosting knows when to stop."""
+    count = min(_STOPPING_FOLDS, np.unique(training_set.units).size)
+    return _hold_out_units(training_set._replace(twins=training_set.units), count)
 
 
 def _hold_out_units(training_set: TrainingSet, count: int) -> Array:

@@ -10,7 +10,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from svmtree._tables.cells import factorize
 from svmtree._tables.column import Column
 from svmtree._tables.numbers import is_marker
 from svmtree._tables.roles import ID_NAME
@@ -37,9 +36,9 @@ _ALIKE_IF_IN_RUNS = 0.7
 _ALIKE_ANYHOW = 0.2  # The rows of one town share much too, and give about 0.3.
 
 
-def number_sources(cells: Array) -> Array:
+def number_sources(table: Table, name: str) -> Array:
     """Return each row's source, numbered in sorted order, or -1 for a gap."""
-    distinct, places = factorize(cells)
+    distinct, places = table.distinct(name)
     # Shorter first, so that whole numbers come in their own order.
     ranks = np.argsort(sorted(range(len(distinct)), key=lambda k: (len(distinct[k]), distinct[k])))
     return np.where(list(map(is_marker, distinct)), -1, ranks)[places]
@@ -62,7 +61,7 @@ def find_source_column(
     for column in columns:
         if not _may_name_sources(table, column, rows[:_MOST_ROWS]):
             continue
-        sources = number_sources(table.columns[column.name])
+        sources = number_sources(table, column.name)
         if _names_sources(column, sources, rows, classes, in_time_order, compare_without):
             found[column.name] = sources.max()
     return min(found, key=found.__getitem__, default=None)

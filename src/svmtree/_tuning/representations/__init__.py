@@ -4,9 +4,11 @@ Users know them as `metrics`. To add one, subclass `Representation` and list it 
 """
 
 from svmtree._tuning.representations.base import Representation
+from svmtree._tuning.representations.boosted import BoostedNodes
 from svmtree._tuning.representations.learned_warp import LearnedWarp
 from svmtree._tuning.representations.scalings import Standard, TermWeights, Uniform, Whiten, Within
 from svmtree._tuning.representations.sentence_vectors import SentenceVectors
+from svmtree._tuning.representations.warp_in_cells import WarpInCells
 
 # In the order in which they are tried, the safest first.
 REPRESENTATIONS: dict[str, Representation] = {
@@ -19,6 +21,8 @@ REPRESENTATIONS: dict[str, Representation] = {
         Whiten(),
         LearnedWarp(),
         SentenceVectors(),
+        BoostedNodes(),
+        WarpInCells(),
     )
 }
 
@@ -26,3 +30,10 @@ REPRESENTATIONS: dict[str, Representation] = {
 def list_metrics() -> list[str]:
     """Return the names that `metrics` may hold."""
     return [name for name, each in REPRESENTATIONS.items() if each.can_be_asked_for]
+
+
+def list_kernels() -> list[str]:
+    """Return the names that `kernels` may hold."""
+    return list(
+        dict.fromkeys(kernel for each in REPRESENTATIONS.values() for kernel in each.kernels)
+    )

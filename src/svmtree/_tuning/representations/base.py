@@ -11,7 +11,7 @@ from svmtree._training.config import SILENT, Progress
 from svmtree._training.fitting import FittedTree, fit_tree_model
 from svmtree._training.kernel_data import KernelSettings
 from svmtree._training.large.sampling import Sample
-from svmtree._tuning.candidates import Candidate
+from svmtree._tuning.candidates import KERNELS, Candidate
 from svmtree._tuning.folds import Features, Fold
 from svmtree._utils.workers import Workers
 
@@ -22,7 +22,7 @@ class Entry(Enum):
     CONTEST = auto()  # By beating the others on a subsample.
     COSTLY = auto()  # It is slow to learn, so it is screened on the final round's very folds.
     APART = auto()  # It errs on other rows than the rest, so it goes on however it compares.
-    DIRECT = auto()  # It has no tree to screen, and enters as `first_candidate` says.
+    DIRECT = auto()  # It has no settings to screen, and enters as `first_candidate` says.
 
 
 class Wishes(NamedTuple):
@@ -38,7 +38,9 @@ class Representation:
     """Decides whether it suits the data, how it is fitted, and with which grid and loss."""
 
     name: str
+    kernels: tuple[str, ...] = KERNELS  # It never hears of a wish for any other.
     entry = Entry.CONTEST
+    can_lead = True  # Only a `TreeMember` can, since the leader's tree is the one that is shown.
     can_be_asked_for = True  # Otherwise it joins whenever it suits, whatever `metrics` says.
     richness = 0  # A richer candidate has to win by more than the noise.
     loss = "auto"

@@ -7,7 +7,7 @@ from svmtree._tuning.folds import Features, Fold
 from svmtree._tuning.representations.base import Entry, Representation, Wishes
 from svmtree._utils.workers import Workers
 
-_LEARNED_FOR = "laplacian"
+LEARNED_FOR = "laplacian"
 _FROM_ROWS = 100  # On fewer, the curves would fit noise.
 
 
@@ -28,19 +28,21 @@ class LearnedWarp(Representation):
                     "features, and for tables that hold more than text."
                 )
             return kernels
-        if _LEARNED_FOR in kernels and whole.training.rows.size >= _FROM_ROWS and _suits(whole):
-            return [_LEARNED_FOR]
+        if LEARNED_FOR in kernels and whole.training.rows.size >= _FROM_ROWS and _suits(whole):
+            return [LEARNED_FOR]
         return []
 
     def fit_features(self, fold: Fold, workers: Workers) -> Features:
         study = fold.study
         factors = study.data.class_factors[fold.present]
         return Features(
-            *fit_warp_pipeline(fold.training, factors, study.spans, study.seed, workers)
+            *fit_warp_pipeline(
+                fold.training, factors, study.spans, study.seed, workers, fold.class_scores
+            )
         )
 
     def fix_gamma(self, kernel: str) -> float | None:
-        return 1.0 if kernel == _LEARNED_FOR else None  # Gamma is part of what was learned.
+        return 1.0 if kernel == LEARNED_FOR else None  # Gamma is part of what was learned.
 
 
 def _suits(whole: Fold) -> bool:

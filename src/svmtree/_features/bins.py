@@ -1,0 +1,144 @@
+"""The pipeline step before boosted nodes: a number becomes its bin, and a category its code."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import Array, Matrix, as_writable, take_evenly, to_dense
+from svmtree._utils.fields import Fields, require
+from svmtree._utils.jit import compiled
+from svmtree._utils.onnx_graph import Tensor
+
+MOST_LEVELS = 31  # With the code for an unseen one, a set of them fits 32 bits.
+_MOST_BINS = 255
+_SCORE_BINS = 63  # Scores are estimates, so finer bins would only cost time.
+_SAMPLE_ROWS = 50_000  # Enough for that many quantiles.
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Gives the numbers' bins first, and then the categories' codes, from 1, or 0 for none."""
+
+    numbers: Array  # The columns that are numbers.
+    # For each, the training minimum and then where each further bin begins, padded with the largest
+    # float. Shape (n_numbers, n_edges).
+    edges: Array
+    highs: Array  # Each one's training maximum.
+    flags: Array  # The first and the last column of each category, shape (n_categories, 2).
+
+    @classmethod
+    def fit(cls, X: Array, flags: Array, first_score: int) -> Self:
+        """Give each number bins of about equal size, or one for each value if it has few.
+
+        The columns from `first_score` on are class scores.
+        """
+        is_number = np.ones(X.shape[1], bool)
+        for first, last in flags:
+            is_number[first : last + 1] = False
+        numbers = np.flatnonzero(is_number)
+        sample = take_evenly(X, _SAMPLE_ROWS)
+        most = np.where(np.arange(X.shape[1]) < first_score, _MOST_BINS, _SCORE_BINS)
+        cuts = [_find_cuts(sample[:, column], most[column]) for column in numbers]
+        edges = np.full((numbers.size, 1 + max(map(len, cuts), default=0)), np.finfo(float).max)
+        edges[:, 0] = X.min(0)[numbers]
+        for row, own in zip(edges, cuts, strict=True):
+            row[1 : 1 + own.size] = own
+        return cls(numbers, edges, X.max(0)[numbers], flags)
+
+    @property
+    def width(self) -> int:
+        return self.numbers.size + len(self.flags)
+
+    @property
+    def n_bins(self) -> Array:
+        """Each output column's number of values, shape (width,)."""
+        of_numbers = (self.edges < np.finfo(float).max).sum(1)
+        return np.append(of_numbers, self.flags[:, 1] - self.flags[:, 0] + 2)
+
+    def transform(self, X: Matrix) -> Array:
+        values = np.require(to_dense(X), np.float64, ["C", "W"])
+        out = np.empty((len(values), self.width), np.float32)
+        numbers, edges, flags = map(as_writable, (self.numbers, self.edges, self.flags))
+        _find_bins(values, numbers, edges, flags, out)
+        out[~np.isfinite(values).all(1)] = np.nan  # So that the row is refused.
+        return out
+
+    def overshoot(self, X: Matrix) -> Array:
+        """Return how far each row lies outside training's values, in units of a column's range."""
+        values = to_dense(X)[:, self.numbers]
+        lows = self.edges[:, 0]
+        ranges = np.where(self.highs > lows, self.highs - lows, np.inf)
+        return (np.maximum(lows - values, values - self.highs) / ranges).max(1, initial=0)
+
+    def place_rows(self, X: Array, rng: np.random.Generator) -> None:
+        """Draw values inside the bins, where rounding matters as little as it does to real rows."""
+        for column, edges, high in zip(self.numbers, self.edges, self.highs, strict=True):
+            if column < X.shape[1]:
+                ends = np.append(edges[edges <= high], high)
+                X[:, column] = rng.choice((ends[1:] + ends[:-1]) / 2, len(X))
+
+    def output_names(self, names: list[str]) -> list[str]:
+        categories = [names[first].partition(" = ")[0] for first in self.flags[:, 0]]
+        return [names[column] for column in self.numbers] + categories
+
+    def to_onnx(self, X: Tensor) -> Tensor:
+        parts = []
+        if self.numbers.size:
+            starts = np.arange(self.numbers.size) * self.edges.shape[1]
+            parts.append((X.columns(self.numbers).locate(self.edges) - starts).cast(np.float64))
+        for first, last in self.flags.tolist():
+            is_set = X.cut(first, last + 1, 1).op("Sign")
+            parts.append((is_set * np.arange(1.0, last - first + 2)).max())
+        return X.graph.op("Concat", *parts, axis=1)
+
+    def serialize(self) -> Content:
+        return {
+            "kind": "bins",
+            "numbers": self.numbers,
+            "edges": self.edges,
+            "highs": self.highs,
+            "flags": self.flags,
+        }
+
+    @classmethod
+    def deserialize(cls, fields: Fields, width: int) -> Self:
+        numbers = fields.indices("numbers", width, None)
+        edges = fields.array("edges", np.float64, numbers.size, None)
+        require(0 < edges.shape[1] <= _MOST_BINS, "edges")
+        flags = fields.indices("flags", width, None, 2)
+        require(np.isin(flags[:, 1] - flags[:, 0], range(MOST_LEVELS)).all(), "flags")
+        return cls(numbers, edges, fields.array("highs", np.float64, numbers.size), flags)
+
+
+def _find_cuts(values: Array, most: int) -> Array:
+    """Return where each bin but the first begins: halfway between two values."""
+    distinct, counts = np.unique(values, return_counts=True)
+    firsts = np.arange(1, distinct.size)
+    if distinct.size > most:
+        # A very common value would otherwise take bins that the others need.
+        sizes = np.minimum(counts, values.size / most)
+        wanted = np.arange(1, most) * sizes.sum() / most
+        firsts = np.unique(np.minimum(sizes.cumsum().searchsorted(wanted) + 1, distinct.size - 1))
+    halfway = distinct[firsts - 1] / 2 + distinct[firsts] / 2
+    return np.where(halfway > distinct[firsts - 1], halfway, distinct[firsts])
+
+
+@compiled
+def _find_bins(X: Array, numbers: Array, edges: Array, flags: Array, out: Array) -> None:
+    for row in range(out.shape[0]):
+        for k in range(numbers.size):
+            x = X[row, numbers[k]]
+            at = np.uint64(0)
+            size = np.uint64(edges.shape[1])
+            while size > 1:
+                half = size >> np.uint64(1)
+                at += half * np.uint64(edges[k, at + half] <= x)
+                size -= half
+            out[row, k] = at
+        for k in range(len(flags)):
+            code = 0
+            for column in range(flags[k, 0], flags[k, 1] + 1):
+                code = max(code, (column - flags[k, 0] + 1) * (X[row, column] > 0))
+            out[row, numbers.size + k] = code

@@ -1,0 +1,140 @@
+"""The member that is many small kernel trees, each for one cell of the learned metric's space."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from svmtree._features.checks import extreme_value_error
+from svmtree._features.pipeline import FeaturePipeline
+from svmtree._model import tree_graph
+from svmtree._model.file.trees import deserialize_model, serialize_model
+from svmtree._model.novelty import STRANGE_FROM
+from svmtree._model.tree_model import TreeModel
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import Array, Matrix, batch_slices
+from svmtree._utils.fields import Fields, require
+from svmtree._utils.onnx_graph import Tensor
+
+CELLS_PER_ROW = 2  # So that a row near a border still has neighbours on every side.
+_LEAST_PROBABILITY = 1e-4  # Of a class that a row's cells lack.
+
+
+class Cell(NamedTuple):
+    classes: Array  # Those that it has rows of.
+    model: TreeModel | None  # None for a single class.
+
+    def predict(self, rows: Array) -> Array:
+        """Return the probabilities of its own classes, shape (n_rows, n_own)."""
+        if self.model is None:
+            return np.ones((len(rows), 1))
+        search = self.model.search
+        parts = [search.run(rows[part]) for part in batch_slices(len(rows), search.batch_size)]
+        scores = np.vstack([descent.class_scores(self.model.tree) for descent in parts])
+        odds = np.exp(self.model.log_odds(scores))
+        return odds / odds.sum(1, keepdims=True)
+
+
+def find_nearest(rows: Array, centres: Array, count: int) -> Array:
+    """Return each row's `count` nearest centres in order, shape (n_rows, count)."""
+    found = np.empty((len(rows), count), np.int64)
+    halves = np.square(centres).sum(1) / 2
+    for part in batch_slices(len(rows), 1e6 / len(centres)):
+        distances = halves - rows[part] @ centres.T
+        for k in range(count):
+            found[part, k] = distances.argmin(1)
+            distances[np.arange(len(distances)), found[part, k]] = np.inf
+    return found
+
+
+@dataclass(frozen=True)
+class CellsMember:
+    """A row is answered by the mean of its nearest cells."""
+
+    pipeline: FeaturePipeline
+    centres: Array  # Shape (n_cells, width).
+    cells: tuple[Cell, ...]
+    n_classes: int
+    weight: float = 1.0
+
+    batch_size = 8192  # Large, so that each cell gets many rows at once.
+    strangeness_cost = 2.0  # As for one kernel tree.
+
+    @property
+    def n_stored_rows(self) -> int:
+        vectors = (cell.model.functions.vectors for cell in self.cells if cell.model)
+        return sum(len(each) for each in vectors if each is not None)
+
+    def weighted(self, weight: float) -> Self:
+        return replace(self, weight=weight)
+
+    def judge(self, X: Matrix) -> tuple[Array, Array]:
+        rows = self._transform(X)
+        nearest = find_nearest(rows, self.centres, CELLS_PER_ROW)
+        total = np.full((len(rows), self.n_classes), _LEAST_PROBABILITY)
+        for number in np.unique(nearest):
+            own = np.flatnonzero((nearest == number).any(1))
+            cell = self.cells[number]
+            total[own[:, None], cell.classes] += cell.predict(rows[own]) / CELLS_PER_ROW
+        logs = np.log(total)
+        return logs - logs.max(1, keepdims=True), logs.max(1)
+
+    def strangeness(self, X: Matrix) -> Array:
+        rows = self._transform(X)
+        nearest = find_nearest(rows, self.centres, 1)[:, 0]
+        found = np.zeros(len(rows))
+        for number in np.unique(nearest):
+            model = self.cells[number].model
+            if model:
+                found[nearest == number] = model.novelty.measure(rows[nearest == number])
+        return found + STRANGE_FROM * np.log1p(self.pipeline.overshoot(X))
+
+    def _transform(self, X: Matrix) -> Array:
+        rows = np.asarray(self.pipeline.transform(X))
+        if not np.isfinite(rows).all():
+            raise extreme_value_error(X)
+        return rows
+
+    def to_onnx(self, X: Tensor) -> tuple[Tensor, Tensor]:
+        """A graph cannot skip cells, so it computes them all and masks the far ones."""
+        rows = self.pipeline.to_onnx(X)
+        closeness = rows @ self.centres.T - np.square(self.centres).sum(1) / 2
+        _, nearest = X.graph.ops("TopK", 2, [closeness, [CELLS_PER_ROW]], {})
+        total = closeness.cut(0, 1, 1) * 0.0 + np.full(self.n_classes, _LEAST_PROBABILITY)
+        for number, (classes, model) in enumerate(self.cells):
+            own = nearest.equals(number).cast(np.float64).sum() / float(CELLS_PER_ROW)
+            if model:
+                margins = tree_graph.compute_margins(model.functions, rows)
+                own *= tree_graph.class_probabilities(
+                    model, tree_graph.class_scores(model, margins)
+                )
+            total += own @ np.eye(self.n_classes)[classes]
+        return total, total / total.sum()
+
+    def serialize(self) -> Content:
+        cells = [
+            {"classes": classes, "model": model and serialize_model(model)}
+            for classes, model in self.cells
+        ]
+        return {
+            "kind": "cells",
+            "pipeline": self.pipeline.serialize(),
+            "centres": self.centres,
+            "cells": cells,
+            "weight": self.weight,
+        }
+
+    @classmethod
+    def deserialize(cls, fields: Fields, n_classes: int, n_features: int) -> Self:
+        pipeline = FeaturePipeline.deserialize(fields.section("pipeline"), n_features)
+        cells = []
+        for entry in fields.sections("cells"):
+            classes = entry.indices("classes", n_classes, None)
+            require(classes.size and (np.diff(classes) > 0).all(), "cells")
+            model = None
+            if classes.size > 1:
+                model = deserialize_model(entry.section("model"), classes.size, pipeline.scaler)
+            cells.append(Cell(classes, model))
+        require(len(cells) >= CELLS_PER_ROW and not pipeline.sparse, "cells")
+        centres = fields.array("centres", np.float64, len(cells), pipeline.width)
+        return cls(pipeline, centres, tuple(cells), n_classes, fields.number("weight", 1e-9, 1.0))

@@ -1,0 +1,74 @@
+"""The representation that fits the learned warp's kernel tree in cells."""
+
+import numpy as np
+
+from svmtree._model.cells import CellsMember, find_nearest
+from svmtree._training.config import SILENT, FitConfig, Progress
+from svmtree._training.fitting import FittedTree
+from svmtree._training.kernel_data import KernelSettings
+from svmtree._training.large.cells import Partition
+from svmtree._training.large.sampling import Sample
+from svmtree._tuning.candidates import Candidate
+from svmtree._tuning.folds import Fold
+from svmtree._tuning.representations.base import Entry, Wishes
+from svmtree._tuning.representations.learned_warp import LEARNED_FOR, LearnedWarp
+from svmtree._utils.arrays import Array
+from svmtree._utils.workers import Workers
+
+_C = 16.0  # A cell is too small for a search.
+_TOL = 0.1  # Two cells are averaged, which drowns what a closer solution would change.
+_TRIAL_CELLS = 4
+_TRIAL_ROWS = 600  # Of the validation rows. More cells are tried until they hold so many.
+
+
+class WarpInCells(LearnedWarp):
+    name = "cells"
+    entry = Entry.DIRECT
+    can_be_asked_for = False
+    can_lead = False
+
+    def list_kernels(self, whole: Fold, wishes: Wishes) -> list[str]:
+        return []  # It is for large tables, which need no search.
+
+    def first_candidate(self, kernel: str = LEARNED_FOR) -> Candidate:
+        return Candidate(self.name, kernel, self.fix_gamma(kernel), _C)
+
+    def fit_member(
+        self,
+        fold: Fold,
+        candidate: Candidate,
+        workers: Workers,
+        progress: Progress = SILENT,
+        sample: Sample | None = None,
+    ) -> FittedTree:
+        pipeline, rows = fold.represent(self, workers)
+        with progress.phase("cells", 1.0):
+            partition = Partition(fold.training, np.asarray(rows), fold.study.seed, workers)
+            numbers = range(len(partition.centres))
+            cells = partition.fit_cells(numbers, self._configure(fold), workers)
+        n_classes = int(np.count_nonzero(fold.present))
+        member = CellsMember(pipeline, partition.centres, tuple(cells), n_classes)
+        return FittedTree(member, np.empty(0, np.int64), np.zeros(1), None, 0)
+
+    def try_few(self, fold: Fold, workers: Workers) -> tuple[Array, Array]:
+        """Fit a few cells, and return the validation rows in them with their probabilities.
+
+        The rows are places among the fold's validation rows.
+        """
+        pipeline, rows = fold.represent(self, workers)
+        partition = Partition(fold.training, np.asarray(rows), fold.study.seed, workers)
+        asked = np.asarray(pipeline.transform_checked(fold.X, fold.validation.rows))
+        nearest = find_nearest(asked, partition.centres, 1)[:, 0]
+        numbers, sizes = np.unique(nearest, return_counts=True)
+        numbers = numbers[: max(_TRIAL_CELLS, sizes.cumsum().searchsorted(_TRIAL_ROWS) + 1)]
+        cells = partition.fit_cells(numbers.tolist(), self._configure(fold), workers)
+        probabilities = np.zeros((nearest.size, np.count_nonzero(fold.present)))
+        for number, cell in zip(numbers, cells, strict=True):
+            own = np.flatnonzero(nearest == number)
+            probabilities[own[:, None], cell.classes] = cell.predict(asked[own])
+        places = np.flatnonzero(np.isin(nearest, numbers))
+        return places, probabilities[places]
+
+    def _configure(self, fold: Fold) -> FitConfig:
+        kernel = KernelSettings(LEARNED_FOR, 1.0, loss=self.loss)
+        return fold.config(_C)._replace(kernel=kernel, tol=_TOL)
