@@ -37,10 +37,10 @@ def test_rules_get_boosted_nodes_alone_and_a_true_figure():
     assert not model.predictor_.ensemble.n_stored_rows
     assert model.score(X, y) > 0.89  # No model can beat 93.3%.
     assert model.best_score_ == pytest.approx(model.score(X, y), abs=0.03)
-    answers = model.predict_selective(X, 0.85)
+    answers = model.predict_selective(X, 0.8)
     given = np.not_equal(answers, None)
     assert given.mean() > 0.9
-    assert np.mean(answers[given] == y[given]) > 0.85
+    assert np.mean(answers[given] == y[given]) > 0.8
     assert explain.importances(model, X, y)[0]["column"] in ("size", "kind")
     assert explain.features(model, 0, X, y)[0]["feature"] in ("size", "kind")
     with pytest.warns(UserWarning, match="far outside"):

@@ -22,11 +22,14 @@ class PredictionConstants(NamedTuple):
     least_log_odds: float = -200.0  # Keeps every probability above zero.
     least_lead: float = 1e-9  # Keeps the winner's probability the largest after rounding.
     most_branches: int = 16  # That a row follows on one level. Zero sets no limit.
-    size_cost: float = 1.0  # As in `Beam`.
+    size_cost: float = 1.0  # As in `Beam`, like the next.
+    logistic: bool = False
 
     @property
     def beam(self) -> Beam:
-        return Beam(self.beam_width, self.list_length, self.most_branches, self.size_cost)
+        return Beam(
+            self.beam_width, self.list_length, self.most_branches, self.size_cost, self.logistic
+        )
 
     @property
     def evidence(self) -> tuple[float, float, float]:

@@ -22,6 +22,7 @@ class Beam(NamedTuple):
     list_length: int
     most_branches: int = 0  # That a row follows on one level. Zero sets no limit.
     size_cost: float = 1.0  # A class under a branch that is left pays this times log(its classes).
+    logistic: bool = False  # Whether a node's two sides share its probability exactly.
 
 
 class Descent(NamedTuple):
@@ -64,7 +65,8 @@ def descend_tree(
     """Return the path scores, which are log probabilities up to a constant for each row.
 
     Node v gives odds of exp(slopes[v] * margin) to its left side. A row inside its margin may well
-    belong to neither side, so both also pay slopes[v] / 4 * (1 - |margin|)^2.
+    belong to neither side, so both also pay slopes[v] / 4 * (1 - |margin|)^2. A `logistic`
+    node's margin is true log odds, and needs no such guess.
 
     Without slopes the descent is greedy. A score is then the least signed margin on the part of the
     class's path that the row took: at least zero for the leaf reached, at most zero for the others.
@@ -86,13 +88,14 @@ def descend_tree(
     return descent
 
 
-def make_settings(slopes: Array | None, beam: Beam) -> tuple[bool, Array, float, float]:
+def make_settings(slopes: Array | None, beam: Beam) -> tuple[bool, Array, float, float, bool]:
     """Return the `settings` of `descend_level`."""
     return (
         slopes is None,
         np.ones(1) if slopes is None else as_writable(slopes),
         beam.width,
         beam.size_cost,
+        beam.logistic,
     )
 
 
@@ -131,7 +134,7 @@ def _score_children(
     children: Array, settings: tuple, level: tuple, out: tuple, best: Array
 ) -> None:
     """Write both children of every visit, keeping the visits of one node adjacent."""
-    greedy, slopes, _, _ = settings
+    greedy, slopes, _, _, logistic = settings
     nodes, rows, values, margins = level
     first = 0
     for end in range(1, nodes.size + 1):
@@ -146,7 +149,10 @@ def _score_children(
                 right -= 1e-300 * (margin == 0)  # A margin of zero goes left.
             else:
                 odds = slopes[node] * margin
-                shared = values[k] - slopes[node] / 4 * max(0.0, 1 - abs(margin)) ** 2
+                if logistic:
+                    shared = values[k] - math.log1p(math.exp(-abs(odds)))
+                else:
+                    shared = values[k] - slopes[node] / 4 * max(0.0, 1 - abs(margin)) ** 2
                 left = shared + min(odds, 0.0)
                 right = shared - max(odds, 0.0)
             if not math.isfinite(margin):
@@ -166,7 +172,7 @@ def descend_level(shape: tuple, settings: tuple, level: tuple, out: tuple, state
     Leaves and abandoned branches go into the result.
     """
     children, _, sizes, _ = shape
-    greedy, _, width, size_cost = settings
+    greedy, _, width, size_cost, _ = settings
     ends, scores, top_classes, top_places, best, counts, leaders = state
     for row in level[1]:
         best[row] = scores[row, top_places[row, 0]] if top_places[row, 0] >= 0 else -np.inf

@@ -61,9 +61,8 @@ def _descend_tree(model: TreeModel, margins: Tensor) -> tuple[Tensor, Tensor]:
             shares = model.constants.size_cost * np.log(
                 tree.sizes[children] / tree.sizes[nodes[parents]]
             )
-            values = above + visited.where(
-                _branch_cost(signed) * -model.slopes[nodes[parents]], shares
-            )
+            costs = _branch_cost(signed, model.slopes[nodes[parents]], model.constants.logistic)
+            values = above + visited.where(-costs, shares)
             best = visited.where(values, _NEVER).max().op("Max", best_leaf)
             kept = visited & (values >= best - model.constants.beam_width)
             kept = _limit_branches(
@@ -97,10 +96,13 @@ def _limit_branches(kept: Tensor, values: Tensor, is_inner: Array, most: int) ->
     return kept & (marks >= 1.0)
 
 
-def _branch_cost(signed: Tensor) -> Tensor:
-    """Return the cost of taking a branch: max(0, -margin), smoothed between -1 and 1."""
+def _branch_cost(signed: Tensor, slopes: Array, logistic: bool) -> Tensor:
+    """Return the cost of taking a branch: max(0, -margin) times the slope, smoothed around 0."""
+    hinge = signed.op("Min", 0.0) * -slopes
+    if logistic:
+        return hinge + ((signed.op("Abs") * -slopes).op("Exp") + 1.0).op("Log")
     inside = (-signed.op("Abs") + 1.0).op("Max", 0.0)
-    return inside * inside * 0.25 - signed.op("Min", 0.0)
+    return hinge + inside * inside * (slopes / 4)
 
 
 def _rerank(

@@ -11,6 +11,7 @@ from svmtree._features.class_scores import LinearScores
 from svmtree._features.pipeline import FeaturePipeline
 from svmtree._features.scaler import Scaler, fit_scaler
 from svmtree._features.training_set import TrainingSet
+from svmtree._model.constants import PredictionConstants
 from svmtree._model.ensemble import Ensemble
 from svmtree._model.forest import Forest
 from svmtree._model.functions import DecisionFunctions
@@ -47,6 +48,7 @@ _ORDER_ROWS = 2000  # The order of the classes shows on so few.
 _ORDER_ROWS_PER_CLASS = 8  # At the least.
 _ORDER_C = 4.0
 _ROWS_PER_LEAF = 100  # A node of few rows gets smaller trees.
+_CONSTANTS = PredictionConstants(logistic=True, tail=100.0)  # True log odds need no damping.
 _LEAST_LEAVES = 4
 _LEAF_SHARE = 0.01  # Of a node's rows. It bounds the least leaf where they are few.
 
@@ -192,7 +194,7 @@ def _build_model(tree: Tree, found: list[Boosted], n_rows: Array) -> TreeModel:
     )
     functions = DecisionFunctions(np.array([each.bias for each in found]), False, forest=forest)
     statistics = NodeStatistics(n_rows, np.zeros_like(n_rows), np.zeros(tree.n_inner))
-    return TreeModel(tree, functions, np.ones(tree.n_inner), None, 1.0, statistics)
+    return TreeModel(tree, functions, np.ones(tree.n_inner), None, 1.0, statistics, _CONSTANTS)
 
 
 def _record_rows(member: TreeMember, stopping: TrainingSet, classes: Array) -> HeldOut | None:

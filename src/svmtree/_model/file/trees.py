@@ -44,6 +44,7 @@ def serialize_model(model: TreeModel) -> Content:
             "least_lead": constants.least_lead,
             "most_branches": constants.most_branches,
             "size_cost": constants.size_cost,
+            "logistic": constants.logistic,
         },
     }
 
@@ -103,6 +104,7 @@ def _read_constants(fields: Fields) -> PredictionConstants:
         least_lead=fields.number("least_lead", 1e-15, 1),
         most_branches=fields.whole("most_branches", 0, 1024),
         size_cost=fields.number("size_cost", 0, 100),
+        logistic=fields.has("logistic") and fields.value("logistic", bool),
     )
 
 
