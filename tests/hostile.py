@@ -8,16 +8,21 @@ import zipfile
 import numpy as np
 
 from svmtree import TableClassifier, explain, load
+from svmtree._cli.review import read_corrections
 from svmtree._cli.training_data import ColumnOptions, prepare_data
 from svmtree._estimators.base import get_predictor
 from svmtree._features.checks import ExtremeValue
 from svmtree._inspection import structure, summaries
 from svmtree._inspection.view import ModelView
-from svmtree._io.code_list import read_code_list
+from svmtree._io.codes.book import read_code_book
+from svmtree._io.codes.concordance import read_concordance
+from svmtree._io.codes.parents import read_parents
 from svmtree._io.options import Expectation, ReadOptions
 from svmtree._io.readers import read_pieces
+from svmtree._tables.code_book import CodeBook
 from svmtree._tables.table import DataError
 from svmtree._tables.table_encoder import TableEncoder
+from svmtree._utils.fields import Fields
 
 
 def read_data(path):
@@ -29,7 +34,14 @@ def read_data(path):
         X = TableEncoder.fit(schema, parsed, np.ones(len(data.table))).encode(parsed)
         assert X.shape[0] == data.labels.size
     with contextlib.suppress(DataError):
-        assert read_code_list(str(path), {"a", "b", "x"}, ReadOptions()).keys() <= {"a", "b", "x"}
+        assert read_parents(str(path), {"a", "b", "x"}, ReadOptions()).keys() <= {"a", "b", "x"}
+    with contextlib.suppress(DataError):
+        book = read_code_book(path, ())
+        assert CodeBook.deserialize(Fields(book.serialize())) == book
+    with contextlib.suppress(DataError):
+        read_concordance(path, ["a"])
+    with contextlib.suppress(DataError):
+        read_corrections([str(path)], ReadOptions(), "class")
     with contextlib.suppress(DataError):  # As a model on one column of text reads it.
         expected = Expectation(lone_role="text", labels=frozenset("ab"), width=2)
         list(read_pieces(str(path), ReadOptions(expected=expected)))

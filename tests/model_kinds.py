@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.metrics.pairwise import laplacian_kernel
 
 import svmtree
-from samples import as_dense, birds, blobs, documents
+from samples import JOBS, as_dense, birds, blobs, documents
 from svmtree import MaxMarginClustering, SDTClassifier, SDTClassifierCV, TableClassifier, baselines
 from svmtree._tuning import large_tables
 from svmtree._utils.archive import VERSION
@@ -142,10 +142,19 @@ def record_with_cells(folder):
     assert model.predictor_.ensemble.n_stored_rows
 
 
-def record(folder, name, model, data):
+def record_with_codes(folder):
+    """It has a code list, centroids, and a correction that its tree cannot learn."""
+    model = TableClassifier(SDTClassifierCV(Cs=0.01), codes=JOBS)
+    texts = ["bread baker", "ward nurse", "bus driver", JOBS["111"]]
+    marks = {"corrected": np.arange(4) == 3}
+    record(folder, "codes", model, lambda: ({"job": texts}, ["111", "211", "311", "212"]), **marks)
+    assert model.predictor_.ensemble.corrections
+
+
+def record(folder, name, model, data, **options):
     """Write the model as a file and as a pickle, with some rows and its answers to them."""
     X, y = data()
-    model.fit(X, y)
+    model.fit(X, y, **options)
     if name not in PICKLED_KINDS:
         svmtree.save(model, folder / f"{name}.model")
     if isinstance(X, dict):
@@ -167,3 +176,4 @@ if __name__ == "__main__":
         record(folder, name, *kind)
     record_with_encoder(folder)
     record_with_cells(folder)
+    record_with_codes(folder)

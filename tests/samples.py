@@ -84,3 +84,27 @@ def survey_answers(n_rows):
     shares = 1 / np.arange(1, 1001)
     drawn = rng.choice(1000, n_rows, p=shares / shares.sum())
     return titles[drawn], codes[drawn]
+
+
+JOBS = {
+    "1": "Food trades",
+    "11": "Makers of food",
+    "111": "Bakers of bread and cake",
+    "112": "Butchers of meat and pork",
+    "2": "Health work",
+    "21": "Carers",
+    "211": "Nurses in ward and care",
+    "212": "Doctors in clinic and surgery",
+    "3": "Transport",
+    "31": "Road transport",
+    "311": "Drivers of buses and lorries",
+}
+
+
+def job_answers(n_rows, without=(), seed=0):
+    """A table of short answers, and their codes in `JOBS`."""
+    rng = np.random.default_rng(seed)
+    y = rng.choice([code for code in JOBS if len(code) == 3 and code not in without], n_rows)
+    words = {code: JOBS[code].lower().split()[::2] for code in set(y)}
+    texts = [f"{' '.join(rng.choice(words[code], 2))} w{rng.integers(1000)}" for code in y]
+    return pd.DataFrame({"answer": texts}), y

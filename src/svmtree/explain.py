@@ -5,14 +5,22 @@ the form that its `predict` takes, and returns plain lists and dicts. Nodes are 
 model's `children_` and `export_text`. In an average of several trees, they are those of the first.
 """
 
+from pathlib import Path
+
 import numpy as np
 from sklearn.base import clone
 
 from svmtree._estimators.base import Model, TreeEstimator, get_predictor
 from svmtree._inspection import structure
+from svmtree._inspection.against import compare_answers
+from svmtree._inspection.evaluation import ALL_ROWS
 from svmtree._inspection.explain import column_importance, importance, tracing
 from svmtree._inspection.explain.deciding_words import add_deciding_words
+from svmtree._inspection.explain.shapley import compute_contributions
+from svmtree._inspection.explain.similar import SimilarRows
 from svmtree._inspection.explain.suspects import find_suspects_in
+from svmtree._inspection.in_memory import evaluate_rows, stored_code_list
+from svmtree._inspection.report.page import render_report
 from svmtree._inspection.view import ModelView
 from svmtree._model.ensemble import top_class
 from svmtree._paper import bound
@@ -21,8 +29,21 @@ from svmtree._utils import rules
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import InputData
 from svmtree._utils.dask.collections import materialize, materialize_all
+from svmtree._utils.files import PathLike, atomic_write
 
-__all__ = ["error_bound", "errors", "features", "importances", "nodes", "paths", "suspect_labels"]
+__all__ = [
+    "contributions",
+    "error_bound",
+    "errors",
+    "evaluate",
+    "features",
+    "importances",
+    "nodes",
+    "paths",
+    "report",
+    "similar",
+    "suspect_labels",
+]
 
 
 def nodes(model: Model) -> list[Content]:
@@ -66,6 +87,40 @@ def importances(model: Model, X: InputData, y: InputData = None) -> list[Content
     return column_importance.rank_columns(view, *view.encode_with_classes(X, y))
 
 
+def contributions(model: Model, X: InputData) -> list[dict[str, float]]:
+    """Return, for each row, what each original column added to the log odds of its answer.
+
+    These are sampled Shapley values of the whole model, the largest first. They add up to the
+    answer's log odds against all other classes, less their mean over a background of made-up rows
+    with usual values and empty texts. `paths` has the words of a text.
+    """
+    view = ModelView(get_predictor(model))
+    return compute_contributions(view, view.encode(X))
+
+
+def evaluate(model: Model, X: InputData, y: InputData, against: Model | None = None) -> Content:
+    """Return the model's figures on labelled rows, as `svmtree evaluate --json` prints them.
+
+    With an older model as `against`, the entry of that name compares the two. Rows count from 0.
+    """
+    X, y = materialize_all(X, y)
+    found, rows, answers = evaluate_rows(get_predictor(model), X, y)
+    figures = found.figures(stored_code_list(found.view.predictor))
+    if against is not None:
+        _, _, before = evaluate_rows(get_predictor(against), X, y)
+        figures["against"] = compare_answers(answers, before, rows)
+    return figures
+
+
+def report(model: Model, X: InputData, y: InputData, path: PathLike) -> None:
+    """Write the page of `svmtree report`. It shows some of the rows, so share it as the data."""
+    with atomic_write(path, text=True) as file:
+        X, y = materialize_all(X, y)
+        found, _, _ = evaluate_rows(get_predictor(model), X, y, ALL_ROWS)
+        codes = stored_code_list(found.view.predictor)
+        file.write(render_report(Path(path).stem, model, found, codes, lambda: None))
+
+
 def paths(model: Model, X: InputData) -> list[Content]:
     """Return each row's `prediction` and `probability`, the `steps` to it, and the `short_list`.
 
@@ -83,6 +138,30 @@ def paths(model: Model, X: InputData) -> list[Content]:
     if isinstance(encoder, TableEncoder):
         add_deciding_words(view, found, encoder.align(X))
     return found
+
+
+def similar(
+    model: Model, X: InputData, X_known: InputData, y_known: InputData, top: int = 3
+) -> list[list[Content]]:
+    """Return, for each row of `X`, the `top` most similar of some labelled rows.
+
+    Each has its `row` number in `X_known`, its `label`, and its `similarity`, which is 1 for an
+    equal row. Texts compare by their terms and any encoder's vectors, and other rows in the model's
+    own metric.
+    """
+    view = ModelView(get_predictor(model))
+    rules.check("top", top, rules.COUNT)
+    known = view.encode(X_known)
+    labels = np.asarray(materialize(y_known), object).ravel().tolist()
+    if len(labels) != known.shape[0]:
+        raise ValueError(
+            f"X_known has {known.shape[0]} rows, but y_known has {len(labels)} labels."
+        )
+    places, similarities = SimilarRows(view, known).find(view.encode(X), top)
+    return [
+        [{"row": k, "label": labels[k], "similarity": value} for k, value in zip(*own, strict=True)]
+        for own in zip(places.tolist(), similarities.tolist(), strict=True)
+    ]
 
 
 def errors(model: Model, X: InputData, y: InputData) -> list[Content]:

@@ -14,7 +14,7 @@ from scipy.special import softmax
 from model_kinds import RELEASED
 from samples import birds, blobs, patchwork
 from svmtree import Predictor, SDTClassifier, SDTClassifierCV, TableClassifier, explain, load, save
-from svmtree._io.code_list import read_code_list
+from svmtree._io.codes.parents import read_parents
 from svmtree._io.options import ReadOptions
 from svmtree._model.guarantees import CodeList, precision_thresholds
 from svmtree._model.held_out import HeldOut, Judged
@@ -161,7 +161,7 @@ def test_flipped_labels_lead_the_suspects(estimator):
 def test_a_code_list_in_any_form(content, tmp_path):
     (tmp_path / "codes").write_text(content)
     labels = ["111", "112", "121", "211"]
-    assert read_code_list(str(tmp_path / "codes"), labels, ReadOptions()) == {
+    assert read_parents(str(tmp_path / "codes"), labels, ReadOptions()) == {
         c: [c[0], c[:2]] for c in labels
     }
 
@@ -206,7 +206,7 @@ def test_an_audit_names_the_line(shell):
 
 def test_a_column_that_is_no_ancestor_is_refused_or_left_out(tmp_path):
     rows, notes = [f"{code},{'pqrs'[code // 3]}" for code in range(12)], []
-    read = partial(read_code_list, str(path := tmp_path / "codes"), list(map(str, range(12))))
+    read = partial(read_parents, str(path := tmp_path / "codes"), list(map(str, range(12))))
     path.write_text("".join(f"{row},{['yes', 'no'][k % 2]}\n" for k, row in enumerate(rows)))
     with pytest.raises(ValueError, match="column 2 does not nest in column 3"):
         read(ReadOptions())
@@ -317,5 +317,5 @@ def test_gaps_and_constant_columns_are_no_ancestors(gap, tmp_path):
         f"{code},{middle[code]},edition,{['one', 'two', 'ten'][code // 3]}" for code in range(9)
     ]
     (tmp_path / "codes").write_text("\n".join(["code,sub,list,top", *rows, ",,,one", ",,,two"]))
-    found = read_code_list(str(tmp_path / "codes"), list("012345678"), ReadOptions())
+    found = read_parents(str(tmp_path / "codes"), list("012345678"), ReadOptions())
     assert [found[code] for code in "028"] == [["one", "x"], ["one"], ["ten"]]

@@ -1,122 +1,102 @@
 """The `svmtree evaluate` command, and the pass over a file that `explain` and `report` share."""
 
 import argparse
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from svmtree._cli import console, flags
 from svmtree._cli.model_input import UNLABELLED, ModelInput, Piece
-from svmtree._inspection import summaries
-from svmtree._inspection.tally import Evaluation, Tally
-from svmtree._model.ranking import Ranking
-from svmtree._tables.cells import as_text
-from svmtree._tables.table import DataError
-from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix
-from svmtree._utils.csr import stack_rows
-from svmtree._utils.text import format_count, format_list, shorten
+from svmtree._inspection.against import Answers, compare_answers
+from svmtree._inspection.evaluation import Evaluation, results_per_row
+from svmtree._inspection.scores_text import format_evaluation
+from svmtree._inspection.view import ModelView
+from svmtree._model.predictor import Predictor
+from svmtree._tables.table import DataError, locate_errors
+from svmtree._utils.arrays import Array
+from svmtree._utils.text import format_count, format_list
 
-EXAMPLES = ["birds.model test.csv", "birds.model test.csv --json"]
-
-ALL_ROWS = 1 << 60  # As `keep_rows`, more than any file has.
-# The surest mistakes that the report lists, and the cells of each: few enough to read through.
-_MISTAKES = 20
-_CELLS_SHOWN = 12
+EXAMPLES = [
+    "birds.model test.csv",
+    "birds.model test.csv --json",
+    "new.model test.csv --against old.model",
+]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="write JSON, with shares from 0 to 1")
+    parser.add_argument("--against", metavar="OLD", help="compare with this model, row by row")
     flags.add_parents(parser.add_argument)
     flags.add_model_and_data(parser)
+    parser.set_defaults(refuse=parser.error)
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.against and arguments.data == "-":
+        arguments.refuse("--against reads DATA twice, so that must be a file")
     model_input = flags.open_model_input(arguments)
+    old = Predictor.load(arguments.against) if arguments.against else None
     codes = model_input.read_code_list(arguments.parents)
-    found = evaluate_file(model_input)
-    figures = found.tally.figures(found.labels)
-    if arguments.parents:
-        figures["levels"] = found.tally.levels(codes)
+    found = Evaluation(ModelView(model_input.predictor))
+    # Only a comparison keeps anything of every row.
+    answers = [each for each in _judge_pieces(model_input, found) if old]
+    figures = found.figures(codes)
+    if old:
+        rows, truth, guesses = map(np.concatenate, zip(*answers, strict=True))
+        before = _answer_rows(replace(model_input, predictor=old), rows)
+        figures["against"] = compare_answers(Answers(truth, guesses, found.labels), before, rows)
     if arguments.json:
         console.print_json(figures)
     else:
-        print(summaries.format_evaluation(figures))
+        print(format_evaluation(figures, found.view.describe))
 
 
 def evaluate_file(model_input: ModelInput, keep_rows: int = 0) -> Evaluation:
-    """Return the model's results on the labelled rows, which are read a piece at a time.
+    """Return the model's results on the labelled rows, with a random `keep_rows` of them."""
+    found = Evaluation(ModelView(model_input.predictor), keep_rows)
+    for _ in _judge_pieces(model_input, found):
+        pass
+    return found
 
-    The result also holds the features and true classes of a random `keep_rows` of them.
-    """
-    tally = Tally()
+
+def _judge_pieces(model_input: ModelInput, found: Evaluation) -> Iterator[tuple[Array, ...]]:
+    """Add each piece to `found`, and yield its labelled rows' numbers, classes and predictions."""
+    passed = 0
     unlabelled = 0
     unseen: dict[str, int] = {}
-    kept = _Reservoir(keep_rows)
-    mistakes = list[Content]()
-    for piece in model_input.pieces():
+    for piece in model_input.pieces(results_per_row(len(model_input.labels))):
         truth = model_input.truth(piece, unseen)
-        rows = (truth != UNLABELLED).nonzero()[0]
-        best = model_input.rank_piece(piece, 1)
-        tally.add(truth[rows], best.classes[rows, 0], best.probabilities[rows, 0])
-        mistakes = _keep_surest(mistakes, piece, truth, best)
+        rows = np.flatnonzero(truth != UNLABELLED)
+        if rows.size:
+            yield passed + rows + 1, truth[rows], _judge_piece(found, piece, truth, rows)
         unlabelled += truth.size - rows.size
-        kept.add(piece.X[rows], truth[rows])
+        passed += truth.size
     source = piece.table.source
     note = model_input.reading.note
-    if not tally.pairs:
+    if not found.tally.pairs:
         raise DataError(source, "no row has a label.")
     if unlabelled:
         note(f"{source}: left out {format_count(unlabelled, 'row')} without a label.")
     if unseen:
         unknown = format_list(list(map(repr, unseen)))
         note(f"{source}: labels that the model lacks count as errors: {unknown}.")
-    X, classes, _ = kept.thin()
-    return Evaluation(tally, [*model_input.labels, *unseen], X, classes, mistakes)
+    found.labels = [*model_input.labels, *unseen]
+    found.shown = piece.shown
 
 
-def _keep_surest(
-    mistakes: list[Content], piece: Piece, truth: Array, best: Ranking
-) -> list[Content]:
-    """Return the most confident mistakes so far, each with the first cells that the model read."""
-    classes = best.classes[:, 0]
-    p = best.probabilities[:, 0]
-    table = piece.table
-    wrong = np.flatnonzero((truth != UNLABELLED) & (truth != classes))
-    names = [name for name in table.columns if name in piece.used][:_CELLS_SHOWN]
-    new = [
-        {
-            "place": f"{table.unit} {table.lines[row]}",
-            "label": int(truth[row]),
-            "prediction": int(classes[row]),
-            "probability": float(p[row]),
-            "cells": [
-                [shorten(n), shorten(as_text(table.columns[n][[row]])[0][:2000], 200)]
-                for n in names
-            ],
-        }
-        for row in wrong[(-p[wrong]).argsort(kind="stable")[:_MISTAKES]]
+def _judge_piece(found: Evaluation, piece: Piece, truth: Array, rows: Array) -> Array:
+    table = piece.model_table.rows(rows)
+    with locate_errors(table, found.view.predictor.encoder.feature_names):
+        return found.add(piece.X[rows], truth[rows], table, table.lines, table.unit)
+
+
+def _answer_rows(model_input: ModelInput, rows: Array) -> Answers:
+    """Return a model's answers on some rows of the file, which are numbered from 1."""
+    unseen: dict[str, int] = {}
+    parts = [
+        (model_input.truth(piece, unseen), model_input.rank_piece(piece, 1).classes[:, 0])
+        for piece in model_input.pieces()
     ]
-    return sorted(mistakes + new, key=lambda each: -each["probability"])[:_MISTAKES]
-
-
-class _Reservoir:
-    """Keeps a random sample of the rows that stream past, in their order."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._rng = np.random.default_rng(0)
-        self._parts: list[tuple[Matrix, Array, Array]] = []
-
-    def add(self, X: Matrix, classes: Array) -> None:
-        self._parts.append((X, classes, self._rng.random(classes.size)))
-        # Thinning copies the whole sample, so it waits until there is twice as much.
-        if sum(keys.size for _, _, keys in self._parts) > 2 * self._size:
-            self._parts = [self.thin()]
-
-    def thin(self) -> tuple[Matrix, Array, Array]:
-        """Return the sample's features, classes and random keys."""
-        matrices, class_parts, key_parts = zip(*self._parts, strict=True)
-        classes = np.concatenate(class_parts)
-        keys = np.concatenate(key_parts)
-        rows = np.sort(keys.argsort()[: self._size])
-        return stack_rows(matrices)[rows], classes[rows], keys[rows]
+    truth, guesses = map(np.concatenate, zip(*parts, strict=True))
+    return Answers(truth[rows - 1], guesses[rows - 1], [*model_input.labels, *unseen])

@@ -5,10 +5,12 @@ import argparse
 import numpy as np
 
 from svmtree._cli import console, flags
-from svmtree._cli.evaluate import ALL_ROWS, evaluate_file
+from svmtree._cli.evaluate import evaluate_file
 from svmtree._cli.model_input import ModelInput
+from svmtree._inspection.evaluation import ALL_ROWS
 from svmtree._inspection.explain import column_importance, explanations, importance, tracing
 from svmtree._inspection.explain.deciding_words import add_deciding_words
+from svmtree._inspection.explain.reasons import list_reasons
 from svmtree._inspection.view import ModelView
 from svmtree._paper import bound
 
@@ -26,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--node", type=flags.whole, metavar="N", help="the features that part this node's sides"
     )
     what.add_argument(
-        "--row", type=flags.count, metavar="N", help="the way of this row of DATA, from 1"
+        "--row", type=flags.count, metavar="N", help="why this row of DATA, from 1, got its answer"
     )
     what.add_argument(
         "--bound",
@@ -54,7 +56,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.node is not None:
         content, text = explain_node(model_input, arguments.node, arguments.top)
     elif arguments.row:
-        content, text = explain_row(model_input, arguments.row)
+        content, text = explain_row(model_input, arguments.row, arguments.top)
     elif arguments.bound:
         content, text = explain_bound(model_input, arguments.bound)
     else:
@@ -74,20 +76,25 @@ def explain_node(model_input: ModelInput, node: int, top: int) -> tuple[object, 
     data = None
     view.check_node(node)
     if model_input.path is not None:
-        found = evaluate_file(model_input, ALL_ROWS)
-        data = found.X, found.truth
+        data = evaluate_file(model_input, ALL_ROWS).sample()
     features = importance.rank_features(view, node, data, top)
     return features, explanations.format_node(view, node, features)
 
 
-def explain_row(model_input: ModelInput, row: int) -> tuple[object, str]:
-    """Return one row's path through the tree. Rows count from 1, below any header."""
+def explain_row(model_input: ModelInput, row: int, top: int) -> tuple[object, str]:
+    """Return one row's `top` columns and its path. Rows count from 1, below any header."""
     view = ModelView(model_input.predictor)
     passed = 0
     for piece in model_input.pieces():
         if row <= passed + len(piece.table):
-            (path,) = tracing.trace_paths(view, piece.X[[row - passed - 1]])
-            add_deciding_words(view, [path], piece.table.rows(np.array([row - passed - 1])))
+            own = np.array([row - passed - 1])
+            table = piece.model_table.rows(own)
+            (path,) = tracing.trace_paths(view, piece.X[own])
+            add_deciding_words(view, [path], table)
+            for text in path.get("texts", ()):
+                text["column"] = piece.shown[text["column"]]
+            if not view.pipeline.has_given_kernel:
+                (path["contributions"],) = list_reasons(view, piece.X[own], table, top, piece.shown)
             return path, explanations.format_path(view, row, path)
         passed += len(piece.table)
     raise piece.table.fault(f"there is no row {row:,}; the last is {passed:,}.")
@@ -98,9 +105,10 @@ def explain_model(model_input: ModelInput, top: int) -> tuple[object, str]:
     view = ModelView(model_input.predictor)
     found = evaluate_file(model_input, column_importance.MOST_ROWS)
     errors = tracing.count_node_errors(view.tree, found.tally.pairs)
-    if not (found.truth < view.tree.n_classes).any():
+    X, truth = found.sample()
+    if not (truth < view.tree.n_classes).any():
         raise ValueError(f"{model_input.path}: the model knows none of its labels.")
-    columns = column_importance.rank_columns(view, found.X, found.truth)
+    columns = column_importance.rank_columns(view, X, truth)
     parts = (
         explanations.format_columns(columns[:top]),
         explanations.format_errors(view, errors, top),
@@ -110,6 +118,6 @@ def explain_model(model_input: ModelInput, top: int) -> tuple[object, str]:
 
 def explain_bound(model_input: ModelInput, delta: float) -> tuple[object, str]:
     """Return the paper's error bound, given a file of the training rows."""
-    rows = evaluate_file(model_input, ALL_ROWS)
-    found = bound.compute_bound(ModelView(model_input.predictor), rows.X, rows.truth, delta)
+    X, truth = evaluate_file(model_input, ALL_ROWS).sample()
+    found = bound.compute_bound(ModelView(model_input.predictor), X, truth, delta)
     return found, explanations.format_bound(found)

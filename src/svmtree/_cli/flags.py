@@ -66,8 +66,9 @@ def add_training_data(
     parser: argparse.ArgumentParser,
     target: str = "the label (default: class, label or target, or else the last)",
     groups: str = "rows that agree in it stay in one validation fold",
+    count: str = "+",
 ) -> None:
-    parser.add_argument("data", metavar="DATA", nargs="+", help=DATA_HELP)
+    parser.add_argument("data", metavar="DATA", nargs=count, help=DATA_HELP)
     add = parser.add_argument_group(
         "columns (by name or by position from 1; repeat a flag or use commas)"
     ).add_argument

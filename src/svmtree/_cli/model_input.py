@@ -1,6 +1,7 @@
 """Read a file as a fitted model needs it, a piece at a time."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, cast
@@ -9,7 +10,7 @@ import numpy as np
 
 from svmtree._features.checks import canonical_sparse
 from svmtree._io import readers
-from svmtree._io.code_list import read_code_list
+from svmtree._io.codes.parents import read_parents
 from svmtree._io.options import Expectation, ReadOptions
 from svmtree._model.guarantees import CodeList
 from svmtree._model.predictor import Predictor
@@ -28,6 +29,7 @@ from svmtree._utils.arrays import Array, Matrix, batch_slices, issparse
 from svmtree._utils.text import format_count, format_list
 from svmtree._utils.warn import warn_caller
 
+_WORD = re.compile(r"(?<![\w-])[^\W\d_]{3,}(?![\w]|-\d)")
 UNLABELLED = -1  # In place of a class, for a row without a label.
 _MOST_RESULTS = 1 << 21  # In one piece. It bounds the memory when a row gets one for each class.
 
@@ -40,10 +42,19 @@ class Piece(NamedTuple):
     target: str | None
     used: frozenset[str]  # The columns that are features.
     known: Array | None = None  # Marks the rows of known sources, if a column tells.
+    # The file's name of each column that the model knows by another, such as its position.
+    shown: Mapping[str, str] = {}
 
     @property
     def batch(self) -> Batch:
         return Batch(self.X, self.known)
+
+    @property
+    def model_table(self) -> Table:
+        """The columns that are features, under the model's own names."""
+        columns = {name: cells for name, cells in self.table.columns.items() if name in self.used}
+        own = {name: original for original, name in self.shown.items()}
+        return replace(self.table, columns=columns).rename(own)
 
 
 @dataclass(frozen=True)
@@ -86,11 +97,21 @@ class ModelInput:
                     target,
                     schema.used_names,
                     known,
+                    self._match_names(schema),
                 )
         if empty:
             first = f"{table.unit} {empty[0]}"
             found = f"{format_count(len(empty), 'row')} without any feature, the first at {first}"
             self.reading.note(f"{table.source}: {found}; a prediction there is a guess.")
+
+    def _match_names(self, schema: TableSchema) -> dict[str, str]:
+        if schema.indexed:
+            return {}
+        trained = self._trained_schema
+        names = (
+            [c.name for c in trained.used] if trained else self.predictor.encoder.feature_names()
+        )
+        return dict(zip(names, (column.name for column in schema.used), strict=True))
 
     def score_piece(self, piece: Piece) -> Array:
         """Return the class scores, shape (n_rows, n_classes)."""
@@ -100,11 +121,12 @@ class ModelInput:
             )
 
     def read_code_list(self, path: str | None) -> CodeList:
-        """Return the labels as text, with their ancestors from a file if there is one."""
+        """Return the labels as text, with their ancestors from a file or else from the model."""
         if path is None:
-            parents = None
+            book = self.predictor.code_book
+            parents = book.list_paths(self.labels) if book else None
         else:
-            parents = read_code_list(path, self.labels, ReadOptions(note=self.reading.note))
+            parents = read_parents(path, self.labels, ReadOptions(note=self.reading.note))
             lacking = [each for each in self.labels if each not in parents]
             if lacking:
                 self.reading.note(f"{path}: it lacks the labels {format_list(lacking, 3)}.")
@@ -221,8 +243,12 @@ class ModelInput:
             return schema
         target = table.find(self.target) if self.target else named_target(table)
         others = [name for name in names if name != target]
+        wordy = [name for name in others if _holds_words(table, name)] if len(known) == 1 else []
         if len(known) == 1 and "text" in map(loose_name, others):
             others = [table.find("text")]
+        elif [c.role for c in schema.columns] == ["text"] and len(wordy) == 1 < len(others):
+            others = wordy
+            target = target or self._find_label_column(table)
         elif target is None and len(names) == len(known) + 1:
             target = self._find_label_column(table)
             others = [name for name in names if name != target]
@@ -290,3 +316,9 @@ class ModelInput:
                 len(used) if by_name else table.names.index(target), Column(target, "ignored")
             )
         return TableSchema(columns, table.named, target, None, table.block is not None)
+
+
+def _holds_words(table: Table, name: str) -> bool:
+    """Whether most cells have a run of letters that stands alone, unlike an id's or a code's."""
+    cells = as_text(table.column(name)[:200]).tolist()
+    return 2 * sum(bool(_WORD.search(cell)) for cell in cells) > len(cells)

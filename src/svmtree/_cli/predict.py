@@ -1,6 +1,7 @@
 """The `svmtree predict` command, and the columns that each of its flags adds to the output."""
 
 import argparse
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,10 +11,13 @@ import numpy as np
 
 from svmtree._cli import console, flags
 from svmtree._cli.model_input import ModelInput, Piece
+from svmtree._cli.review import SimilarAnswers, make_review_columns
+from svmtree._inspection.view import ModelView
 from svmtree._io.writers import Columns, Numbers
 from svmtree._model import trust
 from svmtree._model.familiarity import score_familiarity
 from svmtree._tables.cells import as_text
+from svmtree._tables.code_book import CodeBook
 from svmtree._tables.table import Table, named_columns
 from svmtree._utils.arrays import Array
 from svmtree._utils.text import format_count
@@ -23,7 +27,9 @@ EXAMPLES = [
     "birds.model new.csv",
     "birds.model new.xlsx --keep ring --top 3 -o predictions.csv",
     "tickets.model - --precision 0.98 < tickets.jsonl",
+    "jobs.model new.csv --precision 0.9 --top 5 --similar coded.csv -o review.xlsx",
 ]
+_REASONS = 3  # Columns, for --why. More would not be read in one cell.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,6 +58,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="add labels that hold the true one with probability P",
     )
     add("--novelty", action="store_true", help="add how unlike the training data each row is")
+    add("--why", action="store_true", help="add the columns and words that counted most")
+    add("--similar", metavar="DATA", help="add the most similar rows of this labelled file")
     parser.set_defaults(refuse=parser.error)
 
 
@@ -60,14 +68,15 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.refuse("--parents needs --precision")
 
     extras = Extras(*(getattr(arguments, name) for name in Extras._fields))
-    inputs = filter(None, [arguments.data, arguments.model, arguments.parents])
+    inputs = filter(None, [arguments.data, arguments.model, arguments.parents, arguments.similar])
+    review = bool(arguments.top) and str(arguments.output).lower().endswith(".xlsx")
     with (
         console.open_table(arguments, inputs) as out,
         console.progress_bar(arguments, "rows") as bar,
     ):
         if arguments.output in (None, "-") and sys.stdout.isatty():
             bar.disable = True  # It would be drawn amid the rows.
-        for columns in predict_columns(flags.open_model_input(arguments), extras):
+        for columns in predict_columns(flags.open_model_input(arguments), extras, review):
             out.write(columns)
             bar.update(len(columns[0][1]))
 
@@ -83,10 +92,18 @@ class Extras(NamedTuple):
     parents: str | None = None
     set: float | None = None
     novelty: bool = False
+    why: bool = False
+    similar: str | None = None
 
 
-def predict_columns(model_input: ModelInput, extras: Extras) -> Iterator[Columns]:
-    """Yield the output's columns for one piece of the file after another."""
+def predict_columns(
+    model_input: ModelInput, extras: Extras, review: bool = False
+) -> Iterator[Columns]:
+    """Yield the output's columns for one piece of the file after another.
+
+    A `review` sheet also has the columns that the model read, and one to fill in.
+    """
+    similar = SimilarAnswers(model_input, extras.similar) if extras.similar else None
     labels = np.array(model_input.labels, object)
     full_rows = extras.probabilities or extras.confidence
     selector = None
@@ -113,12 +130,20 @@ def predict_columns(model_input: ModelInput, extras: Extras) -> Iterator[Columns
             scores = model_input.score_piece(piece)
             columns += _make_extra_columns(model_input, scores, labels, extras)
         kinds.update(dict(columns).get("answer", ()))
-        yield copy_columns(piece.table, extras.keep, *(name for name, _ in columns)) + columns
+        if extras.why:
+            columns.append(("why", _explain_rows(model_input, piece)))
+        if similar:
+            columns += similar.make_columns(piece)
+        columns = _add_titles(columns, model_input.predictor.code_book)
+        kept = copy_columns(piece.table, extras.keep, *(name for name, _ in columns))
+        if review:
+            kept += make_review_columns(piece, [name for name, _ in kept])
+        yield kept + columns
     if selector:
         remark = selector.explain(outcomes)
         if remark:
             warn_caller(remark)
-        parents = f", {kinds['parent']:,} a parent," if extras.parents else ""
+        parents = f", {kinds['parent']:,} a parent," if selector.codes.levels.any() else ""
         model_input.note_once(
             f"of {format_count(kinds.total(), 'row')}, {kinds['label']:,} got a label{parents} "
             f"and {kinds['none']:,} no answer."
@@ -136,6 +161,25 @@ def copy_columns(table: Table, names: Sequence[str], *results: str) -> Columns:
         (f"{name}_given" if name in results else name, as_text(table.column(name)).tolist())
         for name in named_columns(table, names) or identifiers
     ]
+
+
+def _explain_rows(model_input: ModelInput, piece: Piece) -> list[str]:
+    # It needs SciPy's special functions, which take longer to import than a row to predict.
+    from svmtree._inspection.explain.reasons import format_reasons, list_reasons
+
+    view = ModelView(model_input.predictor)
+    found = list_reasons(view, piece.X, piece.model_table, _REASONS, piece.shown)
+    return list(map(format_reasons, found))
+
+
+def _add_titles(columns: Columns, book: CodeBook | None) -> Columns:
+    """Return the columns, each of codes followed by one of their titles."""
+    titled: Columns = []
+    for name, cells in columns:
+        titled.append((name, cells))
+        if book and re.fullmatch(r"prediction|best_guess|top\d+", name):
+            titled.append((f"{name}_title", [book.titles.get(cell, "") for cell in cells]))
+    return titled
 
 
 def _select(

@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 
 from svmtree._cli import console, flags
-from svmtree._cli.evaluate import ALL_ROWS, evaluate_file
+from svmtree._cli.evaluate import evaluate_file
 from svmtree._estimators.persistence import load
+from svmtree._inspection.evaluation import ALL_ROWS
 from svmtree._inspection.report.page import render_report
 
 EXAMPLES = ["birds.model test.csv -o report.html"]

@@ -4,22 +4,36 @@ import argparse
 import sys
 
 from svmtree._cli import console, flags
-from svmtree._cli.training_data import read_training_data
+from svmtree._cli.training_data import CodeOptions, PreparedData, read_training_data
+from svmtree._estimators.equal_rows import count_conflicts
 from svmtree._estimators.persistence import write_model
 from svmtree._estimators.tuned import SDTClassifierCV
 from svmtree._inspection import summaries
 from svmtree._tuning.representations import list_kernels, list_metrics
+from svmtree._utils.text import format_count
 
 EXAMPLES = [
     "birds.csv --target species -o birds.model",
     "tickets.jsonl --text subject,body --ignore agent --time-budget 60 -o tickets.model",
     "data.libsvm --kernel rbf -C 8 --gamma 0.5 -o data.model",
+    "coded.csv --codes list.csv --corrections review.xlsx -o jobs.model",
 ]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
-    flags.add_training_data(parser)
+    flags.add_training_data(parser, count="*")
+    add = parser.add_argument_group("code lists").add_argument
+    add("--codes", metavar="FILE", help="the codes with their titles, which are learned from")
+    add("--recode", metavar="FILE", help="a concordance from the labels to a revised list")
+    add(
+        "--corrections",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="a filled-in review sheet, whose rows overrule equal rows; may be repeated",
+    )
+    parser.set_defaults(refuse=parser.error)
     add = parser.add_argument_group("settings that are tuned unless given").add_argument
     add("--kernel", choices=list_kernels())
     add(
@@ -68,6 +82,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if not (arguments.data or arguments.codes):
+        arguments.refuse("DATA is needed, unless --codes gives titles to learn from")
     tuned = {
         "kernels": arguments.kernel,
         "metrics": arguments.metric,
@@ -80,14 +96,28 @@ def run(arguments: argparse.Namespace) -> None:
     flags.configure_estimator(estimator, arguments)
     estimator.verbose = console.shows_progress(arguments)
     stream = sys.stderr if arguments.output == "-" else sys.stdout
-    inputs = [*arguments.data, *filter(None, [arguments.encoder])]
+    others = filter(None, [arguments.encoder, arguments.codes, arguments.recode])
+    inputs = [*arguments.data, *arguments.corrections, *others]
     with console.open_output(arguments.output, inputs, text=False) as file:
-        data = read_training_data(arguments, look=arguments.cv is None)
-        understood = summaries.format_understood(data.schema, data.labels)
+        lists = CodeOptions(arguments.codes, arguments.recode, arguments.corrections)
+        data = read_training_data(arguments, look=arguments.cv is None, lists=lists)
+        understood = summaries.format_understood(data.schema, data.labels, _list_facts(data))
         if stream.isatty():  # In a pipe, a reader that leaves early must not cost the model.
             print(understood, end="\n\n", file=stream, flush=True)
         data.model.encoder = arguments.encoder
         model = data.fit(estimator)
         write_model(model, file)
-    tuning = summaries.format_tuning(model.estimator_)
+    tuning = summaries.format_tuning(model.estimator_, model.predictor_.code_book)
     print(*[understood, ""] * (not stream.isatty()), tuning, sep="\n", file=stream)
+
+
+def _list_facts(data: PreparedData) -> list[list[str]]:
+    """Return the summary's rows on corrections, and on texts that disagree."""
+    facts = []
+    if data.corrected is not None:
+        facts.append(["Corrections", f"{data.corrected.sum():,}"])
+    if data.labels.size and data.schema.having("text"):
+        count = count_conflicts(data.schema, data.schema.align(data.table), data.labels)
+        if count:
+            facts.append(["Conflicts", f"{format_count(count, 'text')} with more than one label"])
+    return facts

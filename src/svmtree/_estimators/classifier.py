@@ -13,6 +13,7 @@ from svmtree._estimators.svc_attributes import SVCAttributes
 from svmtree._estimators.validation import check_training_data, clear_fit
 from svmtree._features.given_kernels import KernelFunction
 from svmtree._features.training_set import TrainingSet, make_training_set
+from svmtree._model.background import Background
 from svmtree._model.ensemble import Ensemble
 from svmtree._solvers.base import NO_LIMIT
 from svmtree._training.boosted_nodes import BOOSTED, fit_boosted_nodes
@@ -215,7 +216,9 @@ class SDTClassifier(SVCAttributes):
             ensemble = Ensemble((fitted.member,), self.n_features_in_, held_out=fitted.held_out)
             if self.kernel != "precomputed":  # There a row's values change with the other rows.
                 compared = np.ones(self.n_features_in_, bool)
-                ensemble = replace(ensemble, memory=remember_rows(training_set, compared))
+                memory = remember_rows(training_set, compared)
+                background = Background.of_matrix(training_set.X, training_set.rows)
+                ensemble = replace(ensemble, memory=memory, background=background)
             self._set_predictor(data.classes, ensemble)
         warn_if_unconverged(fitted, self.tol, self.classes_, config.max_iter)
         return self

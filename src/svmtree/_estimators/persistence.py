@@ -6,6 +6,7 @@ A file holds a `Predictor`, and beside it what turns that into the estimator aga
 import copy
 import io
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import IO, Any, cast
 
@@ -138,7 +139,8 @@ def deserialize(fields: Fields) -> Model:
         _read_fit(
             inner, entry.section("inner"), replace(predictor, encoder=MatrixEncoder(encoder.width))
         )
-        attach_estimator(model, inner, encoder)
+        attach_estimator(model, inner, encoder, predictor.code_book)
+        model.codes = predictor.code_book and predictor.code_book.serialize()
     else:
         _read_fit(model, entry, predictor)
     return model
@@ -151,6 +153,9 @@ def _serialize_estimator(model: TreeEstimator) -> Content:
     if settings.get("encoder") is not None:  # A folder's path is nobody else's business.
         sentences = cast(TableEncoder, get_predictor(model).encoder).sentences
         settings["encoder"] = sentences and sentences.name
+    settings.pop("codes", None)  # The predictor holds the list itself.
+    if not isinstance(settings.get("recode"), Mapping):
+        settings.pop("recode", None)
     settings.pop("scheduler", None)  # A file must not send its reader's data anywhere.
     content: Content = {
         "kind": type(model).__name__,

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from svmtree._estimators.equal_rows import number_equal_rows
 from svmtree._estimators.targets import check_weights
-from svmtree._features.training_set import hash_rows, make_training_set
+from svmtree._features.training_set import make_training_set
 from svmtree._model.held_out import KnownSources
 from svmtree._tables import dates
-from svmtree._tables.cells import factorize, text_cells
+from svmtree._tables.cells import TEXT, factorize, text_cells
 from svmtree._tables.column import Column
 from svmtree._tables.origin import Origin
 from svmtree._tables.schema import ParsedColumns, TableSchema, infer_schema
@@ -61,6 +62,10 @@ def settle_table(
         raise table.fault(f"column {source!r} cannot be both the label and the groups.")
     given = {source: "ignored"} if source else {}
     schema = infer_schema(table, given | roles, model.dates)
+    lone = schema.used[0] if len(schema.used) == 1 else None
+    if model.codes is not None and lone and lone.role == "category" and lone.name not in roles:
+        # Titles are texts, so a few short answers are too.
+        schema = infer_schema(table, given | roles | {lone.name: "text"}, model.dates)
     if groups is None and look:
         weights = check_weights(sample_weight, len(table))
         source = _find_source(schema.align(table), schema, y, weights)
@@ -72,6 +77,16 @@ def settle_table(
         aside = Column(source, "ignored", remark)
         schema = replace(schema, columns=[aside if c.name == source else c for c in schema.columns])
     return SettledTable(table, schema, sources, source)
+
+
+def settle_no_rows(model: Any) -> SettledTable:
+    """Return an empty table of one text, for a code list alone. The model's `text` may name it."""
+    names = [model.text] if isinstance(model.text, str) else list(model.text or ())
+    if len(names) > 1:
+        raise ValueError("Without rows, a model learns from titles alone, and reads only one text.")
+    name = str(names[0]) if names else "1"
+    table = Table({name: np.zeros(0, TEXT)}, np.zeros(0, np.int64), "codes", named=name != "1")
+    return SettledTable(table, TableSchema([Column(name, "text")], table.named))
 
 
 def _asked_roles(model: Any, table: Table, target: str | None) -> dict[str, str]:
@@ -131,11 +146,7 @@ def usual_row_weight(parsed: ParsedColumns, weights: Array) -> float:
     """Return the median weight of a distinct row, so that term weights need not heed the scale."""
     if not parsed.counts:
         return 1.0
-    hashes = np.zeros(weights.size, np.uint64)
-    for part in (parsed.numbers, *parsed.counts):
-        if part.shape[1]:
-            hashes = hashes * np.uint64(3) + hash_rows(part, np.ones(part.shape[1], bool))
-    merged = np.bincount(np.unique(hashes, return_inverse=True)[1], weights)
+    merged = np.bincount(number_equal_rows(parsed), weights)
     return float(np.quantile(merged[merged > 0], 0.5, method="lower"))
 
 

@@ -3,7 +3,7 @@
 import copy
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Self, cast
 
@@ -17,34 +17,30 @@ from svmtree._estimators.classifier import SDTClassifier
 from svmtree._estimators.reporting import delegate_callbacks, with_callbacks
 from svmtree._estimators.settling import (
     SettledTable,
-    find_idle_dates,
-    find_origin,
-    gather_clues,
+    settle_no_rows,
     settle_table,
-    usual_row_weight,
 )
-from svmtree._estimators.targets import check_class_count, check_weights
+from svmtree._estimators.table_fit import fit_rows, prepare_rows
+from svmtree._estimators.targets import check_class_count
 from svmtree._estimators.tuned import SDTClassifierCV
 from svmtree._estimators.validation import clear_fit
 from svmtree._io.encoder_files import load_encoder
 from svmtree._model.answers import Reader
-from svmtree._tables.cells import factorize, first_spellings, text_cells
+from svmtree._tables.cells import first_spellings
+from svmtree._tables.code_book import CodeBook
 from svmtree._tables.dates import ORDERS
-from svmtree._tables.drift import ColumnProfile
 from svmtree._tables.frames import as_table
-from svmtree._tables.labels import find_label_copies
 from svmtree._tables.matrix_encoder import MatrixEncoder
-from svmtree._tables.schema import ParsedColumns, TableSchema
+from svmtree._tables.schema import TableSchema
 from svmtree._tables.sentence_encoder import SentenceEncoder
-from svmtree._tables.table import Table, locate_errors
-from svmtree._tables.table_encoder import Recoder, TableEncoder, add_vectors
+from svmtree._tables.table import Table
+from svmtree._tables.table_encoder import TableEncoder
 from svmtree._utils import rules
 from svmtree._utils.archive import Content, pickled_under
 from svmtree._utils.arrays import Array, InputData, Label
 from svmtree._utils.dask.collections import is_lazy, materialize, materialize_all
 from svmtree._utils.files import PathLike
 from svmtree._utils.limits import MOST_CLASSES
-from svmtree._utils.warn import warn_caller
 
 _NAMES = rules.Rule(lambda v: isinstance(v, str | list | tuple), "column names") | rules.NONE
 _TREES = rules.Rule(
@@ -56,6 +52,8 @@ _RULES = dict.fromkeys(["numeric", "categorical", "text", "ignore"], _NAMES) | {
     | rules.NONE,
     "dates": rules.one_of(*ORDERS) | rules.NONE,
 }
+_PASSED_ON = ("class_weight", "n_jobs", "random_state")
+_PASSED_TO_TUNING = ("scoring", "cv", "time_budget")
 
 
 @pickled_under("svmtree")
@@ -81,6 +79,15 @@ class TableClassifier(TreeClassifier):
         "Xenova/all-MiniLM-L6-v2", or a folder. It needs the `encoder` extra. A tree
         on its vectors joins the average; an `SDTClassifier` gets them as further features. The
         fitted model holds the encoder, and needs no network.
+    codes : path, table or dict, default=None
+        A code list: a file or a table with `code`, `title` and perhaps `parent`, or a dict from
+        codes to titles. The titles are learned from, so a code without rows can be predicted, and
+        `fit()` needs no rows at all. A label that the list lacks is an error.
+    recode : path or dict, default=None
+        A concordance to a revised list, which maps each old code to a list of new ones. The rows
+        of a split code go to its likeliest successor.
+    scoring, cv, time_budget
+        As in `SDTClassifierCV`. A value other than None overrules that of `estimator`.
     class_weight, n_jobs, random_state
         As in `SDTClassifier`. A value other than None overrules that of `estimator`.
 
@@ -92,6 +99,8 @@ class TableClassifier(TreeClassifier):
         The settings that an `SDTClassifierCV` chose.
     best_score_ : float
         Its validated accuracy, on the hardest kind of new row that the data shows.
+    titles_ : dict
+        The title of each code and parent. It is empty without `codes`.
     roles_ : dict
         Each column's role: "number", "date", "category", "text" or "ignored".
     classes_, children_, hierarchy_, predictor_, n_features_in_, feature_names_in_
@@ -111,6 +120,11 @@ class TableClassifier(TreeClassifier):
         ignore: Sequence[str] | None = None,
         dates: str | None = None,
         encoder: PathLike | None = None,
+        codes: InputData = None,
+        recode: InputData = None,
+        scoring: str | Callable[..., float] | None = None,
+        cv: InputData = None,
+        time_budget: float | None = None,
         class_weight: dict[Label, float] | str | None = None,
         n_jobs: int | None = None,
         random_state: parameters.Seed = None,
@@ -122,6 +136,11 @@ class TableClassifier(TreeClassifier):
         self.ignore = ignore
         self.dates = dates
         self.encoder = encoder
+        self.codes = codes
+        self.recode = recode
+        self.scoring = scoring
+        self.cv = cv
+        self.time_budget = time_budget
         self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -134,18 +153,30 @@ class TableClassifier(TreeClassifier):
         return super().set_params(**params)
 
     def fit(
-        self, X: InputData, y: InputData, sample_weight: InputData = None, groups: InputData = None
+        self,
+        X: InputData = None,
+        y: InputData = None,
+        sample_weight: InputData = None,
+        groups: InputData = None,
+        corrected: InputData = None,
     ) -> Self:
         """Learn the columns' encoding and the tree. Rows of one of `groups` share a fold.
 
         `groups` has a value for each row, or is the name of a column, which is then no feature.
+        `corrected` is True for the rows whose label overrules that of equal rows.
         """
         estimator = self._make_estimator()
+        if self.codes is not None and (y is None or not np.size(y)):
+            if X is not None and len(X):
+                raise ValueError("The rows of X need labels. For the titles alone, call fit().")
+            return self._fit_settled(estimator, X, settle_no_rows(self), y, None, None)
         tuned = isinstance(estimator, SDTClassifierCV)
         if not tuned and (groups is not None or estimator.kernel == "precomputed"):
             raise ValueError(
                 "With an SDTClassifier, a table takes no groups and no precomputed kernel."
             )
+        if X is None:
+            raise ValueError("fit needs rows and their labels, or else a code list as codes=.")
         X, y, sample_weight = materialize_all(X, y, sample_weight)
         labels = np.asarray(y, object)
         if labels.ndim == 1 and labels.size > MOST_CLASSES:
@@ -153,7 +184,7 @@ class TableClassifier(TreeClassifier):
         y = _unify_labels(y)
         look = tuned and estimator.cv is None
         settled = settle_table(self, as_table(X), None, y, sample_weight, materialize(groups), look)
-        return self._fit_settled(estimator, X, settled, y, sample_weight)
+        return self._fit_settled(estimator, X, settled, y, sample_weight, corrected)
 
     def score(self, X: InputData, y: InputData, sample_weight: InputData = None) -> float:
         """Return the weighted share of rows that are predicted rightly."""
@@ -167,6 +198,10 @@ class TableClassifier(TreeClassifier):
     @property
     def best_score_(self) -> float:
         return self.estimator_.best_score_
+
+    @property
+    def titles_(self) -> dict[Label, str]:
+        return get_predictor(self).titles_
 
     @property
     def roles_(self) -> dict[str, str]:
@@ -183,8 +218,11 @@ class TableClassifier(TreeClassifier):
         parameters.check_all(self, **_RULES)
         clear_fit(self)
         estimator = SDTClassifierCV() if self.estimator is None else clone(self.estimator)
-        own = {name: getattr(self, name) for name in ("class_weight", "n_jobs", "random_state")}
-        return estimator.set_params(**{k: value for k, value in own.items() if value is not None})
+        own = {name: getattr(self, name) for name in (*_PASSED_ON, *_PASSED_TO_TUNING)}
+        given = {name: value for name, value in own.items() if value is not None}
+        if not isinstance(estimator, SDTClassifierCV) and given.keys() & _PASSED_TO_TUNING:
+            raise ValueError("An SDTClassifier is not tuned, so it takes no scoring, cv or budget.")
+        return estimator.set_params(**given)
 
     @with_callbacks
     def _fit_settled(
@@ -194,32 +232,17 @@ class TableClassifier(TreeClassifier):
         settled: SettledTable,
         y: InputData,
         sample_weight: InputData,
+        corrected: InputData,
     ) -> Self:
         """Do the work of `fit`, once the roles of the columns of `X` are known."""
-        schema = settled.schema
-        table = schema.align(settled.table)
-        parsed = schema.parse(table)
-        weights = check_weights(sample_weight, len(table))
-        _warn_of_label_copies(table, schema, y)
+        rows = prepare_rows(self, settled, y, sample_weight, corrected)
         watched = bool(estimator.verbose) or (self.estimator is None and sys.stderr.isatty())
-        sentences = self._load_encoder(table, schema, watched)
+        sentences = self._load_encoder(rows.table, rows.settled.schema, watched)
         if sentences:
             sentences = replace(sentences, n_jobs=estimator.n_jobs)
-        parsed = add_vectors(parsed, schema, table, sentences, watched)
-        if isinstance(estimator, SDTClassifierCV):
-            weights = weights / usual_row_weight(parsed, weights)
-        encoder = replace(TableEncoder.fit(schema, parsed, weights), sentences=sentences)
         with delegate_callbacks(self, estimator, X, y):
-            with locate_errors(table, encoder.feature_names):
-                if isinstance(estimator, SDTClassifierCV):
-                    encoder = _tune_on_table(
-                        estimator, encoder, parsed, settled, y, sample_weight, weights
-                    )
-                else:
-                    estimator.fit(encoder.encode(parsed), y, sample_weight)
-            encoder = encoder.hide_rare(parsed, weights)
-            profile = ColumnProfile.fit(schema, table, parsed)
-            attach_estimator(self, estimator, replace(encoder, profile=profile))
+            encoder = fit_rows(estimator, rows, sentences, watched)
+            attach_estimator(self, estimator, encoder, rows.book)
         return self
 
     def __getstate__(self) -> Content:
@@ -251,52 +274,37 @@ class TableClassifier(TreeClassifier):
         encoder = predictor.encoder
         n_jobs = self.n_jobs or self.estimator_.n_jobs
         return Reader(
-            predictor.ensemble, self.classes_, encoder.read, encoder.naming_errors, n_jobs
+            predictor.ensemble,
+            self.classes_,
+            encoder.read,
+            encoder.naming_errors,
+            n_jobs,
+            predictor.code_book,
         )
 
 
 def fit_settled_table(
-    model: TableClassifier, settled: SettledTable, y: InputData, sample_weight: InputData
-) -> TableClassifier:
-    """Fit on a table whose roles are known already, because `svmtree train` shows them first."""
-    estimator = model._make_estimator()  # noqa: SLF001
-    return model._fit_settled(estimator, settled.table, settled, y, sample_weight)  # noqa: SLF001
-
-
-def _tune_on_table(
-    estimator: SDTClassifierCV,
-    encoder: TableEncoder,
-    parsed: ParsedColumns,
+    model: TableClassifier,
     settled: SettledTable,
     y: InputData,
     sample_weight: InputData,
-    weights: Array,
-) -> TableEncoder:
-    """Fit the estimator, and return the encoder that it was fitted behind."""
-    schema = encoder.schema
-    clues = gather_clues(encoder, parsed)._replace(source_column=settled.source_column)
-    features = encoder.encode(parsed)
-    idle = find_idle_dates(features, y, weights, clues) if estimator.cv is None else []
-    recoder = Recoder(schema, parsed, encoder.flagged, idle)
-    if idle:
-        encoder = replace(recoder.fit(weights), sentences=encoder.sentences)
-        features = encoder.encode(parsed)
-    learns = bool(parsed.counts) or encoder.scaler.offset.any() or encoder.flagged.size
-    recode = recoder.encode if learns else None
-    estimator._fit_features(features, y, sample_weight, settled.groups, clues, recode)  # noqa: SLF001
-    sources = estimator.predictor_.ensemble.known
-    return replace(
-        encoder, origin=find_origin(sources, schema.align(settled.table), clues, weights > 0)
-    )
+    corrected: InputData,
+) -> TableClassifier:
+    """Fit on a table whose roles are known already, because `svmtree train` shows them first."""
+    estimator = model._make_estimator()  # noqa: SLF001
+    return model._fit_settled(estimator, settled.table, settled, y, sample_weight, corrected)  # noqa: SLF001
 
 
 def attach_estimator(
-    model: TableClassifier, estimator: TreeEstimator, encoder: TableEncoder
+    model: TableClassifier,
+    estimator: TreeEstimator,
+    encoder: TableEncoder,
+    book: CodeBook | None = None,
 ) -> None:
     """Make `model` fitted, given an estimator that was fitted on `encoder`'s features."""
     model.estimator_ = estimator
     model.classes_ = estimator.classes_
-    model.predictor_ = replace(estimator.predictor_, encoder=encoder)
+    model.predictor_ = replace(estimator.predictor_, encoder=encoder, code_book=book)
     schema = encoder.schema
     names = list(model.roles_)
     model.n_features_in_ = schema.indexed.width if schema.indexed else len(names)
@@ -312,14 +320,3 @@ def _unify_labels(y: InputData, known: Sequence[Label] = ()) -> InputData:
     if changes:
         return np.array([changes.get(each, each) for each in labels.flat], object)
     return y
-
-
-def _warn_of_label_copies(table: Table, schema: TableSchema, y: InputData) -> None:
-    codes = factorize(text_cells(np.asarray(y, object).flat))[1]
-    names = [column.name for column in schema.used] if codes.size == len(table) else []
-    for name in find_label_copies(table, names, codes):
-        advice = table.advice("--ignore", "ignore=")
-        warn_caller(
-            f"The column {name!r} has one value for each class, so it gives the label away. "
-            f"Unless it is known at prediction too, pass it to {advice}."
-        )

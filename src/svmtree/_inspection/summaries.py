@@ -2,13 +2,16 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from svmtree._model.ensemble import Ensemble
 from svmtree._model.tree import Tree, format_tree
+from svmtree._tables.code_book import CodeBook
 from svmtree._tables.schema import TableSchema
+from svmtree._tuning.representations import REPRESENTATIONS
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array
 from svmtree._utils.text import format_count, format_list, format_table, shorten
@@ -17,11 +20,6 @@ if TYPE_CHECKING:
     from svmtree._estimators.tuned import SDTClassifierCV
 
 _MOST_LINES = 40  # About a screenful, to which long trees and lists of columns are folded.
-
-_HINDSIGHT = (
-    "\nThese shares are the best possible on this file. predict --precision keeps a safety margin,"
-    "\nand answers fewer rows; with few held-out rows, far fewer."
-)
 
 _FINDINGS = {
     "groups": "The rows come in groups{}, so that figure is for new groups.",
@@ -35,8 +33,13 @@ _KNOWN_ROWS = {
 }
 
 
-def format_understood(schema: TableSchema, labels: Array) -> str:
-    """Return a summary of how a training table was read: its rows, label, classes and columns."""
+def format_understood(schema: TableSchema, labels: Array, more: Sequence[list[str]] = ()) -> str:
+    """Return a summary of how a training table was read: its rows, label, classes and columns.
+
+    `more` are further rows of facts.
+    """
+    if not labels.size:
+        return "There are no labelled rows, so the model learns from the titles alone."
     sizes = Counter(labels.tolist()).most_common()
     largest, most = sizes[0]
     smallest, least = sizes[-1]
@@ -55,6 +58,7 @@ def format_understood(schema: TableSchema, labels: Array) -> str:
         ["Rows", f"{labels.size:,}"],
         ["Label", target],
         ["Classes", f"{len(sizes):,}, {spread}: {format_list(names)}"],
+        *more,
     ]
     if schema.indexed:
         base, width = schema.indexed
@@ -104,6 +108,8 @@ def format_clusters(schema: TableSchema, tree: Tree, labels: Array, agreement: f
 
 def format_settings(params: Content) -> str:
     """Return a tuned model's `best_params_` as one line."""
+    if not REPRESENTATIONS[params["metric"]].can_lead:
+        return str(params["metric"])
     if params["kernel"] == "boosted":
         return f"boosted nodes, C {params['C']:.12g}"
     gamma = f", gamma {params['gamma']:.12g}" if params["gamma"] else ""
@@ -116,11 +122,11 @@ def format_settings(params: Content) -> str:
     return f"kernel {kernel}, C {C:.12g}{gamma}, metric {metric}{varied}"
 
 
-def format_tuning(estimator: "SDTClassifierCV") -> str:
+def format_tuning(estimator: "SDTClassifierCV", book: CodeBook | None) -> str:
     """Return the settings that a search chose, and their score on each kind of new row."""
     results = estimator.cv_results_
     best = estimator.best_index_
-    score = "unknown: no fold was finished"
+    score = "unknown: no fold was finished" if estimator.time_budget else "unknown: too few rows"
     if best >= 0:
         folds = [column[best] for name, column in results.items() if name.startswith("split")]
         folds = [each for each in folds if not math.isnan(each)] or [math.nan]
@@ -131,66 +137,29 @@ def format_tuning(estimator: "SDTClassifierCV") -> str:
             score += ", before the run-off, as time ran out"
     name = f"Cross-validated {estimator.scoring or 'accuracy'}"
     kinds = list_row_kinds(estimator.predictor_.ensemble)
-    return format_table([*_list_members(estimator), [name, score], *kinds])
+    listed = []
+    if book:
+        levels = 1 + max(len(book.ancestors(code)) for code in book.leaves)
+        listed = [["Code list", f"{len(book.leaves):,} codes, on {format_count(levels, 'level')}"]]
+    return format_table([*listed, *_list_members(estimator), [name, score], *kinds])
 
 
 def _list_members(estimator: "SDTClassifierCV") -> list[list[str]]:
     """Return a table row for each tree of the model, the leader first."""
     results = estimator.cv_results_
     rows = [["Chosen", format_settings(estimator.best_params_)]]
-    if len(estimator.predictor_.ensemble.members) == 1:
+    members = estimator.predictor_.ensemble.members
+    if len(members) == 1:
         return rows
+    if estimator.best_index_ < 0:
+        return [*rows, ["Averaged with", f"class centroids (weight {1 - members[0].weight:.0%})"]]
     final = results["round"] == results["round"][results["weight"] > 0].max()
     for params, weight in zip(results["params"], results["weight"] * final, strict=True):
         if params == estimator.best_params_ and 0 < weight < 1:
             rows[0][1] += f" (weight {weight:.0%})"
         elif 0 < weight < 1:
             rows.append(["Averaged with", f"{format_settings(params)} (weight {weight:.0%})"])
-    return rows[: len(estimator.predictor_.ensemble.members)]
-
-
-def format_percent(share: float | None) -> str:
-    """Return a share as a percentage, or a dash for None."""
-    return "-" if share is None else f"{share:.1%}"
-
-
-def format_evaluation(figures: Content) -> str:
-    """Return the result of `Tally.figures` as tables."""
-    overall = [
-        ["Rows", f"{figures['rows']:,}"],
-        ["Accuracy", f"{figures['accuracy']:.2%}"],
-        ["Balanced accuracy", f"{figures['balanced_accuracy']:.2%}"],
-        ["Calibration error", f"{figures['calibration_error']:.2%}"],
-    ]
-    classes = [
-        [
-            shorten(c["label"]),
-            f"{c['rows']:,}",
-            format_percent(c["precision"]),
-            format_percent(c["recall"]),
-        ]
-        for c in figures["classes"]
-        if c["rows"] or c["precision"] is not None
-    ]
-    levels = [
-        [f"Accuracy at level {e['level']}", f"{e['accuracy']:.2%}"]
-        for e in figures.get("levels", ())
-    ]
-    automation = [
-        [f"{e['precision']:.0%}", format_percent(e["share"])] for e in figures["automation"]
-    ]
-    parts = [
-        format_table(overall + levels, "<>"),
-        format_table([["At precision", "Rows automated"], *automation], ">>") + _HINDSIGHT,
-        format_table([["Class", "Rows", "Precision", "Recall"], *classes], "<>>>"),
-    ]
-    misses = [
-        [shorten(c["label"]), shorten(c["prediction"]), f"{c['rows']:,}"]
-        for c in figures["confusions"]
-    ]
-    if misses:
-        parts.append(format_table([["Most confused", "Taken for", "Rows"], *misses], "<<>"))
-    return "\n\n".join(parts)
+    return rows[: len(members)]
 
 
 def format_comparison(kernel: str, results: list[Content]) -> str:

@@ -1,16 +1,18 @@
 """Count a model's hits and misses, in memory that does not grow with the rows."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from svmtree._model.guarantees import CodeList
+from svmtree._model.ranking import Ranking
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Label, Matrix
+from svmtree._utils.arrays import Array, Label
 
+Z_95 = 1.959963984540054  # Standard errors on each side of a 95% interval.
 _BINS = 10  # Of the calibration curve. More would leave each too few rows to judge by.
 _THRESHOLDS = expit(np.linspace(-8, 24, 641))  # Fine near 1, where a precision is decided.
 _PRECISIONS = (0.8, 0.9, 0.95, 0.98, 0.99)  # Those for which the share automated is reported.
@@ -24,9 +26,16 @@ class Tally:
         self._bins = np.zeros((3, _BINS))  # Rows, summed confidence and hits in each bin.
         # Rows and hits, by the thresholds passed.
         self._above = np.zeros((2, _THRESHOLDS.size + 1))
+        self._top_hits = 0
+        self._losses = np.zeros(2)  # The rows whose label the model has, and their summed log loss.
 
-    def add(self, truth: Array, predicted: Array, confidence: Array) -> None:
-        """Count a batch, given each row's true class, prediction and the latter's probability."""
+    def add(self, truth: Array, best: Ranking, known: Array) -> None:
+        """Count a batch, given its best few classes. `known` marks labels that the model has."""
+        predicted = best.classes[:, 0]
+        confidence = best.probabilities[:, 0]
+        self._top_hits += int(np.count_nonzero(best.classes == truth[:, None]))
+        own = np.maximum(best.own[known], np.finfo(float).eps)  # As scikit-learn clips it.
+        self._losses += [own.size, -np.log(own).sum()]
         self.pairs.update(zip(truth.tolist(), predicted.tolist(), strict=True))
         passed = _THRESHOLDS.searchsorted(confidence)
         self._above += [
@@ -77,10 +86,16 @@ class Tally:
         rows, calls = (np.bincount(each, counts, len(labels)) for each in (true, predicted))
         hits = np.bincount(true, counts * (true == predicted), len(labels))
         misses = sorted((-count, pair) for pair, count in self.pairs.items() if pair[0] != pair[1])
+        met = rows + calls > 0
         shares, precisions = self.automation_curve()
         return {
             "rows": int(rows.sum()),
             "accuracy": float(hits.sum() / rows.sum()),
+            "accuracy_interval": _wilson_interval(hits.sum(), rows.sum()),
+            "majority_share": float(rows.max() / rows.sum()),
+            "top5_accuracy": float(self._top_hits / rows.sum()),
+            "macro_f1": float(np.mean(2 * hits[met] / (rows + calls)[met])),
+            "log_loss": float(self._losses[1] / self._losses[0]) if self._losses[0] else None,
             "balanced_accuracy": float(np.mean(hits[rows > 0] / rows[rows > 0])),
             "calibration_error": float(np.abs(self._bins[1] - self._bins[2]).sum() / rows.sum()),
             "automation": [
@@ -105,11 +120,8 @@ class Tally:
         }
 
 
-class Evaluation(NamedTuple):
-    """A model's results on a labelled file."""
-
-    tally: Tally
-    labels: list[str]  # The model's, and then those that only the file has.
-    X: Matrix  # With `truth`, as many of the labelled rows as were asked for.
-    truth: Array
-    mistakes: list[Content]  # The most confident ones.
+def _wilson_interval(hits: float, n_rows: float) -> list[float]:
+    """Return the 95% interval of a share, which holds near 0 and 1 too."""
+    centre = hits + Z_95**2 / 2
+    margin = Z_95 * math.sqrt(hits * (n_rows - hits) / n_rows + Z_95**2 / 4)
+    return [float(np.clip((centre + side * margin) / (n_rows + Z_95**2), 0, 1)) for side in (-1, 1)]

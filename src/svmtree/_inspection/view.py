@@ -10,7 +10,7 @@ from svmtree._model.ensemble import Answer, top_class
 from svmtree._model.functions import DecisionFunctions, Expansion
 from svmtree._model.predictor import Predictor
 from svmtree._tables.labels import match_labels
-from svmtree._utils.arrays import Array, InputData, Matrix
+from svmtree._utils.arrays import Array, InputData, Label, Matrix
 from svmtree._utils.csr import Rows
 from svmtree._utils.dask.collections import materialize, materialize_all
 
@@ -24,6 +24,11 @@ class ModelView:
         self.pipeline, self.model, _ = self.ensemble.leader
         self.tree = self.model.tree
         self.labels = predictor.classes_.tolist()
+
+    def describe(self, label: Label) -> str:
+        """Return a label as a reader wants it: with its title, if the model has a code list."""
+        book = self.predictor.code_book
+        return book.describe(str(label)) if book else str(label)
 
     @cached_property
     def feature_names(self) -> list[str]:

@@ -55,10 +55,15 @@ def read_files(paths: Sequence[str], options: ReadOptions) -> Table:
         stack_tables(list(read_pieces(path, options._replace(expected=alike))))
         for path in paths[1:]
     )
-    tables = [first]
-    parts = []
-    for table in (_like(first, other, options) for other in others):
-        offset = int(tables[-1].lines.max()) + 1
+    return join_tables([first, *(_like(first, other, options) for other in others)])
+
+
+def join_tables(given: Sequence[Table]) -> Table:
+    """Return several files' rows as one table, which still knows where each row came from."""
+    tables = [given[0]]
+    parts = list(given[0].parts)
+    for table in filter(len, given[1:]):
+        offset = int(tables[-1].lines.max(initial=0)) + 1
         tables.append(replace(table, lines=table.lines + offset))
         parts.append((table.source, offset))
     if {table.decimal for table in tables} >= {".", ","}:

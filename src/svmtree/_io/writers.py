@@ -29,12 +29,19 @@ _LIBSVM = (".libsvm", ".svm", ".svmlight")
 _MOST_SHEET_ROWS = 1 << 20
 _MOST_SHEET_COLUMNS = 1 << 14
 _LONGEST_CELL = 32_767
+# In characters. Frozen columns must leave room on a small screen.
+_WIDEST_COLUMN = 50
+_WIDEST_FROZEN = 85
 # What XML cannot hold, and an underscore that would be taken for the start of an escape.
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
 class Numbers(list[str]):
     """Cells that a format with types stores as numbers. All others are text, even 007."""
+
+
+class ToFill(list[str]):
+    """Empty cells that a person will type text into."""
 
 
 class TableWriter:
@@ -131,38 +138,71 @@ class _Workbook(TableWriter):
         import openpyxl
 
         super().__init__(file, name, verbatim)
+        self._openpyxl = openpyxl
         self._book = openpyxl.Workbook(write_only=True)
         self._sheet = self._book.create_sheet("Rows")
-        self._sheet.freeze_panes = "A2"
-        self._make_cell = openpyxl.cell.WriteOnlyCell
         self._n_rows = 1
+        self._last_letter = "A"
+        self._bold = openpyxl.styles.Font(bold=True)
+        self._highlight = openpyxl.styles.PatternFill("solid", fgColor="FFF2CC")
 
     def finish(self) -> None:
+        self._sheet.auto_filter.ref = f"A1:{self._last_letter}{self._n_rows}"
         self._book.save(self._file)
 
     def _begin(self, columns: Columns) -> None:
         self._require(len(columns) <= _MOST_SHEET_COLUMNS, f"{_MOST_SHEET_COLUMNS:,} columns")
-        self._sheet.append([self._wrap(heading) for heading, _ in columns])
+        self._sheet.freeze_panes = "A2"
+        passed = 0
+        for number, (heading, cells) in enumerate(columns, 1):
+            self._last_letter = self._openpyxl.utils.get_column_letter(number)
+            width = _measure_width(heading, cells)
+            self._sheet.column_dimensions[self._last_letter].width = width
+            passed += width
+            if isinstance(cells, ToFill) and passed <= _WIDEST_FROZEN:
+                self._sheet.freeze_panes = f"{self._openpyxl.utils.get_column_letter(number + 1)}2"
+        headings = [self._make_text_cell(heading) for heading, _ in columns]
+        for cell in headings:
+            cell.font = self._bold
+        self._sheet.append(headings)
 
     def _add(self, columns: Columns) -> None:
         self._n_rows += len(columns[0][1])
         self._require(self._n_rows <= _MOST_SHEET_ROWS, f"{_MOST_SHEET_ROWS:,} rows")
-        for row in zip(*(_type_cells(cells) for _, cells in columns), strict=True):
-            self._sheet.append(list(map(self._wrap, row)))
+        for row in zip(*(self._make_cells(cells) for _, cells in columns), strict=True):
+            self._sheet.append(row)
 
-    def _wrap(self, value: str | float | None) -> object:
-        if not isinstance(value, str):
-            return value
-        text = _NEEDS_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
-        self._require(len(text) <= _LONGEST_CELL, f"{_LONGEST_CELL:,} characters in a cell")
-        cell = self._make_cell(self._sheet, text)
-        cell.data_type = "s"  # Otherwise a leading = makes a formula, and #N/A an error.
+    def _make_cells(self, cells: list[str]) -> Iterator[object]:
+        for value in _type_cells(cells):
+            cell = value
+            if isinstance(cells, ToFill):
+                cell = self._make_text_cell(None)
+                cell.fill = self._highlight
+            elif isinstance(value, str):
+                cell = self._make_text_cell(value)
+            elif value is not None:
+                cell = self._openpyxl.cell.WriteOnlyCell(self._sheet, value)
+                cell.number_format = "0.000"
+            yield cell
+
+    def _make_text_cell(self, value: str | None) -> Any:
+        text = value and _NEEDS_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
+        self._require(len(text or "") <= _LONGEST_CELL, f"{_LONGEST_CELL:,} characters in a cell")
+        cell = self._openpyxl.cell.WriteOnlyCell(self._sheet, text)
+        if text:
+            cell.data_type = "s"  # Otherwise a leading = makes a formula, and #N/A an error.
         cell.number_format = "@"  # So it stays text when somebody edits it.
         return cell
 
     def _require(self, fits: bool, limit: str) -> None:
         if not fits:
             raise ValueError(f"{self._name}: a workbook holds at most {limit}. Write CSV instead.")
+
+
+def _measure_width(heading: str, cells: list[str]) -> int:
+    """Return the characters that show most cells whole, and the heading beside its filter."""
+    lengths = sorted(map(len, cells[:1000])) or [0]
+    return min(_WIDEST_COLUMN, max(len(heading) + 5, lengths[len(lengths) * 9 // 10] + 2))
 
 
 _BINARY_WRITERS = {".xlsx": _Workbook, ".parquet": _Parquet, ".parq": _Parquet, ".pq": _Parquet}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from svmtree._model import familiarity, recalibration, trust
 from svmtree._model.ensemble import Answer, BestClasses, Ensemble
 from svmtree._model.guarantees import CodeList
 from svmtree._tables.cells import text_cells
+from svmtree._tables.code_book import CodeBook
 from svmtree._tables.labels import match_labels
 from svmtree._tables.origin import Batch
 from svmtree._utils import rules
@@ -91,9 +92,12 @@ class PredictionMethods:
         training data. A copy of a training row gets that row's label.
 
         `parents` maps a label to its ancestors, top first. A doubtful row then gets the deepest
-        ancestor that is sure enough, which is right if the true label lies under it.
+        ancestor that is sure enough, which is right if the true label lies under it. By
+        default they are those of the model's code list, if it has one; `{}` leaves them out.
         """
         model = self._reader()
+        if parents is None and model.code_book:
+            parents = cast(Any, model.code_book.list_paths(list(map(str, model.labels))))
         selector = trust.Selector(model.ensemble, precision, CodeList.build(model.labels, parents))
         with model.read(X) as batch:
             places, outcomes = selector.select(batch, model.n_jobs)
@@ -153,6 +157,7 @@ class Reader(NamedTuple):
     encode: Callable[[InputData], Batch]
     naming_errors: Callable[[], AbstractContextManager[None]]
     n_jobs: int | None
+    code_book: CodeBook | None = None
 
     @contextmanager
     def read(self, X: InputData) -> Iterator[Batch]:

@@ -7,6 +7,8 @@ from typing import NamedTuple, Self, TypeAlias, TypeVar, cast
 import numpy as np
 
 from svmtree._features.checks import remap_row_numbers
+from svmtree._model.background import Background
+from svmtree._model.corrections import Corrections
 from svmtree._model.held_out import HeldOut, KnownSources
 from svmtree._model.members import Member, TreeMember, deserialize_member
 from svmtree._model.memory import Memory
@@ -60,6 +62,8 @@ class Ensemble:
     held_out: HeldOut | None = None  # Of the hardest kind of new row.
     known: KnownSources | None = None
     memory: Memory | None = None
+    corrections: Corrections | None = None
+    background: Background | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
         # For a cluster's workers. The cached functions could not be sent.
@@ -92,8 +96,8 @@ class Ensemble:
         if len(self.members) == 1:
             return ""
         return (
-            f"The model averages {len(self.members)} trees. "
-            f"This is the leading one, with {self.leader.weight:.0%} of the weight."
+            f"The model averages {len(self.members)} members. "
+            f"This is the leading tree, with {self.leader.weight:.0%} of the weight."
         )
 
     def predict_in_batches(self, X: Matrix, answer: Answer, n_jobs: int | None) -> Array:
@@ -162,6 +166,8 @@ class Ensemble:
         scores = self.temperature * np.log(mean)
         if self.offsets is not None:
             scores += self.offsets
+        if self.corrections:
+            self.corrections.overrule(X, scores)
         return scores, fit
 
     def strangeness(self, X: Matrix, n_jobs: int | None) -> Array:
@@ -203,6 +209,8 @@ class Ensemble:
             "held_out": self.held_out and self.held_out.serialize(),
             "known": self.known and self.known.serialize(),
             "memory": self.memory and self.memory.serialize(),
+            "corrections": self.corrections and self.corrections.serialize(),
+            "background": self.background and self.background.serialize(),
         }
 
     @classmethod
@@ -220,11 +228,14 @@ class Ensemble:
             fields.optional("held_out", HeldOut.deserialize, n_classes),
             fields.optional("known", KnownSources.deserialize, n_classes, n_features),
             fields.optional("memory", Memory.deserialize, n_classes, n_features),
+            fields.optional("corrections", Corrections.deserialize, n_classes, n_features),
+            fields.optional("background", Background.deserialize, n_features),
         )
 
     @property
     def _is_plain(self) -> bool:
-        return len(self.members) == 1 and self.temperature == 1 and self.offsets is None
+        adjusted = self.temperature != 1 or self.offsets is not None or self.corrections
+        return len(self.members) == 1 and not adjusted
 
     def _confident_nodes(self, scores: Array, confidence: float) -> Array:
         tree = self.tree

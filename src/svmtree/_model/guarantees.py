@@ -1,6 +1,7 @@
 """Thresholds that keep a promise: conformal sets, and answers at an asked precision."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -75,7 +76,7 @@ class CodeList(NamedTuple):
     @classmethod
     def build(cls, labels: Labels, parents: Mapping[Label, Sequence[Label]] | None) -> Self:
         names: list[Label] = labels.tolist()
-        if parents is None:
+        if parents is None or (isinstance(parents, Mapping) and not parents):
             chains = np.append(np.arange(labels.size), -1)[:, None]
             return cls(chains, np.array(names, object), np.zeros(labels.size, int))
         if not isinstance(parents, Mapping):
@@ -99,7 +100,9 @@ class CodeList(NamedTuple):
             found.append(chain)
         depth = max(map(len, found))
         chains = np.array([chain + chain[-1:] * (depth - len(chain)) for chain in [*found, [-1]]])
-        everything = np.array(names + [path[-1] for path in places], object)
+        uses = Counter(path[-1] for path in places)
+        inner = [path[-1] if uses[path[-1]] == 1 else " > ".join(map(str, path)) for path in places]
+        everything = np.array(names + inner, object)
         return cls(chains, everything, np.array(list(map(len, found))) - 1)
 
     def climb(self, ranking: Ranking) -> tuple[Array, Array]:

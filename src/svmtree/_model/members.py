@@ -13,6 +13,7 @@ from svmtree._features.pipeline import FeaturePipeline
 from svmtree._features.scaler import LARGEST, stored_values
 from svmtree._model import tree_graph
 from svmtree._model.cells import CellsMember
+from svmtree._model.centroids import CentroidsMember
 from svmtree._model.descent import Descent
 from svmtree._model.file.trees import deserialize_model, serialize_model
 from svmtree._model.novelty import STRANGE_FROM
@@ -153,6 +154,7 @@ class TreeMember(NamedTuple):
 MEMBER_READERS: dict[str, Callable[[Fields, int, int], Member]] = {
     "tree": TreeMember.deserialize,
     "cells": CellsMember.deserialize,
+    "centroids": CentroidsMember.deserialize,
 }
 
 

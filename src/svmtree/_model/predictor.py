@@ -12,11 +12,12 @@ from svmtree._features.given_kernels import CallableKernel
 from svmtree._model.answers import PredictionMethods, Reader
 from svmtree._model.ensemble import Ensemble
 from svmtree._model.file.migration import migrate
+from svmtree._tables.code_book import CodeBook
 from svmtree._tables.matrix_encoder import MatrixEncoder
 from svmtree._tables.table_encoder import TableEncoder
 from svmtree._utils import archive, rules
 from svmtree._utils.archive import Content, pickled_under
-from svmtree._utils.arrays import Labels
+from svmtree._utils.arrays import Label, Labels
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.files import PathLike
 from svmtree._utils.limits import MOST_CLASSES, MOST_FEATURES
@@ -41,12 +42,15 @@ class Predictor(PredictionMethods):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels, in the order of the probabilities' columns.
+    titles_ : dict
+        The title of each code and parent, if the model was given a code list.
     """
 
     classes_: Labels
     encoder: Encoder  # From raw rows to one matrix of features.
     ensemble: Ensemble  # From that matrix to scores.
     n_jobs: int | None = None
+    code_book: CodeBook | None = None
 
     @classmethod
     def load(cls, path: PathLike) -> "Predictor":
@@ -57,6 +61,12 @@ class Predictor(PredictionMethods):
         """
         with open_model(path) as fields:
             return deserialize_predictor(fields.section("predictor"))
+
+    @property
+    def titles_(self) -> dict[Label, str]:
+        titles = self.code_book.titles if self.code_book else {}
+        labels = {str(label): label for label in self.classes_.tolist()}
+        return {labels.get(code, code): title for code, title in titles.items()}
 
     def __repr__(self) -> str:
         trees = format_count(len(self.ensemble.members), "tree")
@@ -72,6 +82,7 @@ class Predictor(PredictionMethods):
             "version": archive.VERSION,
             "classes_": self.classes_,
             "n_jobs": self.n_jobs,
+            "codes": self.code_book and self.code_book.serialize(),
         }
 
     def __setstate__(self, state: Content) -> None:
@@ -83,13 +94,19 @@ class Predictor(PredictionMethods):
         entry = fields.section("encoder")
         self.classes_ = state["classes_"]
         self.n_jobs = state["n_jobs"]
+        self.code_book = fields.optional("codes", CodeBook.deserialize)
         self.encoder = _ENCODERS[entry.choice("kind", _ENCODERS)](entry)
         self.ensemble = Ensemble.deserialize(fields, self.classes_.size, self.encoder.width)
 
     def _reader(self) -> Reader:
         encoder = self.encoder
         return Reader(
-            self.ensemble, self.classes_, encoder.read, encoder.naming_errors, self.n_jobs
+            self.ensemble,
+            self.classes_,
+            encoder.read,
+            encoder.naming_errors,
+            self.n_jobs,
+            self.code_book,
         )
 
     def _set_ensemble(self, ensemble: Ensemble) -> None:
@@ -118,6 +135,7 @@ def serialize_predictor(predictor: Predictor) -> Content:
         "classes": _serialize_labels(predictor.classes_),
         "encoder": predictor.encoder.serialize(),
         "n_jobs": predictor.n_jobs,
+        "codes": predictor.code_book and predictor.code_book.serialize(),
     }
 
 
@@ -133,7 +151,9 @@ def deserialize_predictor(fields: Fields) -> Predictor:
     n_jobs = fields.value("n_jobs", int | None)
     require(rules.N_JOBS.allows(n_jobs), "n_jobs")
     ensemble = Ensemble.deserialize(fields, classes.size, encoder.width)
-    return Predictor(classes, encoder, ensemble, n_jobs)
+    return Predictor(
+        classes, encoder, ensemble, n_jobs, fields.optional("codes", CodeBook.deserialize)
+    )
 
 
 def _serialize_labels(classes: Labels) -> Content:

@@ -58,7 +58,8 @@ def check_rounding(predictor: Predictor) -> None:
     numbers = _make_up_numbers(predictor, np.random.default_rng(0), _ROUNDED_ROWS)
     with np.errstate(over="ignore"):
         rounded = numbers.astype(np.float32)
-    if not np.isinf(rounded).any():
+    # A corrected row is known only by its exact values.
+    if not np.isinf(rounded).any() and not predictor.ensemble.corrections:
         ensemble = predictor.ensemble
         exact, rough = (
             ensemble.probabilities(ensemble.scores(_encode_numbers(predictor, each)))

@@ -9,6 +9,7 @@ import json
 import numpy as np
 from numpy.typing import DTypeLike
 
+from svmtree._model.corrections import LEAD
 from svmtree._model.ensemble import Ensemble
 from svmtree._model.members import SQUARE_OVERFLOWS
 from svmtree._model.predictor import Encoder, Predictor
@@ -90,8 +91,11 @@ def _add_ensemble(ensemble: Ensemble, X: Tensor) -> tuple[Tensor, Tensor]:
     total = sum(shares[1:], shares[0])
     if ensemble.temperature != 1:
         total = total.op("Pow", ensemble.temperature)
-    if ensemble.offsets is not None:
-        scores = total * np.exp(ensemble.offsets)
-    elif len(shares) > 1:
-        scores = total
+    factors = 1.0 if ensemble.offsets is None else np.exp(ensemble.offsets)
+    if ensemble.offsets is not None or len(shares) > 1 or ensemble.corrections:
+        scores = total * factors
+    if ensemble.corrections:
+        corrected = ensemble.corrections.to_onnx(X, ensemble.tree.n_classes)
+        scores = corrected.where(scores.max() * np.exp(LEAD), scores)
+        total = scores / factors
     return scores, total / total.sum().require_within(SQUARE_OVERFLOWS)

@@ -18,6 +18,7 @@ LABEL_NAMES = ("class", "label", "target", "labels", "category", "y")
 TAGS_ADVICE = (
     "svmtree predicts one; the manual's page on text shows how to fit a model for each tag."
 )
+_MOST_LIST_COLUMNS = 4  # Beside the codes: a title, a parent, a level and a description.
 _NO_LABEL = {"", "?"}
 _USUALLY_NO_LABEL = {
     "NA",
@@ -70,10 +71,12 @@ def training_labels(
     note: Callable[[str], None],
     named: bool = False,
     literal: bool = False,
+    listed: bool = False,
 ) -> tuple[Array, Labels]:
     """Return the rows that have a label, and their labels as typed.
 
     `named` says that the user chose the column. With `literal`, only an empty cell is no label.
+    With `listed`, a code list will check the labels.
     """
     if target in table.listed:
         raise table.fault(f"some rows have several labels. {TAGS_ADVICE}", None, target)
@@ -92,7 +95,8 @@ def training_labels(
         )
     merged = _merge_spellings([k for k in distinct if k not in absent], table.indexed, note)
     named = named or loose_name(target) in LABEL_NAMES[:2]
-    _check_classes(table, target, sorted(set(merged.values())), rows.size, named)
+    if not listed:
+        _check_classes(table, target, sorted(set(merged.values())), rows.size, named)
     return rows, np.array([merged.get(label) for label in distinct], object)[places[rows]]
 
 
@@ -163,7 +167,14 @@ def _check_classes(table: Table, target: str, classes: list[str], n_rows: int, n
     )
     # Codes such as 10.11 look like measurements, but not in a column that is named as the label.
     most = min(1000, 0.1 * n_rows) if fractional and not named else 0.9 * n_rows
-    if len(classes) > max(20, most):
+    if len(classes) > max(20, most) and not (named and _is_code_list(table, target)):
         kind = "measurements" if fractional else "identifiers"
         cause = f"its {len(classes):,} values in {n_rows:,} rows look like {kind}, not classes."
         raise table.fault(f"{cause} {advice}", None, target)
+
+
+def _is_code_list(table: Table, target: str) -> bool:
+    """Whether a few columns hold titles beside the labels, so that one row to a class will do."""
+    others = [cells for name, cells in table.columns.items() if name != target]
+    titled = (np.strings.count(as_text(cells[:200]), " ").astype(bool).mean() for cells in others)
+    return len(others) <= _MOST_LIST_COLUMNS and max(titled, default=0) > 0.5

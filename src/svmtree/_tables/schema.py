@@ -31,6 +31,10 @@ class ParsedColumns(NamedTuple):
     counts: list[SparseMatrix]  # Of each of `TableSchema.blocks`.
     vectors: Sequence[Array] = ()  # Of each text column, from a sentence encoder.
 
+    def take(self, rows: Array) -> "ParsedColumns":
+        counts = [each[rows] for each in self.counts]
+        return ParsedColumns(self.numbers[rows], counts, [each[rows] for each in self.vectors])
+
 
 @dataclass(frozen=True)
 class TableSchema:

@@ -35,6 +35,9 @@ _NEW_SOURCES_SPREAD = 0.75
 _MOST_SPREADS = 0.7 / _TEMPERATURE_SPREAD
 _OFFSET_STEPS = (-1.0, -0.5, 0.5, 1.0)
 _MOST_FREE_OFFSETS = 12
+_RARE_SHARE = 0.1  # Of the classes.
+_MOST_RARE_SIZE = 200  # Rows. A larger class is hardly learned better.
+_TITLE_LEAD = 1.4  # For each e-fold of rows. It was chosen on three sets of intents.
 
 
 class Average(NamedTuple):
@@ -85,6 +88,26 @@ def fit_average(final: Round, evaluator: Evaluator) -> tuple[Average, list[FoldR
             )
     best, results = max(tried, key=lambda each: selection_score(each[1]))
     return best._replace(folds=final.folds, judged=_judge_average(best, logs, final)), results
+
+
+def favour_bare_titles(whole: Fold, offsets: Array | None) -> Array | None:
+    """Return the offsets, raised for the classes that have a title and no row.
+
+    No fold can validate those. They are taken to be as common as the rarer of the other classes,
+    and the more rows those have, the further a mere title falls behind them.
+    """
+    titles = whole.study.titles
+    if titles is None:
+        return offsets
+    data = whole.study.data
+    sizes = np.bincount(data.codes, (data.weights > 0) & ~titles, data.classes.size)
+    if sizes.all() or not sizes.any():
+        return offsets
+    rare_size = min(np.quantile(sizes[sizes > 0], _RARE_SHARE), _MOST_RARE_SIZE)
+    lead = _TITLE_LEAD * np.log(rare_size) * (sizes == 0)
+    if offsets is None:
+        return lead if lead.any() else None
+    return offsets + lead
 
 
 def _judge_average(

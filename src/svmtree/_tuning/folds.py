@@ -33,6 +33,7 @@ class Study(NamedTuple):
     recode: Callable[[Array], Matrix] | None  # As in `TuningData`.
     spans: tuple[ColumnSpan, ...]  # Of a table's categories and texts.
     ranks_rows: bool  # Whether the caller's scorer looks beyond the most probable class.
+    titles: Array | None = None  # As in `Clues`. They always train, and never validate.
 
     @property
     def seed(self) -> int:
@@ -42,6 +43,12 @@ class Study(NamedTuple):
     def vectors_start(self) -> int | None:
         """Where a sentence encoder's vectors begin, if there are any. They come last."""
         return next((span.start for span in self.spans if span.role == "vectors"), None)
+
+    @property
+    def has_columns_beside_text(self) -> bool:
+        spans = [span for span in self.spans if span.role != "vectors"]
+        has_text = any(span.role == "text" for span in spans)
+        return has_text and (len(spans) > 1 or spans[0].start > 0)
 
     @property
     def without_vectors(self) -> Matrix:
@@ -150,6 +157,9 @@ def make_folds(
     data = study.data
     units = study.structure.as_units()
     for split in splits:
+        if study.titles is not None:
+            training_weights = np.where(study.titles, data.weights, split.training)
+            split = Split(training_weights, split.validation * ~study.titles)
         present = np.bincount(data.codes, split.training, data.classes.size) > 0
         if present.sum() < 2 or not present[data.codes[split.validation > 0]].any():
             continue

@@ -134,7 +134,8 @@ class Search:
             finalists += current.survivors(1)
         for name, kernel in self._list_families(Entry.DIRECT):
             first = REPRESENTATIONS[name].first_candidate(kernel)
-            finalists += [first._replace(C=C) for C in self._grid.Cs or [first.C]]
+            Cs = self._grid.Cs if REPRESENTATIONS[name].can_lead else None
+            finalists += [first._replace(C=C) for C in Cs or [first.C]]
         return finalists
 
     def choice(self) -> Average | None:
@@ -261,7 +262,8 @@ class Search:
         if self._folds[0].study.structure.kind:  # All folds are used, at the cost of one.
             most = int(most / len(self._folds) ** 0.5)
         last = min(rows, most)
-        if last > 1.6 * first and len(self._grid.families) > 1:
+        screened = len(self._grid.families) - len(self._list_families(Entry.DIRECT))
+        if last > 1.6 * first and screened > 1:
             return [first, last]
         return [last]
 

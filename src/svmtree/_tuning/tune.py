@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svmtree._kernels.base import KINDS
+from svmtree._model.background import Background
 from svmtree._model.ensemble import Ensemble
 from svmtree._solvers.learner import ignore_progress
 from svmtree._training.config import FitConfig, Progress
@@ -29,7 +30,7 @@ from svmtree._training.validation.folds import (
 )
 from svmtree._training.validation.structure import arrange_rows
 from svmtree._tuning.assessment import assess_average
-from svmtree._tuning.averaging import Average
+from svmtree._tuning.averaging import Average, favour_bare_titles
 from svmtree._tuning.candidates import Candidate, Family
 from svmtree._tuning.evaluation import Evaluator, Scorer
 from svmtree._tuning.final_fit import FinalFit, Sizing
@@ -126,7 +127,7 @@ def tune(
             search.run(folds, GREAT_EFFORT, workers, ignore_progress)
     choice = search.choice()
     results, best_index = results_table(search.rounds, choice.leader if choice else None)
-    average = choice or Average({search.sized(_guess_candidate(whole, grid)): 1.0})
+    average = choice or _guess_average(search.sized(_guess_candidate(whole, grid)), grid)
 
     own_progress = progress.part((1 - _SEARCH_PROGRESS) / len(average.weights))
     final = FinalFit(make_workers, started + budget, own_progress)
@@ -192,6 +193,7 @@ def _make_whole_fold(data: TuningData, settings: TuningSettings, look: bool) -> 
         recode=data.recode,
         spans=data.clues.spans,
         ranks_rows=settings.ranks_rows,
+        titles=data.clues.titles,
     )
     nothing = Validation(np.empty(0, np.int64), np.empty(0))
     return Fold(study, rows.whole, np.ones(rows.data.classes.size, bool), nothing)
@@ -236,6 +238,16 @@ def _make_folds(whole: Fold, settings: TuningSettings) -> Iterator[Fold]:
         yield from make_folds(study, splits, of_known_sources=True)
 
 
+def _guess_average(leader: Candidate, grid: Grid) -> Average:
+    """Return the leader beside the members that are known to do well without validation."""
+    weights = {leader: 1.0}
+    for name, kernel in grid.families:
+        representation = REPRESENTATIONS[name]
+        if representation.prior_weight:
+            weights[representation.first_candidate(kernel)] = representation.prior_weight
+    return Average(weights)
+
+
 def _guess_candidate(whole: Fold, grid: Grid) -> Candidate:
     """Return middling settings from the grid, for when no candidate could be validated."""
     metric, kernel = grid.families[0]
@@ -265,7 +277,8 @@ def _join_members(
         for fit, weight in zip(fits, weights, strict=True)
     )
     temperature = average.temperature if complete else 1.0
-    ensemble = Ensemble(members, whole.X.shape[1], temperature, average.offsets)
+    offsets = favour_bare_titles(whole, average.offsets)
+    ensemble = Ensemble(members, whole.X.shape[1], temperature, offsets)
     if not (complete and on_all_rows):
         average = average._replace(judged=())
     held_out, known = assess_average(average, whole)
@@ -275,4 +288,5 @@ def _join_members(
     if alone and fits[0].held_out and (average.leader.n_landmarks or not held_out):
         held_out = fits[0].held_out
     memory = remember_rows(whole.training, structure.copies.remembered)
-    return replace(ensemble, held_out=held_out, known=known, memory=memory)
+    background = Background.of_matrix(whole.X, whole.training.rows)
+    return replace(ensemble, held_out=held_out, known=known, memory=memory, background=background)

@@ -80,3 +80,8 @@ def format_table(rows: Sequence[Sequence[object]], sides: str = "") -> str:
     return "\n".join(
         "  ".join(pad_cell(*each) for each in enumerate(row)).rstrip() for row in cells
     )
+
+
+def format_percent(share: float | None) -> str:
+    """Return a share as a percentage, or a dash for None."""
+    return "-" if share is None else f"{share:.1%}"

@@ -1,16 +1,16 @@
 """Format the results of `svmtree.explain` as text."""
 
 from svmtree._inspection import structure
-from svmtree._inspection.summaries import format_percent
 from svmtree._inspection.view import ModelView
 from svmtree._utils.archive import Content
-from svmtree._utils.text import format_list, format_table, shorten
+from svmtree._utils.text import format_list, format_percent, format_table, shorten
 
 
 def _format_side(view: ModelView, node: int, side: int, most: int = 4) -> str:
     """Return the first `most` labels on one side of a node, where 0 is left and 1 is right."""
     classes = view.tree.classes(view.tree.children[node, side])
-    return format_list([shorten(view.labels[c], 32) for c in classes[:most]], most, classes.size)
+    names = [shorten(view.describe(view.labels[c]), 32) for c in classes[:most]]
+    return format_list(names, most, classes.size)
 
 
 def format_node(view: ModelView, node: int, features: list[Content]) -> str:
@@ -39,7 +39,7 @@ def format_path(view: ModelView, row: int, path: Content) -> str:
     ]
     top_classes = [
         [
-            shorten(c["label"]),
+            shorten(view.describe(c["label"])),
             f"{c['path_score']:.2f}",
             "-" if c["runoff_margin"] is None else f"{c['runoff_margin']:+.2f}",
             format_percent(c["probability"]),
@@ -49,12 +49,24 @@ def format_path(view: ModelView, row: int, path: Content) -> str:
     header = ["Short list", "Path score", "Run-off margin", "Probability"]
     return "\n\n".join(
         [
-            f"Row {row} is taken for {shorten(path['prediction'])}, "
+            f"Row {row} is taken for {shorten(view.describe(path['prediction']), 80)}, "
             f"with probability {format_percent(path['probability'])}.",
+            *_format_contributions(path.get("contributions", ())),
             *map(_format_text, path.get("texts", ())),
             format_table([["Node", "Margin", "Towards", ""], *steps], ">><"),
             format_table([header, *top_classes], "<>>>"),
         ]
+    )
+
+
+def _format_contributions(reasons: list[Content]) -> list[str]:
+    rows = [
+        [shorten(each["column"]), shorten(each["value"], 40), f"{each['contribution']:+.2f}"]
+        for each in reasons
+    ]
+    # A lone column explains nothing that its words do not.
+    return [format_table([["Column", "Value", "Adds to the log odds"], *rows], "<<>")] * (
+        len(rows) > 1
     )
 
 

@@ -25,7 +25,7 @@ def _tally_predictions(view: ModelView, X: InputData, y: InputData) -> Tally:
     X, truth = view.encode_with_classes(X, y)
     tally = Tally()
     best = view.ensemble.rank(X, 1, view.predictor.n_jobs)
-    tally.add(truth, best.classes[:, 0], best.probabilities[:, 0])
+    tally.add(truth, best, known=np.zeros(truth.size, bool))  # No plot needs the log loss.
     return tally
 
 

@@ -7,33 +7,38 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.resources import files
 from typing import Any
 
-from svmtree._estimators.base import Model, get_predictor
+import numpy as np
+
+from svmtree._estimators.base import Model
 from svmtree._inspection import structure, summaries
+from svmtree._inspection.evaluation import Evaluation, Mistake
 from svmtree._inspection.explain import column_importance, importance, tracing
-from svmtree._inspection.tally import Evaluation
+from svmtree._inspection.explain.reasons import format_words, list_reasons
 from svmtree._inspection.view import ModelView
 from svmtree._model.guarantees import CodeList
 from svmtree._model.predictor import Predictor
 from svmtree._utils.archive import Content
+from svmtree._utils.arrays import Array, Matrix
 from svmtree._utils.blas import single_threaded_blas
-from svmtree._utils.text import escape_controls
+from svmtree._utils.text import escape_controls, shorten
 
 # The lengths of the page's lists: enough to show a pattern, and short enough to read through.
 _FEATURES_PER_NODE = 8
 _CONFUSIONS = 30
 _COLUMNS = 20
+_REASONS = 5
+_MATRIX_SIZE = 100  # More classes share its rows and columns.
 _NODES_WITH_FEATURES = 2000  # The upper ones. Ranking takes a pass over the rows for each.
 
 
 def render_report(
     title: str, model: Model, evaluation: Evaluation, codes: CodeList, advance: Callable[[], Any]
 ) -> str:
-    content = _content(title, ModelView(get_predictor(model)), evaluation, advance)
-    content["levels"] = evaluation.tally.levels(codes) if codes.levels.any() else []
+    content = _content(title, evaluation, codes, advance)
     content["settings"] = _settings(model)
     html, style, script = (
         files(__package__).joinpath(f"report.{kind}").read_text("utf-8")
@@ -56,9 +61,13 @@ def _hash(source: str) -> str:
 
 
 def _content(
-    title: str, view: ModelView, evaluation: Evaluation, advance: Callable[[], Any]
+    title: str, evaluation: Evaluation, codes: CodeList, advance: Callable[[], Any]
 ) -> dict[str, Any]:
+    view = evaluation.view
     tally = evaluation.tally
+    data = evaluation.sample()
+    figures = evaluation.figures(codes, _CONFUSIONS)
+    _number_labels(figures, evaluation)
     nodes = []
     with single_threaded_blas():
         for node, errors in enumerate(tracing.count_node_errors(view.tree, tally.pairs)):
@@ -68,37 +77,79 @@ def _content(
                 "errors": errors["errors"],
             }
             nodes.append(
-                structure.node_facts(view, node)
-                | shape
-                | {"features": _features(view, node, evaluation)}
+                structure.node_facts(view, node) | shape | {"features": _features(view, node, data)}
             )
             advance()
     return {
         "title": escape_controls(title),
-        "labels": list(map(escape_controls, evaluation.labels)),
+        "labels": [escape_controls(view.describe(label)) for label in evaluation.labels],
         "nodes": nodes,
         "average": view.ensemble.describe_average(),
-        "columns": _rank_columns(view, evaluation),
-        "figures": tally.figures(range(len(evaluation.labels)), _CONFUSIONS),
+        "columns": _rank_columns(view, *data, evaluation.shown),
+        "figures": figures,
+        "matrix": _fold_confusions(evaluation),
         "calibration": tally.calibration(),
         "automation": tally.automation_curve().T.round(4).tolist(),
-        "mistakes": evaluation.mistakes,
+        "mistakes": [_describe_mistake(evaluation, each) for each in evaluation.mistakes],
     }
 
 
-def _rank_columns(view: ModelView, evaluation: Evaluation) -> list[Content]:
-    if view.pipeline.has_given_kernel or not (evaluation.truth < view.tree.n_classes).any():
+def _number_labels(figures: Content, evaluation: Evaluation) -> None:
+    """Replace the labels by their places, so that the page holds each only once."""
+    places = {label: place for place, label in enumerate(evaluation.labels)}
+    for each in figures["classes"] + figures["confusions"]:
+        each.pop("title", None)
+        each.update({key: places[each[key]] for key in ("label", "prediction") if key in each})
+
+
+def _fold_confusions(evaluation: Evaluation) -> Content:
+    """Return the confusion matrix in the tree's order: each band's classes, and its counts."""
+    tree = evaluation.view.tree
+    size = min(tree.n_classes, _MATRIX_SIZE)
+    bands = np.arange(tree.n_classes) * size // tree.n_classes
+    of_class = bands[tree.first[tree.n_inner :]]
+    counts = np.zeros((size, size), np.int64)
+    for (true, guess), count in evaluation.tally.pairs.items():
+        if true < tree.n_classes:
+            counts[of_class[true], of_class[guess]] += count
+    return {
+        "firsts": tree.order[bands.searchsorted(np.arange(size))].tolist(),
+        "sizes": np.bincount(bands).tolist(),
+        "cells": np.column_stack([*counts.nonzero(), counts[counts > 0]]).tolist(),
+    }
+
+
+def _describe_mistake(evaluation: Evaluation, mistake: Mistake) -> Content:
+    view = evaluation.view
+    reasons: list[Content] = []
+    if not view.pipeline.has_given_kernel:
+        (reasons,) = list_reasons(view, mistake.X, mistake.table, _REASONS, evaluation.shown)
+    cells = [
+        [
+            shorten(e["column"]),
+            shorten(e["value"], 200),
+            round(e["contribution"], 2),
+            format_words(e),
+        ]
+        for e in reasons
+    ]
+    names = ("place", "label", "prediction", "probability")
+    return {name: getattr(mistake, name) for name in names} | {"reasons": cells}
+
+
+def _rank_columns(
+    view: ModelView, X: Matrix, truth: Array, shown: Mapping[str, str]
+) -> list[Content]:
+    if view.pipeline.has_given_kernel or not (truth < view.tree.n_classes).any():
         return []
-    found = column_importance.rank_columns(view, evaluation.X, evaluation.truth)[:_COLUMNS]
-    return [each | {"column": escape_controls(each["column"])} for each in found]
+    found = column_importance.rank_columns(view, X, truth)[:_COLUMNS]
+    return [e | {"column": escape_controls(shown.get(e["column"], e["column"]))} for e in found]
 
 
-def _features(view: ModelView, node: int, evaluation: Evaluation) -> list[list[Any]]:
+def _features(view: ModelView, node: int, data: tuple[Matrix, Array]) -> list[list[Any]]:
     if view.pipeline.has_given_kernel or node >= _NODES_WITH_FEATURES:
         return []
-    found = importance.rank_features(
-        view, node, (evaluation.X, evaluation.truth), _FEATURES_PER_NODE
-    )
+    found = importance.rank_features(view, node, data, _FEATURES_PER_NODE)
     return [
         [escape_controls(each["feature"]), float(f"{each['importance']:.3g}"), each["side"]]
         for each in found

@@ -1,6 +1,6 @@
 "use strict";
-const { title, settings, average, columns, labels, nodes, figures, levels, calibration, automation, mistakes } = JSON.parse(byId("data").textContent);
-const [MOST_MATCHES, MOST_LISTED] = [12, 2000];
+const { title, settings, average, columns, labels, nodes, figures, matrix, calibration, automation, mistakes } = JSON.parse(byId("data").textContent);
+const [MOST_MATCHES, MOST_LISTED, MOST_NAMED] = [12, 2000, 35];
 const parents = new Map(nodes.flatMap((node, id) => node.children.map((child) => [child, id])));
 const shown = new Map(); // Tree items are made when first unfolded, so a large tree opens at once.
 
@@ -179,15 +179,46 @@ function drawConfusions() {
   byId("confusion-rows").append(...(rows.length ? rows : [row(["There are no errors.", ""], ["", ""])]));
 }
 
+function drawShape(parent, tag, attributes, text = "") {
+  const shape = parent.appendChild(document.createElementNS(parent.namespaceURI, tag));
+  Object.entries(attributes).forEach(([name, value]) => shape.setAttribute(name, value));
+  shape.textContent = text;
+  return shape;
+}
+
+function drawMatrix() {
+  const { firsts, sizes, cells } = matrix;
+  const chart = byId("matrix");
+  const named = firsts.length <= MOST_NAMED;
+  const short = (text) => ([...text].length > 16 ? `${[...text].slice(0, 15).join("")}\u2026` : text);
+  const names = firsts.map((code) => short(labels[code]));
+  const margin = named ? 12 + 7 * Math.max(...names.map((name) => name.length)) : 1;
+  const step = Math.min(60, 420 / firsts.length);
+  const side = step * firsts.length;
+  const about = (band) => labels[firsts[band]] + (sizes[band] > 1 ? ` and ${count(sizes[band] - 1)} more` : "");
+  const totals = firsts.map(() => 0);
+  cells.forEach(([band, , rows]) => (totals[band] += rows));
+  chart.setAttribute("viewBox", `0 0 ${margin + side + 1} ${margin + side + 1}`);
+  chart.setAttribute("width", 1.3 * (margin + side));
+  for (const [band, taken, rows] of cells) {
+    const [x, y, shade] = [margin + step * taken, margin + step * band, Math.sqrt(rows / totals[band])];
+    const cell = drawShape(chart, "rect", { x, y, width: step, height: step, class: band === taken ? "right" : "wrong", "fill-opacity": 0.08 + 0.72 * shade });
+    drawShape(cell, "title", {}, `${about(band)}, taken for ${about(taken)}: ${counted(rows, "row")}`);
+    if (step >= 35) drawShape(chart, "text", { x: x + step / 2, y: y + step / 2 + 4, class: "count" }, count(rows));
+  }
+  drawShape(chart, "rect", { x: margin, y: margin, width: side, height: side, class: "frame" });
+  for (const [band, name] of named ? names.entries() : []) {
+    const middle = margin + step * (band + 0.5) + 4;
+    drawShape(chart, "text", { x: margin - 5, y: middle, "text-anchor": "end" }, name);
+    drawShape(chart, "text", { transform: `translate(${middle} ${margin - 5}) rotate(-90)` }, name);
+  }
+  byId("bands").textContent = sizes[0] > 1 ? `Each row and column holds about ${count(sizes[0])} neighbouring classes.` : "";
+}
+
 // Draws the grid of a chart whose upright axis runs from `least` to 100%.
 function startChart(id, across, upright, least) {
-  const chart = byId(id);
   const [x, y] = [(share) => 55 + 245 * share, (share) => 260 - (245 * (share - least)) / (1 - least)];
-  const draw = (tag, attributes, text = "") => {
-    const shape = chart.appendChild(document.createElementNS(chart.namespaceURI, tag));
-    Object.entries(attributes).forEach(([name, value]) => shape.setAttribute(name, value));
-    shape.textContent = text;
-  };
+  const draw = (...shape) => drawShape(byId(id), ...shape);
   for (const share of [0, 0.25, 0.5, 0.75, 1]) {
     const height = least + share * (1 - least);
     draw("line", { x1: x(0), x2: x(1), y1: y(height), y2: y(height) });
@@ -208,8 +239,10 @@ function drawAutomation() {
 
 function drawMistakes() {
   const rows = mistakes.map((each) => {
-    const cells = each.cells.flatMap(([name, cell]) => [make("span", "quiet", " ", make("bdi", "", name), ": "), make("bdi", "", cell)]);
-    return row([make("span", "", make("span", "quiet", `${each.place},`), ...cells), label(each.label), label(each.prediction)], [percent(each.probability)]);
+    const reasons = each.reasons.map(([name, cell, share, words]) => make("div", "reason",
+      make("span", share < 0 ? "second" : "first", `${share < 0 ? "" : "+"}${share.toFixed(1)} `),
+      make("span", "quiet", make("bdi", "", name), ": "), make("bdi", "", cell), words && make("div", "quiet", make("bdi", "", words))));
+    return row([make("div", "", make("span", "quiet", each.place), ...reasons), label(each.label), label(each.prediction)], [percent(each.probability)]);
   });
   byId("mistake-rows").append(...(rows.length ? rows : [row(["There are none.", "", ""], [""])]));
 }
@@ -229,13 +262,19 @@ function drawSummary() {
   byId("settings").textContent = settings;
   const cards = {
     Accuracy: percent(figures.accuracy),
+    "Its 95% interval": figures.accuracy_interval.map((each) => (100 * each).toFixed(1)).join("\u2013"),
+    "Commonest class": percent(figures.majority_share),
     "Balanced accuracy": percent(figures.balanced_accuracy),
+    "Top-5 accuracy": figures.top5_accuracy === null ? undefined : percent(figures.top5_accuracy),
+    "Macro F1": figures.macro_f1.toFixed(3),
+    "Log loss": figures.log_loss?.toFixed(3),
+    AUC: figures.auc?.toFixed(3),
     "Calibration error": percent(figures.calibration_error),
-    ...Object.fromEntries(levels.map((each) => [`Accuracy at level ${each.level}`, percent(each.accuracy)])),
+    ...Object.fromEntries((figures.levels ?? []).map((each) => [`Accuracy at level ${each.level}`, percent(each.accuracy)])),
     Rows: count(figures.rows),
     Classes: count(nodes.length + 1),
   };
-  byId("summary").append(...Object.entries(cards).map(([k, v]) => make("div", "", make("dt", "", k), make("dd", "", v))));
+  byId("summary").append(...Object.entries(cards).filter(([, v]) => v).map(([k, v]) => make("div", "", make("dt", "", k), make("dd", "", v))));
 }
 
 drawSummary();
@@ -244,6 +283,7 @@ drawColumns();
 drawTree();
 drawClassHeadings();
 drawClasses("recall", 1);
+drawMatrix();
 drawConfusions();
 drawMistakes();
 drawCalibration();

@@ -18,6 +18,7 @@ class Clues(NamedTuple):
     date_features: Array = np.empty(0, np.int64)
     times: Mapping[str, Array] = {}  # Each date column in days, with NaN for gaps.
     source_column: str | None = None  # Where the groups were read from.
+    titles: Array | None = None  # Marks the rows that are a code list's titles.
 
     def of_rows(self, rows: Array) -> "Clues":
         return self._replace(times={name: days[rows] for name, days in self.times.items()})

@@ -5,15 +5,18 @@ Users know them as `metrics`. To add one, subclass `Representation` and list it 
 
 from svmtree._tuning.representations.base import Representation
 from svmtree._tuning.representations.boosted import BoostedNodes
+from svmtree._tuning.representations.centroids import TermCentroids, VectorCentroids
 from svmtree._tuning.representations.learned_warp import LearnedWarp
 from svmtree._tuning.representations.scalings import Standard, TermWeights, Uniform, Whiten, Within
 from svmtree._tuning.representations.sentence_vectors import SentenceVectors
 from svmtree._tuning.representations.warp_in_cells import WarpInCells
+from svmtree._tuning.representations.weighted_columns import WeightedColumns
 
 # In the order in which they are tried, the safest first.
 REPRESENTATIONS: dict[str, Representation] = {
     each.name: each
     for each in (
+        WeightedColumns(),
         Standard(),
         Uniform(),
         TermWeights(),
@@ -23,6 +26,8 @@ REPRESENTATIONS: dict[str, Representation] = {
         SentenceVectors(),
         BoostedNodes(),
         WarpInCells(),
+        TermCentroids(),
+        VectorCentroids(),
     )
 }
 

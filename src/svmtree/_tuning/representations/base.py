@@ -43,6 +43,7 @@ class Representation:
     can_lead = True  # Only a `TreeMember` can, since the leader's tree is the one that is shown.
     can_be_asked_for = True  # Otherwise it joins whenever it suits, whatever `metrics` says.
     richness = 0  # A richer candidate has to win by more than the noise.
+    prior_weight = 0.0  # Beside the first tree's 1, where nothing can be validated.
     loss = "auto"
     Cs: Sequence[float] | None = None  # None takes those that are usual for the kernel.
     shares_distances = True  # Whether screening may hold one matrix of distances for every gamma.

@@ -43,6 +43,8 @@ class _Scaling(Representation):
             return kernels
         if not self.is_worth_trying(whole):
             return []
+        if whole.study.has_columns_beside_text and not wishes.has_gamma:
+            return [kernel for kernel in kernels if kernel != "linear"]  # Columns get weights then.
         few_rows = whole.training.rows.size < _LINEAR_UP_TO_ROWS * width
         if sparse or (self.stands_for_linear and (wishes.kernels or wishes.ample or few_rows)):
             return kernels

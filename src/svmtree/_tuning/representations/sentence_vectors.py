@@ -7,6 +7,7 @@ from svmtree._tuning.candidates import KERNELS
 from svmtree._tuning.folds import Features, Fold
 from svmtree._tuning.representations.base import Entry, Wishes
 from svmtree._tuning.representations.scalings import Uniform
+from svmtree._tuning.representations.weighted_columns import fit_weighted_pipeline
 from svmtree._utils.workers import Workers
 
 
@@ -21,5 +22,7 @@ class SentenceVectors(Uniform):
         return list(wishes.kernels or KERNELS)[:1]
 
     def fit_features(self, fold: Fold, workers: Workers) -> Features:
+        if sum(span.role == "vectors" for span in fold.study.spans) > 1:
+            return Features(fit_weighted_pipeline(fold, vectors=True))
         vectors = Selection(cast(int, fold.study.vectors_start), fold.X.shape[1])
         return Features(self.fit_on_part(fold, vectors, sparse=False))

@@ -1,10 +1,12 @@
-"""Read a code list: the ancestors of each label, top first."""
+"""Read the ancestors of a model's labels, top first."""
 
 import functools
 import itertools
 from collections.abc import Collection
 
 from svmtree._io import jsonlines, readers
+from svmtree._io.codes.levels import gives_titles
+from svmtree._io.codes.sheet import SheetColumn
 from svmtree._io.options import ReadOptions
 from svmtree._io.source import Source, open_source
 from svmtree._tables.cells import as_text, cell_text
@@ -18,7 +20,7 @@ Level = dict[str, str]  # Each code's ancestor on one level, or an empty string.
 _NAMESAKES = 1.25  # A name such as "other" may stand under several parents.
 
 
-def read_code_list(path: str, labels: Collection[str], options: ReadOptions) -> Parents:
+def read_parents(path: str, labels: Collection[str], options: ReadOptions) -> Parents:
     """Return the ancestors of those of `labels` that a table or JSON file lists."""
     with open_source(path, options._replace(header=False)) as source:
         kind = readers.detect_format(source)
@@ -90,6 +92,8 @@ def _find_levels(
         else:
             levels[number] = level
 
+    levels = _without_titles(levels, labels)
+
     def compare(a: int, b: int) -> int:
         links = _link(levels[a], levels[b])
         finer = len({first for first, _ in links}) - len({second for _, second in links})
@@ -107,6 +111,20 @@ def _find_levels(
                 "ancestors. Remove the one that is not."
             )
     return [levels[number] for number in order]
+
+
+def _without_titles(levels: dict[int, Level], labels: set[str]) -> dict[int, Level]:
+    """Return the levels less those that only put another's codes into words."""
+    columns = {
+        k: SheetColumn("", [level[c] for c in labels if c in level]) for k, level in levels.items()
+    }
+    codes = [column for column in columns.values() if column.looks_like_codes]
+    titles = [
+        number
+        for number, column in columns.items()
+        if not column.looks_like_codes and any(gives_titles(column, each) for each in codes)
+    ]
+    return {number: level for number, level in levels.items() if number not in titles}
 
 
 def _link(a: Level, b: Level) -> set[tuple[str, str]]:

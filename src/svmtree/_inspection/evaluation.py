@@ -1,0 +1,133 @@
+"""Judge a model on labelled rows that come a piece at a time."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import rankdata
+
+from svmtree._inspection.tally import Tally
+from svmtree._inspection.view import ModelView
+from svmtree._model.guarantees import CodeList
+from svmtree._model.ranking import Ranking, rank_scores
+from svmtree._tables.table import Table
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import Array, Label, Matrix
+from svmtree._utils.csr import stack_rows
+
+ALL_ROWS = 1 << 60  # As `keep_rows`, more than any file has.
+_MISTAKES = 20  # The surest, which the report lists: few enough to read through.
+_TOP = 5
+_TOP_FROM_CLASSES = 10  # Among fewer, the best five say little.
+_AUC_UP_TO_CLASSES = 2000  # It needs every class's probability, which takes too long beyond.
+_AUC_VALUES = 1 << 23  # Rows times classes. Of more rows, a random sample is ranked.
+
+
+class Mistake(NamedTuple):
+    probability: float
+    place: str
+    label: int
+    prediction: int
+    X: Matrix  # Its one row, as is the next.
+    table: Table | None
+
+
+class Evaluation:
+    """Running results. Labels that the model lacks have the numbers after its own."""
+
+    def __init__(self, view: ModelView, keep_rows: int = 0) -> None:
+        self.view = view
+        self.tally = Tally()
+        self.labels: Sequence[Label] = view.labels
+        self.mistakes: list[Mistake] = []
+        self.shown: Mapping[str, str] = {}  # The file's names of the model's columns.
+        self._rows = _Reservoir(keep_rows)
+        self._probabilities = _Reservoir(_AUC_VALUES // view.tree.n_classes)
+
+    def add(self, X: Matrix, truth: Array, table: Table | None, lines: Array, unit: str) -> Array:
+        """Count some rows, and return their predicted classes. `lines` number them for a reader."""
+        best = self._rank(X, truth)
+        self.tally.add(truth, best, truth < self.view.tree.n_classes)
+        self._rows.add(X, truth)
+        guesses = best.classes[:, 0]
+        p = best.probabilities[:, 0]
+        wrong = np.flatnonzero(truth != guesses)
+        for row in wrong[(-p[wrong]).argsort(kind="stable")[:_MISTAKES]]:
+            own = table.rows(np.array([row])) if table else None
+            place = f"{unit} {lines[row]}"
+            mistake = Mistake(
+                float(p[row]), place, int(truth[row]), int(guesses[row]), X[[row]], own
+            )
+            self.mistakes.append(mistake)
+        self.mistakes = sorted(self.mistakes, key=lambda each: -each.probability)[:_MISTAKES]
+        return guesses
+
+    def sample(self) -> tuple[Matrix, Array]:
+        """Return the features and true classes of a random `keep_rows` of the rows."""
+        return self._rows.thin()[:2]
+
+    def figures(self, codes: CodeList, most_confused: int = 10) -> Content:
+        """Return what `explain.evaluate` describes."""
+        figures = self.tally.figures(self.labels, most_confused)
+        figures["auc"] = self._measure_auc()
+        if self.view.tree.n_classes < _TOP_FROM_CLASSES:
+            figures["top5_accuracy"] = None
+        book = self.view.predictor.code_book
+        for each in figures["classes"] if book else ():
+            each["title"] = book and book.titles.get(str(each["label"]), "")
+        if codes.levels.any():
+            figures["levels"] = self.tally.levels(codes)
+        return figures
+
+    def _rank(self, X: Matrix, truth: Array) -> Ranking:
+        ensemble = self.view.ensemble
+        n_classes = self.view.tree.n_classes
+        given = np.minimum(truth, n_classes - 1)
+        if n_classes > _AUC_UP_TO_CLASSES:
+            return ensemble.rank(X, _TOP, self.view.predictor.n_jobs, given)
+        scores = self.view.predict_in_batches(X, np.asarray)
+        p = ensemble.probabilities(scores)
+        self._probabilities.add(p[truth < n_classes], truth[truth < n_classes])
+        return rank_scores(scores, p, min(_TOP, n_classes), given, np.zeros(truth.size))
+
+    def _measure_auc(self) -> float | None:
+        """Return the mean area under the ROC curve of each class that occurs, against the rest."""
+        if self.view.tree.n_classes > _AUC_UP_TO_CLASSES:
+            return None
+        p, truth, _ = self._probabilities.thin()
+        present, sizes = np.unique(truth, return_counts=True)
+        if present.size < 2:
+            return None
+        if p.shape[1] == 2:  # The first class's curve is the same.
+            present = present[1:]
+            sizes = sizes[1:]
+        ranks = np.array([rankdata(p[:, k])[truth == k].sum() for k in present])
+        return float(np.mean((ranks - sizes * (sizes + 1) / 2) / (sizes * (truth.size - sizes))))
+
+
+def results_per_row(n_classes: int) -> int:
+    """Return how many numbers an evaluation holds for each row of a piece."""
+    return n_classes if n_classes <= _AUC_UP_TO_CLASSES else _TOP
+
+
+class _Reservoir:
+    """Keeps a random sample of the rows that stream past, in their order."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._rng = np.random.default_rng(0)
+        self._parts: list[tuple[Matrix, Array, Array]] = []
+
+    def add(self, X: Matrix, classes: Array) -> None:
+        self._parts.append((X, classes, self._rng.random(classes.size)))
+        # Thinning copies the whole sample, so it waits until there is twice as much.
+        if sum(keys.size for _, _, keys in self._parts) > 2 * self._size:
+            self._parts = [self.thin()]
+
+    def thin(self) -> tuple[Matrix, Array, Array]:
+        """Return the sample's features, classes and random keys."""
+        matrices, class_parts, key_parts = zip(*self._parts, strict=True)
+        classes = np.concatenate(class_parts)
+        keys = np.concatenate(key_parts)
+        rows = np.sort(keys.argsort()[: self._size])
+        return stack_rows(matrices)[rows], classes[rows], keys[rows]

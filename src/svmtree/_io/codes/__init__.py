@@ -1,0 +1,1 @@
+"""Read code lists and concordances as offices publish them."""

@@ -1,0 +1,70 @@
+"""The member that takes a row for the class whose mean direction is closest to its own.
+
+With a row or two to a class, as in a code list, that beats a tree, whose upper nodes have little
+to generalise from.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from svmtree._features.checks import extreme_value_error
+from svmtree._features.pipeline import FeaturePipeline
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import Array, Matrix, to_dense
+from svmtree._utils.csr import Csr, as_matrix
+from svmtree._utils.fields import Fields, csr_content
+from svmtree._utils.onnx_graph import Tensor
+
+_LEAST_LOG_ODDS = -100.0  # Keeps every probability above zero.
+
+
+@dataclass(frozen=True)
+class CentroidsMember:
+    """A class's log odds are the row's product with its centroid."""
+
+    pipeline: FeaturePipeline
+    centroids: Csr  # Shape (n_classes, width).
+    weight: float = 1.0
+
+    batch_size = 1024
+    n_stored_rows = 0  # Like a linear tree, it holds only sums of rows.
+    strangeness_cost = 0.0  # A strange row already shows by its poor fit.
+
+    def weighted(self, weight: float) -> Self:
+        return replace(self, weight=weight)
+
+    @cached_property
+    def _by_feature(self) -> Matrix:
+        transposed = self.centroids.to_scipy().T.astype(float)
+        return transposed.tocsr() if self.pipeline.sparse else transposed.toarray()
+
+    def judge(self, X: Matrix) -> tuple[Array, Array]:
+        scores = to_dense(as_matrix(self.pipeline.transform(X)) @ self._by_feature)
+        if not np.isfinite(scores).all():
+            raise extreme_value_error(X)
+        best = scores.max(1)
+        return np.maximum(scores - best[:, None], _LEAST_LOG_ODDS), best
+
+    def strangeness(self, X: Matrix) -> Array:
+        return np.zeros(X.shape[0])
+
+    def to_onnx(self, X: Tensor) -> tuple[Tensor, Tensor]:
+        scores = self.pipeline.to_onnx(X).times(self.centroids)
+        return scores, scores.op("Softmax", axis=1)
+
+    def serialize(self) -> Content:
+        return {
+            "kind": "centroids",
+            "pipeline": self.pipeline.serialize(),
+            "centroids": csr_content(self.centroids),
+            "weight": self.weight,
+        }
+
+    @classmethod
+    def deserialize(cls, fields: Fields, n_classes: int, n_features: int) -> Self:
+        pipeline = FeaturePipeline.deserialize(fields.section("pipeline"), n_features)
+        centroids = fields.csr("centroids", n_classes, pipeline.width)
+        return cls(pipeline, centroids, fields.number("weight", 1e-9, 1.0))
