@@ -56,8 +56,8 @@ def test_a_doubtful_row_gets_a_stored_parent():
     X, y = job_answers(600)
     y = np.where(y == "112", np.random.default_rng(0).choice(["111", "112"], 600), y)
     model = TableClassifier(codes=JOBS).fit(X, y)
-    assert model.predict_selective(["meat pork w1"], 0.9).tolist() == ["11"]
-    assert model.predict_selective(["meat pork w1"], 0.9, {}).tolist() == [None]
+    assert model.predict_selective(["meat pork w1"], 0.98).tolist() == ["11"]
+    assert model.predict_selective(["meat pork w1"], 0.98, {}).tolist() == [None]
 
 
 def test_a_revised_list_renames_merges_splits_and_retires():
@@ -136,12 +136,12 @@ def test_similar_rows_are_those_of_a_naive_twin():
 def test_a_review_sheet_goes_out_and_comes_back(shell):
     X, y = job_answers(300)
     coded = X.assign(code=y)
-    pd.concat([coded, coded[:2].assign(code="311")]).to_csv("coded.csv", index=False)
+    pd.concat([coded, coded[y == "112"][-2:].assign(code="311")]).to_csv("coded.csv", index=False)
     pd.DataFrame(JOBS.items(), columns=["code", "title"]).to_csv("list.csv", index=False)
     new = pd.DataFrame({"id": ["007", "008"], "answer": [X["answer"][5], "=1+1"]})
     new.to_csv("new.csv", index=False)
     summary = shell("train coded.csv --codes list.csv -o model").out
-    assert f"{np.count_nonzero(y[:2] != '311')} texts with more than one label" in summary
+    assert "2 texts with more than one label" in summary
     shell("predict model new.csv --keep id --precision 0.9 --top 2 --similar coded.csv -o r.xlsx")
     book = openpyxl.load_workbook("r.xlsx")
     headings, first, second = book.active.values

@@ -84,9 +84,11 @@ def test_parents_answer_more_rows_at_the_same_precision():
     parents = {str(c): ["all" + "ab"[c // 3], "other"] for c in range(6)}
     model = SDTClassifier().fit(points[:2000], labels[:2000])
     answers = model.predict_selective(points[2000:], 0.95, parents)
-    assert np.mean(answers == "other") > 0.5
+    assert np.mean(np.isin(answers, ["alla > other", "allb > other"])) > 0.5
     right = [
-        a in (label, *parents[label]) for a, label in zip(answers, labels[2000:], strict=True) if a
+        a in (label, parents[label][0], " > ".join(parents[label]))
+        for a, label in zip(answers, labels[2000:], strict=True)
+        if a
     ]
     assert np.mean(right) > 0.95
     with pytest.warns(UserWarning, match="cannot be shown"):

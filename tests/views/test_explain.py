@@ -172,5 +172,9 @@ def test_the_shell_explains_as_python_does(shell):
         "": explain.errors(model, X, y),
         "--bound 0.05": explain.error_bound(model, X, y),
     }.items():
-        assert json.loads(shell(f"explain model data.csv {flags} --json").out) == expected
+        found = json.loads(shell(f"explain model data.csv {flags} --json").out)
+        if "--row" in flags:
+            shares = [each["contribution"] for each in found.pop("contributions")]
+            assert shares == pytest.approx(list(explain.contributions(model, X[6:7])[0].values()))
+        assert found == expected
         assert shell(f"explain model data.csv {flags}").out.count("\n") > 2

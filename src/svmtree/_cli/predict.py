@@ -69,14 +69,17 @@ def run(arguments: argparse.Namespace) -> None:
 
     extras = Extras(*(getattr(arguments, name) for name in Extras._fields))
     inputs = filter(None, [arguments.data, arguments.model, arguments.parents, arguments.similar])
-    review = bool(arguments.top) and str(arguments.output).lower().endswith(".xlsx")
+    to_workbook = str(arguments.output).lower().endswith(".xlsx")
     with (
         console.open_table(arguments, inputs) as out,
         console.progress_bar(arguments, "rows") as bar,
     ):
         if arguments.output in (None, "-") and sys.stdout.isatty():
             bar.disable = True  # It would be drawn amid the rows.
-        for columns in predict_columns(flags.open_model_input(arguments), extras, review):
+        model_input = flags.open_model_input(arguments)
+        coding = arguments.precision or model_input.predictor.code_book
+        review = bool(to_workbook and arguments.top and coding)
+        for columns in predict_columns(model_input, extras, review):
             out.write(columns)
             bar.update(len(columns[0][1]))
 

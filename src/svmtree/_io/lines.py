@@ -14,6 +14,7 @@ from svmtree._tables.table import Table, loose_name
 from svmtree._utils.text import format_list
 
 # As in fastText, only ASCII white space ends a label. Its own scripts leave a comma after it.
+_ID = re.compile(r"[\w-]*\d[\w-]*")
 _LABEL = re.compile(r"(?<!\S)__label__(\S+)(?: , )?", re.ASCII)
 _WORD = re.compile(r"\S+", re.ASCII)
 
@@ -45,6 +46,8 @@ def resembles_plain(lines: list[str], expected: Expectation) -> bool:
             return False
         widths = set(map(len, rows))
         width = widths.pop() if len(widths) == 1 else 0
+        if width > 1 and _heads_ids(rows):
+            return False
         if width > 1:
             known = expected.labels | {"", "?"}
             labelled = any(
@@ -71,6 +74,16 @@ def _has_heading(rows: list[list[str]], spaced: bool, expected: Expectation) -> 
         return False
     others = (cell for row in regular for k, cell in enumerate(row) if names[k] != wanted)
     return not spaced or (len(regular) == len(rows) - 1 > 0 and not any(" " in c for c in others))
+
+
+def _heads_ids(rows: list[list[str]]) -> bool:
+    """Whether a word tops a column of distinct numbers or ids, which no text is cut into."""
+    return any(
+        not re.search(r"\d", first)
+        and len(set(rest)) == len(rest) > 1
+        and all(map(_ID.fullmatch, rest))
+        for first, *rest in zip(*rows, strict=True)
+    )
 
 
 def read_plain(source: Source) -> Iterator[Table]:

@@ -65,6 +65,7 @@ def _numbers_rows(column: SheetColumn, sheet: Sheet, labels: Collection[str]) ->
     """Whether it is a running number beside the real codes."""
     filled = list(filter(None, column.cells))
     counts = filled == [str(number + 1) for number in range(len(filled))]
+    counts &= len(filled) >= _MOSTLY * len(column.cells)
     others = (each for each in sheet.columns if each is not column and each.looks_like_codes)
     beside_codes = any(len(each.values) >= _MOSTLY * len(filled) for each in others)
     return counts and beside_codes and column.share_of(labels) < 1

@@ -72,13 +72,21 @@ def read_sheet(given: InputData, argument: str) -> Sheet:
         headings = [each[0] for each in cells]
         cells = [each[1:] for each in cells]
     columns = [
-        SheetColumn(loose_name(heading), ["" if cell in _GAPS else cell for cell in own])
+        SheetColumn(loose_name(heading), _clean(own))
         for heading, own in zip(headings, cells, strict=True)
     ]
     sheet = Sheet(table.source if is_file else argument, [each for each in columns if each.values])
     if not sheet.columns:
         raise sheet.fault("it holds no codes.")
     return sheet
+
+
+def _clean(cells: list[str]) -> list[str]:
+    """Empty the gaps. Whole numbers beside gaps are often saved as 11.0, and lose that ending."""
+    cells = ["" if cell in _GAPS else cell for cell in cells]
+    if all(re.fullmatch(r"([1-9]\d*\.0)?", cell) for cell in cells) and not all(cells):
+        return [cell.removesuffix(".0") for cell in cells]
+    return cells
 
 
 def _starts_with_headings(cells: list[list[str]]) -> bool:

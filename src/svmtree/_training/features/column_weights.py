@@ -21,7 +21,7 @@ _MOST_SCORES = 1e7  # Held-out rows times classes times columns.
 _LEAST_ROWS = 30  # Held out. With fewer, the columns keep their weights.
 _NUMBERS_APART_UP_TO = 20  # More numbers share one weight.
 _FIRST_WEIGHT = 5.0  # Where the search starts: log odds for a perfect likeness.
-_PRIOR = 1e-2  # Keeps the weights finite where the held-out rows make no error.
+_COST = 0.3  # In log likelihood, of a unit of weight. It takes a useless column's weight to zero.
 # A squared scale would stand for the weight itself. An SVM does better with weak columns weaker.
 _POWER = 0.75
 
@@ -83,8 +83,8 @@ def _fit_weights(
         logs = log_softmax(np.tensordot(weights.astype(np.float32), scores, 1), 1)
         errors = np.exp(logs)
         errors[true] -= 1
-        gradient = np.tensordot(scores, errors, 2) + _PRIOR * weights
-        return _PRIOR / 2 * weights @ weights - logs[true].sum(dtype=float), gradient
+        gradient = np.tensordot(scores, errors, 2) + _COST
+        return _COST * weights.sum() - logs[true].sum(dtype=float), gradient
 
     start = np.full(len(scores), _FIRST_WEIGHT)
     bounds = [(0, None)] * len(scores)
