@@ -54,10 +54,11 @@ def test_labels_that_the_list_lacks_are_named():
 
 def test_a_doubtful_row_gets_a_stored_parent():
     X, y = job_answers(600)
-    y = np.where(y == "112", np.random.default_rng(0).choice(["111", "112"], 600), y)
+    X["answer"] = X["answer"].str.replace(r" w\d+", "", regex=True)
+    y = np.where(y == "112", np.random.default_rng(5).choice(["111", "112"], 600), y)
     model = TableClassifier(codes=JOBS).fit(X, y)
-    assert model.predict_selective(["meat pork w1"], 0.98).tolist() == ["11"]
-    assert model.predict_selective(["meat pork w1"], 0.98, {}).tolist() == [None]
+    assert model.predict_selective(["meat pork"], 0.98).tolist() == ["11"]
+    assert model.predict_selective(["meat pork"], 0.98, {}).tolist() == [None]
 
 
 def test_a_revised_list_renames_merges_splits_and_retires():

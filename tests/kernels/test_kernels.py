@@ -12,6 +12,8 @@ from svmtree._kernels.base import KINDS, RBF, Kernel
 from svmtree._kernels.cache import KernelMatrix
 from svmtree._kernels.dense import DenseGram
 from svmtree._kernels.sparse import SparseGram
+from svmtree._kernels.stored import StoredGram
+from svmtree._kernels.whole import fill_whole_matrix
 from svmtree._utils.simd import pad_to_lanes
 from svmtree._utils.workers import Workers
 
@@ -63,3 +65,26 @@ def test_the_inner_loop_is_packed_multiply_adds():
     multiply_adds = [line.split()[0] for line in lines if "vfmadd" in line]
     assert len(multiply_adds) >= 8
     assert all(name.endswith("ps") for name in multiply_adds)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("n_rows", "width", "spread"), [(1100, 40, 1), (130, 3, 1), (70, 40, 30)])
+def test_the_whole_matrix_is_scikit_learns(kind, n_rows, width, spread):
+    """Far rows must not be expanded into products, which would lose their distances."""
+    X = np.random.default_rng(0).normal(size=(n_rows, width)).astype(np.float32)
+    X[::2] += spread - 1
+    kernel = Kernel(KINDS.index(kind), 0.02, 0.5, 2)
+    settings = {"gamma": 0.02, "coef0": 0.5, "degree": 2, "filter_params": True}
+    expected = pairwise_kernels(X.astype(float), metric=kind, **settings)
+    for dtype in [np.float32] + [np.uint16] * (kind != "poly"):
+        with Workers(3) as workers:
+            K = fill_whole_matrix(kernel, X, dtype, workers)
+        np.testing.assert_array_equal(K[:, :n_rows], K[:, :n_rows].T)
+        np.testing.assert_array_equal(K, fill_whole_matrix(kernel, X, dtype, Workers()))
+        rows, coefs = np.array([5, 0, 69, 7, 8]), np.arange(1.0, 6)
+        for chosen in np.arange(10, 60), np.arange(0, 70, 3):
+            columns = StoredGram(K).columns(chosen)
+            own = expected[np.ix_(rows, chosen)]
+            np.testing.assert_allclose(columns.matrix(rows), own, rtol=1e-4, atol=1e-5)
+            columns.add_rows(rows, coefs, total := np.zeros(columns.stride))
+            np.testing.assert_allclose(total[: chosen.size], coefs @ own, rtol=1e-4, atol=1e-4)

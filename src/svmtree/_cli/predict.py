@@ -140,7 +140,7 @@ def predict_columns(
         columns = _add_titles(columns, model_input.predictor.code_book)
         kept = copy_columns(piece.table, extras.keep, *(name for name, _ in columns))
         if review:
-            kept += make_review_columns(piece, [name for name, _ in kept])
+            kept = make_review_columns(piece, kept)
         yield kept + columns
     if selector:
         remark = selector.explain(outcomes)

@@ -18,11 +18,12 @@ CORRECTION = "correction"  # The columns before it are the row's own, and the re
 _SIMILAR = 3  # Rows that are shown with each.
 
 
-def make_review_columns(piece: Piece, kept: Sequence[str]) -> Columns:
-    """Return the columns that the model read and `kept` lacks, and the one to fill in."""
-    names = [name for name in piece.table.columns if name in piece.used and name not in kept]
-    columns: Columns = [(name, as_text(piece.table.column(name)).tolist()) for name in names]
-    return [*columns, (CORRECTION, ToFill([""] * len(piece.table)))]
+def make_review_columns(piece: Piece, kept: Columns) -> Columns:
+    """Return the kept columns, then those that the model read, and last the one to fill in."""
+    names = [name for name in piece.table.columns if name in piece.used]
+    read = [(name, as_text(piece.table.column(name)).tolist()) for name in names]
+    others = [(name, cells) for name, cells in kept if name not in names]
+    return [*others, *read, (CORRECTION, ToFill([""] * len(piece.table)))]
 
 
 class SimilarAnswers:

@@ -108,7 +108,10 @@ def prepare_data(
             return PreparedData(model, settle_no_rows(model), np.empty(0, object), None)
         n_old_rows = 0
         table = readers.join_tables(sheets)
-        model = _assign_roles(table, columns)[0]
+        # So few rows cannot show their roles. The last column before the label is the text.
+        texts = columns.text or table.names[-2:-1]
+        model = _assign_roles(table, columns._replace(text=texts))[0]
+        model.ignore = [name for name in table.names if name not in (*(model.text or ()), target)]
     model.set_params(codes=lists.codes, recode=lists.recode)
     sources = ", ".join(table.sources)
     literal = target in (model.categorical or ())

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix, SparseMatrix
+from svmtree._utils.arrays import Array, Matrix, SparseMatrix, as_csr, as_writable, wrap_csr
 from svmtree._utils.fields import Fields
 from svmtree._utils.jit import compiled
 from svmtree._utils.onnx_graph import Tensor
@@ -47,16 +47,25 @@ class TfIdf:
         return self.weights.size
 
     def transform(self, X: Matrix) -> SparseMatrix:
-        counts = sp.csr_array(X)
+        counts = as_csr(X)
         with np.errstate(over="ignore", invalid="ignore"):
-            if self.formula == "log1p":
-                values = np.sign(counts.data) * np.log1p(np.abs(counts.data), dtype=float)
-            else:
-                values = 1 + np.log(counts.data, dtype=float)
-            values *= self.weights[counts.indices]
-            if self.normalize:
-                _normalize_rows(values, counts.indptr.astype(np.int64), self.length)
-        return sp.csr_array((values, counts.indices, counts.indptr), counts.shape)
+            values = self.weigh(counts.data, counts.indices, counts.indptr.astype(np.int64))
+        return wrap_csr(values, counts.indices, counts.indptr, counts.shape[1])
+
+    def weigh(self, counts: Array, terms: Array, offsets: Array) -> Array:
+        """Return the values of a CSR matrix of counts, given its three arrays."""
+        if self.formula == "log1p":
+            values = np.sign(counts) * np.log1p(np.abs(counts), dtype=float)
+        else:
+            values = np.log(counts, dtype=float)
+            values += 1
+        length = self.length if self.normalize else 0.0
+        _scale_rows(values, terms, offsets, self._writable_weights, length)
+        return values
+
+    @cached_property
+    def _writable_weights(self) -> Array:
+        return as_writable(self.weights)
 
     def output_names(self, names: list[str]) -> list[str]:
         return names
@@ -96,11 +105,13 @@ def document_frequencies(counts: SparseMatrix, row_weights: Array) -> Array:
 
 
 @compiled
-def _normalize_rows(values: Array, offsets: Array, length: float) -> None:
+def _scale_rows(values: Array, terms: Array, offsets: Array, weights: Array, length: float) -> None:
+    """Weight each value by its term, and give each row the `length` unless that is 0."""
     for row in range(offsets.size - 1):
         total = 0.0
         for at in range(offsets[row], offsets[row + 1]):
+            values[at] *= weights[terms[at]]
             total += values[at] * values[at]
-        divisor = math.sqrt(total) / length if total > 0 else 1.0
+        divisor = math.sqrt(total) / length if total > 0 and length > 0 else 1.0
         for at in range(offsets[row], offsets[row + 1]):
             values[at] /= divisor

@@ -32,8 +32,7 @@ class PredictionMethods:
 
     def predict(self, X: InputData) -> Labels:
         """Return the class with the highest score for each row, shape (n_samples,)."""
-        labels = self._reader().labels
-        return self._answer(X, BestClasses(labels=labels))
+        return self._answer(X, BestClasses(labels=self.classes_))
 
     def decision_function(self, X: InputData) -> Array:
         """Return scores of shape (n_samples, n_classes). The highest is the prediction.
@@ -96,15 +95,15 @@ class PredictionMethods:
         default they are those of the model's code list, if it has one; `{}` leaves them out.
         """
         model = self._reader()
-        if parents is None and model.code_book:
-            parents = cast(Any, model.code_book.list_paths(list(map(str, model.labels))))
-        selector = trust.Selector(model.ensemble, precision, CodeList.build(model.labels, parents))
+        selector = model.make_selector(precision, parents)
         with model.read(X) as batch:
             places, outcomes = selector.select(batch, model.n_jobs)
         remark = selector.explain(outcomes)
         if remark:
             warn_caller(remark)
-        return np.append(selector.codes.names, [None])[places]
+        answers = selector.codes.names[places]
+        answers[places < 0] = None
+        return answers
 
     def score_samples(self, X: InputData) -> Array:
         """Return how like the training data each row is, shape (n_samples,). Lower is stranger.
@@ -164,6 +163,25 @@ class Reader(NamedTuple):
         """Yield the rows' features in memory. An error in scoring them names its column."""
         with self.naming_errors():
             yield self.encode(materialize(X))
+
+    def make_selector(
+        self, precision: float, parents: Mapping[Label, Sequence[Label]] | None
+    ) -> trust.Selector:
+        """Return a selector, which keeps its thresholds from one call to the next."""
+        rules.check("precision", precision, rules.BELOW_ONE)
+
+        def select_under(paths: Any) -> trust.Selector:
+            return trust.Selector(self.ensemble, precision, CodeList.build(self.labels, paths))
+
+        book = self.code_book
+        if parents is None:
+            return self.ensemble.recall(
+                (precision, bool(book)),
+                lambda: select_under(book and book.list_paths(list(map(str, self.labels)))),
+            )
+        fresh = select_under(parents)
+        key = precision, fresh.codes.chains.tobytes(), repr(fresh.codes.names.tolist())
+        return self.ensemble.recall(key, lambda: fresh)
 
     def answer(self, X: InputData, answer: Answer) -> Array:
         """Encode and score the rows of `X`, and apply `answer`. A Dask collection stays lazy."""

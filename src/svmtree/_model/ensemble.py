@@ -1,8 +1,9 @@
 """One or more trees, each behind its own feature pipeline, that answer together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeAlias, TypeVar, cast
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from svmtree._utils.workers import Workers, thread_count
 Answer: TypeAlias = "Callable[[Array], Array] | BestClasses"
 
 _MOST_SCORES = 1 << 19  # In one batch.
+_MOST_RECALLED = 100  # Thresholds. A service asks for a few levels again and again.
 _MOST_RANKED = 128  # A longer list is sorted out of the full row.
 
 Result = TypeVar("Result")
@@ -68,6 +70,20 @@ class Ensemble:
     def __reduce__(self) -> tuple[object, ...]:
         # For a cluster's workers. The cached functions could not be sent.
         return _unpickle, (self.serialize(), self.tree.n_classes, self.n_features, VERSION)
+
+    def recall(self, key: Hashable, find: Callable[[], Result]) -> Result:
+        """Return what `find` gives, which is found only once for each key."""
+        found = self._found
+        if key not in found:
+            value = find()
+            if len(found) >= _MOST_RECALLED:
+                return value
+            found[key] = value
+        return found[key]
+
+    @cached_property
+    def _found(self) -> dict[Hashable, Any]:
+        return {}
 
     @property
     def leader(self) -> TreeMember:
@@ -232,7 +248,7 @@ class Ensemble:
             fields.optional("background", Background.deserialize, n_features),
         )
 
-    @property
+    @cached_property
     def _is_plain(self) -> bool:
         adjusted = self.temperature != 1 or self.offsets is not None or self.corrections
         return len(self.members) == 1 and not adjusted

@@ -1,11 +1,12 @@
 """A hash of each distinct training row, by which a copy is known. No row can be read from it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from svmtree._features.training_set import hash_rows
+from svmtree._features.training_set import fingerprint_rows
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix
 from svmtree._utils.fields import Fields, require
@@ -24,9 +25,10 @@ class Memory:
     classes: Array  # The row's commonest label.
     chances: Array  # That a new copy has this label too.
     skipped: Array  # The features that do not count, such as a date's.
+    n_features: int
 
     @classmethod
-    def fit(cls, hashes: Array, classes: Array, counts: Array, skipped: Array) -> Self:
+    def fit(cls, hashes: Array, classes: Array, counts: Array, compared: Array) -> Self:
         """Summarise labelled rows, each of which stands for `counts` observations."""
         distinct, places = np.unique(hashes, return_inverse=True)
         n_classes = classes.max() + 1
@@ -41,13 +43,18 @@ class Memory:
         chances = votes[best] * agreement / (totals * agreement + 1 - agreement)
         kept = np.sort((-totals).argsort(kind="stable")[:_MOST_ROWS])
         top = labels[best].astype(np.int32)
-        return cls(distinct[kept], top[kept], chances[kept].astype(np.float32), skipped)
+        sureness = chances[kept].astype(np.float32)
+        return cls(distinct[kept], top[kept], sureness, np.flatnonzero(~compared), compared.size)
+
+    @cached_property
+    def _direction(self) -> Array:
+        direction = np.ones(self.n_features)
+        direction[self.skipped] = 0
+        return direction
 
     def find(self, X: Matrix) -> Array:
         """Return each row's place here, or -1 if it is no copy of a training row."""
-        compared = np.ones(X.shape[1], bool)
-        compared[self.skipped] = False
-        hashes = hash_rows(X, compared)
+        hashes = fingerprint_rows(X, self._direction, skip_unused=True)[1]
         places = np.minimum(self.hashes.searchsorted(hashes), self.hashes.size - 1)
         return np.where(self.hashes[places] == hashes, places, -1)
 
@@ -67,6 +74,7 @@ class Memory:
             fields.indices("classes", n_classes, hashes.size, dtype=np.int32),
             fields.array("chances", np.float32, hashes.size),
             fields.indices("skipped", n_features, None),
+            n_features,
         )
 
 

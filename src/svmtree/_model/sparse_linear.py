@@ -1,15 +1,20 @@
 """Linear functions of sparse rows. Each holds weights only for the features that it uses.
 
-Both ways of taking a margin add its terms in the same order, and so agree to the last bit.
+All ways of taking a margin add its terms in the same order, and so agree to the last bit.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from svmtree._utils.arrays import Array, offsets_from_sizes, stable_order
 from svmtree._utils.csr import Csr
 from svmtree._utils.jit import compiled
+
+_TABLE_UP_TO_FUNCTIONS = 400  # Of more, a row needs too small a share.
+_TABLE_UP_TO_VALUES = 1 << 24  # They take 64 MB.
+_TABLE_FROM_ROWS = 1000  # That are scored in all. Fewer would not repay the table.
 
 
 class SparseLinearTerm:
@@ -19,10 +24,23 @@ class SparseLinearTerm:
 
     def __init__(self, weights: Csr) -> None:
         self._weights = weights
+        small = len(weights) * weights.width <= _TABLE_UP_TO_VALUES
+        self._suits_table = small and len(weights) <= _TABLE_UP_TO_FUNCTIONS
+        self._n_rows_seen = 0
 
     def bind(self, X: Csr) -> Callable[[Array, Array, Array], None]:
+        self._n_rows_seen += len(X)
+        if self._suits_table and self._n_rows_seen >= _TABLE_FROM_ROWS:
+            margins = np.zeros((len(X), len(self._weights)))
+            _multiply(self._by_feature, X.arrays, margins)
+            return lambda *request: _add_chosen(margins, *request)
         spread = np.zeros(X.width, np.float32)
         return lambda *request: _add_dots(self._weights.arrays, X.arrays, spread, *request)
+
+    @cached_property
+    def _by_feature(self) -> Array:
+        """All weights, zeros too, shape (n_features, n_functions)."""
+        return self._weights.to_scipy().T.toarray(order="C")
 
 
 class InvertedIndex:
@@ -77,6 +95,25 @@ def add_indexed_dots(index: tuple, row: int, functions: Array, out: Array) -> No
                         break
                     sums[slots[posting]] += weights[posting] * x
         out[k] += sums[slot_of[functions[k]]]
+
+
+@compiled
+def _multiply(by_feature: Array, X: tuple, out: Array) -> None:
+    """Add every function's dot product with every row to `out`, shape (n_rows, n_functions)."""
+    values, indices, offsets = X
+    for row in range(len(out)):
+        totals = out[row]
+        for j in range(offsets[row], offsets[row + 1]):
+            weights = by_feature[indices[j]]
+            x = np.float64(values[j])
+            for k in range(np.uint64(totals.size)):
+                totals[k] += weights[k] * x
+
+
+@compiled
+def _add_chosen(margins: Array, functions: Array, rows: Array, out: Array) -> None:
+    for k in range(out.size):
+        out[k] += margins[np.uint64(rows[k]), np.uint64(functions[k])]
 
 
 @compiled

@@ -4,7 +4,7 @@ import contextlib
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,11 +35,15 @@ def predict_sets(
 ) -> list[Labels]:
     """Return each row's conformal set, the most probable label first."""
     rules.check("confidence", confidence, rules.BELOW_ONE)
-    thresholds = np.full(batch.X.shape[0], set_threshold(_far_rows(ensemble), confidence))
+    far = ensemble.recall(
+        ("set", confidence), lambda: set_threshold(_far_rows(ensemble), confidence)
+    )
+    thresholds = np.full(batch.X.shape[0], far)
     if ensemble.known and ensemble.known.held_out:
         with contextlib.suppress(ValueError):  # Then the harder rows speak for these too.
             known = assess_rows(ensemble, batch, n_jobs).known
-            thresholds[known] = set_threshold(ensemble.known.held_out, confidence)
+            find = partial(set_threshold, ensemble.known.held_out, confidence)
+            thresholds[known] = ensemble.recall(("known set", confidence), find)
     recalled = np.full(thresholds.size, -1)
     if ensemble.memory:
         recalled = ensemble.memory.recall(ensemble.memory.find(batch.X), confidence)
@@ -123,7 +127,7 @@ class Selector:
         rows = counts["rows"]
         level = f"{100 * self.precision:g}%"
         if counts["new"] > (1 - _FEW_ANSWERS) * rows and not self.answers_new_rows:
-            return self._explain_refusal(level)
+            return self._refusal
         if rows < _LEAST_BATCH:
             return ""
         expected = self.ensemble.held_out.copies.mean() if self.ensemble.held_out else 0.0
@@ -158,7 +162,9 @@ class Selector:
         sure = ranking.probabilities[:, 0] >= rule.thresholds[ranking.classes[:, 0]]
         return float(np.average(sure & (ranking.fit >= rule.least_fit), weights=held_out.weights))
 
-    def _explain_refusal(self, level: str) -> str:
+    @cached_property
+    def _refusal(self) -> str:
+        level = f"{100 * self.precision:g}%"
         lower = (replace(self, precision=p) for p in _FALLBACKS if p < self.precision)
         reachable = next((each.precision for each in lower if each.answers_new_rows), None)
         advice = f"Ask for {reachable:g}, or calibrate" if reachable else "Calibrate"

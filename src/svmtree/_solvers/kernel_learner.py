@@ -26,7 +26,7 @@ from svmtree._utils.simd import pad_to_lanes
 from svmtree._utils.workers import Workers
 
 _LANDMARKS = 96  # A sketch's features. More follow the kernel better, but slow the split search.
-_WHOLE_UP_TO = 1536  # Rows. Working sets would compute more values than their whole matrix has.
+WHOLE_UP_TO = 1536  # Rows. Working sets would compute more values than their whole matrix has.
 _BATCH_VALUES = 1 << 17  # A batch's kernel blocks stay in the second-level cache.
 _BATCH_STEPS_PER_ROW = 100  # A problem that needs more is handed to the interruptible solver.
 
@@ -38,7 +38,7 @@ class KernelLearner(Learner):
     sample_size = 768
 
     def __init__(
-        self, gram: Gram, cache_bytes: int, workers: Workers, whole_up_to: int = _WHOLE_UP_TO
+        self, gram: Gram, cache_bytes: int, workers: Workers, whole_up_to: int = WHOLE_UP_TO
     ) -> None:
         """Problems of up to `whole_up_to` rows are solved on their whole kernel matrix."""
         self.gram = gram

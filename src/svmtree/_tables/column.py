@@ -51,7 +51,7 @@ class Column:
         """Return each vocabulary's counts in each row, shape (n_samples, len(vocabulary))."""
         distinct, places = table.distinct(self.name)
         if self.role == "text":
-            counts = [counter.count(distinct) for counter in self._counters]
+            counts = [counter.count(distinct) for counter in self.counters]
             return counts if len(distinct) == places.size else [each[places] for each in counts]
         hits = [self.find_category(cell) for cell in distinct]
         offsets = offsets_from_sizes([len(each) for each in hits])
@@ -171,7 +171,7 @@ class Column:
         return kinds
 
     @cached_property
-    def _counters(self) -> list[terms.TermCounter]:
+    def counters(self) -> list[terms.TermCounter]:
         pairs = zip(self.term_hashes, self.term_kinds, strict=True)
         return [terms.TermCounter(hashes, kind, self.symbols) for hashes, kind in pairs]
 

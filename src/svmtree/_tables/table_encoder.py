@@ -19,12 +19,13 @@ from svmtree._tables.dates import N_FEATURES, limit_features
 from svmtree._tables.drift import ColumnProfile
 from svmtree._tables.frames import as_table
 from svmtree._tables.origin import Batch, Origin
+from svmtree._tables.record_encoder import RecordEncoder
 from svmtree._tables.schema import ParsedColumns, TableSchema
 from svmtree._tables.sentence_encoder import SentenceEncoder
 from svmtree._tables.table import DataError, Table
 from svmtree._utils.archive import VERSION, Content, check_pickle_version
-from svmtree._utils.arrays import Array, InputData, Matrix, issparse, to_dense
-from svmtree._utils.csr import as_matrix
+from svmtree._utils.arrays import Array, InputData, Matrix, as_csr, issparse, to_dense
+from svmtree._utils.csr import as_matrix, join_columns
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
 from svmtree._utils.warn import warn_caller
@@ -147,9 +148,16 @@ class TableEncoder:
 
     def read(self, X: InputData) -> Batch:
         """Return the features, and which rows are of a known source."""
+        direct = self._record_encoder.read(X)
+        if direct:
+            return direct
         table = self.align(X)
         known = self.origin.mark_known(self.schema, table) if self.origin else None
         return Batch(self._transform_aligned(table), known)
+
+    @cached_property
+    def _record_encoder(self) -> RecordEncoder:
+        return RecordEncoder(self)
 
     def _transform_aligned(self, table: Table) -> Matrix:
         parsed = self.parse(table)
@@ -183,15 +191,19 @@ class TableEncoder:
 
     def encode(self, parsed: ParsedColumns) -> Matrix:
         """Return the features, shape (n_samples, width). Many of them come as a sparse matrix."""
-        parts = self._encode_numbers(_limit_dates(parsed.numbers, self.limits))
+        if issparse(parsed.numbers):
+            parts = [self._encode_sparse_numbers(parsed.numbers)]
+        else:
+            parts = [self.encode_dense_numbers(parsed.numbers)]
         parts += [s.transform(c) for s, c in zip(self.count_weights, parsed.counts, strict=True)]
         parts += parsed.vectors
-        if self.schema.sparse or (self.count_weights and self.width > _DENSE_UP_TO_WIDTH):
-            joined = sp.hstack([sp.csr_array(part) for part in parts if part.shape[1]], "csr")
-            joined.eliminate_zeros()
-            joined.sort_indices()
-            return joined
+        if self.gives_sparse:
+            return join_columns([as_csr(part) for part in parts if part.shape[1]])
         return np.hstack(list(map(to_dense, parts)))
+
+    @cached_property
+    def gives_sparse(self) -> bool:
+        return self.schema.sparse or (bool(self.count_weights) and self.width > _DENSE_UP_TO_WIDTH)
 
     @cached_property
     def spans(self) -> tuple[ColumnSpan, ...]:
@@ -295,14 +307,22 @@ class TableEncoder:
             fields.optional("origin", Origin.deserialize, schema),
         )
 
-    def _encode_numbers(self, numbers: Matrix) -> list[Matrix]:
-        if issparse(numbers):
-            numbers = numbers.copy() if self.kept is None else numbers[:, self.kept]
-            numbers.data[np.isnan(numbers.data)] = 0
-            return [as_matrix(self.scaler.transform(numbers, dtype=float))]
+    def encode_dense_numbers(self, numbers: Array) -> Array:
+        """Return the filled and scaled numbers, followed by the flags of their gaps."""
+        numbers = to_dense(_limit_dates(numbers, self.limits))
         missing = np.isnan(numbers)
-        scaled = self.scaler.transform(np.where(missing, self.fill, numbers), dtype=float)
-        return [scaled, missing[:, self.flagged] * self.flag_scale]
+        scaled = to_dense(
+            as_matrix(self.scaler.transform(np.where(missing, self.fill, numbers), dtype=float))
+        )
+        if not self.flagged.size:
+            return scaled
+        return np.hstack([scaled, missing[:, self.flagged] * self.flag_scale])
+
+    def _encode_sparse_numbers(self, numbers: Matrix) -> Matrix:
+        numbers = as_csr(_limit_dates(numbers, self.limits))
+        numbers = numbers.copy() if self.kept is None else numbers[:, self.kept]
+        numbers.data[np.isnan(numbers.data)] = 0
+        return as_matrix(self.scaler.transform(numbers, dtype=float))
 
 
 class Recoder(NamedTuple):

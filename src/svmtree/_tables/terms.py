@@ -14,7 +14,7 @@ import scipy.sparse as sp
 
 from svmtree._tables import words
 from svmtree._tables.words import LETTER, LONE, SEPARATOR
-from svmtree._utils.arrays import Array, SparseMatrix, offsets_from_sizes
+from svmtree._utils.arrays import Array, SparseMatrix, offsets_from_sizes, wrap_csr
 from svmtree._utils.jit import compiled, helper
 
 WORDS, PAIRS, NGRAMS = range(3)  # Which terms a stream gives. Pairs come with the words.
@@ -26,6 +26,7 @@ HASH_BASE = np.uint64(0x9E3779B97F4A7C15)
 SPACE = ord(" ")
 
 _UNCLASSIFIED = 255  # The kind of a code point that has not been met yet.
+_FEW_TERMS = 12  # So few are quickest sorted by insertion alone.
 _BATCH_CHARACTERS = 1 << 18  # It bounds the work arrays, which hold several terms a character.
 _OVERLAP = 4096  # Characters, between the pieces of a long text. It spans any term that is real.
 
@@ -46,17 +47,22 @@ def _make_streams(texts: Sequence[str], symbols: bool, kind: int) -> Iterator[St
         raw = _code_points("".join(normal[first:last]))
         offsets = ends[first : last + 1] - ends[first]
         codes = np.empty(2 * raw.size + offsets.size, np.uint32)
-        kinds = np.minimum(character_kinds(raw, symbols), LETTER if kind == NGRAMS else LONE)
-        _join_words(raw, kinds, offsets, codes)
+        _join_words(raw, _kinds_for(raw, symbols, kind), offsets, codes)
         yield Stream(codes[: offsets[-1]], offsets)
+
+
+def _kinds_for(codes: Array, symbols: bool, kind: int) -> Array:
+    return np.minimum(character_kinds(codes, symbols), LETTER if kind == NGRAMS else LONE)
 
 
 def character_kinds(codes: Array, symbols: bool) -> Array:
     """Return what `words.classify_characters` says of each code point."""
     known = _known_kinds(symbols)
-    new = np.unique(codes[known[codes] == _UNCLASSIFIED])
-    if new.size:
-        known[new] = words.classify_characters("".join(map(chr, new.tolist())), symbols)
+    kinds = known.take(codes)
+    if _UNCLASSIFIED not in kinds.tobytes():
+        return kinds
+    new = np.unique(codes[kinds == _UNCLASSIFIED])
+    known[new] = words.classify_characters("".join(map(chr, new.tolist())), symbols)
     return known[codes]
 
 
@@ -149,6 +155,14 @@ class TermCounter:
                 parts.append(self._count_short(own))
         return sp.vstack(parts, "csr")
 
+    def count_one(self, text: str) -> tuple[Array, Array, Array]:
+        """Return one short text's terms in order, their counts, and the offsets of that one row."""
+        raw = _code_points(words.normalize(text))
+        offsets = np.array([0, raw.size])
+        codes = np.empty(2 * raw.size + 2, np.uint32)
+        _join_words(raw, _kinds_for(raw, self._symbols, self._kind), offsets, codes)
+        return self._count_terms(Stream(codes, offsets))
+
     def _count_short(self, texts: Sequence[str]) -> SparseMatrix:
         parts = list(map(self._count_stream, _make_streams(texts, self._symbols, self._kind)))
         return sp.vstack(parts, "csr") if len(parts) > 1 else parts[0]
@@ -163,18 +177,76 @@ class TermCounter:
         return sp.csr_array(np.maximum(total, 0))
 
     def _count_stream(self, stream: Stream) -> SparseMatrix:
+        terms, counts, offsets = self._count_terms(stream)
+        return wrap_csr(counts, terms, offsets.astype(np.int32), self._width)
+
+    def _count_terms(self, stream: Stream) -> tuple[Array, Array, Array]:
         hashes, _, offsets = _list_terms(stream, self._kind)
-        columns = np.empty(hashes.size, np.int32)
-        _look_up(hashes, *self._table, False, columns)
-        values = np.ones(columns.size) if self._counts_unknown else (columns >= 0).astype(float)
-        entries = values, np.maximum(columns, 0), offsets.astype(np.int32)
-        counts = sp.csr_array(entries, (offsets.size - 1, self._width))
-        # There and back sorts each row by counting, which is quicker for many of them.
-        if 4 * columns.size > self._width:
-            counts = counts.tocsc().tocsr()
-        counts.sum_duplicates()
-        counts.eliminate_zeros()
-        return counts
+        terms = np.empty(hashes.size, np.int32)
+        _look_up(hashes, *self._table, False, terms)
+        counts = np.empty(hashes.size)
+        spare = np.empty(hashes.size, np.int32)
+        buckets = np.empty(hashes.size + 1, np.int64)
+        size = _merge_terms(
+            terms, offsets, self._width, self._counts_unknown, spare, buckets, counts
+        )
+        return terms[:size], counts[:size], offsets
+
+
+@compiled
+def _merge_terms(
+    terms: Array,
+    offsets: Array,
+    width: int,
+    counts_unknown: bool,
+    spare: Array,
+    buckets: Array,
+    counts: Array,
+) -> int:
+    """Sort each text's terms, count the equal ones, and return how many are left. -1 is unknown."""
+    size = 0
+    start = 0
+    for text in range(1, offsets.size):
+        own = terms[start : offsets[text]]
+        _sort_terms(own, width, spare, buckets)
+        first = size
+        for found in own:
+            term = max(found, 0)
+            if size > first and terms[size - 1] == term:
+                counts[size - 1] += 1
+            elif found >= 0 or counts_unknown:
+                terms[size] = term
+                counts[size] = 1
+                size += 1
+        start = offsets[text]
+        offsets[text] = size
+    return size
+
+
+@helper
+def _sort_terms(terms: Array, width: int, spare: Array, buckets: Array) -> None:
+    """Terms are numbered by hash, so they spread evenly, and buckets leave little to insertion."""
+    n_buckets = terms.size
+    if terms.size > _FEW_TERMS:
+        scale = n_buckets / (width + 1)
+        for k in range(n_buckets + 1):
+            buckets[k] = 0
+        for k in range(terms.size):
+            spare[k] = terms[k]
+            buckets[np.uint64((terms[k] + 1) * scale) + np.uint64(1)] += 1
+        for k in range(n_buckets):
+            buckets[k + 1] += buckets[k]
+        for term in spare[: terms.size]:
+            bucket = np.uint64((term + 1) * scale)
+            terms[buckets[bucket]] = term
+            buckets[bucket] += 1
+    for k in range(1, terms.size):
+        term = terms[k]
+        at = k
+        while at and terms[at - 1] > term:
+            terms[at] = terms[at - 1]
+            at -= 1
+        terms[at] = term
 
 
 @compiled

@@ -1,6 +1,8 @@
 """The one function that fits a tree, whoever asks for it and wherever the rows lie."""
 
 import contextlib
+import math
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -67,8 +69,10 @@ def fit_tree_model(
     `support` has shape (n_support,), and `gaps` has an entry for each inner node and then for each
     reranker. `held_out` is None if no row could be held out.
     """
+    is_exact = not (config.n_landmarks or config.node_kernels)
+    largest_cost = config.C * config.weights(training_set).max() if is_exact else None
     with remap_row_numbers(sample.rows) if sample else contextlib.nullcontext():
-        data = make_kernel_data(training_set, config.kernel, workers)
+        data = make_kernel_data(training_set, config.kernel, workers, largest_cost)
     if tree is None:
         config = plan_upper_nodes(data, config)
         tree = grow_tree(data, config, progress)
@@ -81,6 +85,8 @@ def fit_tree_model(
         data, train_nodes = choose_node_kernels(data, tree, config.C * config.weights(training_set))
         backend = backend._replace(train_nodes=train_nodes)
     else:
+        if config.linear_above < math.inf:
+            data = replace(data, stored=None)
         backend = backend._replace(
             train_nodes=with_linear_upper_nodes(data, config, backend.train_nodes)
         )

@@ -18,21 +18,27 @@ from svmtree._kernels.cache import whole_matrix
 from svmtree._kernels.dense import DenseGram
 from svmtree._kernels.sparse import SparseGram, norms
 from svmtree._kernels.stored import StoredGram
+from svmtree._kernels.whole import fill_whole_matrix
 from svmtree._model.functions import DecisionFunctions, Expansion
-from svmtree._solvers.kernel_learner import KernelLearner
+from svmtree._solvers.kernel_learner import WHOLE_UP_TO, KernelLearner
 from svmtree._solvers.learner import Learner
 from svmtree._solvers.linear_learner import LinearLearner
 from svmtree._solvers.squared_learner import SquaredKernelLearner
 from svmtree._training.rerankers import suits_scorers
 from svmtree._utils.arrays import Array, batch_slices, segment_ids, to_dense
 from svmtree._utils.csr import Csr, Rows, as_matrix
-from svmtree._utils.simd import TAG_LIMIT
 from svmtree._utils.workers import Workers
 
 DEFAULT_CACHE_BYTES = 200 << 20  # As in scikit-learn's `SVC`.
 # Small sparse weights are dropped among many classes, where they would fill the memory.
 _PRUNING = 0.05
-_STORE_FROM_COST = 100  # Of `Gram.cost`. Cheaper values are as well computed again as stored.
+# Cheaper values are as well computed again as stored. The costs are those of `Gram.cost`.
+_STORE_FROM_WIDTH = 48
+_STORE_FEW_FROM_WIDTH = 16
+_STORE_SPARSE_FROM_COST = 100
+_SCORE_STORED_FROM_COST = 100  # For calibration, which needs only the support vectors' values.
+# In 16 bits a value is off by up to 8e-6, and a margin by a few thousandths at this cost.
+_FIXED_POINT_UP_TO_COST = 20.0
 _LARGEST_KERNEL_VALUE = 1e30  # Leaves room for sums in float32.
 
 
@@ -72,6 +78,16 @@ class KernelData:
     X: Rows
     learner: Learner
     kernels: tuple[Kernel, ...] = ()
+    stored: StoredGram | None = None  # The first kernel's values, if they are slow to compute.
+
+    def scoring_rows(self, rows: Array) -> Rows:
+        """Return some training rows as `scoring_functions` take them."""
+        return self.stored.take_rows(rows) if self.stored else self.X[rows]
+
+    def scoring_functions(self, weights: Csr, bias: Array) -> DecisionFunctions:
+        """Return functions for training rows alone. They read any stored kernel values."""
+        own = replace(self, X=np.empty(0), kernels=()) if self.stored else self
+        return own.make_functions(weights, bias)
 
     @property
     def dimensions(self) -> int:
@@ -137,9 +153,16 @@ def _pool_support_vectors(parts: list[Csr], places: Array) -> tuple[Array, list[
 
 
 def make_kernel_data(
-    training_set: TrainingSet, settings: KernelSettings, workers: Workers
+    training_set: TrainingSet,
+    settings: KernelSettings,
+    workers: Workers,
+    largest_cost: float | None = None,
 ) -> KernelData:
-    """Transform the training rows, and set up the learner that suits them and the kernel."""
+    """Transform the training rows, and set up the learner that suits them and the kernel.
+
+    `largest_cost`, which is C times the largest weight, says that an exact fit will follow. It may
+    then pay to compute the whole kernel matrix.
+    """
     if settings.is_given:
         return _given_kernel_data(training_set, settings, workers)
     pipeline = settings.pipeline or _fit_centring(training_set, settings)
@@ -158,16 +181,39 @@ def make_kernel_data(
     if kernel.kind == POLY and _overflows(kernel, rows):
         raise extreme_value_error(training_set.X, training_set.rows)
     gram = make_gram(kernel, rows)
-    n_classes = training_set.class_offsets.size - 1
-    # In small classes of wide rows nearly every row is a support vector, of several functions.
-    reused = gram.cost >= _STORE_FROM_COST and suits_scorers(gram.size / n_classes, pipeline.width)
     make_learner = SquaredKernelLearner if settings.loss == "squared_hinge" else KernelLearner
-    if reused and 4 * gram.size**2 <= settings.cache_bytes:
-        stored = StoredGram(whole_matrix(gram, workers))
-        learner = make_learner(stored, settings.cache_bytes, workers, TAG_LIMIT)
-    else:
-        learner = make_learner(gram, settings.cache_bytes, workers)
-    return KernelData(training_set, pipeline, rows, learner, (kernel,))
+    stored = None
+    if largest_cost is not None and _pays_to_store(gram, rows, training_set):
+        stored = _store_matrix(kernel, rows, settings.cache_bytes, largest_cost, workers)
+    learner = make_learner(stored or gram, settings.cache_bytes, workers)
+    if gram.cost < _SCORE_STORED_FROM_COST:
+        stored = None
+    return KernelData(training_set, pipeline, rows, learner, (kernel,), stored)
+
+
+def _pays_to_store(gram: Gram, rows: Rows, training_set: TrainingSet) -> bool:
+    if isinstance(rows, Csr):
+        # In small classes of wide rows nearly every row is a support vector, of several functions.
+        class_size = gram.size / (training_set.class_offsets.size - 1)
+        return gram.cost >= _STORE_SPARSE_FROM_COST and suits_scorers(class_size, rows.width)
+    if gram.size <= WHOLE_UP_TO:  # The root needs the whole matrix anyway.
+        return rows.shape[1] >= _STORE_FEW_FROM_WIDTH
+    return rows.shape[1] >= _STORE_FROM_WIDTH
+
+
+def _store_matrix(
+    kernel: Kernel, rows: Rows, budget: int, largest_cost: float, workers: Workers
+) -> StoredGram | None:
+    """Return the whole kernel matrix, if it fits the budget."""
+    n_values = len(rows) ** 2
+    if 4 * n_values <= budget:
+        if isinstance(rows, Csr):
+            return StoredGram(whole_matrix(make_gram(kernel, rows), workers))
+        return StoredGram(fill_whole_matrix(kernel, rows, np.float32, workers))
+    coarse_will_do = kernel.kind != POLY and largest_cost <= _FIXED_POINT_UP_TO_COST
+    if 2 * n_values <= budget and coarse_will_do and not isinstance(rows, Csr):
+        return StoredGram(fill_whole_matrix(kernel, rows, np.uint16, workers))
+    return None
 
 
 def _fit_centring(training_set: TrainingSet, settings: KernelSettings) -> FeaturePipeline:

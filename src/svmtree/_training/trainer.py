@@ -47,6 +47,7 @@ _AMONG_MANY = DEFAULT_CONSTANTS._replace(list_length=16, size_cost=0.4)
 # The short lists that vote for pairs. Each costs a descent, and only the common pairs must show.
 _LISTS_PER_CLASS = 12
 _LEAST_LISTS = 200
+_STORED_ROWS = 128  # Of the kernel matrix, at a time. Each is as long as the training set.
 
 
 class TrainingBackend(NamedTuple):
@@ -199,15 +200,17 @@ class Trainer:
         self, rows: Array, size: int, task: Callable[[Rows, slice], Result]
     ) -> list[Result]:
         """Run `task` on each batch of `rows`, and on its place among them."""
+        if self.data.stored:
+            size = min(size, _STORED_ROWS)
         parts = list(batch_slices(rows.size, size)) or [slice(0, 0)]
         return self.data.learner.workers.map(
-            lambda part: task(self.data.X[rows[part]], part), parts
+            lambda part: task(self.data.scoring_rows(rows[part]), part), parts
         )
 
     def _make_search(
         self, solutions: BinarySolutions, slopes: Array | None, **constants: Any
     ) -> BeamSearch:
-        functions = self.data.make_functions(solutions.weights, solutions.bias)
+        functions = self.data.scoring_functions(solutions.weights, solutions.bias)
         return BeamSearch(self.tree, functions, slopes, self._constants._replace(**constants))
 
     def _score_holdout(
@@ -266,7 +269,7 @@ class Trainer:
         self, rerankers: Rerankers, trial: BinarySolutions, calibration: CalibrationData
     ) -> Array:
         """Return the trial rerankers' evidence on held-out rows, shape (3, n_rows, list_length)."""
-        functions = self.data.make_functions(trial.weights, trial.bias)
+        functions = self.data.scoring_functions(trial.weights, trial.bias)
 
         def evidence(X: Rows, part: slice) -> Array:
             top_classes = calibration.top_classes[part]

@@ -5,6 +5,7 @@ matrix of distances serves every gamma.
 """
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import cast
@@ -91,7 +92,7 @@ class Screen:
         if gamma is None or pipeline.width < _DISTANCES_FROM_WIDTH or not few:
             validation = pipeline.transform_checked(fold.X, fold.validation.rows)
             settings = self._settings._replace(gamma=gamma or 1.0)
-            return make_kernel_data(fold.training, settings, self._workers), validation
+            return make_kernel_data(fold.training, settings, self._workers, math.inf), validation
         if self._distances is None:
             self._distances = self._compute_distances(pipeline)
         values = np.multiply(self._distances, np.float32(-gamma))

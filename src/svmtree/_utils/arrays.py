@@ -31,6 +31,17 @@ def as_csr(X: Matrix) -> SparseMatrix:
     return X if type(X) is sp.csr_array else sp.csr_array(X)
 
 
+_EMPTY_CSR = vars(sp.csr_array((1, 1)))
+
+
+def wrap_csr(values: Array, indices: Array, offsets: Array, width: int) -> SparseMatrix:
+    """Return a CSR array of parts that are known to be sound, without SciPy's slow checks."""
+    matrix = object.__new__(sp.csr_array)
+    shape = (offsets.size - 1, width)
+    vars(matrix).update(_EMPTY_CSR, data=values, indices=indices, indptr=offsets, _shape=shape)
+    return matrix
+
+
 def to_dense(X: Matrix) -> Array:
     """Return X as a NumPy array of the same shape. A dense X is not copied."""
     return X if isinstance(X, np.ndarray) else X.toarray()

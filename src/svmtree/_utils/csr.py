@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,7 +16,9 @@ from svmtree._utils.arrays import (
     concatenate_ranges,
     issparse,
     offsets_from_sizes,
+    wrap_csr,
 )
+from svmtree._utils.jit import compiled
 
 
 @dataclass(frozen=True)
@@ -138,3 +140,42 @@ def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
     if issparse(matrices[0]):
         return sp.vstack(matrices, "csr")
     return np.vstack(matrices)
+
+
+def join_columns(parts: Sequence[SparseMatrix]) -> SparseMatrix:
+    """Return the parts side by side, sorted and without stored zeros, in one pass over each."""
+    offsets: Any = np.sum([part.indptr for part in parts], 0, np.int64)
+    width = sum(part.shape[1] for part in parts)
+    kind = np.int32 if max(offsets[-1], width) < 2**31 else np.int64
+    values = np.empty(offsets[-1])
+    indices = np.empty(offsets[-1], kind)
+    ends = offsets[:-1].copy()
+    first = 0
+    for part in parts:
+        own = as_writable(np.asarray(part.data, float)), part.indices.astype(kind, copy=False)
+        _append_columns(*own, part.indptr.astype(np.int64), first, ends, values, indices)
+        first += part.shape[1]
+    joined = wrap_csr(values, indices, offsets.astype(kind), width)
+    if not values.all():
+        joined.eliminate_zeros()
+    joined.sort_indices()
+    return joined
+
+
+@compiled
+def _append_columns(
+    values: Array,
+    indices: Array,
+    offsets: Array,
+    first: int,
+    ends: Array,
+    to_values: Array,
+    to_indices: Array,
+) -> None:
+    """Write each row's entries from its place in `ends`, with their columns moved by `first`."""
+    for row in range(ends.size):
+        shift = np.uint64(ends[row] - offsets[row])
+        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            to_values[at + shift] = values[at]
+            to_indices[at + shift] = indices[at] + first
+        ends[row] += offsets[row + 1] - offsets[row]

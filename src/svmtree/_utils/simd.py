@@ -309,6 +309,6 @@ def aligned_empty(size: int, dtype: DTypeLike = np.float32) -> Array:
 
     Vectors that straddle two lines load at half speed.
     """
-    raw = np.empty(size + 16, dtype)
+    raw = np.empty(size + 32, dtype)
     skip = -raw.__array_interface__["data"][0] % 64 // raw.itemsize
     return raw[skip : skip + size]

@@ -110,5 +110,5 @@ def remember_rows(training_set: TrainingSet, compared: Array) -> Memory:
         hash_rows(training_set.X, compared)[training_set.rows],
         segment_ids(training_set.class_offsets),
         training_set.copies if counts is None else counts,
-        np.flatnonzero(~compared),
+        compared,
     )
