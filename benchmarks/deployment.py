@@ -1,4 +1,4 @@
-"""Measure exported graphs and the start of a prediction, for docs/deploying.md."""
+"""Measure exported graphs and the start of a prediction."""
 
 import functools
 import runpy
@@ -17,7 +17,8 @@ from sklearn.svm import SVC
 
 import suites
 import tables
-from recording import ROOT, figure, publish, seconds, table, taking_turns
+import text
+from recording import ROOT, Results, figure, publish, seconds, table, taking_turns
 from svmtree import TableClassifier, export_onnx, save
 
 PAGE = "deploying.md"
@@ -83,9 +84,30 @@ def start_up(folder):
     )
 
 
+def one_request():
+    """fastText runs in an environment of its own, so it cannot take turns with us."""
+    data = tables.load("bank")
+    ours = TableClassifier().fit(data.X, data.y).predictor_
+    peer = tables.CatBoost().fit(data.X, data.y).model
+    record = data.X_test.iloc[0].to_dict()
+    texts = suites.texts("banking77")
+    on_texts = TableClassifier().fit(texts.X, texts.y).predictor_
+    actions = {
+        "a record of bank": lambda: ours.predict(record),
+        "the same by CatBoost, as a list": lambda: peer.predict(list(record.values())),
+        "a text of banking77": lambda: on_texts.predict(texts.X_test[0]),
+        "the same by `predict_selective`": lambda: on_texts.predict_selective(texts.X_test[0]),
+    }
+    times = {name: taking_turns({name: action}, 1001)[name] for name, action in actions.items()}
+    found = Results("text").get("banking77 fastText", text.fasttext, "banking77")
+    times["the same by fastText"] = found["one"]
+    return table(["one request", "µs"], [[name, figure(1e6 * t)] for name, t in times.items()])
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as scratch:
+        publish(PAGE, "one_request", one_request())
         publish(PAGE, "start_up", start_up(Path(scratch)))
         header = [
             "set",

@@ -1,4 +1,4 @@
-"""Measure the default fit on large tables beside LightGBM, for docs/tables.md."""
+"""Measure the default fit on large tables beside LightGBM."""
 
 import argparse
 import multiprocessing
@@ -20,7 +20,7 @@ from svmtree._solvers.booster import BinnedRows, BoostingSettings, boost
 from svmtree._solvers.tree_growing import add_tree
 from svmtree._utils.workers import Workers
 
-PAGE = "tables.md"
+PAGE = "large-tables.md"
 NAMES = [
     "adult",
     "connect-4",
@@ -37,9 +37,9 @@ SIZES = [
     ("nyc-flights", 300_000),
     ("generated", 300_000),
     ("generated", 3_000_000),
-    ("destinations", 30_000),
+    ("destinations", 25_000),
 ]
-PATIENCE = 300  # Seconds, after which a fit is given up.
+PATIENCE = 240  # Seconds, after which a fit is given up.
 
 
 def load(name):

@@ -1,4 +1,4 @@
-"""Measure trees of very many classes beside Omikuji and napkinXC, for docs/many-classes.md."""
+"""Measure trees of very many classes beside Omikuji and napkinXC."""
 
 import argparse
 import contextlib

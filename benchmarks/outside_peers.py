@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -29,8 +30,10 @@ def fasttext(folder):
     )
     fit = time.perf_counter() - start
     n_rows, share, _ = model.test(files["test"])
+    text = (folder / "test").read_text("utf-8").splitlines()[0].partition(" ")[2]
     return {
         "fit": fit,
+        "one": min(timeit.repeat(lambda: model.predict(text), number=1000, repeat=3)) / 1000,
         "accuracy": 100 * share * n_rows / len((folder / "test").read_bytes().splitlines()),
     }
 

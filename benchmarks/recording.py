@@ -60,7 +60,7 @@ def table(header, rows, text_columns=1):
 def publish(page, name, text):
     """Replace what stands between the page's `<!-- name -->` and `<!-- end -->`."""
     print(f"\n{text}\n")
-    path = ROOT / page if page == "README.md" else DOCS / page
+    path = ROOT / page if page == "README.md" else DOCS / "benchmarks" / page
     marked = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
     updated, count = marked.subn(lambda m: f"{m[1]}{text}\n{m[2]}", path.read_text())
     if count != 1:

@@ -3,63 +3,62 @@
 Whatever they have not is measured here.
 """
 
+import warnings
+
 import matplotlib.pyplot as plt
 import numpy as np
 
-import many_classes
-import measures
-import suites
+import large
 import tables
 import text
-from recording import Results, figure, geometric_mean, publish, save_chart, table
+from recording import Results, publish, save_chart, table
+
+TIE = 0.25  # Points of accuracy.
 
 
 def collect():
-    """Return each suite's title, with a list of results for each model, and its main peer."""
-    on_tables, on_texts = Results("tables"), Results("text")
-    on_codes, on_dense = Results("many_classes"), Results("performance")
-    found = {
-        m: [on_tables.get(f"{n} {m}", tables.measured, n, m) for n in tables.NAMES]
-        for m in tables.MODELS
-    }
-    yield "16 raw tables", found, "CatBoost"
-    # On long texts fastText's tuning runs out of time, which would flatter us.
-    short = [name for name in text.NAMES if name != "20news"]
-    found = {
-        m: [on_texts.get(f"{n} {m}", text.measured, n, m) for n in short]
-        for m in ("svmtree", "LinearSVC")
-    }
-    found["fastText"] = [on_texts.get(f"{n} fastText", text.fasttext, n) for n in short]
-    yield "6 sets of short texts", found, "fastText"
-    runs = [on_codes.get(n, many_classes.beside_peers, n) for n in many_classes.NAMES]
-    yield "3 code lists, as tf-idf", {m: [run[m] for run in runs] for m in runs[0]}, "Omikuji"
-    runs = [on_dense.get(f"speed {n}", measures.speed, n) for n in suites.DENSE]
-    models = [m for m in runs[0] if m not in ("path", "greedy")]
-    yield "7 dense sets, at fixed settings", {m: [run[m] for run in runs] for m in models}, "SVC"
-
-
-def mean(runs):
-    return geometric_mean(run["fit"] for run in runs), np.mean([run["accuracy"] for run in runs])
+    """Yield each suite's title and peer, with our result and the peer's on each set."""
+    get = Results("large").get
+    makers = {"ours": large.TableClassifier, "peer": large.EarlyStoppedLightGBM}
+    runs = [[get(f"{n} {k}", large.measured, n, makers[k]) for k in makers] for n in large.NAMES]
+    yield "large tables", "LightGBM, stopped early", runs
+    get = Results("tables").get
+    for peer in "CatBoost", "LightGBM":
+        runs = [
+            [get(f"{n} {m}", tables.measured, n, m) for m in ("svmtree", peer)]
+            for n in tables.NAMES
+        ]
+        yield "small tables", peer, runs
+    get = Results("text").get
+    ours = {n: get(f"{n} svmtree", text.measured, n, "svmtree") for n in text.NAMES}
+    runs = [[ours[n], get(f"{n} LinearSVC", text.measured, n, "LinearSVC")] for n in ours]
+    yield "sets of texts", "LinearSVC", runs
+    runs = [[ours[n], get(f"{n} fastText", text.fasttext, n)] for n in text.FASTTEXT_NAMES]
+    yield "sets of short texts", "fastText, tuned for 60 s", runs
 
 
 if __name__ == "__main__":
-    chart, axes = plt.subplots(2, 2, figsize=(8.5, 5.6), layout="constrained")
+    warnings.simplefilter("ignore")
+    chart, (left, right) = plt.subplots(1, 2, figsize=(9, 3.4), sharey=True, layout="constrained")
     rows = []
-    for ax, (title, found, peer) in zip(axes.flat, collect(), strict=True):
-        points = {model: mean(runs) for model, runs in found.items()}
-        for model, point in points.items():
-            colour = "tab:blue" if model == "svmtree" else "dimgray"
-            ax.plot(*point, "o", color=colour)
-            ax.annotate(model, point, (0, 6), textcoords="offset points", ha="center", color=colour)
-        ax.set(title=title, xscale="log", xlabel="fit, seconds", ylabel="accuracy, %")
+    for place, (title, peer, runs) in enumerate(collect()):
+        leads = np.array([ours["accuracy"] - theirs["accuracy"] for ours, theirs in runs])
+        times = np.array([ours["fit"] / theirs["fit"] for ours, theirs in runs])
+        for ax, values in (left, leads), (right, times):
+            ax.plot(values, np.full(len(runs), place), "o", color="tab:blue", alpha=0.45)
+            ax.plot(np.median(values), place, "|", color="black", markersize=20, mew=2)
+        counts = [(leads > TIE).sum(), (np.abs(leads) <= TIE).sum(), (leads < -TIE).sum()]
+        cells = [f"{np.median(leads):+.1f}", *counts, f"{np.median(times):.2g}x"]
+        rows.append([f"{len(runs)} {title}", peer, *cells])
+    left.set_yticks(range(len(rows)), [f"{row[0]}\n{row[1]}" for row in rows])
+    left.invert_yaxis()
+    left.set_xscale("symlog", linthresh=2, linscale=1.2)
+    left.set_xticks([-2, -1, 0, 1, 2, 5, 10])
+    left.set_xlabel("our accuracy less the peer's, in points")
+    right.set(xscale="log", xlabel="our fit time over the peer's")
+    for ax, even in (left, 0), (right, 1):
+        ax.axvline(even, color="gray", linewidth=1, zorder=0)
         ax.xaxis.set_major_formatter("{x:g}")
-        ax.xaxis.set_major_locator(plt.LogLocator(subs=(1, 3)))
-        ax.set_xticks([], minor=True)
-        # A narrower axis would make a tie look like a lead.
-        ax.update_datalim([(points["svmtree"][0], points["svmtree"][1] - 3)])
-        ax.margins(0.25, 0.3)
-        times, accuracies = zip(points["svmtree"], points[peer], strict=True)
-        rows.append([title, peer, *(f"{a:.1f}%" for a in accuracies), *map(figure, times)])
     save_chart(chart, "accuracy.png")
-    header = ["data", "peer", "our accuracy", "the peer's", "our fit, s", "the peer's"]
+    header = ["data", "peer", "median lead, points", "wins", "ties", "losses", "median fit time"]
     publish("README.md", "summary", table(header, rows, 2))

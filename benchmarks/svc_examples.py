@@ -1,4 +1,4 @@
-"""Run scikit-learn's SVM examples with `SVC` replaced, for docs/from-svc.md."""
+"""Run scikit-learn's SVM examples with `SVC` replaced."""
 
 import argparse
 import re

@@ -1,8 +1,9 @@
-"""Measure TableClassifier beside CatBoost and LightGBM, for docs/tables.md."""
+"""Measure TableClassifier beside CatBoost and LightGBM."""
 
 import argparse
 import time
 import warnings
+from unittest import mock
 
 import joblib
 import numpy as np
@@ -14,6 +15,7 @@ import contenders
 import suites
 from recording import Results, figure, geometric_mean, publish, seconds, table
 from svmtree import SDTClassifierCV, TableClassifier
+from svmtree._training.features import cross_fitting
 
 PAGE = "tables.md"
 NAMES = [
@@ -143,9 +145,12 @@ def parts_measured(name):
     plain = tuned(metrics=["standard", "uniform"])().fit(data.X, data.y).predictor_
     whole = TableClassifier().fit(data.X, data.y).predictor_
     warped = tuned(metrics="warp", kernels="laplacian")().fit(data.X, data.y)
+    with mock.patch.object(cross_fitting, "_MOST_EXACT_COLUMNS", 0):
+        plainly_warped = tuned(metrics="warp", kernels="laplacian")().fit(data.X, data.y)
     variants = {
         "the best tree on scaled columns": contenders.leader_alone(plain),
         "the tree on the learned metric": warped,
+        "that, without scores for exact values": plainly_warped,
         "the best single tree of all": contenders.leader_alone(whole),
         "the average (default)": whole,
     }
@@ -165,8 +170,12 @@ def parts(results):
             for key in ("accuracy", "log loss", "predict", "bytes")
         )
         costs = figure(1e3 * geometric_mean(predict)), figure(geometric_mean(size) / 1e3)
-        rows.append([label, f"{np.mean(accuracy):.2f}", f"{np.mean(loss):.3f}", *costs])
-    return table(["model", "accuracy %", "log loss", "predict ms", "file kB"], rows)
+        apart = accuracy[[name for name in NAMES if name != "cnae9"].index("characters")]
+        others = (sum(accuracy) - apart) / (len(accuracy) - 1)
+        rows.append([label, f"{apart:.1f}", f"{others:.2f}", f"{np.mean(loss):.3f}", *costs])
+    return table(
+        ["model", "characters %", "the others %", "log loss", "predict ms", "file kB"], rows
+    )
 
 
 def balanced_accuracy():

@@ -1,4 +1,4 @@
-"""Measure TableClassifier on raw texts beside LinearSVC and fastText, for docs/text.md."""
+"""Measure TableClassifier on raw texts beside LinearSVC and fastText."""
 
 import argparse
 import re
@@ -13,18 +13,15 @@ from sklearn.svm import LinearSVC
 
 import suites
 from outside import run_peer
-from recording import Results, figure, geometric_mean, publish, seconds, table
-from svmtree import SDTClassifier, TableClassifier
+from recording import Results, figure, publish, seconds, table
+from svmtree import TableClassifier
 
 PAGE = "text.md"
+FASTTEXT_NAMES = ["banking77", "clinc150", "short/massive-de", "short/massive-ja"]
 NAMES = [
-    "banking77",
-    "clinc150",
-    "short/massive-de",
-    "short/massive-ja",
-    "coding/naics",
-    "coding/uk-soc2010",
-    "20news",
+    *FASTTEXT_NAMES,
+    *("short/massive-th", "short/massive-zh", "short/hwu64", "short/trec50"),
+    *("coding/naics", "20news"),
 ]
 ENCODER = "Xenova/all-MiniLM-L6-v2"
 
@@ -40,7 +37,6 @@ def linear_svc():
 
 MODELS = {
     "svmtree": TableClassifier,
-    "fixed": lambda: TableClassifier(SDTClassifier(kernel="linear")),
     "LinearSVC": linear_svc,
     "encoder": lambda: TableClassifier(encoder=ENCODER),
 }
@@ -98,32 +94,14 @@ def fasttext(name):
 def comparison(results):
     rows = []
     for name in NAMES:
-        ours, fixed, peer = (
-            results.get(f"{name} {m}", measured, name, m) for m in list(MODELS)[:3]
-        )
-        accuracies = ours, peer, results.get(f"{name} fastText", fasttext, name)
-        ratios = (peer[key] / fixed[key] for key in ("fit", "predict"))
-        rows.append([*(each["accuracy"] for each in accuracies), ours["fit"], *ratios])
-    rows.append([*np.mean(rows, 0)[:3], *map(geometric_mean, np.transpose(rows)[3:])])
-    header = [
-        "set",
-        "svmtree %",
-        "LinearSVC %",
-        "fastText %",
-        "tuned fit s",
-        "fit ratio",
-        "predict ratio",
-    ]
-    cells = [
-        [
-            name.split("/")[-1],
-            *(f"{v:.2f}" for v in row[:3]),
-            figure(row[3]),
-            *(f"{v:.1f}x" for v in row[4:]),
-        ]
-        for name, row in zip([*NAMES, "mean"], rows, strict=True)
-    ]
-    return table(header, cells)
+        ours, peer = (results.get(f"{name} {m}", measured, name, m) for m in list(MODELS)[:2])
+        accuracies = [f"{each['accuracy']:.2f}" for each in (ours, peer)] + [""]
+        if name in FASTTEXT_NAMES:
+            accuracies[2] = f"{results.get(f'{name} fastText', fasttext, name)['accuracy']:.2f}"
+        times = [figure(each[key]) for key in ("fit", "predict") for each in (ours, peer)]
+        rows.append([name.split("/")[-1], *accuracies, *times])
+    header = ["set", "svmtree %", "LinearSVC %", "fastText %", "fit s", "LinearSVC's"]
+    return table([*header, "predict s", "LinearSVC's"], rows)
 
 
 def with_encoder(results):

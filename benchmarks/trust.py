@@ -1,4 +1,4 @@
-"""Measure sets, selective answers, novelty and suspect labels, for docs/trust.md."""
+"""Measure sets, selective answers, novelty and suspect labels."""
 
 import argparse
 import copy

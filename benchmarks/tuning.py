@@ -1,4 +1,4 @@
-"""Measure SDTClassifierCV beside a grid search and tree ensembles, for docs/tuning.md."""
+"""Measure SDTClassifierCV beside a grid search and tree ensembles."""
 
 import argparse
 

@@ -32,7 +32,8 @@ class PredictionMethods:
 
     def predict(self, X: InputData) -> Labels:
         """Return the class with the highest score for each row, shape (n_samples,)."""
-        return self._answer(X, BestClasses(labels=self.classes_))
+        model = self._reader()
+        return model.answer(X, BestClasses(labels=model.labels))
 
     def decision_function(self, X: InputData) -> Array:
         """Return scores of shape (n_samples, n_classes). The highest is the prediction.
