@@ -98,7 +98,7 @@ def test_a_date_in_another_spelling_is_an_error(tmp_path):
 
 
 def test_a_graph_that_disagrees_is_not_written(tmp_path, monkeypatch):
-    monkeypatch.setattr(tree_graph, "_branch_cost", lambda signed: signed)
+    monkeypatch.setattr(tree_graph, "_branch_cost", lambda signed, *_: signed)
     with pytest.raises(ValueError, match="disagrees with the model"):
         export_onnx(SDTClassifier().fit(*blobs()), tmp_path / "m")
     assert not list(tmp_path.iterdir())

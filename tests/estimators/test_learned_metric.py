@@ -91,7 +91,7 @@ def test_an_average_has_one_score_vector_and_says_whose_tree_it_shows():
     X, y = blobs(5, 60, spread=1.6)
     model = SDTClassifierCV().fit(X, y)
     ensemble, p = model.predictor_.ensemble, model.predict_proba(X)
-    assert f"averages {len(ensemble.members)} trees" in model.export_text()
+    assert f"averages {len(ensemble.members)} members" in model.export_text()
     assert np.count_nonzero(model.cv_results_["weight"]) == len(ensemble.members) > 1
     odds = [(m.weight, np.exp(m.model.log_odds(m.scores(X)))) for m in ensemble.members]
     mean = sum(w * each / each.sum(1, keepdims=True) for w, each in odds) ** ensemble.temperature

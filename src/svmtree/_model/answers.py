@@ -32,8 +32,7 @@ class PredictionMethods:
 
     def predict(self, X: InputData) -> Labels:
         """Return the class with the highest score for each row, shape (n_samples,)."""
-        model = self._reader()
-        return model.answer(X, BestClasses(labels=model.labels))
+        return self._answer(X, BestClasses(labels=self._reader().labels))
 
     def decision_function(self, X: InputData) -> Array:
         """Return scores of shape (n_samples, n_classes). The highest is the prediction.
