@@ -34,7 +34,7 @@ nav:
   - How-to:
       - tables.md
       - text.md
-      - many-classes.md
+      - code-lists.md
       - trust.md
       - deploying.md
       - explaining.md
@@ -47,8 +47,23 @@ nav:
       - cli.md
       - formats.md
       - terms.md
+  - Benchmarks:
+      - benchmarks/index.md
+      - benchmarks/large-tables.md
+      - benchmarks/tables.md
+      - benchmarks/text.md
+      - benchmarks/code-lists.md
+      - benchmarks/many-classes.md
+      - benchmarks/trust.md
+      - benchmarks/explaining.md
+      - benchmarks/deploying.md
+      - benchmarks/performance.md
+      - benchmarks/tuning.md
+      - benchmarks/scaling.md
+      - benchmarks/few-labels.md
+      - benchmarks/from-svc.md
+      - benchmarks/paper.md
   - Background:
       - method.md
-      - performance.md
       - paper.md
       - architecture.md

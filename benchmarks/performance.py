@@ -1,4 +1,4 @@
-"""Measure svmtree beside its peers, and write the tables and charts of docs/performance.md."""
+"""Measure svmtree beside its peers, and write the tables and charts."""
 
 import argparse
 

@@ -2,10 +2,12 @@
 
 import re
 import runpy
+import shutil
 import sys
 from pathlib import Path
 
 import matplotlib
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -13,7 +15,7 @@ import svmtree
 from samples import birds
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 matplotlib.use("Agg")
 
 
@@ -21,22 +23,38 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
+def fill_in_review_sheet(path):
+    """Does what the reader is told to do by hand."""
+    book = openpyxl.load_workbook(path)
+    headings = [cell.value for cell in book.active[1]]
+    guess = book.active.cell(2, headings.index("top2") + 1).value
+    book.active.cell(2, headings.index("correction") + 1, guess)
+    book.save(path)
+
+
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if blocks(p, "python") or blocks(p, "sh")], ids=lambda p: p.name
 )
 def test_examples(page, shell, capsys):
-    """The shell's examples may use files that the Python ones wrote, and else those of birds."""
-    commands = re.findall(r"^svmtree (.*)", "".join(blocks(page, "sh")), re.MULTILINE)
+    """The shell's examples use files that the page writes, those of examples/coding, or birds."""
+    script = "".join(blocks(page, "sh"))
+    commands = re.findall(r"^svmtree (.*)", script, re.MULTILINE)
     if code := "".join(blocks(page, "python")):
         exec(code, {})
         assert capsys.readouterr().out
-    if "birds" in "".join(commands):
+    if page.name == "code-lists.md":
+        shutil.copytree(ROOT / "examples" / "coding", ".", dirs_exist_ok=True)
+    for name, content in re.findall(r"cat > (\S+) <<END\n(.*?)END\n", script, re.DOTALL):
+        Path(name).write_text(content)
+    if "birds" in script:
         for seed, name in enumerate(["birds.csv", "new.csv", "test.csv", "fresh.csv"]):
             pd.DataFrame(birds(25 if name == "fresh.csv" else 12, seed)).to_csv(name, index=False)
         pd.read_csv("new.csv").drop(columns="species").to_csv("new.csv", index=False)
         shell("train birds.csv -o birds.model --kernel linear")
     for command in commands:
         shell(command)
+        if command.endswith("review.xlsx"):
+            fill_in_review_sheet("review.xlsx")
 
 
 def test_the_reference_has_every_public_name():
