@@ -176,7 +176,8 @@ def measured_alone(name, n_rows, make):
     """Run in a process of its own, so that the peak of memory is this fit's."""
     warnings.simplefilter("ignore")
     if make is TableClassifier:
-        make().fit(*load_sized("generated", 21_000)[:2])  # Loads the compiled code.
+        warm = load_sized("generated", 21_000)
+        make().fit(warm.X, warm.y)  # Loads the compiled code.
     data = load_sized(name, n_rows)
     start = time.perf_counter()
     model = make().fit(data.X, data.y)

@@ -47,6 +47,11 @@ def data_seeds():
         b"__label__a a loud call, twice\nsoft trill __label__b\n",
         b"one text, with a comma\nand another\n",
         b"code,parent\na,p\nb,p\np,top\n",
+        (ROOT / "examples/coding/list.csv").read_bytes(),
+        (ROOT / "examples/coding/concordance.csv").read_bytes(),
+        b"Major,Minor,Title\n1,,Food trades\n,11,Makers of bread\n,12,Other\n2,,Health work\n",
+        b"a,a title,b,b title\n31-33,Making things,311,Food\n31-33,Making things,321,Wood\n",
+        b"id,text,correction,prediction,top1,top1_title\n7,'=a b,12,,11,Bakers\n8,c,,11,11,d\n",
         b'{"a": ["top", "p"], "b": ["top"]}',
         b"+1 qid:3 1:0.5 7:1e3 # c\n-1 0:2 3:-.5\n",
         b"@relation r\n@attribute 'a b' real\n@attribute d date \"yyyy-MM-dd\"\n"
