@@ -48,12 +48,12 @@ if __name__ == "__main__":
             ax.plot(values, np.full(len(runs), place), "o", color="tab:blue", alpha=0.45)
             ax.plot(np.median(values), place, "|", color="black", markersize=20, mew=2)
         counts = [(leads > TIE).sum(), (np.abs(leads) <= TIE).sum(), (leads < -TIE).sum()]
-        cells = [f"{np.median(leads):+.1f}", *counts, f"{np.median(times):.2g}x"]
+        cells = [f"{np.median(leads):+.1f}", *counts, f"{np.median(times):.2f}x"]
         rows.append([f"{len(runs)} {title}", peer, *cells])
     left.set_yticks(range(len(rows)), [f"{row[0]}\n{row[1]}" for row in rows])
-    left.invert_yaxis()
+    left.set_ylim(len(rows) - 0.5, -0.5)
     left.set_xscale("symlog", linthresh=2, linscale=1.2)
-    left.set_xticks([-2, -1, 0, 1, 2, 5, 10])
+    left.set_xticks([-2, -1, 0, 1, 2, 5, 10, 20])
     left.set_xlabel("our accuracy less the peer's, in points")
     right.set(xscale="log", xlabel="our fit time over the peer's")
     for ax, even in (left, 0), (right, 1):

@@ -148,6 +148,7 @@ def test_a_review_sheet_goes_out_and_comes_back(shell):
     headings, first, second = book.active.values
     row = dict(zip(headings, first, strict=True))
     assert headings[:5] == ("id", "answer", "correction", "prediction", "prediction_title")
+    assert (row["answer"], row["answer_by_model"]) == (X["answer"][5], "label")
     assert (row["id"], row["top1"], row["top1_title"]) == ("007", y[5], JOBS[y[5]])
     assert (row["similar1"], row["similar1_label"], second[1]) == (X["answer"][5], y[5], "=1+1")
     book.active["C2"] = right = "212" if y[5] != "212" else "111"
@@ -168,3 +169,60 @@ def test_a_model_of_titles_finds_the_text_among_other_columns(shell):
     shell("predict model new.csv --why -o out.csv")
     assert pd.read_csv("out.csv", dtype=str)["prediction"].tolist() == LEAVES
     assert "DATA is needed" in shell("train -o model", 2).err
+
+
+def test_the_best_guess_is_the_most_probable_code_though_one_has_no_rows(tmp_path):
+    X, y = job_answers(200, without=["311"])
+    model = TableClassifier(codes=JOBS).fit(X, y)
+    asked = [*ASKED, "bus baker", "lorries of pork", "drivers in clinic", "nothing"]
+    p = model.predict_proba(asked)
+    ranked = model.classes_[(-p).argsort(1, kind="stable")]
+    assert model.predict_top_k(asked, 5).tolist() == ranked.tolist()
+    with pytest.warns(UserWarning, match="ONNX cannot prepare"):
+        svmtree.export_onnx(model, tmp_path / "graph")
+    encoder = model.predictor_.encoder
+    feed = make_feed(encoder, list_inputs(encoder, "float32"), {"answer": asked})
+    found = onnxruntime.InferenceSession(tmp_path / "graph").run(None, feed)[1]
+    np.testing.assert_allclose(found, p, atol=1e-4)
+
+
+def test_an_unknown_word_is_not_strange_where_most_rows_have_one():
+    rng = np.random.default_rng(0)
+    y = rng.choice(["nurse", "chef", "baker"], 300)
+    texts = [f"{''.join(rng.choice(list('abcdefghijklmnopqrstuvwxyz'), 12))} {job}" for job in y]
+    answers = TableClassifier().fit(texts[:150], y[:150]).predict_selective(texts[150:], 0.9)
+    assert np.mean(answers == y[150:]) > 0.85
+
+
+@pytest.fixture
+def correct(shell):
+    """Writes a review sheet, and returns a function that types a correction in its first row."""
+    pd.DataFrame(JOBS.items(), columns=["code", "title"]).to_csv("list.csv", index=False)
+    pd.DataFrame({"job": ["ward sister", *ASKED]}).to_csv("new.csv", index=False)
+    shell("train --codes list.csv --text job -o model")
+    shell("predict model new.csv --top 2 -o r.xlsx")
+
+    def type_in(cell):
+        book = openpyxl.load_workbook("r.xlsx")
+        book.active["B2"] = cell
+        book.save("r.xlsx")
+
+    return type_in
+
+
+@pytest.mark.parametrize("typed", [212, JOBS["212"].upper(), f"212 {JOBS['212']}"])
+def test_a_correction_may_be_a_number_a_title_or_both(typed, correct, shell):
+    correct(typed)
+    assert "too few rows" in shell("train --codes list.csv --corrections r.xlsx -o model").out
+    shell("predict model new.csv -o out.csv")
+    assert pd.read_csv("out.csv", dtype=str)["prediction"].tolist() == ["212", *LEAVES]
+
+
+def test_slips_with_a_review_sheet_lose_nothing(correct, shell):
+    train = "train --codes list.csv --corrections r.xlsx -o model"
+    assert "no row has a correction" in shell(train).err
+    shell("predict model new.csv --top 2 -o r.xlsx")
+    correct("999")
+    assert "row 2: the correction '999' is not in the code list" in shell(train, 1).err
+    assert "1 correction would be lost" in shell("predict model new.csv -o r.xlsx", 1).err
+    assert openpyxl.load_workbook("r.xlsx").active["B2"].value == "999"

@@ -11,7 +11,7 @@ import numpy as np
 
 from svmtree._cli import console, flags
 from svmtree._cli.model_input import ModelInput, Piece
-from svmtree._cli.review import SimilarAnswers, make_review_columns
+from svmtree._cli.review import CORRECTION, SimilarAnswers, make_review_columns, protect_corrections
 from svmtree._inspection.view import ModelView
 from svmtree._io.writers import Columns, Numbers
 from svmtree._model import trust
@@ -70,6 +70,8 @@ def run(arguments: argparse.Namespace) -> None:
     extras = Extras(*(getattr(arguments, name) for name in Extras._fields))
     inputs = filter(None, [arguments.data, arguments.model, arguments.parents, arguments.similar])
     to_workbook = str(arguments.output).lower().endswith(".xlsx")
+    if to_workbook:
+        protect_corrections(arguments.output)
     with (
         console.open_table(arguments, inputs) as out,
         console.progress_bar(arguments, "rows") as bar,
@@ -138,10 +140,9 @@ def predict_columns(
         if similar:
             columns += similar.make_columns(piece)
         columns = _add_titles(columns, model_input.predictor.code_book)
-        kept = copy_columns(piece.table, extras.keep, *(name for name, _ in columns))
-        if review:
-            kept = make_review_columns(piece, kept)
-        yield kept + columns
+        taken = [name for name, _ in columns] + [CORRECTION] * review
+        kept = copy_columns(piece.table, extras.keep, *taken)
+        yield make_review_columns(piece, kept, columns) if review else kept + columns
     if selector:
         remark = selector.explain(outcomes)
         if remark:
@@ -180,8 +181,13 @@ def _add_titles(columns: Columns, book: CodeBook | None) -> Columns:
     titled: Columns = []
     for name, cells in columns:
         titled.append((name, cells))
-        if book and re.fullmatch(r"prediction|best_guess|top\d+", name):
-            titled.append((f"{name}_title", [book.titles.get(cell, "") for cell in cells]))
+        if book and re.fullmatch(r"prediction|best_guess|top\d+|similar\d_label", name):
+            titled.append(
+                (
+                    f"{name.removesuffix('_label')}_title",
+                    [book.titles.get(cell, "") for cell in cells],
+                )
+            )
     return titled
 
 

@@ -114,6 +114,8 @@ def run(arguments: argparse.Namespace) -> None:
 def _list_facts(data: PreparedData) -> list[list[str]]:
     """Return the summary's rows on corrections, and on texts that disagree."""
     facts = []
+    if data.model.recode:
+        facts.append(["Recoding", "these are the classes before it"])
     if data.corrected is not None:
         facts.append(["Corrections", f"{data.corrected.sum():,}"])
     if data.labels.size and data.schema.having("text"):

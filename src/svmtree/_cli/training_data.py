@@ -9,13 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtree._cli import flags
-from svmtree._cli.review import read_corrections
+from svmtree._cli.review import look_up_corrections, read_corrections
 from svmtree._estimators.settling import SettledTable, settle_no_rows, settle_table
 from svmtree._estimators.table import TableClassifier, fit_settled_table
 from svmtree._estimators.tuned import SDTClassifierCV
 from svmtree._io import readers
+from svmtree._io.codes.book import read_code_book
 from svmtree._io.options import Expectation, ReadOptions
 from svmtree._tables import numbers
+from svmtree._tables.cells import as_text
 from svmtree._tables.labels import default_target, training_labels
 from svmtree._tables.schema import TableSchema
 from svmtree._tables.table import Table, locate_errors, loose_name, named_columns
@@ -97,12 +99,12 @@ def prepare_data(
     if paths:
         table, model, taken = read_with_roles(paths, reading, columns)
         target = table.find(columns.target) if columns.target else default_target(table, taken)
-        sheets = read_corrections(lists.corrections, reading, target)
+        sheets = _read_sheets(lists, reading, target, as_text(table.column(target)))
         n_old_rows = len(table)
         table = readers.join_tables([table, *(_fit_sheet(each, table, columns) for each in sheets)])
     else:
         target = columns.target or "class"
-        sheets = read_corrections(lists.corrections, reading, target)
+        sheets = _read_sheets(lists, reading, target, np.empty(0, str))
         if not any(map(len, sheets)):
             model = TableClassifier(text=columns.text, codes=lists.codes, recode=lists.recode)
             return PreparedData(model, settle_no_rows(model), np.empty(0, object), None)
@@ -133,6 +135,15 @@ def prepare_data(
     for sheet in sheets:
         _require_columns(sheet, settled.schema)
     return PreparedData(model, settled, labels, weights, rows >= n_old_rows if sheets else None)
+
+
+def _read_sheets(lists: CodeOptions, reading: ReadOptions, target: str, old: Array) -> list[Table]:
+    """Return the corrections. Only the `old` labels have a say in how the code list is read."""
+    sheets = read_corrections(lists.corrections, reading, target)
+    if not (sheets and lists.codes) or lists.recode:  # Then they may be codes of either list.
+        return sheets
+    book = read_code_book(lists.codes, set(old.tolist()) - {""})
+    return [look_up_corrections(sheet, target, book) for sheet in sheets]
 
 
 def _fit_sheet(sheet: Table, table: Table, columns: ColumnOptions) -> Table:

@@ -67,7 +67,7 @@ def apply_code_list(model: Any, settled: SettledTable, y: InputData, weights: Ar
 def _require_listed(book: CodeBook, labels: Collection[str], recoded: bool) -> None:
     lacking = sorted(label for label in labels if label not in book.titles)
     if lacking:
-        advice = "correct them, or add them to the list"
+        advice = "correct the data, or add to the list"
         if recoded:
             advice = "with a concordance, give the new list"
         elif any(code.strip("0.") == lacking[0].strip("0.") for code in book.titles):

@@ -131,8 +131,8 @@ def format_tuning(estimator: "SDTClassifierCV", book: CodeBook | None) -> str:
         folds = [column[best] for name, column in results.items() if name.startswith("split")]
         folds = [each for each in folds if not math.isnan(each)] or [math.nan]
         figure = "{:.4g}".format if estimator.scoring else "{:.2%}".format
-        spread = f"from {figure(min(folds))} to {figure(max(folds))}"
-        score = f"{figure(estimator.best_score_)} ({format_count(len(folds), 'fold')}, {spread})"
+        spread = f", from {figure(min(folds))} to {figure(max(folds))}" if len(folds) > 1 else ""
+        score = f"{figure(estimator.best_score_)} ({format_count(len(folds), 'fold')}{spread})"
         if results["stage"][best] == "screening":
             score += ", before the run-off, as time ran out"
     name = f"Cross-validated {estimator.scoring or 'accuracy'}"
@@ -140,7 +140,8 @@ def format_tuning(estimator: "SDTClassifierCV", book: CodeBook | None) -> str:
     listed = []
     if book:
         levels = 1 + max(len(book.ancestors(code)) for code in book.leaves)
-        listed = [["Code list", f"{len(book.leaves):,} codes, on {format_count(levels, 'level')}"]]
+        size = f"{len(book.leaves):,} full codes, on {format_count(levels, 'level')}"
+        listed = [["Code list", size]]
     return format_table([*listed, *_list_members(estimator), [name, score], *kinds])
 
 

@@ -53,8 +53,8 @@ class Ensemble:
     """Gives one score for each sample and class, from which every other answer follows.
 
     The score is the logarithm of the members' weighted mean probability, times `temperature`, plus
-    the class's offset. A single member without either passes its own scores through. The first
-    member leads: its tree is the one that is shown and explained.
+    the class's prior and offset. A single member without those passes its own scores through. The
+    first member leads: its tree is the one that is shown and explained.
     """
 
     members: tuple[Member, ...]
@@ -66,6 +66,7 @@ class Ensemble:
     memory: Memory | None = None
     corrections: Corrections | None = None
     background: Background | None = None
+    priors: Array | None = None  # Log odds that move the probabilities too.
 
     def __reduce__(self) -> tuple[object, ...]:
         # For a cluster's workers. The cached functions could not be sent.
@@ -180,6 +181,8 @@ class Ensemble:
             mean += member.weight * _normalize(odds)
             fit += member.weight * own_fit
         scores = self.temperature * np.log(mean)
+        if self.priors is not None:
+            scores += self.priors
         if self.offsets is not None:
             scores += self.offsets
         if self.corrections:
@@ -222,6 +225,7 @@ class Ensemble:
             "members": [member.serialize() for member in self.members],
             "temperature": self.temperature,
             "offsets": self.offsets,
+            "priors": self.priors,
             "held_out": self.held_out and self.held_out.serialize(),
             "known": self.known and self.known.serialize(),
             "memory": self.memory and self.memory.serialize(),
@@ -234,23 +238,23 @@ class Ensemble:
         entries = fields.sections("members")
         members = [deserialize_member(entry, n_classes, n_features) for entry in entries]
         require(members and isinstance(members[0], TreeMember), "members")
-        offsets = fields.array("offsets", np.float64, n_classes) if fields.has("offsets") else None
-        require(offsets is None or np.abs(offsets).max() < 500, "offsets")
         return cls(
             tuple(members),
             n_features,
             fields.number("temperature", 1e-3, 1e3),
-            offsets,
+            _read_shifts(fields, "offsets", n_classes),
             fields.optional("held_out", HeldOut.deserialize, n_classes),
             fields.optional("known", KnownSources.deserialize, n_classes, n_features),
             fields.optional("memory", Memory.deserialize, n_classes, n_features),
             fields.optional("corrections", Corrections.deserialize, n_classes, n_features),
             fields.optional("background", Background.deserialize, n_features),
+            _read_shifts(fields, "priors", n_classes),
         )
 
     @cached_property
     def _is_plain(self) -> bool:
-        adjusted = self.temperature != 1 or self.offsets is not None or self.corrections
+        shifted = self.offsets is not None or self.priors is not None
+        adjusted = self.temperature != 1 or shifted or self.corrections
         return len(self.members) == 1 and not adjusted
 
     def _confident_nodes(self, scores: Array, confidence: float) -> Array:
@@ -264,6 +268,15 @@ class Ensemble:
 
 
 top_class = BestClasses()  # The `Answer` that gives the number of each sample's best class.
+
+
+def _read_shifts(fields: Fields, key: str, n_classes: int) -> Array | None:
+    """Return the log odds that are added to each class, if any. Larger ones would overflow."""
+    if not fields.has(key):
+        return None
+    shifts = fields.array(key, np.float64, n_classes)
+    require(np.abs(shifts).max() < 500, key)
+    return shifts
 
 
 def _normalize(log_odds: Array) -> Array:

@@ -91,6 +91,9 @@ def _add_ensemble(ensemble: Ensemble, X: Tensor) -> tuple[Tensor, Tensor]:
     total = sum(shares[1:], shares[0])
     if ensemble.temperature != 1:
         total = total.op("Pow", ensemble.temperature)
+    if ensemble.priors is not None:
+        total = total * np.exp(ensemble.priors)
+        scores = total
     factors = 1.0 if ensemble.offsets is None else np.exp(ensemble.offsets)
     if ensemble.offsets is not None or len(shares) > 1 or ensemble.corrections:
         scores = total * factors

@@ -1,5 +1,6 @@
 """The columns that a model was trained on: finding them in a new table, and reading them."""
 
+import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -182,8 +183,10 @@ class TableSchema:
             c.name for c in lacking if not (optional and c.gaps) and not c.name.startswith(blank)
         ]
         if needed:
+            close = difflib.get_close_matches(needed[0], list(spare.values())[:10_000], 1)
+            hint = f" Is {close[0]!r} meant to be {needed[0]!r}?" if close else ""
             raise table.fault(
-                f"the model needs columns that are missing here: {format_list(needed)}."
+                f"the model needs columns that are missing here: {format_list(needed)}.{hint}"
             )
         table = table.rename(renames)
         empty = {column.name: np.zeros(len(table), TEXT) for column in lacking}

@@ -22,7 +22,7 @@ from svmtree._tuning.evaluation import (
     selection_score,
     spread_probabilities,
 )
-from svmtree._tuning.folds import Fold, hardest_folds
+from svmtree._tuning.folds import Fold, Study, hardest_folds
 from svmtree._tuning.rounds import Round
 from svmtree._utils.arrays import Array
 
@@ -90,35 +90,36 @@ def fit_average(final: Round, evaluator: Evaluator) -> tuple[Average, list[FoldR
     return best._replace(folds=final.folds, judged=_judge_average(best, logs, final)), results
 
 
-def favour_bare_titles(whole: Fold, offsets: Array | None) -> Array | None:
-    """Return the offsets, raised for the classes that have a title and no row.
+def favour_bare_titles(study: Study) -> Array | None:
+    """Return the log odds to add to the classes that have a title and no row, if there are any.
 
     No fold can validate those. They are taken to be as common as the rarer of the other classes,
     and the more rows those have, the further a mere title falls behind them.
     """
-    titles = whole.study.titles
-    if titles is None:
-        return offsets
-    data = whole.study.data
-    sizes = np.bincount(data.codes, (data.weights > 0) & ~titles, data.classes.size)
+    if study.titles is None:
+        return None
+    data = study.data
+    sizes = np.bincount(data.codes, (data.weights > 0) & ~study.titles, data.classes.size)
     if sizes.all() or not sizes.any():
-        return offsets
+        return None
     rare_size = min(np.quantile(sizes[sizes > 0], _RARE_SHARE), _MOST_RARE_SIZE)
-    lead = _TITLE_LEAD * np.log(rare_size) * (sizes == 0)
-    if offsets is None:
-        return lead if lead.any() else None
-    return offsets + lead
+    priors = _TITLE_LEAD * np.log(rare_size) * (sizes == 0)
+    return priors if priors.any() else None
 
 
 def _judge_average(
     average: Average, logs: dict[Candidate, list[Array]], final: Round
 ) -> list[Judged]:
     judged = []
-    for k, odds in enumerate(_mix(logs, average.weights)):
+    priors = favour_bare_titles(final.folds[0].study)
+    for k, mixed in enumerate(_mix(logs, average.weights)):
+        odds = average.temperature * mixed
+        if priors is not None:
+            odds += priors[final.folds[k].present]
         results = [final.results[member][k] for member in average.weights]
         fits = [cast(Ranking, result.ranking).fit for result in results]
         fit = np.dot(list(average.weights.values()), fits)
-        ranking = rank_odds(final.folds[k], average.temperature * odds, average.offsets, fit)
+        ranking = rank_odds(final.folds[k], odds, average.offsets, fit)
         measured = [result.strangeness for result in results if result.strangeness is not None]
         judged.append(
             judge_fold(final.folds[k], ranking, np.max(measured, 0) if measured else None)

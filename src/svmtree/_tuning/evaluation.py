@@ -85,7 +85,8 @@ class Evaluator(NamedTuple):
             result = self._evaluate_odds(fold, member, X)
         if not few:
             result = result._replace(log_odds=None)
-        if fold.study.structure.kind:
+        # Short texts of a small set may be half unknown as a rule, which is then not strange.
+        if fold.study.structure.kind or (isinstance(member, TreeMember) and member.reads_terms):
             parts = batch_slices(X.shape[0], member.batch_size)
             strangeness = np.concatenate([member.strangeness(X[part]) for part in parts])
             result = result._replace(strangeness=strangeness)

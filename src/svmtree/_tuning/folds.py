@@ -20,6 +20,7 @@ from svmtree._utils.csr import Rows
 from svmtree._utils.workers import Workers
 
 _KNOWN_SAY = 1 / 6  # Of the say that new sources have.
+_BESIDE_TITLES = 10  # Rows. Fewer would choose worse than the defaults, and state a wild accuracy.
 
 
 class Study(NamedTuple):
@@ -156,6 +157,8 @@ def make_folds(
     """Yield a fold for each split that has two classes to train on, and validates one of them."""
     data = study.data
     units = study.structure.as_units()
+    if study.titles is not None and np.count_nonzero(data.weights * ~study.titles) < _BESIDE_TITLES:
+        return
     for split in splits:
         if study.titles is not None:
             training_weights = np.where(study.titles, data.weights, split.training)

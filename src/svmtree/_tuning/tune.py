@@ -277,8 +277,8 @@ def _join_members(
         for fit, weight in zip(fits, weights, strict=True)
     )
     temperature = average.temperature if complete else 1.0
-    offsets = favour_bare_titles(whole, average.offsets)
-    ensemble = Ensemble(members, whole.X.shape[1], temperature, offsets)
+    priors = favour_bare_titles(whole.study)
+    ensemble = Ensemble(members, whole.X.shape[1], temperature, average.offsets, priors=priors)
     if not (complete and on_all_rows):
         average = average._replace(judged=())
     held_out, known = assess_average(average, whole)

@@ -130,7 +130,7 @@ function drawColumns() {
   byId("columns").hidden = !columns.length;
   byId("column-rows").append(...columns.map((each) => {
     const bar = Object.assign(make("progress", ""), { max: Math.max(columns[0].importance, 1e-9), value: Math.max(each.importance, 0), ariaHidden: true });
-    return row([make("bdi", "", each.column), bar], [each.importance.toFixed(3), percent(each.accuracy_lost)]);
+    return row([make("bdi", "", each.column), bar], [Number(each.importance.toFixed(3)).toFixed(3), percent(each.accuracy_lost)]);
   }));
 }
 
