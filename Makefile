@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # The test processes already fill the cores, so idle BLAS threads would only spin.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
+# If the cluster's tests came first, each of its workers would compile everything too.
+PYTEST += --no-loadscope-reorder
 QUICK_WITHOUT_JIT := (a_class_weight_is or a_loaded_model or values_match or margins_in_any_order)
 QUICK_WITHOUT_JIT += and not cccp and not node-kernels
 

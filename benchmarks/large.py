@@ -2,7 +2,6 @@
 
 import argparse
 import multiprocessing
-import resource
 import time
 import warnings
 
@@ -12,6 +11,7 @@ import pandas as pd
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 
+import measures
 import suites
 from recording import Results, figure, geometric_mean, publish, table, taking_turns
 from svmtree import TableClassifier
@@ -39,7 +39,7 @@ SIZES = [
     ("generated", 3_000_000),
     ("destinations", 25_000),
 ]
-PATIENCE = 240  # Seconds, after which a fit is given up.
+PATIENCE = 200  # Seconds, after which a fit is given up.
 
 
 def load(name):
@@ -183,7 +183,7 @@ def measured_alone(name, n_rows, make):
     model = make().fit(data.X, data.y)
     seconds = time.perf_counter() - start
     accuracy = np.mean(model.classes_[model.predict_proba(data.X_test).argmax(1)] == data.y_test)
-    return [100 * accuracy, seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]
+    return [100 * accuracy, seconds, measures.status_bytes("VmHWM") / 1e6]
 
 
 def growth(results):
@@ -202,8 +202,8 @@ def growth(results):
         ]
         figures = [figure(each) for pair in zip(*found, strict=True) for each in pair]
         rows.append([name, f"{n_rows:,}", *figures])
-    measures = ("accuracy %", "fit s", "peak MB")
-    return table(["set", "rows", *(each for m in measures for each in (m, "LightGBM's"))], rows)
+    kinds = ("accuracy %", "fit s", "peak MB")
+    return table(["set", "rows", *(each for m in kinds for each in (m, "LightGBM's"))], rows)
 
 
 if __name__ == "__main__":

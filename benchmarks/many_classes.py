@@ -143,7 +143,7 @@ def growth(results):
     rows = [
         [kind, f"{n:,}", *map(figure, results.get(f"{kind} {n}", measure, kind, n))]
         for kind in kinds
-        for n in SIZES
+        for n in (SIZES if kind.startswith("sparse") else SIZES[:2])
     ]
     return table(["data", "classes", "accuracy %", "fit s", "peak MB", "µs a row"], rows)
 

@@ -43,7 +43,7 @@ def speed(name):
         predictions[label] = models[label].predict(probe)
 
     fits = {k: functools.partial(m.fit, data.X, data.y) for k, m in models.items()}
-    fit = taking_turns(fits, 3)
+    fit = taking_turns(fits, 1 if large else 3)
     alone = {k: getattr(model, "predictor_", model).predict for k, model in models.items()}
     one = taking_turns(
         {k: functools.partial(each, X[:1]) for k, each in alone.items()}, 5 if large else 101

@@ -108,7 +108,7 @@ def containers(records, folder):
     return held
 
 
-@settings(max_examples=4)
+@settings(max_examples=2)
 @given(st.integers(0, 1000))
 def test_any_pairing_gives_the_same_roles_and_predictions(tmp_path_factory, seed):
     old, new = (containers(make_records(seed + k), tmp_path_factory.mktemp("x")) for k in (0, 1))

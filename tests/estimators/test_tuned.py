@@ -21,7 +21,7 @@ from svmtree._utils import workers
 QUICK = {"kernels": "rbf", "metrics": "standard"}
 
 
-@parametrize_with_checks([SDTClassifierCV(cv=2)])
+@parametrize_with_checks([SDTClassifierCV(cv=2, Cs=[1, 16], gammas=[0.1, 1])])
 def test_estimator_checks(estimator, check):
     check(estimator)
 

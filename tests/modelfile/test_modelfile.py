@@ -195,7 +195,12 @@ def spoilt(value):
             )
 
 
-@pytest.mark.parametrize("kind", KINDS)
+# These have no field that another kind lacks.
+NOTHING_NEW = {"rbf-greedy", "linear-pairs", "two-classes", "fixed-landmarks", "landmarks", "warp"}
+NOTHING_NEW |= {"boosted", "table-of-text", "table-with-gaps", "table-without-text", "tuned"}
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in NOTHING_NEW])
 @pytest.mark.filterwarnings("ignore")
 def test_any_spoilt_field_is_refused_or_harmless(kind):
     model, X, _ = fitted(kind)

@@ -51,6 +51,9 @@ _ROWS_PER_LEAF = 100  # A node of few rows gets smaller trees.
 _CONSTANTS = PredictionConstants(logistic=True, tail=100.0)  # True log odds need no damping.
 _LEAST_LEAVES = 4
 _LEAF_SHARE = 0.01  # Of a node's rows. It bounds the least leaf where they are few.
+# A larger node could go on gaining for ever more rounds. Its leaves are sure, so it steps further.
+_USUAL_RATE_UP_TO_ROWS = 400_000
+_MOST_RATE = 0.3
 
 
 def fit_boosted_nodes(
@@ -171,7 +174,9 @@ def _boost_node(
 ) -> Boosted:
     rows = training.of_node(tree, node)
     usual = BoostingSettings()
+    excess = max(1, rows.signs.size / _USUAL_RATE_UP_TO_ROWS)
     settings = usual._replace(
+        rate=min(usual.rate * excess**0.5, _MOST_RATE),
         l2=usual.l2 / config.C,
         n_leaves=int(np.clip(rows.signs.size / _ROWS_PER_LEAF, _LEAST_LEAVES, usual.n_leaves)),
         least_leaf_rows=int(np.clip(_LEAF_SHARE * rows.signs.size, 1, usual.least_leaf_rows)),
