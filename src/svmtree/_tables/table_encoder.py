@@ -14,9 +14,10 @@ from svmtree._features.checks import ExtremeValue
 from svmtree._features.scaler import Scaler, inverse_spread, weighted_moments
 from svmtree._features.tfidf import TfIdf, document_frequencies
 from svmtree._tables.cells import as_text
-from svmtree._tables.column import HIDDEN, READABLE_FROM, Column
+from svmtree._tables.column import READABLE_FROM, Column
 from svmtree._tables.dates import N_FEATURES, limit_features
 from svmtree._tables.drift import ColumnProfile
+from svmtree._tables.feature_names import name_features
 from svmtree._tables.frames import as_table
 from svmtree._tables.origin import Batch, Origin
 from svmtree._tables.record_encoder import RecordEncoder
@@ -36,13 +37,6 @@ _BESIDE_TEXT = 0.5  # The length of all other columns together, beside a text's 
 # The lengths of a text's two blocks. Their squares add up to 1, as for a text without n-grams.
 _WORDS_LENGTH = 0.6
 _NGRAMS_LENGTH = 0.8
-_DATE_PARTS = ("", " season", " time of day", " season'", " time of day'", " weekday")
-
-
-class ObscureName(str):
-    """The name of a feature that says little to a reader: a character n-gram, or a hidden term."""
-
-    __slots__ = ()
 
 
 class ColumnSpan(NamedTuple):
@@ -226,23 +220,14 @@ class TableEncoder:
             return self.feature_names(), np.arange(self.width)
         numbers = self.schema.having("number") + self.schema.having("date")
         places = {c.name: k for k, c in enumerate(numbers + self.schema.having("category", "text"))}
-        sizes = [len(_DATE_PARTS) if column.role == "date" else 1 for column in numbers]
+        sizes = [N_FEATURES if column.role == "date" else 1 for column in numbers]
         of_numbers = np.arange(len(numbers)).repeat(sizes)
         others = [np.full(span.stop - span.start, places[span.name]) for span in self.spans]
         return list(places), np.concatenate([of_numbers, of_numbers[self.flagged], *others])
 
     def feature_names(self) -> list[str]:
         """Return a name for each feature, for explanations and messages."""
-        schema = self.schema
-        if schema.indexed:
-            base, width = schema.indexed
-            used = range(width) if self.kept is None else self.kept
-            return [f"feature {base + k}" for k in used]
-        names = [column.name for column in schema.having("number")]
-        names += [column.name + part for column in schema.having("date") for part in _DATE_PARTS]
-        names += [f"{names[place]} is missing" for place in self.flagged]
-        for column in schema.having("category", "text"):
-            names += _name_levels(column, len(schema.used) > 1)
+        names = name_features(self.schema, self.kept, self.flagged)
         for name, role, start, stop in self.spans:
             if role == "vectors":
                 names += [f"{name}: vector {k}" for k in range(stop - start)]
@@ -375,18 +360,6 @@ def _limit_dates(numbers: Matrix, limits: Array | None) -> Matrix:
     if issparse(numbers):
         return sp.hstack([numbers[:, :first], sp.csr_array(held)], "csr")
     return np.hstack([numbers[:, :first], held])
-
-
-def _name_levels(column: Column, among_others: bool) -> list[str]:
-    """Return the names of a category's or a text's features."""
-    if column.role == "category":
-        rare = f"{column.name} = (a rare value)"
-        return [rare if each == HIDDEN else f"{column.name} = {each}" for each in column.levels]
-    prefix = f"{column.name}: " if among_others else ""
-    hidden = ObscureName(f"{prefix}(a rare term)")
-    words = [hidden if w == HIDDEN else prefix + (w or "(unknown words)") for w in column.levels]
-    ngrams = (ObscureName(f"{prefix}[{each.replace(' ', '_')}]") for each in column.ngrams)
-    return words + [hidden if HIDDEN in name else name for name in ngrams]
 
 
 def _block_length(column: Column, vocabulary: list[str]) -> float:

@@ -35,6 +35,7 @@ _PRUNING = 0.05
 # Cheaper values are as well computed again as stored. The costs are those of `Gram.cost`.
 _STORE_FROM_WIDTH = 48
 _STORE_FEW_FROM_WIDTH = 16
+_STORE_UNSHARED_FROM_WIDTH = 128
 _STORE_SPARSE_FROM_COST = 100
 _SCORE_STORED_FROM_COST = 100  # For calibration, which needs only the support vectors' values.
 # In 16 bits a value is off by up to 8e-6, and a margin by a few thousandths at this cost.
@@ -198,6 +199,8 @@ def _pays_to_store(gram: Gram, rows: Rows, training_set: TrainingSet) -> bool:
         return gram.cost >= _STORE_SPARSE_FROM_COST and suits_scorers(class_size, rows.width)
     if gram.size <= WHOLE_UP_TO:  # The root needs the whole matrix anyway.
         return rows.shape[1] >= _STORE_FEW_FROM_WIDTH
+    if training_set.class_offsets.size - 1 == 2:  # A single function has no one to share with.
+        return rows.shape[1] >= _STORE_UNSHARED_FROM_WIDTH
     return rows.shape[1] >= _STORE_FROM_WIDTH
 
 

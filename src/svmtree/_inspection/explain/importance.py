@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from svmtree._inspection.view import ModelView
 from svmtree._model.functions import DecisionFunctions
-from svmtree._tables.table_encoder import ObscureName
+from svmtree._tables.feature_names import ObscureName
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, batch_slices, issparse, take_evenly, to_dense
 from svmtree._utils.csr import Csr, Rows, as_matrix
