@@ -1,9 +1,12 @@
+import ctypes
 import os
+import signal
 import subprocess
 import sys
 
 import numba
 import pytest
+from numba.core.codegen import JitEngine
 
 from svmtree._utils import jit
 
@@ -60,6 +63,23 @@ def test_a_baked_cache_is_read_where_it_cannot_be_written(tmp_path, monkeypatch)
     again = jit.compiled(_double)
     assert again(2) == 4
     assert again.stats.cache_hits.total() == 1
+
+
+def test_ctrl_c_inside_the_compiler_is_not_lost(tmp_path, monkeypatch):
+    interrupt = ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))
+    finalize = JitEngine.finalize_object
+
+    def finalize_with_a_callback(engine):
+        interrupt()
+        return finalize(engine)
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(JitEngine, "finalize_object", finalize_with_a_callback)
+    double = jit.compiled(_double)
+    with pytest.raises(KeyboardInterrupt):
+        double(2)
+    assert double(2) == 4
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def _double(x):

@@ -8,8 +8,10 @@ that returns arrays in a tuple.
 import contextlib
 import functools
 import hashlib
+import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -48,6 +50,28 @@ def _announce_compiling() -> None:
     if sys.stderr and sys.stderr.isatty():
         message = "svmtree: compiling for this processor; this takes some seconds, but only once."
         print(f"\r\x1b[K{message}", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _holding_signals() -> Iterator[None]:
+    """Put off Python's signal handlers, such as that of Ctrl-C, until the block ends.
+
+    LLVM calls back into Python, and drops any exception that a handler raises there.
+    """
+    handlers: dict[int, Any] = {}
+    if threading.current_thread() is threading.main_thread():  # Handlers run only there.
+        usual = {number: signal.getsignal(number) for number in signal.valid_signals()}
+        handlers = {number: handler for number, handler in usual.items() if callable(handler)}
+    held = []
+    for number in handlers:
+        signal.signal(number, lambda received, frame: held.append((received, frame)))
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for number, frame in held:
+            handlers[number](number, frame)
 
 
 class _SignedFiles(IndexDataCacheFile):
@@ -127,6 +151,7 @@ class _ForgivingCache(FunctionCache):
 def compiled(function: Function) -> Function:
     """Compile a function that Python calls; keep the result on disk where that is possible."""
     dispatcher: Any = numba.njit(**_OPTIONS)(function)
+    dispatcher.compile = _holding_signals()(dispatcher.compile)
     with contextlib.suppress(RuntimeError, OSError):  # Nowhere is writable.
         dispatcher._cache = _ForgivingCache(function)  # noqa: SLF001  (Numba has no hook)
     return dispatcher
