@@ -164,3 +164,14 @@ def test_one_word_titles_are_text(alone):
     model = TableClassifier(SDTClassifier(kernel="linear"))
     model.fit(make([front + trade for front in fronts for trade in trades]), trades * 8)
     assert model.predict(make([f"Flugzeug{trade}" for trade in trades])).tolist() == trades
+
+
+def test_a_huge_vocabulary_leaves_out_the_pairs_of_a_single_text(monkeypatch):
+    texts = ["red hot pan", "a red hot pot", "blue sea blue sea", "deep sea"]
+    table = {"text": texts, "unused": [1] * 4}
+    monkeypatch.setattr(roles, "_SINGLE_PAIRS_UP_TO_TERMS", 10)
+    model = TableClassifier(SDTClassifier(kernel="linear"), text=["text"])
+    model.fit(table, ["hot", "hot", "wet", "wet"])
+    (column,) = model.predictor_.encoder.schema.used
+    kept = ["a", "blue", "deep", "hot", "pan", "pot", "red", "red hot", "sea"]
+    assert sorted(column.levels) == [terms.UNKNOWN, *kept]

@@ -30,6 +30,8 @@ _STRAY_SHARE = 0.1  # Of a column's numbers. So few words among them are slips, 
 # Longer documents gain little from word pairs and character n-grams, and have millions of them.
 _SHORT_UP_TO_WORDS = 60
 _NGRAMS_UP_TO_CHARACTERS = 8_000_000  # They make a fit several times as large.
+# Past this, most terms are pairs that occur once. They fill the model and tell next to nothing.
+_SINGLE_PAIRS_UP_TO_TERMS = 1_000_000
 _TITLE = re.compile(r"(?:[^\W\d_]|[-/.() ]){4,}")
 _STEM = 6  # Letters. Names of people and places often share shorter parts.
 _TITLES_FROM = 20  # Distinct values. Fewer make a closed list, which is a category.
@@ -97,6 +99,8 @@ def _text_column(name: str, texts: list[str]) -> Column:
     levels = terms.collect_terms(texts, terms.PAIRS if short else terms.WORDS)
     if not levels:
         return Column(name, "ignored", "0 terms")
+    if short and len(levels) > _SINGLE_PAIRS_UP_TO_TERMS:
+        levels = terms.drop_single_pairs(levels, texts)
     remark = format_count(len(levels), "term")
     ngrams = []
     if short and sum(map(len, texts)) <= _NGRAMS_UP_TO_CHARACTERS:

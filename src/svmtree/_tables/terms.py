@@ -100,6 +100,13 @@ def collect_terms(texts: Sequence[str], kind: int) -> list[str]:
     return [listed[k] for k in hash_strings(listed).argsort().tolist()]
 
 
+def drop_single_pairs(vocabulary: list[str], texts: Sequence[str]) -> list[str]:
+    """Return the vocabulary without the word pairs that only one of the texts has."""
+    counts = TermCounter(hash_strings(vocabulary), PAIRS, True).count(texts)
+    uses = np.bincount(counts.indices, minlength=len(vocabulary)).tolist()
+    return [term for term, n in zip(vocabulary, uses, strict=True) if n > 1 or " " not in term]
+
+
 def _cut_text(text: str) -> Iterator[str]:
     """Yield a text in overlapping pieces, or whole if it is short."""
     for start in range(0, max(1, len(text) - _OVERLAP), _BATCH_CHARACTERS):

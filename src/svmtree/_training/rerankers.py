@@ -1,10 +1,11 @@
 """Choose the run-off's classifiers from the short lists that the tree produces."""
 
 import numpy as np
+import scipy.sparse as sp
 
 from svmtree._model.runoff import Rerankers
 from svmtree._solvers.learner import Problems
-from svmtree._utils.arrays import Array, concatenate_ranges, offsets_from_sizes, stable_order
+from svmtree._utils.arrays import Array, concatenate_ranges, offsets_from_sizes
 
 _PAIRS_PER_CLASS = 10  # Keeps the run-off's size linear in the classes, not quadratic.
 
@@ -29,7 +30,7 @@ def choose_pairs(lists: Array, rows: Array, classes: Array) -> tuple[Rerankers, 
     i, j = np.triu_indices(lists.shape[1], 1)
     a = lists[:, i]
     b = lists[:, j]
-    keys = np.minimum(a, b) * n_classes + np.maximum(a, b)
+    keys = np.minimum(a, b, dtype=np.int64) * n_classes + np.maximum(a, b)
     both = b >= 0
     keys, places = np.unique(keys[both], return_inverse=True)
     # Meeting near the top of a list counts for more.
@@ -59,11 +60,15 @@ def choose_scorers(lists: Array, rows: Array, classes: Array) -> tuple[Rerankers
 
     `lists` has a short list for each of `rows`.
     """
-    own = classes[rows, None]
+    n_classes = int(classes[-1]) + 1
+    own = classes[rows, None].astype(lists.dtype)
     entries = np.hstack([own, np.where(lists == own, -1, lists)])
-    found, places = (entries >= 0).nonzero()
-    scorer_ids = entries[found, places]
-    order = stable_order(scorer_ids)
-    signs = np.where(places[order] == 0, 1.0, -1.0)
-    problems = Problems(rows[found[order]], signs, offsets_from_sizes(np.bincount(scorer_ids)))
-    return Rerankers(int(classes[-1]) + 1, None), problems
+    listed = entries >= 0
+    offsets = offsets_from_sizes(listed.sum(1))
+    signs = np.full(offsets[-1], -1, np.int8)
+    signs[offsets[:-1]] = 1
+    by_class = sp.csr_array((signs, entries[listed], offsets), (rows.size, n_classes)).tocsc()
+    problems = Problems(
+        rows[by_class.indices], by_class.data.astype(float), by_class.indptr.astype(np.int64)
+    )
+    return Rerankers(n_classes, None), problems

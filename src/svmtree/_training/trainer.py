@@ -30,6 +30,7 @@ from svmtree._utils.arrays import (
     concatenate_ranges,
     offsets_from_sizes,
     segment_ids,
+    stable_order,
     take_evenly,
 )
 from svmtree._utils.csr import Csr, Rows
@@ -172,6 +173,11 @@ class Trainer:
         return segment_ids(self.class_offsets)
 
     @property
+    def _leaf_places(self) -> Array:
+        """The place of each row's class among the leaves, from left to right."""
+        return self.tree.first[self.tree.n_inner :][self._classes]
+
+    @property
     def _holdout_weights(self) -> Array:
         """Each row's held-out weight, scaled so that an observation counts as one on average."""
         weights = self.weights * self.holdout.shares
@@ -233,8 +239,15 @@ class Trainer:
     ) -> Array:
         """Return the top classes of some training rows, shape (n_rows, length)."""
         search = self._make_search(final, slopes, beam_width=_TRAINING_WIDTH, list_length=length)
-        lists = self._map_batches(rows, search.batch_size, lambda X, _: search.run(X).top_classes)
-        return np.concatenate(lists)
+        # Rows of neighbouring leaves need the same weights, which then stay in the cache.
+        order = stable_order(self._leaf_places[rows])
+        lists = np.empty((rows.size, length), np.int32)
+
+        def fill(X: Rows, part: slice) -> None:
+            lists[order[part]] = search.run(X).top_classes
+
+        self._map_batches(rows[order], search.batch_size, fill)
+        return lists
 
     def _choose_rerankers(
         self, nodes: _Solved, slopes: Array, calibration: CalibrationData
@@ -286,8 +299,7 @@ class Trainer:
         parts = [each.final for each in solved]
         weights = Csr.stacked([part.weights for part in parts])
         bias = np.concatenate([part.bias for part in parts])
-        places = self.tree.first[self.tree.n_inner :][self._classes]
-        functions, support = self.data.freeze(weights, bias, places)
+        functions, support = self.data.freeze(weights, bias, self._leaf_places)
         if self.data.learner.linear and not self.data.learner.squared:
             support = np.unique(np.concatenate([s.problems.rows[self._inside(s)] for s in solved]))
         statistics = self._node_statistics(solved[0])
