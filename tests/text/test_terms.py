@@ -13,7 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from svmtree import SDTClassifier, TableClassifier, explain, load
-from svmtree._tables import terms, words
+from svmtree._cli import encoding
+from svmtree._tables import roles, terms, words
 
 TEXTS = st.lists(
     st.text("ab C1_,+#\n\0é\u0301猫ก🙂ﬁΣ\u0915\u093f") | st.text(), min_size=1, max_size=5
@@ -174,4 +175,18 @@ def test_a_huge_vocabulary_leaves_out_the_pairs_of_a_single_text(monkeypatch):
     model.fit(table, ["hot", "hot", "wet", "wet"])
     (column,) = model.predictor_.encoder.schema.used
     kept = ["a", "blue", "deep", "hot", "pan", "pot", "red", "red hot", "sea"]
-    assert sorted(column.levels) == [terms.UNKNOWN, *kept]
+    assert set(column.term_hashes[0]) == set(terms.hash_strings([terms.UNKNOWN, *kept]))
+
+
+def test_a_file_that_is_encoded_in_parts_gives_the_same_output(shell, monkeypatch):
+    rows = [(text, label) for label, texts in TICKETS.items() for text in texts]
+    lines = [
+        json.dumps({"text": f"{text} {k}", "size": k % 7, "desk": "ab"[k % 2], "class": label})
+        for k, (text, label) in enumerate(rows * 4)
+    ]
+    Path("rows.jsonl").write_text("\n".join(lines))
+    shell("train rows.jsonl --text text --kernel linear --cv 2 -o model")
+    command = "predict model rows.jsonl --keep text,size --probabilities"
+    whole = shell(command).out
+    monkeypatch.setattr(encoding, "_TASK_CHARACTERS", 50)
+    assert shell(command).out == whole

@@ -1,17 +1,19 @@
 """Read a file as a fitted model needs it, a piece at a time."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from svmtree._cli.encoding import encode_in_parts
 from svmtree._features.checks import canonical_sparse
 from svmtree._io import readers
 from svmtree._io.codes.parents import read_parents
 from svmtree._io.options import Expectation, ReadOptions
+from svmtree._model.ensemble import BestClasses
 from svmtree._model.guarantees import CodeList
 from svmtree._model.predictor import Predictor
 from svmtree._model.ranking import Ranking
@@ -21,7 +23,7 @@ from svmtree._tables.labels import absent_labels, default_target, named_target
 from svmtree._tables.matrix_encoder import MatrixEncoder
 from svmtree._tables.numbers import spelling_free
 from svmtree._tables.origin import Batch
-from svmtree._tables.schema import IndexRange, TableSchema
+from svmtree._tables.schema import IndexRange, ParsedColumns, TableSchema
 from svmtree._tables.spellings import settle_spellings
 from svmtree._tables.table import Table, locate_errors, loose_name
 from svmtree._tables.table_encoder import TableEncoder, add_vectors
@@ -87,18 +89,15 @@ class ModelInput:
                 self.note_once(f"{table.source}: {text}")
             schema = settle_spellings(schema, aligned, settled)
             target = aligned.find(self.target) if self.target else schema.target
-            batch = Batch(self._encode(schema, aligned), self._mark_known(schema, aligned))
+            shown = self._match_names(schema)
+            for run, X in self._encode(schema, aligned):
+                rows = np.arange(run.start, run.stop)
+                for part in batch_slices(rows.size, _MOST_RESULTS / results_per_row):
+                    own = aligned.rows(rows[part])
+                    known = self._mark_known(schema, own)
+                    features = X if len(own) == rows.size else X[part]
+                    yield Piece(own, features, target, schema.used_names, known, shown)
             empty += aligned.lines[schema.empty_rows(aligned)].tolist()
-            for part in batch_slices(len(table), _MOST_RESULTS / results_per_row):
-                X, known = batch.take(part)
-                yield Piece(
-                    aligned.rows(np.arange(part.start, part.stop)),
-                    X,
-                    target,
-                    schema.used_names,
-                    known,
-                    self._match_names(schema),
-                )
         if empty:
             first = f"{table.unit} {empty[0]}"
             found = f"{format_count(len(empty), 'row')} without any feature, the first at {first}"
@@ -131,6 +130,12 @@ class ModelInput:
             if lacking:
                 self.reading.note(f"{path}: it lacks the labels {format_list(lacking, 3)}.")
         return CodeList.build(np.array(self.labels, object), cast(Any, parents))
+
+    def classify_piece(self, piece: Piece) -> Array:
+        """Return each row's best class."""
+        predictor = self.predictor
+        with locate_errors(piece.table, predictor.encoder.feature_names):
+            return predictor.ensemble.predict_in_batches(piece.X, BestClasses(), predictor.n_jobs)
 
     def rank_piece(self, piece: Piece, k: int) -> Ranking:
         with locate_errors(piece.table, self.predictor.encoder.feature_names):
@@ -220,18 +225,20 @@ class ModelInput:
             )
         return self.reading._replace(expected=expected)
 
-    def _encode(self, schema: TableSchema, table: Table) -> Matrix:
-        parsed = schema.parse(table)
-        encoder = self.predictor.encoder
-        if isinstance(encoder, TableEncoder):
-            for name, message in replace(encoder, schema=schema).find_drift(table, parsed).items():
-                if name not in self._drifted:
-                    self._drifted.add(name)
-                    warn_caller(message)
-            return encoder.encode(add_vectors(parsed, schema, table, encoder.sentences))
-        if issparse(parsed.numbers):
-            return canonical_sparse(parsed.numbers)
-        return parsed.numbers
+    def _encode(self, schema: TableSchema, table: Table) -> Iterable[tuple[slice, Matrix]]:
+        """Return runs of the rows, with their features."""
+        numbers = schema.read_numbers(table)
+        if not isinstance(self.predictor.encoder, TableEncoder):
+            X = canonical_sparse(numbers) if issparse(numbers) else numbers
+            return [(slice(0, len(table)), X)]
+        encoder = replace(self.predictor.encoder, schema=schema)
+        parsed = ParsedColumns(numbers, [])
+        for name, message in encoder.find_drift(table, parsed).items():
+            if name not in self._drifted:
+                self._drifted.add(name)
+                warn_caller(message)
+        parsed = add_vectors(parsed, schema, table, encoder.sentences)
+        return encode_in_parts(encoder, table, parsed, self.predictor.n_jobs)
 
     def _name_columns(self, schema: TableSchema, table: Table) -> TableSchema:
         """Give a model that was fitted on bare texts or a matrix the names of a labelled file."""

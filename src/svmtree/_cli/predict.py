@@ -119,14 +119,15 @@ def predict_columns(
         selector = trust.Selector(model_input.predictor.ensemble, extras.precision, codes)
     results_per_row = labels.size if full_rows else min(labels.size, extras.top or 1)
     for piece in model_input.pieces(results_per_row):
-        best = model_input.rank_piece(piece, extras.top or 1)
-        guesses = labels[best.classes[:, 0]].tolist()
+        best = model_input.rank_piece(piece, extras.top) if extras.top else None
+        classes = best.classes[:, 0] if best else model_input.classify_piece(piece)
+        guesses = labels[classes].tolist()
         if selector:
             columns = _select(model_input, piece, selector, guesses, outcomes)
         else:
             columns = [("prediction", guesses)]
         columns += _make_trust_columns(model_input, piece, labels, extras)
-        if extras.top:
+        if best:
             for k in range(best.classes.shape[1]):
                 name = f"top{k + 1}"
                 columns.append((name, labels[best.classes[:, k]].tolist()))

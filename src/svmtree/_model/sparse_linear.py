@@ -8,7 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from svmtree._utils.arrays import Array, offsets_from_sizes, stable_order
+from svmtree._utils import simd
+from svmtree._utils.arrays import Array, offsets_from_sizes, segment_ids, stable_order
 from svmtree._utils.csr import Csr
 from svmtree._utils.jit import compiled
 
@@ -24,14 +25,14 @@ class SparseLinearTerm:
 
     def __init__(self, weights: Csr) -> None:
         self._weights = weights
-        small = len(weights) * weights.width <= _TABLE_UP_TO_VALUES
+        small = simd.pad_to_lanes(len(weights)) * weights.width <= _TABLE_UP_TO_VALUES
         self._suits_table = small and len(weights) <= _TABLE_UP_TO_FUNCTIONS
         self._n_rows_seen = 0
 
     def bind(self, X: Csr) -> Callable[[Array, Array, Array], None]:
         self._n_rows_seen += len(X)
         if self._suits_table and self._n_rows_seen >= _TABLE_FROM_ROWS:
-            margins = np.zeros((len(X), len(self._weights)))
+            margins = np.empty((len(X), self._by_feature.shape[1]))
             _multiply(self._by_feature, X.arrays, margins)
             return lambda *request: _add_chosen(margins, *request)
         spread = np.zeros(X.width, np.float32)
@@ -39,8 +40,13 @@ class SparseLinearTerm:
 
     @cached_property
     def _by_feature(self) -> Array:
-        """All weights, zeros too, shape (n_features, n_functions)."""
-        return self._weights.to_scipy().T.toarray(order="C")
+        """All weights, zeros too, with a row for each feature that is padded to whole vectors."""
+        weights = self._weights
+        width = simd.pad_to_lanes(len(weights))
+        table = simd.aligned_empty(weights.width * width).reshape(-1, width)
+        table[:] = 0
+        table[weights.indices, segment_ids(weights.offsets)] = weights.values
+        return table
 
 
 class InvertedIndex:
@@ -99,15 +105,16 @@ def add_indexed_dots(index: tuple, row: int, functions: Array, out: Array) -> No
 
 @compiled
 def _multiply(by_feature: Array, X: tuple, out: Array) -> None:
-    """Add every function's dot product with every row to `out`, shape (n_rows, n_functions)."""
+    """Write every function's dot product with every row to `out`, which is as wide as the table."""
     values, indices, offsets = X
+    width = out.shape[1]
     for row in range(len(out)):
-        totals = out[row]
-        for j in range(offsets[row], offsets[row + 1]):
-            weights = by_feature[indices[j]]
-            x = np.float64(values[j])
-            for k in range(np.uint64(totals.size)):
-                totals[k] += weights[k] * x
+        for first in range(0, width, simd.LANES):
+            totals = simd.splat(0.0)
+            for j in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+                weights = simd.load(by_feature, np.int64(indices[j]) * width + first)
+                totals = simd.fma(simd.widen(weights), simd.splat(np.float64(values[j])), totals)
+            simd.store(out, row * width + first, totals)
 
 
 @compiled

@@ -84,9 +84,17 @@ class TableSchema:
 
     def parse(self, table: Table) -> ParsedColumns:
         """Return the numbers and counts of an aligned table, before any scaling."""
+        return ParsedColumns(self.read_numbers(table), self.count_levels(table))
+
+    def count_levels(self, table: Table) -> list[SparseMatrix]:
+        """Return an aligned table's counts of each of `blocks`."""
+        return [each for c in self.having("category", "text") for each in c.count_levels(table)]
+
+    def read_numbers(self, table: Table) -> Matrix:
+        """Return the `ParsedColumns.numbers` of an aligned table."""
         if self.indexed and table.block:
             base, width = self.indexed
-            return ParsedColumns(resize_columns(table.block.matrix, base + width)[:, base:], [])
+            return resize_columns(table.block.matrix, base + width)[:, base:]
         marks = {c.name: c.mark or table.decimal or self.decimal for c in self.having("number")}
         parts = [_sparse_numbers(table, marks) if self.sparse else _dense_numbers(table, marks)]
         if not self.sparse:
@@ -97,11 +105,8 @@ class TableSchema:
             dates.date_features(table, column.name, column.order) for column in self.having("date")
         ]
         if self.sparse:
-            joined = sp.hstack(list(map(sp.csr_array, parts)), "csr")
-        else:
-            joined = np.hstack(parts)
-        counts = [each for c in self.having("category", "text") for each in c.count_levels(table)]
-        return ParsedColumns(joined, counts)
+            return sp.hstack(list(map(sp.csr_array, parts)), "csr")
+        return np.hstack(parts)
 
     def empty_rows(self, table: Table) -> Array:
         """The rows of an aligned table in which every feature is missing."""

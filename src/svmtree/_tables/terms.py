@@ -27,6 +27,8 @@ SPACE = ord(" ")
 
 _UNCLASSIFIED = 255  # The kind of a code point that has not been met yet.
 _FEW_TERMS = 12  # So few are quickest sorted by insertion alone.
+_BUCKETS_PER_TERM = 2  # More take longer to clear than they save in insertions.
+_FRACTION_BITS = np.uint64(32)  # Of the fixed-point factor from a term to its bucket.
 _BATCH_CHARACTERS = 1 << 18  # It bounds the work arrays, which hold several terms a character.
 _OVERLAP = 4096  # Characters, between the pieces of a long text. It spans any term that is real.
 
@@ -81,7 +83,10 @@ def _list_terms(stream: Stream, kind: int) -> tuple[Array, Array, Array]:
     hashes = np.empty(most, np.uint64)
     places = np.empty((most, 2), np.int32)
     offsets = np.zeros(stream.offsets.size, np.int64)
-    _hash_terms(*stream, kind, hashes, places, offsets)
+    if kind == NGRAMS:
+        _hash_ngrams(*stream, hashes, places, offsets)
+    else:
+        _hash_words(*stream, kind, hashes, places, offsets)
     return hashes[: offsets[-1]], places, offsets
 
 
@@ -193,7 +198,7 @@ class TermCounter:
         _look_up(hashes, *self._table, False, terms)
         counts = np.empty(hashes.size)
         spare = np.empty(hashes.size, np.int32)
-        buckets = np.empty(hashes.size + 1, np.int64)
+        buckets = np.empty(_BUCKETS_PER_TERM * hashes.size, np.uint32)
         size = _merge_terms(
             terms, offsets, self._width, self._counts_unknown, spare, buckets, counts
         )
@@ -211,48 +216,55 @@ def _merge_terms(
     counts: Array,
 ) -> int:
     """Sort each text's terms, count the equal ones, and return how many are left. -1 is unknown."""
-    size = 0
+    size = np.uint64(0)
     start = 0
     for text in range(1, offsets.size):
         own = terms[start : offsets[text]]
         _sort_terms(own, width, spare, buckets)
-        first = size
+        previous = -1
+        count = 0
         for found in own:
+            if found < 0 and not counts_unknown:
+                continue
             term = max(found, 0)
-            if size > first and terms[size - 1] == term:
-                counts[size - 1] += 1
-            elif found >= 0 or counts_unknown:
-                terms[size] = term
-                counts[size] = 1
-                size += 1
+            # Repeats come at random, so arithmetic is much quicker here than a branch.
+            size += np.uint64(term != previous)
+            count = count * (term == previous) + 1
+            terms[size - np.uint64(1)] = term
+            counts[size - np.uint64(1)] = count
+            previous = term
         start = offsets[text]
         offsets[text] = size
-    return size
+    return int(size)
 
 
 @helper
 def _sort_terms(terms: Array, width: int, spare: Array, buckets: Array) -> None:
     """Terms are numbered by hash, so they spread evenly, and buckets leave little to insertion."""
-    n_buckets = terms.size
     if terms.size > _FEW_TERMS:
-        scale = n_buckets / (width + 1)
-        for k in range(n_buckets + 1):
-            buckets[k] = 0
+        n_buckets = np.uint64(_BUCKETS_PER_TERM * terms.size)
+        scale = (n_buckets << _FRACTION_BITS) // np.uint64(width + 1)
+        for bucket in range(n_buckets):
+            buckets[bucket] = 0
         for k in range(terms.size):
             spare[k] = terms[k]
-            buckets[np.uint64((terms[k] + 1) * scale) + np.uint64(1)] += 1
-        for k in range(n_buckets):
-            buckets[k + 1] += buckets[k]
+            buckets[np.uint64(terms[k] + 1) * scale >> _FRACTION_BITS] += 1
+        total = 0
+        for bucket in range(n_buckets):
+            size = buckets[bucket]
+            buckets[bucket] = total
+            total += size
         for term in spare[: terms.size]:
-            bucket = np.uint64((term + 1) * scale)
-            terms[buckets[bucket]] = term
-            buckets[bucket] += 1
+            own = np.uint64(term + 1) * scale >> _FRACTION_BITS
+            terms[buckets[own]] = term
+            buckets[own] += 1
+    one = np.uint64(1)
     for k in range(1, terms.size):
         term = terms[k]
-        at = k
-        while at and terms[at - 1] > term:
-            terms[at] = terms[at - 1]
-            at -= 1
+        at = np.uint64(k)
+        while at and terms[at - one] > term:
+            terms[at] = terms[at - one]
+            at -= one
         terms[at] = term
 
 
@@ -292,21 +304,15 @@ def _hash_stretches(codes: Array, offsets: Array, out: Array) -> None:
 
 
 @compiled
-def _hash_terms(
+def _hash_words(
     codes: Array, offsets: Array, kind: int, hashes: Array, places: Array, ends: Array
 ) -> None:
+    """List the words, and for `PAIRS` each with the one before it."""
     count = 0
     for text in range(offsets.size - 1):
         before = start = offsets[text] + 1
         for stop in range(start, offsets[text + 1]):
-            if kind == NGRAMS:
-                for first in range(
-                    max(offsets[text], stop + 1 - LONGEST_NGRAM), stop + (codes[stop] != SPACE)
-                ):
-                    places[count, 0] = first
-                    places[count, 1] = stop + 1
-                    count += 1
-            elif codes[stop] == SPACE:
+            if codes[stop] == SPACE:
                 places[count, 0] = start
                 places[count, 1] = stop
                 count += 1
@@ -319,6 +325,28 @@ def _hash_terms(
         ends[text + 1] = count
     for k in range(count):
         hashes[k] = _hash(codes, places[k, 0], places[k, 1])
+
+
+@compiled
+def _hash_ngrams(codes: Array, offsets: Array, hashes: Array, places: Array, ends: Array) -> None:
+    """List the runs of characters. Each hash follows from that of the next shorter run."""
+    count = np.uint64(0)
+    for text in range(offsets.size - 1):
+        own = codes[offsets[text] : offsets[text + 1]]
+        for last in range(1, own.size):
+            total = np.uint64(0)
+            power = np.uint64(1)
+            for back in range(LONGEST_NGRAM):
+                if back > last:
+                    break
+                code = own[np.uint64(last - back)]
+                total += power * np.uint64(code)
+                power *= HASH_BASE
+                hashes[count] = total
+                places[count, 0] = offsets[text] + last - back
+                places[count, 1] = offsets[text] + last + 1
+                count += np.uint64((back > 0) | (code != SPACE))  # A space alone is no term.
+        ends[text + 1] = count
 
 
 @compiled
