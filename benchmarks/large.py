@@ -1,4 +1,4 @@
-"""Measure the default fit on large tables beside LightGBM."""
+"""Measure the default fit on large tables beside LightGBM and CatBoost."""
 
 import argparse
 import multiprocessing
@@ -39,7 +39,7 @@ SIZES = [
     ("generated", 3_000_000),
     ("destinations", 25_000),
 ]
-PATIENCE = 200  # Seconds, after which a fit is given up.
+PATIENCE = 600  # Seconds, after which a fit is given up.
 
 
 def load(name):
@@ -53,11 +53,14 @@ def load(name):
 class EarlyStoppedLightGBM:
     """It gets words as categories, and a date as days, day of the year, weekday and time of day."""
 
-    def fit(self, X, y):
+    def find_roles(self, X):
         words = [name for name in X if not pd.api.types.is_numeric_dtype(X[name])]
         starts = {name: X[name].dropna()[:50].astype(str) for name in words}
         self.dates = [n for n in words if starts[n].str.match(r"\d{4}-\d\d-\d\d").all()]
         self.levels = {name: X[name].dropna().unique() for name in words if name not in self.dates}
+
+    def fit(self, X, y):
+        self.find_roles(X)
         enough = np.unique(y, return_counts=True)[1].min() > 1
         X, X_stop, y, y_stop = train_test_split(
             self.encode(X), y, test_size=0.1, stratify=y if enough else None, random_state=0
@@ -87,6 +90,23 @@ class EarlyStoppedLightGBM:
 
     def predict_proba(self, X):
         return self.model.predict_proba(self.encode(X))
+
+
+class DefaultCatBoost(EarlyStoppedLightGBM):
+    """It gets the same columns as LightGBM."""
+
+    def fit(self, X, y):
+        import catboost  # Here, so that it adds nothing to the others' memory.
+
+        self.find_roles(X)
+        self.model = catboost.CatBoostClassifier(verbose=False, allow_writing_files=False)
+        self.model.fit(self.encode(X), y, cat_features=list(self.levels))
+        self.classes_ = self.model.classes_
+        return self
+
+    def encode(self, X):
+        X = super().encode(X)
+        return X.assign(**{name: X[name].cat.codes for name in self.levels})
 
 
 def measured(name, make):
@@ -186,18 +206,32 @@ def measured_alone(name, n_rows, make):
     return [100 * accuracy, seconds, measures.status_bytes("VmHWM") / 1e6]
 
 
-def growth(results):
-    def apart(*arguments):
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            try:
-                return pool.apply_async(measured_alone, arguments).get(PATIENCE)
-            except multiprocessing.TimeoutError:
-                return [None] * 3
+def run_apart(measure, *arguments):
+    """Return what `measure` gives in a process of its own, or None if it takes too long."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        try:
+            return pool.apply_async(measure, arguments).get(PATIENCE)
+        except multiprocessing.TimeoutError:
+            return None
 
+
+def beside_catboost(results):
+    rows = []
+    for name in NAMES:
+        ours = results.get(f"{name} ours", measured, name, TableClassifier)
+        peer = results.get(f"{name} CatBoost", run_apart, measured, name, DefaultCatBoost)
+        cells = [f"{each['accuracy']:.1f}" if each else "" for each in (ours, peer)]
+        cells += [figure(each and each["fit"]) for each in (ours, peer)]
+        rows.append([name, *cells])
+    return table(["set", "accuracy %", "CatBoost's", "fit s", "CatBoost's"], rows)
+
+
+def growth(results):
     rows = []
     for name, n_rows in SIZES:
         found = [
-            results.get(f"{name} {n_rows} {who}", apart, name, n_rows, make)
+            results.get(f"{name} {n_rows} {who}", run_apart, measured_alone, name, n_rows, make)
+            or [None] * 3
             for who, make in (("ours", TableClassifier), ("peer", EarlyStoppedLightGBM))
         ]
         figures = [figure(each) for pair in zip(*found, strict=True) for each in pair]
@@ -214,3 +248,4 @@ if __name__ == "__main__":
     publish(PAGE, "large tables", large(kept))
     publish(PAGE, "two classes", two_classes(kept))
     publish(PAGE, "more rows", growth(kept))
+    publish(PAGE, "CatBoost", beside_catboost(kept))

@@ -37,7 +37,7 @@ _BOOSTED_PROGRESS = 0.8  # Their usual share of the time.
 _FOLDS_OF_SOURCES = 2  # Each costs a whole fit.
 _TRIAL_WEIGHT = 0.3  # Of the cells, in the trial's average.
 _LEAST_GAIN = 0.012  # Of the boosted nodes' Brier score. Less is not worth the cells' time.
-_BEYOND_NOISE = 1.5  # Standard errors.
+_BEYOND_NOISE = 2.0  # Standard errors. A win by chance costs as much time as a true one.
 
 
 class LargeFit(NamedTuple):
