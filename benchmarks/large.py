@@ -95,12 +95,22 @@ class EarlyStoppedLightGBM:
 class DefaultCatBoost(EarlyStoppedLightGBM):
     """It gets the same columns as LightGBM."""
 
+    ROUNDS = 1000  # Its default.
+
+    def after_iteration(self, info):
+        """Go on, unless the pace so far shows that it cannot end in time."""
+        spent = time.perf_counter() - self.started
+        return info.iteration < 50 or spent / info.iteration * self.ROUNDS < PATIENCE
+
     def fit(self, X, y):
         import catboost  # Here, so that it adds nothing to the others' memory.
 
         self.find_roles(X)
         self.model = catboost.CatBoostClassifier(verbose=False, allow_writing_files=False)
-        self.model.fit(self.encode(X), y, cat_features=list(self.levels))
+        self.started = time.perf_counter()
+        self.model.fit(self.encode(X), y, cat_features=list(self.levels), callbacks=[self])
+        if self.model.tree_count_ < self.ROUNDS:
+            raise multiprocessing.TimeoutError
         self.classes_ = self.model.classes_
         return self
 
