@@ -61,7 +61,9 @@ def open_model(path):
         with contextlib.suppress(ExtremeValue, DataError), np.errstate(all="ignore"):
             model = get_predictor(model)
             assert len(model.predict(X)) == len(model.score_samples(X)) == 2
-            if (held_out := model.ensemble.held_out) and held_out.truth.size > 20:
+            held_out = model.ensemble.held_out
+            # With too few rows, or too many of unknown classes, a set is rightly refused.
+            if held_out and held_out.truth.size > 20 and held_out.unseen < 0.4:
                 with warnings.catch_warnings(action="ignore"):
                     assert len(model.predict_set(X, 0.5)) == len(model.predict_selective(X, 0.5))
 

@@ -41,6 +41,11 @@ def test_the_cache_is_used_but_never_when_stale_or_damaged(tmp_path):
     assert run(tmp_path) == ["2", "0"]
 
 
+def test_with_the_jit_off_a_function_stays_plain_python(monkeypatch):
+    monkeypatch.setattr(numba.config, "DISABLE_JIT", True)
+    assert jit.compiled(_double) is _double
+
+
 def test_a_half_written_cache_does_not_bring_old_code_back(tmp_path):
     (tmp_path / "outer.py").write_text(CALLER)
     (tmp_path / "inner.py").write_text(HELPER.format(1))

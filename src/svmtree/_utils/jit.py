@@ -150,6 +150,8 @@ class _ForgivingCache(FunctionCache):
 
 def compiled(function: Function) -> Function:
     """Compile a function that Python calls; keep the result on disk where that is possible."""
+    if simd.CONFIG.DISABLE_JIT:
+        return function
     dispatcher: Any = numba.njit(**_OPTIONS)(function)
     dispatcher.compile = _holding_signals()(dispatcher.compile)
     with contextlib.suppress(RuntimeError, OSError):  # Nowhere is writable.
