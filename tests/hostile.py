@@ -57,15 +57,24 @@ def open_model(path):
         return
     structure.format_annotated_tree(ModelView(get_predictor(model)), None)
     explain.nodes(model)
-    if (X := _rows_for(model)) is not None:
+    X = _rows_for(model)
+    if X is None:
+        return
+    try:
         with contextlib.suppress(ExtremeValue, DataError), np.errstate(all="ignore"):
-            model = get_predictor(model)
-            assert len(model.predict(X)) == len(model.score_samples(X)) == 2
-            held_out = model.ensemble.held_out
-            # With too few rows, or too many of unknown classes, a set is rightly refused.
-            if held_out and held_out.truth.size > 20 and held_out.unseen < 0.4:
-                with warnings.catch_warnings(action="ignore"):
-                    assert len(model.predict_set(X, 0.5)) == len(model.predict_selective(X, 0.5))
+            _answer(get_predictor(model), X)
+    except ValueError as error:  # An encoder is opened only when it is first needed.
+        if "is damaged or unusable" not in str(error):
+            raise
+
+
+def _answer(model, X):
+    assert len(model.predict(X)) == len(model.score_samples(X)) == 2
+    held_out = model.ensemble.held_out
+    # With too few rows, or too many of unknown classes, a set is rightly refused.
+    if held_out and held_out.truth.size > 20 and held_out.unseen < 0.4:
+        with warnings.catch_warnings(action="ignore"):
+            assert len(model.predict_set(X, 0.5)) == len(model.predict_selective(X, 0.5))
 
 
 def _rows_for(model):
