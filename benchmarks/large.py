@@ -39,7 +39,8 @@ SIZES = [
     ("generated", 3_000_000),
     ("destinations", 25_000),
 ]
-PATIENCE = 600  # Seconds, after which a fit is given up.
+PATIENCE = 200  # Seconds, after which a fit is given up.
+CATBOOST_PATIENCE = 600
 
 
 def load(name):
@@ -100,7 +101,7 @@ class DefaultCatBoost(EarlyStoppedLightGBM):
     def after_iteration(self, info):
         """Go on, unless the pace so far shows that it cannot end in time."""
         spent = time.perf_counter() - self.started
-        return info.iteration < 50 or spent / info.iteration * self.ROUNDS < PATIENCE
+        return info.iteration < 50 or spent / info.iteration * self.ROUNDS < CATBOOST_PATIENCE
 
     def fit(self, X, y):
         import catboost  # Here, so that it adds nothing to the others' memory.
@@ -216,11 +217,11 @@ def measured_alone(name, n_rows, make):
     return [100 * accuracy, seconds, measures.status_bytes("VmHWM") / 1e6]
 
 
-def run_apart(measure, *arguments):
+def run_apart(patience, measure, *arguments):
     """Return what `measure` gives in a process of its own, or None if it takes too long."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         try:
-            return pool.apply_async(measure, arguments).get(PATIENCE)
+            return pool.apply_async(measure, arguments).get(patience)
         except multiprocessing.TimeoutError:
             return None
 
@@ -229,7 +230,8 @@ def beside_catboost(results):
     rows = []
     for name in NAMES:
         ours = results.get(f"{name} ours", measured, name, TableClassifier)
-        peer = results.get(f"{name} CatBoost", run_apart, measured, name, DefaultCatBoost)
+        run = CATBOOST_PATIENCE, measured, name, DefaultCatBoost
+        peer = results.get(f"{name} CatBoost", run_apart, *run)
         cells = [f"{each['accuracy']:.1f}" if each else "" for each in (ours, peer)]
         cells += [figure(each and each["fit"]) for each in (ours, peer)]
         rows.append([name, *cells])
@@ -239,9 +241,9 @@ def beside_catboost(results):
 def growth(results):
     rows = []
     for name, n_rows in SIZES:
+        run = PATIENCE, measured_alone, name, n_rows
         found = [
-            results.get(f"{name} {n_rows} {who}", run_apart, measured_alone, name, n_rows, make)
-            or [None] * 3
+            results.get(f"{name} {n_rows} {who}", run_apart, *run, make) or [None] * 3
             for who, make in (("ours", TableClassifier), ("peer", EarlyStoppedLightGBM))
         ]
         figures = [figure(each) for pair in zip(*found, strict=True) for each in pair]
