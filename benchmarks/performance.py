@@ -124,7 +124,8 @@ def speed_chart(speeds):
     ):
         for label, marker in styles.items():
             places = [k for k, name in enumerate(SETS) if label in speeds[name]]
-            ax.plot([speeds[SETS[k]][label][step] for k in places], places, marker, label=label)
+            if places:  # A peer may not be installed.
+                ax.plot([speeds[SETS[k]][label][step] for k in places], places, marker, label=label)
         ax.set(xscale="log", xlabel="seconds (less is better)", title=title)
         ax.grid(alpha=0.3)
     axes[0].set_yticks(range(len(SETS)), SETS)
