@@ -16,7 +16,7 @@ from svmtree._utils.workers import Workers, thread_count
 # Of one task. A character becomes several terms, and larger arrays would always be fresh memory,
 # which takes the system as long to hand out as it takes to fill.
 _TASK_CHARACTERS = 1 << 17
-_TASKS_PER_THREAD = 2
+_TASKS_PER_THREAD = 2  # At a time. Their rows are joined, so more would again need fresh memory.
 
 
 def encode_in_parts(

@@ -13,7 +13,7 @@ from svmtree._features.checks import canonical_sparse
 from svmtree._io import readers
 from svmtree._io.codes.parents import read_parents
 from svmtree._io.options import Expectation, ReadOptions
-from svmtree._model.ensemble import BestClasses
+from svmtree._model.ensemble import Answer, BestClasses
 from svmtree._model.guarantees import CodeList
 from svmtree._model.predictor import Predictor
 from svmtree._model.ranking import Ranking
@@ -114,10 +114,16 @@ class ModelInput:
 
     def score_piece(self, piece: Piece) -> Array:
         """Return the class scores, shape (n_rows, n_classes)."""
-        with locate_errors(piece.table, self.predictor.encoder.feature_names):
-            return self.predictor.ensemble.predict_in_batches(
-                piece.X, np.asarray, self.predictor.n_jobs
-            )
+        return self._answer_piece(piece, np.asarray)
+
+    def classify_piece(self, piece: Piece) -> Array:
+        """Return each row's best class."""
+        return self._answer_piece(piece, BestClasses())
+
+    def _answer_piece(self, piece: Piece, answer: Answer) -> Array:
+        predictor = self.predictor
+        with locate_errors(piece.table, predictor.encoder.feature_names):
+            return predictor.ensemble.predict_in_batches(piece.X, answer, predictor.n_jobs)
 
     def read_code_list(self, path: str | None) -> CodeList:
         """Return the labels as text, with their ancestors from a file or else from the model."""
@@ -130,12 +136,6 @@ class ModelInput:
             if lacking:
                 self.reading.note(f"{path}: it lacks the labels {format_list(lacking, 3)}.")
         return CodeList.build(np.array(self.labels, object), cast(Any, parents))
-
-    def classify_piece(self, piece: Piece) -> Array:
-        """Return each row's best class."""
-        predictor = self.predictor
-        with locate_errors(piece.table, predictor.encoder.feature_names):
-            return predictor.ensemble.predict_in_batches(piece.X, BestClasses(), predictor.n_jobs)
 
     def rank_piece(self, piece: Piece, k: int) -> Ranking:
         with locate_errors(piece.table, self.predictor.encoder.feature_names):

@@ -27,7 +27,7 @@ SPACE = ord(" ")
 
 _UNCLASSIFIED = 255  # The kind of a code point that has not been met yet.
 _FEW_TERMS = 12  # So few are quickest sorted by insertion alone.
-_BUCKETS_PER_TERM = 2  # More take longer to clear than they save in insertions.
+_BUCKETS_PER_TERM = 2  # So that few terms share a bucket, and need insertion.
 _FRACTION_BITS = np.uint64(32)  # Of the fixed-point factor from a term to its bucket.
 _BATCH_CHARACTERS = 1 << 18  # It bounds the work arrays, which hold several terms a character.
 _OVERLAP = 4096  # Characters, between the pieces of a long text. It spans any term that is real.
