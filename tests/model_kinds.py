@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.metrics.pairwise import laplacian_kernel
 
 import svmtree
-from samples import JOBS, as_dense, birds, blobs, documents
+from samples import JOBS, as_dense, birds, blobs, documents, repeat_visits
 from svmtree import MaxMarginClustering, SDTClassifier, SDTClassifierCV, TableClassifier, baselines
 from svmtree._tuning import large_tables
 from svmtree._utils.archive import VERSION
@@ -60,6 +60,25 @@ def prices(n_rows=240):
     codes = rng.integers(60, size=n_rows)
     X = np.column_stack([codes * 0.37, rng.normal(size=(n_rows, 2))])
     return X, np.random.default_rng(1).integers(3, size=60)[codes]
+
+
+def visits(*names):
+    """Sources with several rows each, in turn, and a column for each of `names`."""
+
+    def data():
+        X, y, sources = repeat_visits(40)
+        days = np.datetime64("2024-01-01") + np.arange(y.size)
+        further = {"patient": [f"p{source}" for source in sources], "day": list(map(str, days))}
+        return X.to_dict("list") | {name: further[name] for name in names}, y
+
+    return data
+
+
+def repeats():
+    """The labels are noise, on which copies agree."""
+    rng = np.random.default_rng(0)
+    rows = rng.integers(60, size=150)
+    return rng.normal(size=(60, 3))[rows], rng.integers(3, size=60)[rows]
 
 
 def dense():
@@ -115,6 +134,10 @@ KINDS = {
     ),
     "boosted": (SDTClassifier(kernel="boosted"), dense),
     "table-boosted": (TableClassifier(SDTClassifierCV(kernels="boosted", cv=2)), table),
+    "table-of-sources": (TableClassifier(SDTClassifierCV(kernels="rbf")), visits("patient")),
+    "table-of-dates": (TableClassifier(SDTClassifierCV(kernels="rbf")), visits("day")),
+    "table-in-order": (TableClassifier(SDTClassifierCV(kernels="rbf")), visits()),
+    "votes": (SDTClassifierCV(kernels="linear", Cs=1), repeats),
     "table-of-text": (TableClassifier(SDTClassifier(kernel="linear")), columns("notes")),
     "table-with-gaps": (TableClassifier(SDTClassifier()), columns("wing", "mass")),
     "table-without-text": (TableClassifier(SDTClassifier()), columns("mass", "site", "seen")),

@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from samples import blobs, documents
 from svmtree import SDTClassifier, SDTClassifierCV
-from svmtree._tuning import final_fit, screening, tune
+from svmtree._tuning import final_fit, members, screening, tune
 from svmtree._tuning.candidates import Candidate
 from svmtree._tuning.evaluation import FoldResult
 from svmtree._tuning.rounds import Round
@@ -170,7 +170,7 @@ def test_a_time_budget_is_kept_on_a_clock_that_ticks_when_read(monkeypatch, allo
             return self.now
 
     clock, (X, y) = Clock(), blobs(4, 600, spread=0.7)
-    for module in (workers, final_fit, tune):
+    for module in (workers, final_fit, members, tune):
         monkeypatch.setattr(module, "time", clock)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

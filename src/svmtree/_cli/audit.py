@@ -35,7 +35,8 @@ def audit_rows(data: PreparedData, verbose: bool) -> Columns:
     table = data.table
     X, classes = ModelView(model.predictor_).encode_with_classes(table, data.labels)
     encoder = cast(TableEncoder, model.predictor_.encoder)
-    clues = gather_clues(encoder, encoder.schema.parse(encoder.align(table)))
+    aligned = encoder.align(table)
+    clues = gather_clues(encoder, aligned, encoder.schema.parse(aligned))
     found = find_suspects(model, X, classes, clues, data.weights, data.settled.groups)
     rows = np.array([each["row"] for each in found], np.int64)
     places = [table.locate(row) for row in rows]

@@ -158,7 +158,7 @@ def _fit_sheet(sheet: Table, table: Table, columns: ColumnOptions) -> Table:
 def _require_columns(sheet: Table, schema: TableSchema) -> None:
     """A corrected row that lacked a feature would be equal to no old row."""
     present = set(map(loose_name, sheet.columns))
-    lacking = [column.name for column in schema.used if loose_name(column.name) not in present]
+    lacking = [column.name for column in schema.needed if loose_name(column.name) not in present]
     if lacking:
         raise sheet.fault(f"the corrections lack the columns {format_list(lacking)}.")
 

@@ -23,12 +23,14 @@ from svmtree._training.kernel_data import KernelSettings
 from svmtree._training.labelled import LabelledData
 from svmtree._training.large.partitioned import Partitioned
 from svmtree._training.large.sampling import Sample, draw_sample
+from svmtree._training.remembering import remember_rows, widen_reach
 from svmtree._training.splits.hierarchy import parse_hierarchy
 from svmtree._training.splits.node import ClusteringSettings
-from svmtree._training.validation.copies import remember_rows
 from svmtree._utils.archive import pickled_under
 from svmtree._utils.arrays import Array, InputData
 from svmtree._utils.workers import Workers
+
+_FEW_SUPPORT_VECTORS = 0.25  # Of the rows. Under the hinge, more of them lie wherever rows do.
 
 _WITHOUT_MEANING = {
     "kernel": ("sigmoid", "Pass kernel=sklearn.metrics.pairwise.sigmoid_kernel."),
@@ -219,6 +221,8 @@ class SDTClassifier(SVCAttributes):
                 memory = remember_rows(training_set, compared)
                 background = Background.of_matrix(training_set.X, training_set.rows)
                 ensemble = replace(ensemble, memory=memory, background=background)
+                if fitted.support.size < _FEW_SUPPORT_VECTORS * training_set.rows.size:
+                    ensemble = widen_reach(ensemble, training_set)
             self._set_predictor(data.classes, ensemble)
         warn_if_unconverged(fitted, self.tol, self.classes_, config.max_iter)
         return self

@@ -112,7 +112,7 @@ def describe_model(model: Model) -> Content:
     held_out = predictor.ensemble.held_out
     accuracy = None
     if isinstance(encoder, TableEncoder):
-        columns = {column.name: column.role for column in encoder.schema.used}
+        columns = {column.name: column.role for column in encoder.schema.needed}
     else:
         columns = dict.fromkeys(encoder.names or (), "number")
     if held_out:

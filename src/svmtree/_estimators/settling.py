@@ -8,25 +8,24 @@ import numpy as np
 
 from svmtree._estimators.equal_rows import number_equal_rows
 from svmtree._estimators.targets import check_weights
+from svmtree._features.scaler import inverse_spread
 from svmtree._features.training_set import make_training_set
-from svmtree._model.held_out import KnownSources
-from svmtree._tables import dates
+from svmtree._tables import dates, numbers
 from svmtree._tables.cells import TEXT, factorize, text_cells
 from svmtree._tables.column import Column
-from svmtree._tables.origin import Origin
+from svmtree._tables.roles import infer_column
 from svmtree._tables.schema import ParsedColumns, TableSchema, infer_schema
 from svmtree._tables.table import Table
 from svmtree._tables.table_encoder import TableEncoder, list_times
-from svmtree._training.labelled import LabelledData
-from svmtree._training.validation.clues import Clues
+from svmtree._training.validation.clues import Clues, Source
 from svmtree._training.validation.likeness import Likeness
 from svmtree._training.validation.ordering import is_sorted_time
-from svmtree._training.validation.passing_time import list_idle_dates
 from svmtree._training.validation.sources import find_source_column, number_sources
 from svmtree._utils.arrays import Array, InputData, Matrix, issparse
 from svmtree._utils.text import format_count
 
 _ROLES = {"numeric": "number", "categorical": "category", "text": "text", "ignore": "ignored"}
+_LONGEST_NUMBER = 2**22  # Longer numbers of sources would blur in float32, and measure nothing.
 
 
 class SettledTable(NamedTuple):
@@ -35,7 +34,6 @@ class SettledTable(NamedTuple):
     table: Table
     schema: TableSchema
     groups: InputData = None
-    source_column: str | None = None  # The column that the groups were read from.
 
 
 def infer_table_schema(model: Any, table: Table, target: str | None) -> TableSchema:
@@ -72,11 +70,20 @@ def settle_table(
     if source is None:
         return SettledTable(table, schema, groups)
     sources = number_sources(table, source)
-    if roles.get(source, "ignored") == "ignored":  # A role that was asked for keeps it a feature.
-        remark = f"names {format_count(np.unique(sources[sources >= 0]).size, 'source')}"
-        aside = Column(source, "ignored", remark)
-        schema = replace(schema, columns=[aside if c.name == source else c for c in schema.columns])
-    return SettledTable(table, schema, sources, source)
+    is_feature = (given | roles).get(source) != "ignored"
+    own = next(column for column in schema.columns if column.name == source)
+    if own.role == "ignored" or (source not in roles and _has_long_numbers(table, own)):
+        own = infer_column(table, source, "category", None)
+    remark = f"names {format_count(np.unique(sources[sources >= 0]).size, 'source')}"
+    columns = [replace(own, remark=remark) if c.name == source else c for c in schema.columns]
+    schema = replace(schema, columns=columns, source=source, source_is_feature=is_feature)
+    return SettledTable(table, schema, sources)
+
+
+def _has_long_numbers(table: Table, column: Column) -> bool:
+    if column.role != "number":
+        return False
+    return bool(np.nanmax(np.abs(numbers.read_column(table, column.name))) > _LONGEST_NUMBER)
 
 
 def settle_no_rows(model: Any) -> SettledTable:
@@ -132,16 +139,6 @@ def _number_labels(y: InputData) -> Array:
     return np.argsort(np.argsort(distinct))[places]
 
 
-def find_idle_dates(X: Matrix, y: InputData, weights: Array, clues: Clues) -> list[str]:
-    """Return the date columns whose day had better be no feature."""
-    if not clues.times:
-        return []
-    classes = _number_labels(y)
-    if classes.size != weights.size:  # The estimator says so.
-        return []
-    return list_idle_dates(LabelledData.from_codes(X, classes, weights), clues)
-
-
 def usual_row_weight(parsed: ParsedColumns, weights: Array) -> float:
     """Return the median weight of a distinct row, so that term weights need not heed the scale."""
     if not parsed.counts:
@@ -150,19 +147,23 @@ def usual_row_weight(parsed: ParsedColumns, weights: Array) -> float:
     return float(np.quantile(merged[merged > 0], 0.5, method="lower"))
 
 
-def gather_clues(encoder: TableEncoder, parsed: ParsedColumns) -> Clues:
-    """Return what the table knows about the encoder's features and the rows."""
-    columns = None if issparse(parsed.numbers) else encoder.feature_sources()[1]
-    times = list_times(encoder.schema, parsed)
-    return Clues(encoder.spans, columns, encoder.date_features, times)
-
-
-def find_origin(
-    sources: KnownSources | None, table: Table, clues: Clues, used: Array
-) -> Origin | None:
-    """Return the column by which new rows show a known source or time, if there is one."""
-    if sources is None or sources.column is None:
-        return None
-    if sources.structure == "time":
-        return Origin.of_time(sources.column, clues.times[sources.column][used])
-    return Origin.of_sources(sources.column, table.column(sources.column)[used])
+def gather_clues(encoder: TableEncoder, table: Table, parsed: ParsedColumns) -> Clues:
+    """Return what the table knows about the encoder's features and the rows. It is aligned."""
+    schema = encoder.schema
+    clues = Clues(encoder.spans, None, encoder.date_features, list_times(schema, parsed))
+    if issparse(parsed.numbers) and not schema.source:
+        return clues
+    names, columns = encoder.feature_sources()
+    if not issparse(parsed.numbers):
+        clues = clues._replace(columns=columns)
+    if not schema.source:
+        return clues
+    features = np.flatnonzero(columns == names.index(schema.source))
+    is_named = number_sources(table, schema.source) >= 0
+    source = Source(schema.source, features, is_named, schema.source_is_feature)
+    others = [column.role for column in schema.needed]
+    if set(others) == {"number"} and not (encoder.flagged.size or schema.sparse):
+        units = np.ones(encoder.width)
+        units[: encoder.scaler.width] = inverse_spread(encoder.scaler.scale)
+        source = source._replace(units=units)
+    return clues._replace(source=source)

@@ -99,6 +99,9 @@ class TableClassifier(TreeClassifier):
         The settings that an `SDTClassifierCV` chose.
     best_score_ : float
         Its validated accuracy, on the hardest kind of new row that the data shows.
+    accuracies_ : dict
+        The validated accuracy on each kind of row that the data shows: "known" for rows like those
+        of training, "new" for new sources or later dates, and "repeated" for copies.
     titles_ : dict
         The title of each code and parent. It is empty without `codes`.
     roles_ : dict
@@ -206,7 +209,7 @@ class TableClassifier(TreeClassifier):
     @property
     def roles_(self) -> dict[str, str]:
         schema = cast(TableEncoder, get_predictor(self).encoder).schema
-        return {c.name: c.role for c in schema.columns if c.name != schema.target}
+        return {c.name: schema.shown_role(c) for c in schema.columns if c.name != schema.target}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

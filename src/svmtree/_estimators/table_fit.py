@@ -10,8 +10,6 @@ from svmtree._estimators.code_list import apply_code_list
 from svmtree._estimators.equal_rows import check_corrected, overrule_equal_rows, with_corrections
 from svmtree._estimators.settling import (
     SettledTable,
-    find_idle_dates,
-    find_origin,
     gather_clues,
     usual_row_weight,
 )
@@ -82,7 +80,7 @@ def fit_rows(
     encoder = replace(TableEncoder.fit(schema, parsed, weights), sentences=sentences)
     with locate_errors(table, encoder.feature_names):
         if isinstance(estimator, SDTClassifierCV):
-            encoder = _tune(estimator, encoder, rows._replace(parsed=parsed), weights)
+            _tune(estimator, encoder, rows._replace(parsed=parsed))
         else:
             estimator.fit(encoder.encode(parsed), rows.y, rows.sample_weight)
     if rows.corrected.size:
@@ -93,24 +91,14 @@ def fit_rows(
     return replace(encoder.hide_rare(parsed, weights), profile=_fit_profile(rows))
 
 
-def _tune(
-    estimator: SDTClassifierCV, encoder: TableEncoder, rows: TableRows, weights: Array
-) -> TableEncoder:
+def _tune(estimator: SDTClassifierCV, encoder: TableEncoder, rows: TableRows) -> None:
     parsed = rows.parsed
-    clues = gather_clues(encoder, parsed)
-    clues = clues._replace(source_column=rows.settled.source_column, titles=rows.titles)
+    clues = gather_clues(encoder, rows.table, parsed)._replace(titles=rows.titles)
     features = encoder.encode(parsed)
-    idle = find_idle_dates(features, rows.y, weights, clues) if estimator.cv is None else []
-    recoder = Recoder(encoder.schema, parsed, encoder.flagged, idle)
-    if idle:
-        encoder = replace(recoder.fit(weights), sentences=encoder.sentences)
-        features = encoder.encode(parsed)
     learns = bool(parsed.counts) or encoder.scaler.offset.any() or encoder.flagged.size
-    recode = recoder.encode if learns else None
+    recode = Recoder(encoder.schema, parsed, encoder.flagged).encode if learns else None
     groups = rows.settled.groups
     estimator._fit_features(features, rows.y, rows.sample_weight, groups, clues, recode)  # noqa: SLF001
-    sources = estimator.predictor_.ensemble.known
-    return replace(encoder, origin=find_origin(sources, rows.table, clues, weights > 0))
 
 
 def _fit_background(encoder: TableEncoder, rows: TableRows, weights: Array) -> Background | None:

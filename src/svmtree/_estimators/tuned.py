@@ -20,7 +20,8 @@ from svmtree._training.config import USUAL_TOL
 from svmtree._training.labelled import LabelledData
 from svmtree._training.validation.clues import Clues
 from svmtree._tuning.representations import list_kernels, list_metrics
-from svmtree._tuning.tune import Tuned, TuningData, TuningSettings, tune
+from svmtree._tuning.settings import TuningData, TuningSettings
+from svmtree._tuning.tune import Tuned, tune
 from svmtree._utils import rules
 from svmtree._utils.archive import pickled_under
 from svmtree._utils.arrays import Array, InputData, Matrix
@@ -66,10 +67,10 @@ class SDTClassifierCV(SVCAttributes):
         As in `SDTClassifier`. "auto" takes 1,000, with a warning, where the exact fit would take
         many minutes or `X` is a large Dask collection. None is always exact.
     cv : int, splitter or iterable of splits, default=None
-        None finds out whether the rows come in groups or in time order, and validates on new
-        groups or later rows if so. A number means so many stratified, shuffled folds, or folds of
-        whole `groups`. Either way, copies and near copies share a fold. Anything else is as in
-        scikit-learn.
+        None finds out whether the rows come in groups or in time order. If so, it also validates
+        on new groups or later rows, and may fit a second model for those. A number means so many
+        stratified, shuffled folds, and as many of whole `groups`. Either way, copies share a fold.
+        Anything else is as in scikit-learn.
     scoring : str or callable, default=None
         As in scikit-learn, but a callable gets its rows as a matrix. None reports accuracy, and
         chooses by the steadier Brier score. For a metric on labels, such as "balanced_accuracy",
@@ -89,6 +90,9 @@ class SDTClassifierCV(SVCAttributes):
     best_score_ : float
         The average's mean validation score, on the hardest kind of new row that the data shows;
         NaN if nothing could be validated.
+    accuracies_ : dict
+        The validated accuracy on each kind of row that the data shows: "known" for rows like those
+        of training, "new" for new sources or later dates, and "repeated" for copies.
     cv_results_ : dict of arrays
         A row for each candidate in each round. Scores compare only within a `round`. The
         members of the average have a `weight`.

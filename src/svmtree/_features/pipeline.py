@@ -11,7 +11,7 @@ from svmtree._features.checks import extreme_value_error
 from svmtree._features.class_scores import LinearScores, ValueScores
 from svmtree._features.given_kernels import CallableKernel, PrecomputedKernel
 from svmtree._features.scaler import LARGEST, Scaler, stored_values
-from svmtree._features.selection import Selection
+from svmtree._features.selection import Omission, Selection
 from svmtree._features.tfidf import TfIdf
 from svmtree._features.warp import Warp
 from svmtree._utils.archive import Content
@@ -54,6 +54,7 @@ class LevellingStep(Protocol):
 _READERS: dict[str, Callable[[Fields, int], Step]] = {
     "tfidf": TfIdf.deserialize,
     "selection": Selection.deserialize,
+    "omission": Omission.deserialize,
     "bins": Bins.deserialize,
     "warp": Warp.deserialize,
     "linear_scores": LinearScores.deserialize,
@@ -82,6 +83,9 @@ class FeaturePipeline:
     def has_given_kernel(self) -> bool:
         """Whether its output is the values of the caller's kernel, instead of features."""
         return any(isinstance(step, PrecomputedKernel | CallableKernel) for step in self.steps)
+
+    def behind(self, step: Step) -> "FeaturePipeline":
+        return FeaturePipeline(self.scaler, (step, *self.steps))
 
     def transform(self, X: Matrix, rows: Array | None = None) -> Rows:
         """Return some rows of `X`, all by default, in shape (n_rows, width)."""

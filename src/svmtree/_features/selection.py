@@ -1,10 +1,13 @@
-"""The pipeline step that gives a tree only some of the features."""
+"""The pipeline steps that give a tree only some of the features."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
+import numpy as np
+
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Matrix
+from svmtree._utils.arrays import Array, Matrix, to_dense
 from svmtree._utils.fields import Fields
 from svmtree._utils.onnx_graph import Tensor
 
@@ -36,3 +39,42 @@ class Selection:
     def deserialize(cls, fields: Fields, width: int) -> Self:
         start = fields.whole("start", 0, width)
         return cls(start, fields.whole("stop", start, width))
+
+
+@dataclass(frozen=True)
+class Omission:
+    """Leaves some features out, such as those of a source column, and may rescale the others."""
+
+    omitted: Array
+    n_features: int
+    factors: Array | None = None
+
+    @cached_property
+    def kept(self) -> Array:
+        return np.setdiff1d(np.arange(self.n_features), self.omitted)
+
+    @property
+    def width(self) -> int:
+        return self.kept.size
+
+    def transform(self, X: Matrix) -> Matrix:
+        if self.factors is None:
+            return X[:, self.kept]
+        return to_dense(X[:, self.kept]) * self.factors
+
+    def output_names(self, names: list[str]) -> list[str]:
+        return [names[feature] for feature in self.kept]
+
+    def to_onnx(self, X: Tensor) -> Tensor:
+        own = X.columns(self.kept)
+        return own if self.factors is None else own * self.factors
+
+    def serialize(self) -> Content:
+        return {"kind": "omission", "omitted": self.omitted, "factors": self.factors}
+
+    @classmethod
+    def deserialize(cls, fields: Fields, width: int) -> Self:
+        step = cls(fields.indices("omitted", width, None), width)
+        if fields.has("factors"):
+            return cls(step.omitted, width, fields.array("factors", np.float64, step.width))
+        return step

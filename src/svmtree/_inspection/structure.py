@@ -86,8 +86,9 @@ def format_about(view: ModelView, about: Content) -> str:
 
 def _describe_holdings(ensemble: Ensemble) -> str:
     held = ensemble.describe_stored_rows()
-    if ensemble.known and ensemble.known.neighbours:
-        mapped = format_count(len(ensemble.known.neighbours.rows), "training row")
+    neighbours = ensemble.known and ensemble.known.neighbours
+    if neighbours and not neighbours.pooled:
+        mapped = format_count(len(neighbours.rows), "training row")
         return f"a coarse projection of {mapped}, and {held}"
     return held
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from svmtree._model.ensemble import Ensemble
+from svmtree._model.familiarity import list_accuracies
 from svmtree._model.tree import Tree, format_tree
 from svmtree._tables.code_book import CodeBook
 from svmtree._tables.schema import TableSchema
@@ -22,14 +23,17 @@ if TYPE_CHECKING:
 _MOST_LINES = 40  # About a screenful, to which long trees and lists of columns are folded.
 
 _FINDINGS = {
-    "groups": "The rows come in groups{}, so that figure is for new groups.",
-    "time": "The rows follow the dates{}, so that figure is for later rows.",
-    "order": "Neighbouring rows are alike, so that figure is for rows from other sources.",
+    "groups": "The rows come in groups{}.",
+    "time": "The rows follow the dates{}.",
+    "order": "Neighbouring rows are alike, as if they came from a few sources in turn.",
+    "near copies": "Many rows are near copies of each other, as if they had one source.",
 }
-_KNOWN_ROWS = {
-    "groups": "Rows of known groups",
-    "time": "Rows of the same period",
-    "order": "Rows of known sources",
+_SOURCES = {"known": "Rows of known sources", "new": "Rows of new sources"}
+_KINDS_OF_ROW = {
+    "groups": {"known": "Rows of known groups", "new": "Rows of new groups"},
+    "time": {"known": "Rows of the same period", "new": "Later rows"},
+    "order": _SOURCES,
+    "near copies": _SOURCES,
 }
 
 
@@ -72,7 +76,7 @@ def _format_columns(schema: TableSchema) -> str:
     plain = [column.name for column in columns if column.role == "number" and not column.remark]
     folded = len(plain) > 12
     rows = [
-        [shorten(column.name), column.role, column.remark or column.order or ""]
+        [shorten(column.name), schema.shown_role(column), column.remark or column.order or ""]
         for column in columns
         if not (folded and column.role == "number" and not column.remark)
     ]
@@ -185,23 +189,23 @@ def format_comparison(kernel: str, results: list[Content]) -> str:
 
 
 def list_row_kinds(ensemble: Ensemble) -> list[list[str]]:
-    """Return table rows that go under the validated accuracy. Independent rows need none."""
+    """Return table rows with the accuracy on each kind of row. One kind alone needs none."""
     rows = []
-    if ensemble.known:
-        name = ensemble.known.column
-        column = f" in the column {shorten(name)!r}" if name else ""
-        rows.append(["Structure", _FINDINGS[ensemble.known.structure].format(column)])
-        if ensemble.known.held_out:
-            name = _KNOWN_ROWS[ensemble.known.structure]
-            rows.append([name, f"{ensemble.known.held_out.accuracy:.2%}"])
+    names = {"known": "Rows like yours", "repeated": "Repeated rows"}
+    known = ensemble.known
+    if known:
+        column = f" in the column {shorten(known.column)!r}" if known.column else ""
+        if known.date_column:
+            column += f", and follow the dates in {shorten(known.date_column)!r}"
+        rows.append(["Structure", _FINDINGS[known.structure].format(column)])
+        names |= _KINDS_OF_ROW[known.structure]
+    accuracies = list_accuracies(ensemble)
+    if known or len(accuracies) > 1:
+        rows += [[names[kind], f"{share:.2%} right"] for kind, share in accuracies.items()]
     held_out = ensemble.held_out
     if held_out and held_out.copies.any():
+        if not held_out.copies.all():
+            rows.append(["Unseen rows", f"{held_out.take(~held_out.copies).accuracy:.2%} right"])
         share = np.average(held_out.copies, weights=held_out.weights)
-        rows.append(["Repeats", f"That figure expects {share:.0%} of new rows to repeat old ones."])
-        hits = held_out.ranking.classes[:, 0] == held_out.truth
-        for name, marks in ("Repeated rows", held_out.copies), ("Unseen rows", ~held_out.copies):
-            if marks.any():
-                rows.append(
-                    [name, f"{np.average(hits[marks], weights=held_out.weights[marks]):.2%}"]
-                )
+        rows.append(["Repeats", f"The figure expects {share:.0%} of new rows to repeat old ones."])
     return rows

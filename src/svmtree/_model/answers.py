@@ -30,6 +30,15 @@ class PredictionMethods:
 
     classes_: Labels
 
+    @property
+    def accuracies_(self) -> dict[str, float]:
+        """The validated accuracy on each kind of row that the training data showed.
+
+        "known" is for rows like those of training, "new" for rows of new sources or later dates,
+        and "repeated" for copies of training rows.
+        """
+        return familiarity.list_accuracies(self._reader().ensemble)
+
     def predict(self, X: InputData) -> Labels:
         """Return the class with the highest score for each row, shape (n_samples,)."""
         return self._answer(X, BestClasses(labels=self._reader().labels))

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from svmtree._features.checks import extreme_value_error
-from svmtree._features.pipeline import FeaturePipeline
+from svmtree._features.pipeline import FeaturePipeline, Step
 from svmtree._model import tree_graph
 from svmtree._model.file.trees import deserialize_model, serialize_model
 from svmtree._model.novelty import STRANGE_FROM
@@ -67,6 +67,9 @@ class CellsMember:
 
     def weighted(self, weight: float) -> Self:
         return replace(self, weight=weight)
+
+    def behind(self, step: Step) -> Self:
+        return replace(self, pipeline=self.pipeline.behind(step))
 
     def judge(self, X: Matrix) -> tuple[Array, Array]:
         rows = self._transform(X)

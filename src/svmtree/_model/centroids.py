@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from svmtree._features.checks import extreme_value_error
-from svmtree._features.pipeline import FeaturePipeline
+from svmtree._features.pipeline import FeaturePipeline, Step
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, to_dense
 from svmtree._utils.csr import Csr, as_matrix
@@ -35,6 +35,9 @@ class CentroidsMember:
 
     def weighted(self, weight: float) -> Self:
         return replace(self, weight=weight)
+
+    def behind(self, step: Step) -> Self:
+        return replace(self, pipeline=self.pipeline.behind(step))
 
     @cached_property
     def _by_feature(self) -> Matrix:

@@ -9,6 +9,7 @@ import numpy as np
 
 from svmtree._features.checks import remap_row_numbers
 from svmtree._model.background import Background
+from svmtree._model.cautious import Cautious
 from svmtree._model.corrections import Corrections
 from svmtree._model.held_out import HeldOut, KnownSources
 from svmtree._model.members import Member, TreeMember, deserialize_member
@@ -55,6 +56,9 @@ class Ensemble:
     The score is the logarithm of the members' weighted mean probability, times `temperature`, plus
     the class's prior and offset. A single member without those passes its own scores through. The
     first member leads: its tree is the one that is shown and explained.
+
+    Those members are the main model. A row of a new source or a later date gets the `cautious` one,
+    and a copy of a training row also the votes in `memory`.
     """
 
     members: tuple[Member, ...]
@@ -67,6 +71,7 @@ class Ensemble:
     corrections: Corrections | None = None
     background: Background | None = None
     priors: Array | None = None  # Log odds that move the probabilities too.
+    cautious: Cautious | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
         # For a cluster's workers. The cached functions could not be sent.
@@ -95,9 +100,13 @@ class Ensemble:
         return self.leader.model.tree
 
     @property
+    def all_members(self) -> tuple[Member, ...]:
+        return self.members + (self.cautious.members if self.cautious else ())
+
+    @property
     def n_stored_rows(self) -> int:
         """The training rows that the trees hold as support vectors, each counted for every tree."""
-        return sum(member.n_stored_rows for member in self.members)
+        return sum(member.n_stored_rows for member in self.all_members)
 
     def describe_stored_rows(self) -> str:
         """Return what a reader of the model's file could learn of the training rows."""
@@ -119,7 +128,9 @@ class Ensemble:
 
     def predict_in_batches(self, X: Matrix, answer: Answer, n_jobs: int | None) -> Array:
         """Apply `answer` to one batch of rows after another, and join the results."""
-        if isinstance(answer, BestClasses) and self._is_plain and answer.k <= _MOST_RANKED:
+        if isinstance(answer, BestClasses) and self._is_one_tree and self._has_votes:
+            return answer.finish(self.rank(X, answer.k, n_jobs).classes)
+        if isinstance(answer, BestClasses) and self.is_plain and answer.k <= _MOST_RANKED:
             k = min(answer.k, self.tree.n_classes)
             found = self._map_batches(
                 lambda X, _: rank_classes(self.tree, self.leader.descend(X), k)[0], X, n_jobs, False
@@ -130,14 +141,26 @@ class Ensemble:
 
     def rank(self, X: Matrix, k: int, n_jobs: int | None, given: Array | None = None) -> Ranking:
         """Return each row's `k` best classes, and the probability of its class in `given`."""
-        k, full_rows = min(k, self.tree.n_classes), not self._is_plain or k > _MOST_RANKED
+        k = min(k, self.tree.n_classes)
+        full_rows = not self._is_one_tree or k > _MOST_RANKED
         classes = np.zeros(X.shape[0], np.int64) if given is None else given
 
-        def rank_batch(X: Matrix, part: slice) -> Ranking:
-            if not full_rows:
-                return rank_descent(self.leader.model, self.leader.descend(X), k, classes[part])
+        def rank_in_full(X: Matrix, given: Array) -> Ranking:
             scores, fit = self.scores_and_fit(X)
-            return rank_scores(scores, self.probabilities(scores), k, classes[part], fit)
+            return rank_scores(scores, self.probabilities(scores), k, given, fit)
+
+        def rank_batch(X: Matrix, part: slice) -> Ranking:
+            if full_rows:
+                return rank_in_full(X, classes[part])
+            ranking = rank_descent(self.leader.model, self.leader.descend(X), k, classes[part])
+            if self._has_votes:  # Only the copies need a score for every class.
+                copies = np.flatnonzero(cast(Memory, self.memory).find(X) >= 0)
+                for some in batch_slices(copies.size, _MOST_SCORES / self.tree.n_classes):
+                    rows = copies[some]
+                    blended = rank_in_full(X[rows], classes[part][rows])
+                    for whole, own in zip(ranking, blended, strict=True):
+                        whole[rows] = own
+            return ranking
 
         batches = self._map_batches(rank_batch, X, n_jobs, full_rows)
         return Ranking(*map(np.concatenate, zip(*batches, strict=True)))
@@ -151,7 +174,7 @@ class Ensemble:
     ) -> list[Result]:
         """Return `task` of each batch and its place. With `full_rows`, it scores all classes."""
         n_rows = X.shape[0]
-        size = min(member.batch_size for member in self.members)
+        size = min(member.batch_size for member in self.all_members)
         size = min(size, max(16, _MOST_SCORES // self.tree.n_classes)) if full_rows else size
         if n_rows <= size:
             return [task(X, slice(0, n_rows))]
@@ -165,29 +188,46 @@ class Ensemble:
 
     def scores(self, X: Matrix) -> Array:
         """Return shape (n_samples, n_classes) for features of shape (n_samples, n_features)."""
-        if self._is_plain:
+        if self.is_plain:
             return self.leader.scores(X)
         return self.scores_and_fit(X)[0]
 
     def scores_and_fit(self, X: Matrix) -> tuple[Array, Array]:
         """Return `scores`, and each row's `Ranking.fit`."""
-        if self._is_plain:
+        if self.is_plain:
             descent = self.leader.descend(X)
             return descent.class_scores(self.tree), measure_fit(self.leader.model, descent)
-        mean = np.zeros((X.shape[0], self.tree.n_classes))
-        fit = np.zeros(X.shape[0])
-        for member in self.members:
-            odds, own_fit = member.judge(X)
-            mean += member.weight * _normalize(odds)
-            fit += member.weight * own_fit
-        scores = self.temperature * np.log(mean)
+        if self.cautious:
+            scores, fit = self._mix_models(self.cautious, X)
+        else:
+            scores, fit = _average(self.members, self.temperature, X)
         if self.priors is not None:
             scores += self.priors
+        if self.memory:
+            self.memory.blend(X, scores)
         if self.offsets is not None:
             scores += self.offsets
         if self.corrections:
             self.corrections.overrule(X, scores)
         return scores, fit
+
+    def _mix_models(self, cautious: Cautious, X: Matrix) -> tuple[Array, Array]:
+        """Return the log probabilities and the fit, with each model's share of each row."""
+        new = cautious.share_rows(cast(KnownSources, self.known), X)
+        total = np.zeros((new.size, self.tree.n_classes))
+        fit = np.zeros(new.size)
+        models = [
+            (self.members, self.temperature, 1 - new),
+            (cautious.members or self.members, cautious.temperature, new),
+        ]
+        for members, temperature, shares in models:
+            rows = np.flatnonzero(shares)
+            if rows.size:
+                with remap_row_numbers(rows):
+                    scores, own_fit = _average(members, temperature, X[rows])
+                total[rows] += shares[rows, None] * _normalize(scores)
+                fit[rows] += shares[rows] * own_fit
+        return np.log(np.maximum(total, 1e-300)), fit
 
     def strangeness(self, X: Matrix, n_jobs: int | None) -> Array:
         """Return each row's distance from the training data, by each member, shape (n, members)."""
@@ -200,7 +240,7 @@ class Ensemble:
     def log_odds(self, scores: Array) -> Array:
         """Return calibrated log odds relative to each sample's top class, shaped like `scores`."""
         model = self.leader.model
-        if self._is_plain:
+        if self.is_plain:
             return model.log_odds(scores)
         scores = scores if self.offsets is None else scores - self.offsets
         return model.clip_log_odds(scores - scores.max(1, keepdims=True), scores.argmax(1))
@@ -231,6 +271,7 @@ class Ensemble:
             "memory": self.memory and self.memory.serialize(),
             "corrections": self.corrections and self.corrections.serialize(),
             "background": self.background and self.background.serialize(),
+            "cautious": self.cautious and self.cautious.serialize(),
         }
 
     @classmethod
@@ -238,23 +279,34 @@ class Ensemble:
         entries = fields.sections("members")
         members = [deserialize_member(entry, n_classes, n_features) for entry in entries]
         require(members and isinstance(members[0], TreeMember), "members")
+        known = fields.optional("known", KnownSources.deserialize, n_classes, n_features)
         return cls(
             tuple(members),
             n_features,
             fields.number("temperature", 1e-3, 1e3),
             _read_shifts(fields, "offsets", n_classes),
             fields.optional("held_out", HeldOut.deserialize, n_classes),
-            fields.optional("known", KnownSources.deserialize, n_classes, n_features),
+            known,
             fields.optional("memory", Memory.deserialize, n_classes, n_features),
             fields.optional("corrections", Corrections.deserialize, n_classes, n_features),
             fields.optional("background", Background.deserialize, n_features),
             _read_shifts(fields, "priors", n_classes),
+            fields.optional("cautious", Cautious.deserialize, known, n_classes, n_features),
         )
 
     @cached_property
-    def _is_plain(self) -> bool:
+    def is_plain(self) -> bool:
+        """Whether its scores are simply those of its one tree."""
+        return self._is_one_tree and not self._has_votes
+
+    @property
+    def _has_votes(self) -> bool:
+        return bool(self.memory and self.memory.votes)
+
+    @cached_property
+    def _is_one_tree(self) -> bool:
         shifted = self.offsets is not None or self.priors is not None
-        adjusted = self.temperature != 1 or shifted or self.corrections
+        adjusted = self.temperature != 1 or shifted or self.corrections or self.cautious
         return len(self.members) == 1 and not adjusted
 
     def _confident_nodes(self, scores: Array, confidence: float) -> Array:
@@ -277,6 +329,17 @@ def _read_shifts(fields: Fields, key: str, n_classes: int) -> Array | None:
     shifts = fields.array(key, np.float64, n_classes)
     require(np.abs(shifts).max() < 500, key)
     return shifts
+
+
+def _average(members: tuple[Member, ...], temperature: float, X: Matrix) -> tuple[Array, Array]:
+    """Return the tempered logarithm of the members' mean probability, and their mean fit."""
+    mean: Any = 0.0
+    fit: Any = 0.0
+    for member in members:
+        odds, own_fit = member.judge(X)
+        mean += member.weight * _normalize(odds)
+        fit += member.weight * own_fit
+    return temperature * np.log(mean), fit
 
 
 def _normalize(log_odds: Array) -> Array:

@@ -24,10 +24,12 @@ def assess_rows(ensemble: Ensemble, batch: Batch, n_jobs: int | None) -> Familia
     copies = ensemble.memory.find(batch.X) if ensemble.memory else nothing
     sources = ensemble.known
     known = np.zeros(strangeness.size, bool)
-    if sources and sources.held_out and batch.known is not None:
+    if sources and sources.held_out and sources.gate:
+        known = sources.gate.mark_known(batch.X)
+    elif sources and sources.held_out and batch.known is not None:
         known = batch.known
     elif sources and sources.near is not None:
-        distances = sources.neighbours.measure(batch.X) if sources.neighbours else strangeness
+        distances = sources.neighbours.measure(batch.X)[:, 0] if sources.neighbours else strangeness
         known = distances <= sources.near
     return Familiarity(copies, known, strangeness)
 
@@ -36,3 +38,18 @@ def score_familiarity(ensemble: Ensemble, X: Matrix, n_jobs: int | None) -> Arra
     """Return how like the training data each row is, shape (n_samples,)."""
     costs = [member.weight * member.strangeness_cost for member in ensemble.members]
     return ensemble.rank(X, 1, n_jobs).fit - ensemble.strangeness(X, n_jobs) @ costs
+
+
+def list_accuracies(ensemble: Ensemble) -> dict[str, float]:
+    """Return the validated accuracy on each kind of row that the training data showed."""
+    if ensemble.known:
+        records = {"known": ensemble.known.held_out, "new": ensemble.held_out}
+    else:
+        records = {"known": ensemble.held_out}
+    found = {kind: record.accuracy for kind, record in records.items() if record}
+    recurring = [record for record in records.values() if record and record.copies.any()]
+    if recurring:
+        found["repeated"] = recurring[0].take(recurring[0].copies).accuracy
+    elif ensemble.memory and ensemble.memory.votes:
+        found["repeated"] = ensemble.memory.votes.accuracy
+    return found

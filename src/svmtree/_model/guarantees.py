@@ -2,19 +2,21 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from svmtree._model.held_out import HeldOut
 from svmtree._model.ranking import Ranking
+from svmtree._tables.cells import cell_text
 from svmtree._utils.arrays import Array, Label, Labels, take_evenly
 
 _RISK = 0.05  # The chance that the rows at hand flatter a threshold that is too lax.
 _THRESHOLDS = 100  # That are tried, at quantiles: a step answers about 1% more of the rows.
 _LEAST_FOLD_ROWS = 5  # Times the rows that a level needs. A smaller fold is too noisy to heed.
 _CLEAR_MARGIN = 1.0  # In standard deviations of the errors.
+_FAR_MORE = 2  # Times the answers. Only so much is worth a second test.
 _CAUTION = 1.5  # The walk starts where it would pass even with this many times the expected errors.
 
 
@@ -88,10 +90,8 @@ class CodeList(NamedTuple):
         found = []
         for code, label in enumerate(names):
             given: Any = by_text.get(str(label))
-            if given is None:
-                path = ()
-            else:
-                path = (given,) if np.isscalar(given) else tuple(given)
+            ancestors = given if isinstance(given, Iterable) and not np.isscalar(given) else [given]
+            path = tuple(each for each in ancestors if cell_text(each))  # A gap is no parent.
             if path and str(path[-1]) == str(label):
                 path = path[:-1]
             chain = [code]
@@ -130,13 +130,25 @@ def precision_thresholds(
     wrong = ~codes.holds(chains, held_out.truth)
     usual = held_out.ranking.fit >= least_fit
     trial = _Trial(masses, wrong, held_out.weights * usual, held_out.folds, precision)
-    shared = trial.learn_then_test(needed)
-    thresholds = np.full(codes.levels.size, shared)
     guesses = held_out.ranking.classes[:, 0]
-    answered, errors, _ = (np.bincount(guesses, each) for each in trial.answer(shared))
-    for guess in np.flatnonzero(_clearly_misses(answered, errors, precision)):
+    shared = trial.learn_then_test(needed)
+    weak = np.zeros(0, np.int64)
+    answered = trial.answer(shared)[0].sum()
+    if answered < trial.weights.sum() / _FAR_MORE:
+        # A class that is often guessed wrongly, as under class weights, must not silence the rest.
+        suspects = trial.list_misses(guesses, 0.0)
+        rest = trial._replace(weights=trial.weights * ~np.isin(guesses, suspects))
+        laxer = rest.learn_then_test(needed, rescale=True) if suspects.size else math.inf
+        if rest.answer(laxer)[0].sum() > _FAR_MORE * answered:
+            strict = shared
+            shared = laxer
+            weak = suspects
+    thresholds = np.full(codes.levels.size, shared)
+    for guess in trial.list_misses(guesses, shared):
         own = trial._replace(weights=trial.weights * (guesses == guess))
         thresholds[guess] = own.tighten(max(shared, precision))
+    if weak.size:
+        thresholds[weak] = np.maximum(thresholds[weak], strict)
     return thresholds
 
 
@@ -155,10 +167,16 @@ class _Trial(NamedTuple):
         answers = np.arange(weights.size), (self.masses >= threshold).argmax(1)
         return weights, weights * self.wrong[answers], weights * (1 - self.masses[answers])
 
-    def learn_then_test(self, needed: int) -> float:
+    def list_misses(self, guesses: Array, threshold: float) -> Array:
+        """Return the best guesses whose own answers clearly miss the precision."""
+        answered, errors, _ = (np.bincount(guesses, each) for each in self.answer(threshold))
+        return np.flatnonzero(_clearly_misses(answered, errors, self.precision))
+
+    def learn_then_test(self, needed: int, rescale: bool = False) -> float:
         """Try thresholds from strict to lax, until a binomial test fails (Angelopoulos et al.).
 
-        Where to start is chosen without the labels, so the test stays valid.
+        Where to start is chosen without the labels, so the test stays valid. With `rescale` it
+        takes one number from them: how far the probabilities overstate the errors in all.
         """
         if not self.weights.any():
             return math.inf
@@ -170,6 +188,8 @@ class _Trial(NamedTuple):
             [[np.bincount(self.folds, each) for each in self.answer(t)] for t in thresholds]
         )
         answered, errors, expected = by_fold.sum(2).T
+        if rescale:
+            expected = expected * min(1, (errors[-1] + 1) / (expected[-1] + 1))
         allowed = (1 - self.precision) * answered
         margins = (allowed - _CAUTION * expected) / np.sqrt(allowed)
         if margins.max() < _CLEAR_MARGIN:  # Caution would only pick too few rows to show anything.

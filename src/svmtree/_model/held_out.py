@@ -1,10 +1,12 @@
 """A model's answers on rows that it did not train on, from which every guarantee is worked out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from svmtree._model.gates import Gate, deserialize_gate
 from svmtree._model.neighbours import Neighbours
 from svmtree._model.novelty import STRANGE_FROM
 from svmtree._model.ranking import Ranking
@@ -15,7 +17,7 @@ from svmtree._utils.fields import Fields, require
 RANKED_CLASSES = 16  # Of each row. Sums under a parent code count only these.
 MOST_ROWS = 20_000  # Bounds the record's part of the model file.
 STRANGE_FIT = -1e300  # Marks a row that is too far from the training data to be answered.
-STRUCTURES = ("groups", "time", "order")
+STRUCTURES = ("groups", "time", "order", "near copies")
 _BY_ROW = ("truth", "weights", "folds", "copies", "distances")
 _WITHIN_REACH = 0.98  # The share of held-out rows that are not too far, at the least.
 
@@ -34,6 +36,14 @@ class Judged(NamedTuple):
     def plain(cls, ranking: Ranking, truth: Array, weights: Array) -> Self:
         zeros = np.zeros(truth.size)
         return cls(ranking, truth, weights, zeros, zeros, zeros.astype(bool))
+
+    @classmethod
+    def stack(cls, parts: Sequence[Self]) -> Self:
+        """Return the parts' rows one after another, with as many classes as each part ranks."""
+        width = min(part.ranking.classes.shape[1] for part in parts)
+        cut = [(c[:, :width], p[:, :width], *rest) for (c, p, *rest), *_ in parts]
+        ranking = Ranking(*map(np.concatenate, zip(*cut, strict=True)))
+        return cls(ranking, *map(np.concatenate, zip(*(part[1:] for part in parts), strict=True)))
 
     @property
     def hits(self) -> Array:
@@ -72,28 +82,20 @@ class HeldOut:
         if not n_rows:
             return None
         rows = np.sort(np.random.default_rng(0).permutation(n_rows)[:MOST_ROWS])
-        width = min(part.ranking.classes.shape[1] for part in parts)
-
-        def gather(arrays: list[Array]) -> Array:
-            return np.concatenate(arrays)[rows]
-
-        truth = gather([part.truth for part in parts])
-        strangeness = np.clip(gather([part.strangeness for part in parts]), -1e30, 1e30)
+        ranking, truth, weights, strangeness, distances, copies = Judged.stack(parts).take(rows)
+        strangeness = np.clip(strangeness, -1e30, 1e30)
         usual = np.quantile(strangeness[truth >= 0], _WITHIN_REACH) if truth.max() >= 0 else 0
         reach = max(STRANGE_FROM, float(usual))
         ranking = Ranking(
-            gather([part.ranking.classes[:, :width] for part in parts]).astype(np.int32),
-            gather([part.ranking.probabilities[:, :width] for part in parts]).astype(np.float32),
-            gather([part.ranking.own for part in parts]) * (truth >= 0),
-            np.where(strangeness > reach, STRANGE_FIT, gather([p.ranking.fit for p in parts])),
+            ranking.classes.astype(np.int32),
+            ranking.probabilities.astype(np.float32),
+            ranking.own * (truth >= 0),
+            np.where(strangeness > reach, STRANGE_FIT, ranking.fit),
         )
-        weights = _scale_weights(gather([part.weights for part in parts]))
-        folds = gather([np.full(p.truth.size, k * by_fold, np.int32) for k, p in enumerate(parts)])
-        copies = gather([part.copies for part in parts])
-        distances = np.clip(gather([part.distances for part in parts]), -1e30, 1e30)
-        return cls(
-            ranking, truth, weights, folds, copies, distances.astype(np.float32), reach=reach
-        )
+        sizes = [part.truth.size for part in parts]
+        folds = (np.arange(len(parts), dtype=np.int32) * by_fold).repeat(sizes)[rows]
+        distances = np.clip(distances, -1e30, 1e30).astype(np.float32)
+        return cls(ranking, truth, _scale_weights(weights), folds, copies, distances, reach=reach)
 
     @property
     def accuracy(self) -> float:
@@ -101,7 +103,9 @@ class HeldOut:
 
     def beyond(self, near: float) -> "HeldOut":
         """Return the rows that are farther than `near`, or at least the farther half."""
-        rows = np.flatnonzero(self.distances >= min(near, np.median(self.distances)))
+        return self.take(self.distances >= min(near, np.median(self.distances)))
+
+    def take(self, rows: Array) -> "HeldOut":
         ranking = Ranking(*(each[rows] for each in self.ranking))
         return replace(self, ranking=ranking, **{n: getattr(self, n)[rows] for n in _BY_ROW})
 
@@ -163,11 +167,14 @@ class KnownSources(NamedTuple):
     # Up to this distance, a row counts as of a known source, unless a column says otherwise.
     near: float | None = None
     neighbours: Neighbours | None = None  # Without them, strangeness stands for the distance.
+    gate: Gate | None = None  # Reads that column.
+    date_column: str | None = None  # Where the groups also follow dates.
 
     def serialize(self) -> Content:
         held_out = None if self.held_out is None else self.held_out.serialize()
         neighbours = None if self.neighbours is None else self.neighbours.serialize()
-        return self._asdict() | {"held_out": held_out, "neighbours": neighbours}
+        gate = None if self.gate is None else self.gate.serialize()
+        return self._asdict() | {"held_out": held_out, "neighbours": neighbours, "gate": gate}
 
     @classmethod
     def deserialize(cls, fields: Fields, n_classes: int, n_features: int) -> Self:
@@ -177,4 +184,6 @@ class KnownSources(NamedTuple):
             fields.optional("held_out", HeldOut.deserialize, n_classes),
             fields.number("near") if fields.has("near") else None,
             fields.optional("neighbours", Neighbours.deserialize, n_features),
+            fields.optional("gate", deserialize_gate, n_features),
+            fields.value("date_column", str | None),
         )

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from svmtree._features.checks import extreme_value_error
-from svmtree._features.pipeline import FeaturePipeline
+from svmtree._features.pipeline import FeaturePipeline, Step
 from svmtree._features.scaler import LARGEST, stored_values
 from svmtree._model import tree_graph
 from svmtree._model.cells import CellsMember
@@ -54,6 +54,9 @@ class Member(Protocol):
     def weighted(self, weight: float) -> "Member":
         """Return it with another share."""
 
+    def behind(self, step: Step) -> "Member":
+        """Return it with a further step before its own."""
+
     def judge(self, X: Matrix) -> tuple[Array, Array]:
         """Return log odds, shape (n_samples, n_classes), and each row's `Ranking.fit`."""
 
@@ -96,6 +99,9 @@ class TreeMember(NamedTuple):
 
     def weighted(self, weight: float) -> Self:
         return self._replace(weight=weight)
+
+    def behind(self, step: Step) -> Self:
+        return self._replace(pipeline=self.pipeline.behind(step))
 
     def transform(self, X: Matrix) -> Rows:
         """Return the rows that the tree takes. Missing and overflowing values are refused."""

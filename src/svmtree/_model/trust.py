@@ -27,7 +27,6 @@ _LEAST_BATCH = 20  # Rows. Of fewer, no share is worth a remark.
 _FEW_ANSWERS = 0.1  # A batch with a smaller share of answers is told why.
 _UNLIKE_FROM = 0.2  # The share by which a batch must differ from the held-out rows.
 _MOST_SCORES = 1 << 22  # At a time.
-_NEW_ROWS = {"groups": "new sources", "time": "later dates", "order": "new sources"}
 
 
 def predict_sets(
@@ -169,7 +168,9 @@ class Selector:
         reachable = next((each.precision for each in lower if each.answers_new_rows), None)
         advice = f"Ask for {reachable:g}, or calibrate" if reachable else "Calibrate"
         known = self.ensemble.known
-        rows = f"held-out rows of {_NEW_ROWS[known.structure]}" if known else "held-out rows"
+        rows = "held-out rows"
+        if known:
+            rows += " of later dates" if known.structure == "time" else " of new sources"
         return (
             f"A precision of {level} cannot be shown on the {rows}, so no such row gets an answer. "
             f"{advice} the model on more labelled rows."

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from svmtree._features.pipeline import LevellingStep
 from svmtree._features.scaler import inverse_spread
 from svmtree._model.predictor import Predictor
+from svmtree._model.row_keys import RowKeys
 from svmtree._onnx.columns import TOKENS, Input
 from svmtree._tables import words
 from svmtree._tables.column import HIDDEN, Column
@@ -58,8 +59,7 @@ def check_rounding(predictor: Predictor) -> None:
     numbers = _make_up_numbers(predictor, np.random.default_rng(0), _ROUNDED_ROWS)
     with np.errstate(over="ignore"):
         rounded = numbers.astype(np.float32)
-    # A corrected row is known only by its exact values.
-    if not np.isinf(rounded).any() and not predictor.ensemble.corrections:
+    if not np.isinf(rounded).any() and not _needs_exact_values(predictor):
         ensemble = predictor.ensemble
         exact, rough = (
             ensemble.probabilities(ensemble.scores(_encode_numbers(predictor, each)))
@@ -71,6 +71,17 @@ def check_rounding(predictor: Predictor) -> None:
         "float32 is too coarse for this model's features, so no graph was written. "
         "Export it with dtype='float64', or --dtype float64."
     )
+
+
+def _needs_exact_values(predictor: Predictor) -> bool:
+    """Whether rounding would hide a corrected row, or a copy whose numbers are shifted first."""
+    memory = predictor.ensemble.memory
+    encoder = predictor.encoder
+    if memory and memory.votes and isinstance(memory.keys, RowKeys):
+        is_scaled = isinstance(encoder, TableEncoder) and encoder.scaler.offset.any()
+        if is_scaled or memory.keys.offsets.any():
+            return True
+    return bool(predictor.ensemble.corrections)
 
 
 def make_feed(

@@ -5,13 +5,15 @@ have reached. It gives the same answers, more slowly.
 """
 
 import json
+from typing import cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from svmtree._model.corrections import LEAD
 from svmtree._model.ensemble import Ensemble
-from svmtree._model.members import SQUARE_OVERFLOWS
+from svmtree._model.held_out import KnownSources
+from svmtree._model.members import SQUARE_OVERFLOWS, Member
 from svmtree._model.predictor import Encoder, Predictor
 from svmtree._onnx.check import check_graph, check_rounding
 from svmtree._onnx.columns import Input, encode_inputs, list_inputs
@@ -83,22 +85,31 @@ def _add_ensemble(ensemble: Ensemble, X: Tensor) -> tuple[Tensor, Tensor]:
 
     Both have shape (n_samples, n_classes).
     """
-    shares = []
     X = X.require_within(SQUARE_OVERFLOWS)
-    for member in ensemble.members:
-        scores, probabilities = member.to_onnx(X)
-        shares.append(probabilities * member.weight)
-    total = sum(shares[1:], shares[0])
-    if ensemble.temperature != 1:
-        total = total.op("Pow", ensemble.temperature)
+    scores, mean = _add_members(ensemble.members, X)
+    total = mean if ensemble.temperature == 1 else mean.op("Pow", ensemble.temperature)
+    cautious = ensemble.cautious
+    if cautious:
+        new = cautious.share_in_onnx(cast(KnownSources, ensemble.known), X)
+        own = _add_members(cautious.members, X)[1] if cautious.members else mean
+        own = own.op("Pow", cautious.temperature)
+        total = total / total.sum() * (-new + 1.0) + own / own.sum() * new
     if ensemble.priors is not None:
         total = total * np.exp(ensemble.priors)
-        scores = total
+    if ensemble.memory:
+        total = ensemble.memory.blend_in_onnx(X, total)
     factors = 1.0 if ensemble.offsets is None else np.exp(ensemble.offsets)
-    if ensemble.offsets is not None or len(shares) > 1 or ensemble.corrections:
+    if not ensemble.is_plain:
         scores = total * factors
     if ensemble.corrections:
         corrected = ensemble.corrections.to_onnx(X, ensemble.tree.n_classes)
         scores = corrected.where(scores.max() * np.exp(LEAD), scores)
         total = scores / factors
     return scores, total / total.sum().require_within(SQUARE_OVERFLOWS)
+
+
+def _add_members(members: tuple[Member, ...], X: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the first member's own scores, and the mean of all their probabilities."""
+    scores, probabilities = zip(*(member.to_onnx(X) for member in members), strict=True)
+    shares = [p * member.weight for p, member in zip(probabilities, members, strict=True)]
+    return scores[0], sum(shares[1:], shares[0])

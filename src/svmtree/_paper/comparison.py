@@ -68,14 +68,17 @@ class Comparison:
         n_folds: int,
         seed: int,
     ) -> None:
+        # Every fold is of new sources, so their column could only mislead.
+        data = data._replace(schema=data.schema.without_source())
         self._data = data
         self._seed = seed
-        self._parsed = data.schema.parse(data.schema.align(data.table))
+        table = data.schema.align(data.table)
+        self._parsed = data.schema.parse(table)
         self._codes = np.unique(labels, return_inverse=True)[1]
         weights = np.ones(self._codes.size) if weights is None else weights
         encoder = TableEncoder.fit(data.schema, self._parsed, weights)
         self._features = encoder.encode(self._parsed)
-        self._clues = gather_clues(encoder, self._parsed)
+        self._clues = gather_clues(encoder, table, self._parsed)
         self._folds = self._split_rows(weights, n_folds)
         wide = data.schema.sparse or data.schema.having("text")
         self.kernel = kernel or ("linear" if wide else "rbf")

@@ -13,6 +13,7 @@ from svmtree._utils.arrays import Array
 ORDERS = ("day-first", "month-first")
 N_FEATURES = 6  # Of one date: the day, a sine and a cosine of two cycles, and the weekday.
 _CYCLES = (330, 0.9, 6)  # The days from which dates span a year, a day and a week, or nearly.
+_JUST_BEYOND = 1e-5  # Days, under a second. It keeps a later date apart from the last one.
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _NAME = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
@@ -88,18 +89,18 @@ def date_features(table: Table, name: str, order: str | None) -> Array:
     return np.vstack([days, np.sin(angles), np.cos(angles), (days // 1 + 3) % 7]).T
 
 
-def limit_features(days: Array, keep_day: bool) -> Array:
+def limit_features(days: Array) -> Array:
     """Return the bounds of a column's features, shape (2, 6), given its days in training.
 
-    A later date counts as the last one, and a cycle that training did not go through is left out.
-    Otherwise the mere passing of time would make every new row strange.
+    A later date counts as just after the last one, and a cycle that training did not go through is
+    left out. Otherwise the mere passing of time would make every new row strange.
     """
     known = days[~np.isnan(days)]
     if not known.size:
         return np.zeros((2, N_FEATURES))
     year, day, week = (float(np.ptp(known) >= length) for length in _CYCLES)
-    lows = [known.min() if keep_day else known.max(), -year, -day, -year, -day, 0]
-    highs = [known.max(), year, day, year, day, 6 * week]
+    lows = [known.min() - _JUST_BEYOND, -year, -day, -year, -day, 0]
+    highs = [known.max() + _JUST_BEYOND, year, day, year, day, 6 * week]
     return np.array([lows, highs])
 
 

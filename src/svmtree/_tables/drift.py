@@ -79,6 +79,7 @@ class ColumnProfile:
                 f"{table.source}: in column {names[k]!r}, {shares[fault, k]:.0%} of the {what}. "
                 "Predictions may be wrong."
             )
+        messages.pop(schema.source or "", None)  # New sources are to be expected.
         return messages
 
     def serialize(self) -> Content:

@@ -7,8 +7,7 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 
 from svmtree._tables import dates
-from svmtree._tables.cells import compose, factorize
-from svmtree._tables.numbers import is_marker
+from svmtree._tables.cells import compose
 from svmtree._tables.schema import TableSchema
 from svmtree._tables.table import Table
 from svmtree._utils.archive import Content
@@ -28,20 +27,11 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Origin:
-    """A source column with its values, or a date column with its range."""
+    """A source column with its values, or a date column with its range, as format 3 has them."""
 
     column: str
     sources: Array | None = None  # Sorted hashes, so that a model file names nobody.
     days: Array | None = None  # The first and the last.
-
-    @classmethod
-    def of_sources(cls, column: str, cells: Array) -> Self:
-        names = [cell for cell in factorize(cells)[0] if not is_marker(cell)]
-        return cls(column, sources=np.unique(_hash_names(names)))
-
-    @classmethod
-    def of_time(cls, column: str, days: Array) -> Self:
-        return cls(column, days=np.array([np.nanmin(days), np.nanmax(days)]))
 
     def mark_known(self, schema: TableSchema, table: Table) -> Array | None:
         """Mark an aligned table's rows that training knows. Without the column, give None."""

@@ -167,9 +167,7 @@ def _role_of_words(name: str, values: list[str], filled: int, alone: bool) -> st
         return "date"
     unique = len(values) > 0.9 * filled and filled >= _ENOUGH_TO_TELL
     if ID_NAME.search(name) or _INDEX_NAME.fullmatch(name):
-        if unique or len(values) > max(_ENOUGH_TO_TELL, 0.3 * filled):
-            return "ignored"
-        return "category"
+        return "ignored" if unique else "category"
     spaced = _share(lambda cell: " " in cell or not cell.isascii(), values)
     varied = len(values) > 0.5 * filled or len(values) > 200
     if varied and spaced > 0.5 and words.mean_length(values) >= (2 if unique else 3):

@@ -48,6 +48,8 @@ class TableSchema:
     sparse: bool = False  # Whether numbers are kept sparse.
     decimal: str | None = None  # The training file's mark, where it showed one.
     numbered: bool = False  # As in `Table`.
+    source: str | None = None  # The column that names each row's source. New rows may lack it.
+    source_is_feature: bool = True  # If not, it is read only to tell known sources from new ones.
 
     def having(self, *roles: str) -> list[Column]:
         """Return the columns that have one of the roles, in order."""
@@ -56,6 +58,20 @@ class TableSchema:
     @property
     def used(self) -> list[Column]:
         return self.having("number", "date", "category", "text")
+
+    @property
+    def needed(self) -> list[Column]:
+        """The columns that new rows must have."""
+        return [column for column in self.used if column.name != self.source]
+
+    def shown_role(self, column: Column) -> str:
+        is_hidden = column.name == self.source and not self.source_is_feature
+        return "ignored" if is_hidden else column.role
+
+    def without_source(self) -> Self:
+        """Return the schema in which the source column is not read at all."""
+        columns = [Column(c.name, "ignored") if c.name == self.source else c for c in self.columns]
+        return replace(self, columns=columns, source=None, source_is_feature=True)
 
     @property
     def blocks(self) -> list[tuple[Column, list[str]]]:
@@ -78,9 +94,10 @@ class TableSchema:
             return self._by_index(table)
         if table.indexed:
             table = self._with_named_block(table)
-        if self._matches_by_name(table):
-            return self._by_name(table)
-        return table.rename(dict(zip(table.names, self._names_by_position(table), strict=True)))
+        if not self._matches_by_name(table):
+            names = self._names_by_position(table)
+            table = table.rename(dict(zip(table.names, names, strict=True)))
+        return self._by_name(table)
 
     def parse(self, table: Table) -> ParsedColumns:
         """Return the numbers and counts of an aligned table, before any scaling."""
@@ -138,6 +155,8 @@ class TableSchema:
             "sparse": self.sparse,
             "decimal": self.decimal,
             "numbered": self.numbered,
+            "source": self.source,
+            "source_is_feature": self.source_is_feature,
         }
 
     @classmethod
@@ -159,6 +178,8 @@ class TableSchema:
             sparse,
             decimal,
             fields.value("numbered", bool),
+            fields.value("source", str | None),
+            fields.value("source_is_feature", bool | None) is not False,
         )
         require(not indexed or (sparse and not schema.used), "columns")
         return schema
@@ -185,7 +206,9 @@ class TableSchema:
         parents = (f"{name}." for name in table.columns if lacking and name not in known)
         blank = tuple(name for name in parents if is_empty(table.columns[name[:-1]]).all())
         needed = [
-            c.name for c in lacking if not (optional and c.gaps) and not c.name.startswith(blank)
+            c.name
+            for c in lacking
+            if not (c.name == self.source or (optional and c.gaps) or c.name.startswith(blank))
         ]
         if needed:
             close = difflib.get_close_matches(needed[0], list(spare.values())[:10_000], 1)
@@ -200,7 +223,8 @@ class TableSchema:
     def _names_by_position(self, table: Table) -> list[str]:
         everything = [column.name for column in self.columns]
         unlabelled = [name for name in everything if name != self.target]
-        for names in (everything, unlabelled, [column.name for column in self.used]):
+        used = [column.name for column in self.used]
+        for names in (everything, unlabelled, used, [column.name for column in self.needed]):
             if len(names) == len(table.names):
                 return names
         raise table.fault(

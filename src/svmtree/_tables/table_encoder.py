@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -65,7 +65,7 @@ class TableEncoder:
     profile: ColumnProfile | None = None  # Models of format 1 have none.
     sentences: SentenceEncoder | None = None
     limits: Array | None = None  # Of the dates' features, shape (2, n_date_features).
-    origin: Origin | None = None
+    origin: Origin | None = None  # Only models of format 3 have one.
 
     @classmethod
     def fit(
@@ -75,15 +75,14 @@ class TableEncoder:
         weights: Array,
         keep_units: bool = True,
         flags: Array | None = None,
-        idle_dates: Collection[str] = (),
     ) -> Self:
         """Learn fills, spreads and term weights from the rows that have a weight.
 
         With `keep_units`, a table of plain numbers stays unscaled, so that tuning can choose how.
         `flags` fixes the columns whose gaps are flagged, so that folds have the same features.
-        Of `idle_dates` only the cycles count, and not the day itself.
         """
-        others = len(schema.used) - len(schema.having("text"))
+        features = schema.used if schema.source_is_feature else schema.needed
+        others = sum(column.role != "text" for column in features)
         unit = _BESIDE_TEXT / math.sqrt(max(1, others)) if schema.having("text") else 1.0
         count_weights = []
         for (column, levels), counts in zip(schema.blocks, parsed.counts, strict=True):
@@ -98,15 +97,15 @@ class TableEncoder:
         kept = _used_indices(schema, parsed)
         width = schema.n_numbers if kept is None else kept.size
         scaler = Scaler(width, schema.sparse, scale=np.array([unit]))
-        by_date = [
-            limit_features(days[weights > 0], name not in idle_dates)
-            for name, days in list_times(schema, parsed).items()
-        ]
+        by_date = [limit_features(d[weights > 0]) for d in list_times(schema, parsed).values()]
         limits = np.hstack(by_date) if by_date else None
         if not schema.sparse:
             numbers = _limit_dates(parsed.numbers, limits)
             fill, spreads, flagged = _summarize_numbers(numbers, weights)
             flagged = flagged if flags is None else flags
+            # A gap must not pass for the median source. Their numbers are whole.
+            is_source = [column.name == schema.source for column in schema.having("number")]
+            fill[np.flatnonzero(is_source)] += 0.5
             if not keep_units or flagged.size or len(schema.having("number")) < len(schema.used):
                 scaler = Scaler(width, False, fill, unit * inverse_spread(spreads))
         return cls(schema, fill, scaler, flagged, unit, count_weights, kept, limits=limits)
@@ -117,7 +116,8 @@ class TableEncoder:
         columns = []
         for column in self.schema.columns:
             if column.role in ("category", "text"):
-                column = column.hide([next(rare) for _ in column.vocabularies])
+                is_source = column.name == self.schema.source  # Its values may name people.
+                column = column.hide([next(rare) | is_source for _ in column.vocabularies])
             columns.append(column)
         return replace(self, schema=replace(self.schema, columns=columns))
 
@@ -316,16 +316,11 @@ class Recoder(NamedTuple):
     schema: TableSchema
     parsed: ParsedColumns
     flagged: Array
-    idle_dates: list[str]
-
-    def fit(self, weights: Array) -> TableEncoder:
-        """Return the encoder that the rows with weight would give."""
-        return TableEncoder.fit(
-            self.schema, self.parsed, weights, flags=self.flagged, idle_dates=self.idle_dates
-        )
 
     def encode(self, weights: Array) -> Matrix:
-        return self.fit(weights).encode(self.parsed)
+        """Return all rows in the encoding that those with weight would give."""
+        encoder = TableEncoder.fit(self.schema, self.parsed, weights, flags=self.flagged)
+        return encoder.encode(self.parsed)
 
 
 def add_vectors(

@@ -1,60 +1,93 @@
-"""Gather the held-out rows that a tuned model's promises rest on, for each kind of new row."""
+"""Gather the held-out rows that a tuned model's figures and promises rest on."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from svmtree._model.cautious import Cautious
 from svmtree._model.held_out import HeldOut, Judged, KnownSources
-from svmtree._model.neighbours import Neighbours
+from svmtree._training.fitting import FittedTree
 from svmtree._tuning.averaging import Average
-from svmtree._tuning.folds import Fold
+from svmtree._tuning.evaluation import FoldResult, Scorer, spread_probabilities
+from svmtree._tuning.members import Fitted
+from svmtree._tuning.rounds import Round
+from svmtree._tuning.votes import Voters
 from svmtree._utils.arrays import Array
 
 _NEAR_SHARES = np.arange(98, 18, -4) / 100  # Of known sources' rows.
+_NOISE = 2.0  # Standard deviations of a count of errors, with those of the usual rate.
 _STRAY_ERRORS = 0.002  # The errors that rows of new sources may add by passing as known, per row.
 
 
 class Assessment(NamedTuple):
-    new_rows: HeldOut | None  # Of the hardest kind.
-    known: KnownSources | None
+    """How the model does on each kind of row, and what serves the new ones."""
+
+    held_out: HeldOut | None  # Of the hardest kind.
+    rounds: list[Round]  # That come after the main model's.
+    is_scored: bool  # Whether the last of all rounds speaks for the hardest kind.
+    known: KnownSources | None = None
+    cautious: Cautious | None = None
+    fits: list[FittedTree] = []  # noqa: RUF012  (never changed)
 
 
-def assess_average(average: Average, whole: Fold) -> Assessment:
-    """Return the records of the answers that `average` gave on its folds."""
-    structure = whole.study.structure
-    # A kernel model holds training rows anyway. A linear one holds none, and must not start to.
-    mapped = bool(structure.kind and not whole.study.sparse and average.leader.gamma)
-    known: list[Judged] = []
-    new: list[Judged] = []
-    for fold, part in zip(average.folds, average.judged, strict=False):  # There may be no answers.
-        distances = part.strangeness
-        if mapped:
-            distances = _map_rows(fold).measure(fold.X[fold.validation.rows])
-        measured = part._replace(distances=distances)
-        if structure.copies.are_split:
-            measured = measured.repeat(part.weights)
-        (known if fold.of_known_sources else new).append(measured)
-    # No fold of new sources can be made where, say, each class has only one.
-    if structure.kind is None or (known and not new):
-        return Assessment(HeldOut.join(new or known), None)
-    near = _find_near(known, new) if known else None
-    neighbours = _map_rows(whole) if mapped and near is not None else None
-    sources = KnownSources(structure.kind, structure.column, HeldOut.join(known), near, neighbours)
-    return Assessment(HeldOut.join(new, by_fold=True), sources)
+def assess_independent_rows(main: Fitted, voters: Voters, scorer: Scorer | None) -> Assessment:
+    """The folds' rows speak only for the whole average on all rows.
+
+    Where they and a lone tree's own rows would both flatter the model, it gets none.
+    """
+    average = main.average
+    rounds = []
+    judged = []
+    if main.is_complete and main.n_fitted_rows >= main.n_rows:
+        judged = add_votes(average, voters)
+    if judged and not scorer and voters.changes_folds(average.folds[0]):
+        rounds = [state_score("votes", average, judged, scorer)]
+    held_out = join_folds(average, judged)
+    grouped = any(fold.study.structure.kind for fold in average.folds)
+    alone = len(main.fits) == 1 and average.offsets is None and not grouped
+    # The folds of a fit with landmarks have far fewer rows, and would make it too cautious.
+    if alone and main.fits[0].held_out and (average.leader.n_landmarks or not held_out):
+        held_out = main.fits[0].held_out
+    return Assessment(held_out, rounds, is_scored=bool(average.folds))
 
 
-def _map_rows(fold: Fold) -> Neighbours:
-    return Neighbours.fit(fold.X, fold.training.rows, fold.study.structure.copies.compared)
+def add_votes(average: Average, voters: Voters) -> list[Judged]:
+    """Return the average's answers on each fold, as they are once copies have voted."""
+    pairs = zip(average.folds, average.judged, strict=False)  # There may be no answers.
+    return [voters.blend(fold, part, average.offsets) for fold, part in pairs]
 
 
-def _find_near(known: list[Judged], new: list[Judged]) -> float | None:
+def join_folds(average: Average, judged: Sequence[Judged], by_fold: bool = False) -> HeldOut | None:
+    """Return the record of some answers on the average's folds."""
+    if judged and average.folds[0].study.structure.copies.are_split:
+        judged = [part.repeat(part.weights) for part in judged]
+    return HeldOut.join(list(judged), by_fold)
+
+
+def state_score(name: str, average: Average, judged: list[Judged], scorer: Scorer | None) -> Round:
+    """Return a round that holds only the whole model's score on each of the average's folds."""
+    scores = [np.average(part.hits, weights=part.weights) for part in judged]
+    if scorer and average.log_odds:
+        offsets = np.zeros(average.folds[0].present.size)
+        offsets = offsets if average.offsets is None else average.offsets
+        pairs = zip(average.folds, average.log_odds, strict=True)
+        scores = [scorer(spread_probabilities(f, odds), f, offsets)[0] for f, odds in pairs]
+    elif scorer:
+        scores = list(average.scores)
+    results = [FoldResult(float(score), np.array([score]), np.ones(1)) for score in scores]
+    return Round(name, list(average.folds), {average.leader: results}, is_pooled=True)
+
+
+def find_near(known: list[Judged], new: list[Judged]) -> float | None:
     """Return the distance up to which rows of new sources err no more than known ones do."""
     known_distances, known_hits = _pool(known)
     new_distances, new_hits = _pool(new)
     for near in np.quantile(known_distances, _NEAR_SHARES):
         usual = 1 - known_hits[known_distances <= near].mean()
         strays = new_hits[new_distances <= near]
-        allowed = usual * strays.size + _STRAY_ERRORS * new_hits.size
+        expected = usual * strays.size
+        allowed = expected + _NOISE * np.sqrt(expected) + _STRAY_ERRORS * new_hits.size
         if np.count_nonzero(~strays) <= allowed:
             return float(near)
     return None

@@ -1,12 +1,13 @@
 """Combine the finalists from their out-of-fold predictions: weights, a temperature, and offsets."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, logsumexp
+from scipy.special import log_softmax, logsumexp, softmax
 
 from svmtree._model.held_out import Judged
 from svmtree._model.ranking import Ranking
@@ -22,14 +23,15 @@ from svmtree._tuning.evaluation import (
     selection_score,
     spread_probabilities,
 )
-from svmtree._tuning.folds import Fold, Study, hardest_folds
+from svmtree._tuning.folds import Fold, Study
+from svmtree._tuning.representations import REPRESENTATIONS
 from svmtree._tuning.rounds import Round
 from svmtree._utils.arrays import Array
+from svmtree._utils.workers import Workers
 
 _LEAST_WEIGHT = 0.15  # A member with less is not worth its time at prediction.
-_SPECIALIST_WEIGHT = 1 / 3  # With less, the leader outvotes it even where it is sure.
-_GAIN_PER_LOSS = 4  # Points on known sources, for each that is lost on new ones.
 _PRIOR_ROWS = 2.0  # Each member is credited with this many rows, which pulls the weights even.
+_HARD_PRIOR_SHARE = 0.02  # Of the rows of hard folds, likewise.
 _TEMPERATURE_SPREAD = 0.15  # The prior's standard deviation, on a logarithmic scale.
 _NEW_SOURCES_SPREAD = 0.75
 _MOST_SPREADS = 0.7 / _TEMPERATURE_SPREAD
@@ -48,32 +50,38 @@ class Average(NamedTuple):
     offsets: Array | None = None
     folds: Sequence[Fold] = ()
     judged: Sequence[Judged] = ()  # Its answers on each of those.
+    log_odds: Sequence[Array] = ()  # Behind those answers, before priors and offsets.
+    scores: Sequence[float] = ()  # Of each fold, where there are too many log odds to keep.
 
     @property
     def leader(self) -> Candidate:
         return next(iter(self.weights))
 
+    def at_temperature(self, temperature: float) -> "Average":
+        """Return it with other log odds. Only `mix_averages` makes answers of them."""
+        log_odds = [temperature / self.temperature * odds for odds in self.log_odds]
+        return self._replace(temperature=temperature, log_odds=log_odds)
+
+    def first_folds(self, count: int) -> "Average":
+        return self._replace(
+            folds=self.folds[:count], judged=self.judged[:count], log_odds=self.log_odds[:count]
+        )
+
 
 def fit_average(final: Round, evaluator: Evaluator) -> tuple[Average, list[FoldResult]]:
     """Return the best combination of a round of full fits, and its result on each fold."""
     leader = final.winner()
-    logs = {
-        candidate: [log_softmax(result.log_odds, 1) for result in results]
-        for candidate, results in final.results.items()
-        if all(result.log_odds is not None for result in results)
-    }
+    logs = _list_logs(final)
     options = [Average({leader: 1.0})]
     if leader not in logs:
-        judged = judge_results(final.folds, final.results[leader])
-        return options[0]._replace(folds=final.folds, judged=judged), final.results[leader]
-    if len(logs) > 1 or final.folds[0].study.structure.kind:
+        return _judge_leader(options[0], final), final.results[leader]
+    is_hard = final.folds[0].study.structure.kind is not None
+    if len(logs) > 1 or is_hard:
         weights = _fit_weights(logs, leader, final.folds)
-        weights = _admit_specialist(logs, weights, final)
+        spread = _NEW_SOURCES_SPREAD if is_hard else _TEMPERATURE_SPREAD
+        temperature = _fit_temperature(_mix(logs, weights), final.folds, spread)
         # A lone candidate under a caller's own metric may beat the average, which goes by log loss.
-        options = [
-            Average(weights, _fit_temperature(logs, weights, final.folds)),
-            *options[: bool(evaluator.scorer)],
-        ]
+        options = [Average(weights, temperature), *options[: bool(evaluator.scorer)]]
     tried = []
     for option in options:
         odds = [option.temperature * each for each in _mix(logs, option.weights)]
@@ -87,7 +95,7 @@ def fit_average(final: Round, evaluator: Evaluator) -> tuple[Average, list[FoldR
                 (option, [evaluator.evaluate_fold(f, [o[None]], True)[0] for f, o in pairs])
             )
     best, results = max(tried, key=lambda each: selection_score(each[1]))
-    return best._replace(folds=final.folds, judged=_judge_average(best, logs, final)), results
+    return _judge_average(best, logs, final), results
 
 
 def favour_bare_titles(study: Study) -> Array | None:
@@ -107,24 +115,82 @@ def favour_bare_titles(study: Study) -> Array | None:
     return priors if priors.any() else None
 
 
-def _judge_average(
-    average: Average, logs: dict[Candidate, list[Array]], final: Round
-) -> list[Judged]:
+def validate_average(
+    average: Average, folds: list[Fold], evaluator: Evaluator, workers: Workers
+) -> Average:
+    """Return the average with its answers on other folds, on which its members are fitted again."""
+
+    def evaluate(candidate: Candidate, k: int) -> FoldResult:
+        fitted = REPRESENTATIONS[candidate.metric].fit_member(folds[k], candidate, workers)
+        return evaluator.evaluate_model(folds[k], fitted.member, for_average=True)
+
+    tasks = itertools.product(average.weights, range(len(folds)))
+    found = iter(workers.spread(evaluate, *zip(*tasks, strict=True)))
+    results = {c: list(itertools.islice(found, len(folds))) for c in average.weights}
+    final = Round("final", folds, results)
+    logs = _list_logs(final)
+    if logs.keys() == results.keys():
+        return _judge_average(average, logs, final)
+    return _judge_leader(average, final)
+
+
+def cool_average(average: Average) -> Average:
+    """Return the average at the temperature that suits its folds of new rows."""
+    plain = [odds / average.temperature for odds in average.log_odds]
+    return average.at_temperature(_fit_temperature(plain, average.folds, _NEW_SOURCES_SPREAD))
+
+
+def mix_averages(main: Average, other: Average, shares: list[Array]) -> Average:
+    """Return `main` with the answers in which `other` has a share of each row of each fold."""
+    log_odds = []
     judged = []
-    priors = favour_bare_titles(final.folds[0].study)
-    for k, mixed in enumerate(_mix(logs, average.weights)):
-        odds = average.temperature * mixed
-        if priors is not None:
-            odds += priors[final.folds[k].present]
+    for k, share in enumerate(shares):
+        own, others = (softmax(each.log_odds[k], 1) for each in (main, other))
+        mixed = own + share[:, None] * (others - own)
+        log_odds.append(np.log(np.maximum(mixed, 1e-300)))
+        own_fit, other_fit = (each.judged[k].ranking.fit for each in (main, other))
+        fit = (1 - share) * own_fit + share * other_fit
+        strangeness = main.judged[k].strangeness
+        judged.append(_judge_odds(main.folds[k], log_odds[k], main.offsets, fit, strangeness))
+    return main._replace(log_odds=log_odds, judged=judged)
+
+
+def _list_logs(final: Round) -> dict[Candidate, list[Array]]:
+    """Return the log probabilities on each fold, of the candidates that kept them."""
+    return {
+        candidate: [log_softmax(result.log_odds, 1) for result in results]
+        for candidate, results in final.results.items()
+        if all(result.log_odds is not None for result in results)
+    }
+
+
+def _judge_leader(average: Average, final: Round) -> Average:
+    results = final.results[average.leader]
+    judged = judge_results(final.folds, results)
+    scores = [result.score for result in results]
+    return average._replace(folds=final.folds, judged=judged, log_odds=(), scores=scores)
+
+
+def _judge_average(average: Average, logs: dict[Candidate, list[Array]], final: Round) -> Average:
+    log_odds = [average.temperature * mixed for mixed in _mix(logs, average.weights)]
+    judged = []
+    for k, odds in enumerate(log_odds):
         results = [final.results[member][k] for member in average.weights]
         fits = [cast(Ranking, result.ranking).fit for result in results]
         fit = np.dot(list(average.weights.values()), fits)
-        ranking = rank_odds(final.folds[k], odds, average.offsets, fit)
         measured = [result.strangeness for result in results if result.strangeness is not None]
-        judged.append(
-            judge_fold(final.folds[k], ranking, np.max(measured, 0) if measured else None)
-        )
-    return judged
+        strangeness = np.max(measured, 0) if measured else None
+        judged.append(_judge_odds(final.folds[k], odds, average.offsets, fit, strangeness))
+    return average._replace(folds=final.folds, judged=judged, log_odds=log_odds)
+
+
+def _judge_odds(
+    fold: Fold, odds: Array, offsets: Array | None, fit: Array, strangeness: Array | None
+) -> Judged:
+    priors = favour_bare_titles(fold.study)
+    if priors is not None:
+        odds = odds + priors[fold.present]
+    return judge_fold(fold, rank_odds(fold, odds, offsets, fit), strangeness)
 
 
 def _mix(logs: dict[Candidate, list[Array]], weights: dict[Candidate, float]) -> list[Array]:
@@ -134,7 +200,7 @@ def _mix(logs: dict[Candidate, list[Array]], weights: dict[Candidate, float]) ->
     return [logsumexp(np.array(each), 0, shares) for each in by_fold]
 
 
-def _true_class(values: list[Array], folds: list[Fold]) -> tuple[Array, Array]:
+def _true_class(values: list[Array], folds: Sequence[Fold]) -> tuple[Array, Array]:
     """Return the true class's entry, and the weight, of each row whose class its fold knows."""
     found = []
     weights = []
@@ -155,9 +221,12 @@ def _fit_weights(
     # The floor keeps a few wild rows from earning a vague member its place.
     chances = np.exp(columns) + 1e-2
     weights = np.full(len(members), 1 / len(members))
+    prior = _PRIOR_ROWS
+    if folds[0].study.structure.kind:  # Rows of one source err together, and so show little.
+        prior += _HARD_PRIOR_SHARE * row_weights[0].size
     for _ in range(300):
         credit = chances * weights[:, None]
-        weights = credit / credit.sum(0) @ row_weights[0] + _PRIOR_ROWS
+        weights = credit / credit.sum(0) @ row_weights[0] + prior
         weights /= weights.sum()
     kept = {
         c: w
@@ -167,39 +236,11 @@ def _fit_weights(
     return {candidate: weight / sum(kept.values()) for candidate, weight in kept.items()}
 
 
-def _admit_specialist(
-    logs: dict[Candidate, list[Array]], weights: dict[Candidate, float], final: Round
-) -> dict[Candidate, float]:
-    """Give the best tree on known sources a real vote, if that gains far more than it costs."""
-    specialist = final.specialist()
-    if not specialist or specialist not in logs or weights.get(specialist, 0) > _SPECIALIST_WEIGHT:
-        return weights
-    others = {candidate: w for candidate, w in weights.items() if candidate != specialist}
-    scale = (1 - _SPECIALIST_WEIGHT) / sum(others.values())
-    admitted = {candidate: scale * w for candidate, w in others.items()}
-    admitted[specialist] = _SPECIALIST_WEIGHT
-
-    def measure(weights: dict[Candidate, float]) -> Array:
-        pairs = zip(_mix(logs, weights), final.folds, strict=True)
-        return np.array([np.mean(odds.argmax(1) == f.validation_classes) for odds, f in pairs])
-
-    gains = measure(admitted) - measure(weights)
-    known = np.array([fold.of_known_sources for fold in final.folds])
-    worth_it = gains[known].mean() > _GAIN_PER_LOSS * -gains[~known].mean()
-    return admitted if worth_it else weights
-
-
-def _fit_temperature(
-    logs: dict[Candidate, list[Array]], weights: dict[Candidate, float], folds: list[Fold]
-) -> float:
+def _fit_temperature(mixed: Sequence[Array], folds: Sequence[Fold], spread: float) -> float:
     """A mean of probabilities is too shy, and a tree on a learned metric too sure.
 
     On new sources, trees that were calibrated on known ones may be far too sure.
     """
-    hard = hardest_folds(folds)
-    mixed = [each for k, each in enumerate(_mix(logs, weights)) if k in hard]
-    folds = [folds[k] for k in hard]
-    spread = _NEW_SOURCES_SPREAD if folds[0].study.structure.kind else _TEMPERATURE_SPREAD
     bounds = (-_MOST_SPREADS * spread, _MOST_SPREADS * _TEMPERATURE_SPREAD)
 
     def loss(log_temperature: float) -> float:

@@ -86,7 +86,8 @@ class Evaluator(NamedTuple):
         if not few:
             result = result._replace(log_odds=None)
         # Short texts of a small set may be half unknown as a rule, which is then not strange.
-        if fold.study.structure.kind or (isinstance(member, TreeMember) and member.reads_terms):
+        reads_terms = isinstance(member, TreeMember) and member.reads_terms
+        if fold.study.structure.kind or fold.study.has_new_rows or reads_terms:
             parts = batch_slices(X.shape[0], member.batch_size)
             strangeness = np.concatenate([member.strangeness(X[part]) for part in parts])
             result = result._replace(strangeness=strangeness)
@@ -203,4 +204,4 @@ def _apply_scorer(scorer: Scorer, fold: Fold, odds: Array) -> FoldResult:
     score, movable = scorer(probabilities, fold, 0 * offsets)
     if movable and offsets.max() > _IMBALANCED:
         score = max(score, *(scorer(probabilities, fold, k * offsets)[0] for k in (0.5, 1)))
-    return FoldResult(score, np.array([score]), np.array([fold.say]))
+    return FoldResult(score, np.array([score]), np.ones(1))

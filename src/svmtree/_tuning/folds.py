@@ -7,19 +7,28 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from svmtree._features.pipeline import FeaturePipeline
-from svmtree._features.training_set import TrainingSet, hash_rows, make_training_set
+from svmtree._features.selection import Omission
+from svmtree._features.training_set import TrainingSet, make_training_set
 from svmtree._tables.table_encoder import ColumnSpan
 from svmtree._training.config import FitConfig
 from svmtree._training.features.cross_fitting import CrossFitted
 from svmtree._training.labelled import LabelledData
 from svmtree._training.splits.hierarchy import parse_hierarchy
+from svmtree._training.validation.clues import Clues
 from svmtree._training.validation.folds import Split
 from svmtree._training.validation.structure import Structure
-from svmtree._utils.arrays import Array, Matrix, concatenate_ranges, offsets_from_sizes, stride_for
+from svmtree._utils.arrays import (
+    Array,
+    Matrix,
+    concatenate_ranges,
+    offsets_from_sizes,
+    stride_for,
+    to_dense,
+)
 from svmtree._utils.csr import Rows
 from svmtree._utils.workers import Workers
 
-_KNOWN_SAY = 1 / 6  # Of the say that new sources have.
+_DENSE_UP_TO_WIDTH = 100  # As for a table's features.
 _BESIDE_TITLES = 10  # Rows. Fewer would choose worse than the defaults, and state a wild accuracy.
 
 
@@ -35,6 +44,27 @@ class Study(NamedTuple):
     spans: tuple[ColumnSpan, ...]  # Of a table's categories and texts.
     ranks_rows: bool  # Whether the caller's scorer looks beyond the most probable class.
     titles: Array | None = None  # As in `Clues`. They always train, and never validate.
+    has_new_rows: bool = False  # Whether folds of new sources or later dates are made too.
+    omission: Omission | None = None  # Leads from all the features to those of `data`.
+
+    def omit(self, omission: Omission | None, rows: Array) -> "Study":
+        """Return the study of the features that are left. `rows` are the distinct ones."""
+        if omission is None:
+            return self
+        spans = tuple(
+            span._replace(start=int(start), stop=int(stop))
+            for span in self.spans
+            for start, stop in [omission.kept.searchsorted([span.start, span.stop])]
+            if stop > start
+        )
+        study = self._replace(spans=spans, omission=omission, recode=None)
+        X = study.narrow(self.data.X)
+        return study._replace(data=self.data._replace(X=X), sparse=Clues(spans).are_sparse(X, rows))
+
+    def narrow(self, X: Matrix) -> Matrix:
+        """Return the study's own features of a matrix that has them all."""
+        own = self.omission.transform(X) if self.omission else X
+        return to_dense(own) if own.shape[1] <= _DENSE_UP_TO_WIDTH else own
 
     @property
     def seed(self) -> int:
@@ -88,8 +118,7 @@ class Fold:
     training: TrainingSet
     present: Array  # Marks the classes that have training rows.
     validation: Validation
-    of_known_sources: bool = False  # Whether it is a shuffled fold beside harder ones.
-    say: float = 1.0  # What each of its rows counts for in a choice.
+    may_stop: bool = True  # Whether boosting may stop by the validation rows.
     class_scores: CrossFitted | None = None  # Of the training rows, if several members share them.
     _features: dict[str, Features] = field(default_factory=dict, init=False)
 
@@ -109,14 +138,27 @@ class Fold:
         """Each validation row's weight times its class's factor."""
         data = self.study.data
         (rows, weights) = self.validation
-        return self.say * weights * data.class_factors[data.codes[rows]]
+        return weights * data.class_factors[data.codes[rows]]
 
     def mark_copies(self) -> Array:
         """Mark the validation rows that repeat a training row, where rows recur by nature."""
         if not self.study.structure.copies.recur:
             return np.zeros(self.validation.rows.size, bool)
-        hashes = hash_rows(self.study.data.X, self.study.structure.copies.compared)
-        return np.isin(hashes[self.validation.rows], hashes[self.training.rows])
+        patterns = self.study.structure.copies.patterns
+        return np.isin(patterns[self.validation.rows], patterns[self.training.rows])
+
+    def under(self, study: Study) -> "Fold":
+        """Return the same rows under a study of another structure, or of fewer features."""
+        if study is self.study:
+            return self
+        training = self.training
+        if study.omission:
+            is_shared = training.X is self.study.data.X
+            training = training._replace(X=study.data.X if is_shared else study.narrow(training.X))
+        structure = study.structure
+        rows = training.rows
+        training = training._replace(twins=structure.twins[rows], units=structure.units[rows])
+        return replace(self, study=study, training=training, class_scores=None)
 
     def config(self, C: float) -> FitConfig:
         """Return the settings of a fit at `C` on the classes that are present."""
@@ -151,9 +193,7 @@ class Fold:
         return replace(self, training=training, validation=validation, class_scores=None)
 
 
-def make_folds(
-    study: Study, splits: Iterable[Split], of_known_sources: bool = False
-) -> Iterator[Fold]:
+def make_folds(study: Study, splits: Iterable[Split]) -> Iterator[Fold]:
     """Yield a fold for each split that has two classes to train on, and validates one of them."""
     data = study.data
     units = study.structure.as_units()
@@ -170,29 +210,4 @@ def make_folds(
         codes = np.maximum(present.cumsum() - 1, 0)[data.codes]
         training = make_training_set(X, codes, split.training, study.seed, units=units)
         held = make_training_set(data.X, data.codes, split.validation, study.seed, units=units)
-        yield Fold(study, training, present, Validation(held.rows, held.weights), of_known_sources)
-
-
-def hardest_folds(folds: list[Fold]) -> list[int]:
-    """Return the places of the folds that figures are stated for."""
-    hard = [k for k, fold in enumerate(folds) if not fold.of_known_sources]
-    return hard or list(range(len(folds)))
-
-
-def mix_folds(folds: list[Fold], n_training: int, n_validation: int) -> list[Fold]:
-    """Return all folds of new sources and enough of known ones, cut to about those sizes.
-
-    Sources differ more than their rows do, so each of those folds is needed. The known sources get
-    a small say too: among trees that do alike on new sources, some do far worse on known ones.
-    """
-    per_fold = max(n_validation // 2, n_training // 8)
-    new = [fold.subsample(n_training, per_fold) for fold in folds if not fold.of_known_sources]
-    known: list[Fold] = []
-    for fold in folds:
-        if fold.of_known_sources and sum(f.validation.rows.size for f in known) < n_validation:
-            known.append(fold.subsample(n_training, max(n_validation, per_fold)))
-    if not (new and known):
-        return new + known
-    new_weight = sum(fold.validation.weights.sum() for fold in new)
-    known_weight = sum(fold.validation.weights.sum() for fold in known)
-    return new + [replace(fold, say=_KNOWN_SAY * new_weight / known_weight) for fold in known]
+        yield Fold(study, training, present, Validation(held.rows, held.weights))

@@ -14,11 +14,11 @@ from svmtree._training.boosted_nodes import BOOSTED
 from svmtree._training.config import Progress
 from svmtree._training.features.cross_fitting import add_class_scores
 from svmtree._training.fitting import FittedTree
-from svmtree._training.validation.folds import USUAL_FOLDS, Split, hardest_splits, shuffled_splits
+from svmtree._training.validation.folds import Split, shuffled_splits
 from svmtree._tuning.averaging import Average, fit_average
 from svmtree._tuning.candidates import Candidate
 from svmtree._tuning.evaluation import Evaluator, FoldResult
-from svmtree._tuning.folds import Fold, make_folds, mix_folds
+from svmtree._tuning.folds import Fold
 from svmtree._tuning.representations import REPRESENTATIONS
 from svmtree._tuning.representations.boosted import BoostedNodes, suits_boosting
 from svmtree._tuning.representations.warp_in_cells import WarpInCells
@@ -34,7 +34,6 @@ _ENOUGH_VALIDATION_ROWS = 10_000
 # this size, so few rows are held out that the second is not worth its time.
 _TWICE_UP_TO_ROWS = 200_000
 _BOOSTED_PROGRESS = 0.8  # Their usual share of the time.
-_FOLDS_OF_SOURCES = 2  # Each costs a whole fit.
 _TRIAL_WEIGHT = 0.3  # Of the cells, in the trial's average.
 _LEAST_GAIN = 0.012  # Of the boosted nodes' Brier score. Less is not worth the cells' time.
 _BEYOND_NOISE = 2.0  # Standard errors. A win by chance costs as much time as a true one.
@@ -42,9 +41,9 @@ _BEYOND_NOISE = 2.0  # Standard errors. A win by chance costs as much time as a 
 
 class LargeFit(NamedTuple):
     average: Average
+    rounds: list[Round]
     fits: list[FittedTree]  # One or more of each candidate in the average.
     weights: list[float]  # Of each fit.
-    rounds: list[Round]
 
 
 def is_large_table(whole: Fold) -> bool:
@@ -53,16 +52,19 @@ def is_large_table(whole: Fold) -> bool:
 
 
 def fit_large_table(
-    whole: Fold, evaluator: Evaluator, workers: Workers, progress: Progress
+    whole: Fold,
+    folds: list[Fold],
+    evaluator: Evaluator,
+    workers: Workers,
+    progress: Progress,
+    is_wanted: Callable[[Average], bool],
 ) -> LargeFit | None:
-    """Return the fitted average, or None if no fold can be made.
+    """Return the fitted average, if it `is_wanted`.
 
-    Independent rows are split once or twice, and the members of those folds are the model. Rows
-    with a structure are fitted again in full, since their folds lack sources or the latest time.
+    The members of shuffled folds are the model. Those of hard folds are fitted again in full, since
+    they lack sources or the latest time.
     """
-    folds = workers.map(partial(_with_class_scores, workers), _make_folds(whole))
-    if not folds:
-        return None
+    folds = workers.map(partial(_with_class_scores, workers), folds)
     fit_again = bool(whole.study.structure.kind) or not all(f.present.all() for f in folds)
     boosted = BoostedNodes().first_candidate(BOOSTED)
     cells = WarpInCells().first_candidate()
@@ -97,32 +99,26 @@ def fit_large_table(
         add(cells)
     average, results = fit_average(current, evaluator)
     current.weights = average.weights
+    if not is_wanted(average):
+        return None
     if fit_again:
         whole = _with_class_scores(workers, whole)
         fits = {candidate: [fit(candidate, whole)] for candidate in average.weights}
     return LargeFit(
         average,
+        [current, Round("average", folds, {boosted: results})],
         [fitted for candidate in average.weights for fitted in fits[candidate]],
         [weight for candidate, weight in average.weights.items() for _ in fits[candidate]],
-        [current, Round("average", folds, {boosted: results})],
     )
 
 
-def _make_folds(whole: Fold) -> list[Fold]:
-    """All folds share the whole table's encoding, which takes nothing from the labels."""
-    study = whole.study._replace(recode=None)
-    structure = study.structure
+def split_large_table(whole: Fold) -> list[Split]:
+    """Return one or two shuffled folds, which each hold out a tenth at most."""
     n_rows = whole.training.rows.size
     count = round(1 / min(_VALIDATION_SHARE, _ENOUGH_VALIDATION_ROWS / n_rows))
-    twice = structure.kind is None and n_rows <= _TWICE_UP_TO_ROWS
-    wanted = itertools.islice(shuffled_splits(whole.training, structure, count), 1 + twice)
-    shuffled = [_keep_classes(whole, split) for split in wanted]
-    if structure.kind is None:
-        return list(make_folds(study, shuffled))
-    splits = hardest_splits(whole.training, structure, study.data, USUAL_FOLDS)
-    new = list(itertools.islice(make_folds(study, splits), _FOLDS_OF_SOURCES))
-    known = list(make_folds(study, shuffled, of_known_sources=True))
-    return mix_folds(new + known, n_rows, _ENOUGH_VALIDATION_ROWS)
+    splits = shuffled_splits(whole.training, whole.study.structure, count)
+    wanted = itertools.islice(splits, 2 if n_rows <= _TWICE_UP_TO_ROWS else 1)
+    return [_keep_classes(whole, split) for split in wanted]
 
 
 def _with_class_scores(workers: Workers, fold: Fold) -> Fold:

@@ -6,14 +6,13 @@ import numpy as np
 
 from svmtree._tuning.candidates import Candidate, Family
 from svmtree._tuning.evaluation import FoldResult, compare_results, selection_score
-from svmtree._tuning.folds import Fold, hardest_folds
+from svmtree._tuning.folds import Fold
 from svmtree._tuning.representations import REPRESENTATIONS
 from svmtree._utils.archive import Content
 
 _BEYOND_NOISE = 1.0
 _HOPELESS = 4.0  # Standard errors.
 _NODE_KERNELS_RICHNESS = 4  # More than any kernel and representation together.
-_WORTH_A_TREE = 0.05  # Of the Brier score.
 
 
 @dataclass
@@ -24,6 +23,12 @@ class Round:
     folds: list[Fold]
     results: dict[Candidate, list[FoldResult]] = field(default_factory=dict)
     weights: dict[Candidate, float] = field(default_factory=dict)  # Of those that are averaged.
+    is_pooled: bool = False  # Whether a fold counts by its rows, as folds of unequal sources must.
+
+    def mean_score(self, candidate: Candidate) -> float:
+        scores = [result.score for result in self.results[candidate]]
+        sizes = [fold.validation.weights.sum() for fold in self.folds] if self.is_pooled else None
+        return float(np.average(scores, weights=sizes))
 
     def best_in_family(self, family: Family) -> Candidate:
         """Return the family's best candidate. Ties go to the smoother one."""
@@ -40,19 +45,6 @@ class Round:
             if not self._measure_lead(leaders[0], each) > _HOPELESS:
                 by_kernel.setdefault(each.kernel, each)
         return list(by_kernel.values())[:count]
-
-    def specialist(self) -> Candidate | None:
-        """Return the best candidate on known sources, if the winner is far behind it there."""
-        places = [k for k, fold in enumerate(self.folds) if fold.of_known_sources]
-        if not 0 < len(places) < len(self.folds):
-            return None
-        known = {c: [results[k] for k in places] for c, results in self.results.items()}
-        best = max(
-            sorted(known, key=lambda c: (c.family, c.C, c.gamma)),
-            key=lambda c: selection_score(known[c]),
-        )
-        gain, noise = compare_results(known[best], known[self.winner()])
-        return best if gain > max(_WORTH_A_TREE, _HOPELESS * noise) else None
 
     def winner(self) -> Candidate:
         """Return the candidate to choose. A richer one has to win by more than the noise."""
@@ -94,9 +86,7 @@ def results_table(rounds: list[Round], winner: Candidate | None) -> tuple[Conten
         for number, each in enumerate(rounds)
         for candidate in sorted(each.results, key=lambda c: (c.family, c.gamma, c.C))
     ]
-    scores = [
-        [results[k].score for k in hardest_folds(each.folds)] for _, each, _, results in entries
-    ]
+    scores = [[result.score for result in results] for *_, results in entries]
     table: Content = {
         "round": np.array([number for number, *_ in entries], int),
         "stage": np.array([each.name for _, each, *_ in entries], str),
@@ -107,7 +97,7 @@ def results_table(rounds: list[Round], winner: Candidate | None) -> tuple[Conten
         table[f"param_{name}"] = np.array([params[name] for params in table["params"]], kind)
     for k in range(max(map(len, scores), default=0)):
         table[f"split{k}_test_score"] = np.array([s[k] if k < len(s) else np.nan for s in scores])
-    table["mean_test_score"] = np.array([np.mean(each) for each in scores])
+    table["mean_test_score"] = np.array([each.mean_score(c) for _, each, c, _ in entries])
     table["std_test_score"] = np.array([np.std(each) for each in scores])
     table["merit"] = np.array([selection_score(results) for *_, results in entries])
     table["weight"] = np.array([each.weights.get(c, 0.0) for _, each, c, _ in entries])

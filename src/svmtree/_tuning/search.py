@@ -19,7 +19,7 @@ from svmtree._tuning.averaging import Average, fit_average
 from svmtree._tuning.candidates import Candidate, Family
 from svmtree._tuning.evaluation import Evaluator, FoldResult, judge_results
 from svmtree._tuning.final_fit import Sizing
-from svmtree._tuning.folds import Fold, mix_folds
+from svmtree._tuning.folds import Fold
 from svmtree._tuning.representations import REPRESENTATIONS
 from svmtree._tuning.representations.base import Entry
 from svmtree._tuning.rounds import Round
@@ -83,7 +83,9 @@ class Search:
         if not self._folds:
             return
         sizes = self._screening_sizes()
-        final_folds = self._subsample_folds(sizes[-1], effort.final_validation, self._all_folds)
+        final_folds = self._folds  # Hard ones come cut short.
+        if not self._has_hard_folds:
+            final_folds = self._subsample_folds(sizes[-1], effort.final_validation, self._all_folds)
         finalists = self._screen_all(sizes, final_folds, workers, report)
         final = Round("final", final_folds)
         self.rounds.append(final)
@@ -183,10 +185,15 @@ class Search:
                 return
             self._folds.append(fold)
 
+    @property
+    def _has_hard_folds(self) -> bool:
+        """Whether they are of new rows. Sources differ more than rows do, so all folds count."""
+        study = self._folds[0].study if self._folds else None
+        return bool(study and study.has_new_rows and study.structure.kind)
+
     def _has_enough_folds(self) -> bool:
-        if self._folds and self._folds[0].study.structure.kind:
-            known = (each for each in self._folds if each.of_known_sources)
-            return sum(each.validation.rows.size for each in known) >= self._effort.final_validation
+        if self._has_hard_folds:
+            return False
         n_rows = sum(each.validation.rows.size for each in self._folds)
         if self._effort == USUAL_EFFORT and len(self._folds) >= _ENOUGH_FOLDS:
             return n_rows >= self._effort.screening_validation
@@ -213,10 +220,9 @@ class Search:
                     if [r.kernel for r in ranked[:k]].count(f.kernel) < self._effort.climbers
                 }
             self._climb_families(starts, workers, _scale_report(report, 1 / len(sizes)))
-            starts = {each.family: each for each in current.survivors(self._effort.finalists)}
-        # A sharp tree knows its sources and says little on others, so it averages well.
-        specialist = self.rounds[-1].specialist() if families else None
-        return list(dict.fromkeys(filter(None, [*starts.values(), specialist])))
+            count = self._effort.finalists + self._has_hard_folds
+            starts = {each.family: each for each in current.survivors(count)}
+        return list(filter(None, starts.values()))
 
     def _skip_screening(self, family: Family) -> Candidate | None:
         """Return a lone linear family's candidate, if there are too many classes to search."""
@@ -259,8 +265,6 @@ class Search:
         rows = max(fold.training.rows.size for fold in self._folds)
         first = max(self._effort.screening_rows, 8 * self._folds[0].present.size)
         most = _MOST_LINEAR_ROWS if linear else _MOST_ROWS
-        if self._folds[0].study.structure.kind:  # All folds are used, at the cost of one.
-            most = int(most / len(self._folds) ** 0.5)
         last = min(rows, most)
         screened = len(self._grid.families) - len(self._list_families(Entry.DIRECT))
         if last > 1.6 * first and screened > 1:
@@ -269,8 +273,8 @@ class Search:
 
     def _subsample_folds(self, size: int, n_validation: int, all_folds: bool) -> list[Fold]:
         """Return the first folds that have enough validation rows, each cut to `size` rows."""
-        if any(fold.of_known_sources for fold in self._folds):
-            return mix_folds(self._folds, size, n_validation)
+        if self._has_hard_folds:
+            return [fold.subsample(size, max(n_validation // 2, size // 8)) for fold in self._folds]
         counts = np.cumsum([fold.validation.rows.size for fold in self._folds])
         every = all_folds or self._evaluator.scorer
         count = len(counts) if every else counts.searchsorted(n_validation) + 1
@@ -347,7 +351,8 @@ class Search:
         folds = self.rounds[-1].folds
         evaluator = self._evaluator
         alone = len(self._grid.families) == 1 and not self._grid.node_kernels
-        needs_odds = not alone or folds[0].study.structure.kind is not None
+        study = folds[0].study
+        needs_odds = not alone or study.has_new_rows or study.structure.kind is not None
 
         def evaluate(candidate: Candidate, k: int) -> tuple[FoldResult, float]:
             fold = folds[k]

@@ -17,7 +17,7 @@ from svmtree._utils.limits import unpacking_fault
 Content: TypeAlias = dict[str, Any]  # JSON whose leaves may also be arrays.
 Class = TypeVar("Class", bound=type)
 
-VERSION = 3
+VERSION = 4
 _INDEX = "model.json"
 # Larger arrays are weights, which take many seconds to pack and shrink little.
 _MOST_PACKED_BYTES = 16 << 20

@@ -262,7 +262,7 @@ class Tensor:
         flat = self.graph.op("Identity", edges.ravel())
         size = edges.shape[1]
         # The first term is zeros in this tensor's shape.
-        at = (self >= np.inf).cast(np.int64) * 0 + np.arange(len(edges)) * size
+        at = self.equals(self).cast(np.int64) * 0 + np.arange(len(edges)) * size
         while size > 1:
             at += (self >= flat.op("Gather", at + size // 2)).cast(np.int64) * (size // 2)
             size -= size // 2
@@ -327,7 +327,7 @@ class Tensor:
         columns = used.take(1)
         offsets = graph.op("Identity", by_column.indptr.astype(np.int32))
         first, last = (offsets.take(columns + k).cast(np.int64) for k in (0, 1))
-        owners, places = _expand_ranges(first, last - first)
+        owners, places = expand_ranges(first, last - first)
         values = self.reshape(-1).take(rows * matrix.width + columns).take(owners)
         products = values * graph.op("Gather", by_column.data, places).cast(np.float64)
         targets = graph.op("Gather", by_column.indices.astype(np.int32), places).cast(np.int64)
@@ -347,7 +347,7 @@ def count_up(count: Tensor) -> Tensor:
     return count.graph.op("Range", 0, count.op("Squeeze"), 1)
 
 
-def _expand_ranges(first: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
+def expand_ranges(first: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
     """Return what `segment_ids` and `concatenate_ranges` would."""
     ends = sizes.op("CumSum", 0)
     total = sizes.sum(0)

@@ -1,5 +1,7 @@
 """Rank the original columns by permutation importance, for the whole model."""
 
+from dataclasses import replace
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -63,6 +65,7 @@ def _mix(X: Matrix, other: Matrix, taken: Array) -> Matrix:
 
 def _measure(view: ModelView, X: Matrix, classes: Array) -> tuple[float, float]:
     """Return the model's log loss and accuracy on some rows."""
-    best = view.ensemble.rank(X, 1, view.predictor.n_jobs, classes)
+    # Shuffling any column undoes a copy, which would make all of them look important.
+    best = replace(view.ensemble, memory=None).rank(X, 1, view.predictor.n_jobs, classes)
     losses = np.minimum(-np.log(best.own), _WORST_LOSS)
     return float(losses.mean()), float(np.mean(best.classes[:, 0] == classes))

@@ -35,6 +35,8 @@ def find_suspects(
     estimator = _with_chosen_settings(model)
     labels = predictor.classes_
     weights = (classes < labels.size) * (1.0 if weights is None else weights)
+    if clues.source:  # Every fold is of new sources.
+        clues = clues._replace(source=clues.source._replace(is_feature=False))
     arranged = arrange_rows(LabelledData.from_codes(X, classes, weights), clues, 0, groups, True)
     found: list[Content] = []
     for split in covering_splits(arranged.whole, arranged.structure, arranged.data, USUAL_FOLDS):
@@ -75,10 +77,11 @@ def find_suspects_in(model: Model, X: InputData, y: InputData) -> list[Content]:
     encoder = predictor.encoder
     table = encoder.align(X)
     origin = encoder.origin
-    groups = None
-    if origin and origin.sources is not None and origin.column in table.columns:
-        groups = number_sources(table, origin.column)
-    clues = gather_clues(encoder, encoder.schema.parse(table))
+    source = origin.column if origin and origin.sources is not None else encoder.schema.source
+    groups = number_sources(table, source) if source and source in table.columns else None
+    if groups is not None and groups.max() < 0:  # The column is absent or empty.
+        groups = None
+    clues = gather_clues(encoder, table, encoder.schema.parse(table))
     return find_suspects(model, features, classes, clues, groups=groups)
 
 
@@ -94,7 +97,7 @@ def _with_chosen_settings(model: Model) -> TreeClassifier:
         )
     estimator = clone(inner).set_params(hierarchy=None, verbose=False)
     if isinstance(inner, SDTClassifierCV):
-        estimator.set_params(cv=None, scoring=None, time_budget=None)
+        estimator.set_params(cv=USUAL_FOLDS, scoring=None, time_budget=None)
         best = inner.best_params_
         if best["metric"] in list_metrics():
             estimator.set_params(

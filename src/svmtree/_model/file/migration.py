@@ -1,7 +1,7 @@
 """Bring the content of an older model file into the current format.
 
 A migration only moves values about. They are checked afterwards, like those of any other file.
-Format 3 only added entries to format 2, and its readers do without them.
+Formats 3 and 4 only added entries, and their readers do without them.
 """
 
 import math

@@ -6,7 +6,7 @@ units, through the functions here.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from svmtree._utils.arrays import Array, segment_ids
 
 USUAL_FOLDS = 5  # As in scikit-learn. Each costs a fit.
 _STOPPING_FOLDS = 10  # These rows are never trained on, so they are fewer than calibration's.
+_LEAST_UNSEEN = 0.25  # Of a fold's rows. With fewer left, a figure would rest on a handful.
 _HOLDOUT_SHARE = 0.2  # One usual fold, so that the trials stay close to the final functions.
 _ENOUGH_HOLDOUT_ROWS = 2000  # Calibration fits few numbers, so more rows would only cost time.
 
@@ -72,21 +73,36 @@ def hardest_splits(
     if structure.kind is None:
         yield from shuffled_splits(whole, structure, count)
         return
-    for training, validation in _mark_sides(whole, structure, data.codes, count):
-        split = Split(data.weights * training, data.weights * validation)
+    for training, validation in _mark_sides(whole, structure, data, count):
+        training &= data.weights > 0
         if not structure.copies.recur:
-            twins = structure.copies.twins
-            split.validation[np.isin(twins, twins[split.training > 0])] = 0
-        yield split
+            unseen = validation & ~np.isin(structure.twins, structure.twins[training])
+            # Where nearly all have a near copy in another source, so will the rows to come.
+            if np.count_nonzero(unseen) < _LEAST_UNSEEN * np.count_nonzero(validation):
+                exact = structure.copies.twins
+                unseen = validation & ~np.isin(exact, exact[training])
+            validation = unseen
+        yield Split(data.weights * training, data.weights * validation)
+
+
+def returning_splits(structure: Structure, data: LabelledData) -> Iterator[Split]:
+    """Yield folds of later rows from the sources that they train on, the latest first."""
+    stretches = cast(Array, structure.stretches)
+    for stretch in _list_later_stretches(stretches):
+        training = (stretches < stretch) & (data.weights > 0)
+        later = (stretches == stretch) & np.isin(structure.units, structure.units[training])
+        if not structure.copies.recur:
+            later &= ~np.isin(structure.copies.twins, structure.copies.twins[training])
+        yield Split(data.weights * training, data.weights * later)
 
 
 def covering_splits(
     whole: TrainingSet, structure: Structure, data: LabelledData, count: int
 ) -> Iterator[Split]:
     """Yield folds that validate every row once, each by rows of other units that are no copies."""
-    folds = _assign_folds(whole, structure, data.codes, count)
+    folds = _assign_folds(whole, structure.units, data.codes, count)
     for k in np.unique(folds):
-        vouching = np.isin(structure.copies.twins, structure.copies.twins[folds == k])
+        vouching = np.isin(structure.twins, structure.twins[folds == k])
         yield Split(data.weights * ~vouching, data.weights * (folds == k))
 
 
@@ -100,25 +116,41 @@ def given_splits(pairs: Iterable[tuple[Array, Array]], weights: Array) -> Iterat
 
 
 def _mark_sides(
-    whole: TrainingSet, structure: Structure, classes: Array, count: int
+    whole: TrainingSet, structure: Structure, data: LabelledData, count: int
 ) -> Iterator[tuple[Array, Array]]:
     """Yield the training and validation rows of each fold under a structure, as masks."""
-    units = structure.units
-    if structure.kind == "time":
-        # Forwards, the latest stretch first. A third is always left to train on.
-        for stretch in range(units.max(), units.max() // 3, -1)[:count]:
-            yield units < stretch, units == stretch
+    stretches = structure.stretches
+    sources = structure.twins if structure.kind == "time" else structure.units
+    folds = _assign_folds(whole, sources, data.codes, count)
+    if stretches is None:
+        for k in np.unique(folds):
+            yield folds != k, folds == k
         return
-    folds = _assign_folds(whole, structure, classes, count)
-    for k in np.unique(folds):
-        yield folds != k, folds == k
+    used = data.weights > 0
+    for k, stretch in enumerate(_list_later_stretches(stretches)[:count]):
+        earlier = used & (stretches < stretch)
+        later = used & (stretches == stretch)
+        if structure.kind == "time" and structure.copies.recur:
+            yield earlier, later
+            continue
+        new = later & ~np.isin(sources, sources[earlier])
+        if np.count_nonzero(new) >= _LEAST_UNSEEN * np.count_nonzero(later):
+            yield earlier, new
+        else:  # The sources come back, so some are kept out of training to be new.
+            yield earlier & (folds != k), (stretches >= stretch) & (folds == k)
 
 
-def _assign_folds(whole: TrainingSet, structure: Structure, classes: Array, count: int) -> Array:
+def _list_later_stretches(stretches: Array) -> range:
+    """The latest comes first, and a third is always left to train on."""
+    return range(stretches.max(), stretches.max() // 3, -1)
+
+
+def _assign_folds(whole: TrainingSet, units: Array, classes: Array, count: int) -> Array:
     """Return the fold of every row, copies too. The distinct rows' order decides the deal."""
-    by_unit = np.arange(structure.units.max() + 1) % count
-    by_unit[whole.units] = deal_units(whole.units, classes[whole.rows], count)
-    return by_unit[structure.units]
+    by_unit = np.arange(units.max() + 1) % count
+    own = units[whole.rows]
+    by_unit[own] = deal_units(own, classes[whole.rows], count)
+    return by_unit[units]
 
 
 def choose_holdout(training_set: TrainingSet) -> Holdout:

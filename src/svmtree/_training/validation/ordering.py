@@ -13,6 +13,8 @@ from svmtree._utils.arrays import (
 
 _STRETCHES = 8  # Of time. The later five are validated on.
 _BLOCKS = 5  # Of each class's rows in file order.
+_CLASSES_APART = 0.5  # The share of rows that lie in their class's fullest block.
+_FARTHEST_MOVE = 0.4  # Of a block. Two cuts that met would leave none between them.
 _STRAY_STEPS = 0.1  # The steps back in time that a sorted column may have, per step forwards.
 _SORTED_ROWS = 1000  # That are looked at, in dense form. A sort shows in any even sample.
 # Of the share of pairs in which a feature rises, less that in which it falls.
@@ -61,6 +63,22 @@ def cut_time(days: Array, weights: Array) -> Array:
     return edges[edges < known.max()].searchsorted(np.nan_to_num(days, nan=-np.inf))
 
 
+def cut_file(classes: Array, sketch: Array) -> Array:
+    """Return each row's block of the file.
+
+    A block is the same stretch for all classes. If it were not, a class's rows would be validated
+    where training has only its rivals. Only where the classes lie apart is each cut by itself.
+    """
+    sizes = np.bincount(classes)
+    means = np.column_stack([np.bincount(classes, column) for column in sketch.T])
+    centred = sketch - (means / np.maximum(sizes, 1)[:, None]).astype(sketch.dtype)[classes]
+    blocks = cut_classes(np.zeros_like(classes), centred)
+    counts = np.bincount(classes * _BLOCKS + blocks, minlength=sizes.size * _BLOCKS)
+    if counts.reshape(-1, _BLOCKS).max(1).sum() < _CLASSES_APART * classes.size:
+        return blocks
+    return cut_classes(classes, sketch)
+
+
 def cut_classes(classes: Array, sketch: Array) -> Array:
     """Return each row's block among the rows of its class, in file order.
 
@@ -74,6 +92,7 @@ def cut_classes(classes: Array, sketch: Array) -> Array:
     ranks = np.arange(own.size) - starts
     nearest_cut = np.round(ranks * _BLOCKS / sizes).astype(np.int64)
     breaks = _measure_breaks(sketch[order], starts, sizes)
+    breaks[np.abs(ranks * _BLOCKS / sizes - nearest_cut) > _FARTHEST_MOVE] = -1
     places = own * (_BLOCKS + 1) + nearest_cut
     ranked = np.lexsort((-breaks, places))
     sharpest = ranked[np.unique(places[ranked], return_index=True)[1]]

@@ -1,8 +1,8 @@
 """Find the column that names each row's source: a patient, a customer or a recording.
 
-New rows have new sources, so such a column is no feature, and its rows must not validate each
-other. A postcode or a flight number looks much the same, but its values come back. So a column
-needs more evidence the less its name says.
+New rows may have new sources, which the rows of known ones must not validate. A postcode or a
+flight number looks much the same, but its values come back. So a column needs more evidence the
+less its name says.
 """
 
 import re
@@ -104,8 +104,9 @@ def _names_sources(
     many = sizes.size >= _MANY_SOURCES and sizes.max() < _LARGEST_SHARE * rows.size
     named = called_source or (sizes.size >= _MANY_SOURCES and bool(ID_NAME.search(name)))
     in_runs = _agreement(sources[rows[1:]], sources[rows[:-1]]) > _BEYOND_CHANCE
-    if in_time_order:  # Validating forwards already meets new and old values as often as will be.
-        return called_source and in_runs
+    # Validating forwards already meets new and old values of other columns as often as will be.
+    if in_time_order and not called_source:
+        return False
     if not (named or many):
         return False
     likeness, distinct = compare_without(name)

@@ -49,7 +49,7 @@ class BoostedNodes(Representation):
             raise ValueError(
                 "Boosted nodes need all rows in one place. Gather them with X.compute()."
             )
-        enough = fold.validation.rows.size >= _STOPS_FROM_ROWS
+        enough = fold.may_stop and fold.validation.rows.size >= _STOPS_FROM_ROWS
         stopping = _validation_as_set(fold) if enough else None
         config = fold.config(candidate.C)
         return fit_boosted_nodes(

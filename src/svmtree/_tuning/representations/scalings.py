@@ -46,7 +46,9 @@ class _Scaling(Representation):
         if whole.study.has_columns_beside_text and not wishes.has_gamma:
             return [kernel for kernel in kernels if kernel != "linear"]  # Columns get weights then.
         few_rows = whole.training.rows.size < _LINEAR_UP_TO_ROWS * width
-        if sparse or (self.stands_for_linear and (wishes.kernels or wishes.ample or few_rows)):
+        # Nothing carries over to new sources as safely as a linear function.
+        may_win = wishes.ample or few_rows or whole.study.structure.kind
+        if sparse or (self.stands_for_linear and (wishes.kernels or may_win)):
             return kernels
         return [kernel for kernel in kernels if kernel != "linear"]
 

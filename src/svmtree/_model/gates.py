@@ -1,0 +1,86 @@
+"""Tell from a row's source or date whether training knows it.
+
+A gate reads the encoded features, so it decides alike in a batch, an explanation and a graph.
+"""
+
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from svmtree._model.row_keys import RowKeys, find_keys
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import Array, Matrix, to_dense
+from svmtree._utils.fields import Fields, require
+from svmtree._utils.onnx_graph import Tensor
+
+
+@dataclass(frozen=True)
+class SourceGate:
+    """The features from `start` up to `stop` are the source's, and `sources` their sorted keys."""
+
+    start: int
+    stop: int
+    keys: RowKeys
+    sources: Array
+
+    @classmethod
+    def fit(cls, X: Matrix, rows: Array, features: range) -> Self:
+        """Remember the sources of some `rows`."""
+        own = X[:, features.start : features.stop]
+        own = to_dense(own) if len(features) == 1 else own
+        keys = RowKeys.fit(own, rows, np.ones(len(features), bool))
+        return cls(features.start, features.stop, keys, np.unique(keys.compute(own)[rows]))
+
+    def mark_known(self, X: Matrix) -> Array:
+        return find_keys(self.sources, self.keys.compute(X[:, self.start : self.stop])) >= 0
+
+    def to_onnx(self, X: Tensor) -> Tensor:
+        """Return what `mark_known` does, in shape (n_samples, 1)."""
+        places = self.keys.look_up_in_onnx(X.cut(self.start, self.stop, 1), self.sources)
+        return places.reshape(-1, 1) >= 0
+
+    def serialize(self) -> Content:
+        return vars(self) | {"keys": self.keys.serialize()}
+
+    @classmethod
+    def deserialize(cls, fields: Fields, n_features: int) -> Self:
+        start = fields.whole("start", 0, n_features - 1)
+        stop = fields.whole("stop", start + 1, n_features)
+        sources = fields.array("sources", np.uint64, None)
+        require(sources.size, "sources")
+        return cls(start, stop, RowKeys.deserialize(fields.section("keys"), stop - start), sources)
+
+
+@dataclass(frozen=True)
+class TimeGate:
+    """The feature that holds the day, and its range in training."""
+
+    feature: int
+    first: float
+    last: float
+
+    def mark_known(self, X: Matrix) -> Array:
+        days = to_dense(X[:, self.feature : self.feature + 1])[:, 0]
+        return (days >= self.first) & (days <= self.last)
+
+    def to_onnx(self, X: Tensor) -> Tensor:
+        days = X.columns([self.feature])
+        return (days >= self.first) & (-days >= -self.last)
+
+    def serialize(self) -> Content:
+        return dict(vars(self))
+
+    @classmethod
+    def deserialize(cls, fields: Fields, n_features: int) -> Self:
+        feature = fields.whole("feature", 0, n_features - 1)
+        return cls(feature, fields.number("first"), fields.number("last"))
+
+
+Gate: TypeAlias = SourceGate | TimeGate
+
+
+def deserialize_gate(fields: Fields, n_features: int) -> Gate:
+    if fields.has("sources"):
+        return SourceGate.deserialize(fields, n_features)
+    return TimeGate.deserialize(fields, n_features)

@@ -1,0 +1,136 @@
+"""A 64-bit key for each row, which an ONNX graph can work out too.
+
+Each value is rounded to float32, which hides the last bits in which two runtimes differ, and then
+to a whole number. The key is the sum of those, each times its feature's own odd number, modulo
+2**64. Model files hold such keys, so they must never change.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from svmtree._utils.archive import Content
+from svmtree._utils.arrays import Array, Matrix, as_writable, batch_slices, issparse, to_dense
+from svmtree._utils.fields import Fields, require
+from svmtree._utils.jit import compiled, helper
+from svmtree._utils.onnx_graph import Tensor
+
+# Steps from 0 to a feature's largest value. A power of two would leave a key's low bits zero.
+_STEPS = 2.0**36 * 0.7548776662466927
+_FARTHEST = 2.0**20  # Times the largest value. More would overflow a whole number.
+_FAR_FROM_ZERO = 1024  # Ranges. Beyond it, float32 would blur a feature's values.
+_CHUNK_VALUES = 1 << 18  # Copied to float64 at once.
+
+
+@dataclass(frozen=True)
+class RowKeys:
+    """`offsets` and `scales` have an entry for each feature, or one for all."""
+
+    offsets: Array
+    scales: Array  # Powers of two, so that a row has the same key in float32.
+    skipped: Array  # The features that do not count, such as a date's.
+    n_features: int
+
+    @classmethod
+    def fit(cls, X: Matrix, rows: Array, compared: Array) -> Self:
+        """Suit the keys to some `rows` of `X`. Only the features that `compared` marks count."""
+        skipped = np.flatnonzero(~compared)
+        if issparse(X):
+            largest = np.abs(X[rows].data).max(initial=0, keepdims=True)
+            return cls(np.zeros(1), 1 / _power_above(largest), skipped, compared.size)
+        parts = (X[rows[part]] for part in batch_slices(rows.size, _CHUNK_VALUES / X.shape[1]))
+        ends = np.array([[own.min(0), own.max(0)] for own in parts], float)
+        lows = ends[:, 0].min(0)
+        highs = ends[:, 1].max(0)
+        ranges = _power_above(highs - lows)
+        is_far = (highs > lows) & (np.abs(lows) > _FAR_FROM_ZERO * ranges)
+        offsets = np.floor(lows / ranges) * ranges * is_far
+        largest = np.maximum(np.abs(lows - offsets), np.abs(highs - offsets))
+        return cls(offsets, 1 / _power_above(largest), skipped, compared.size)
+
+    @cached_property
+    def factors(self) -> Array:
+        """Each feature's odd number, as SplitMix64 gives them, or zero if it is skipped."""
+        z = np.arange(1, self.n_features + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        factors = ((z ^ (z >> np.uint64(31))) | np.uint64(1)).view(np.int64)
+        factors[self.skipped] = 0
+        return factors
+
+    def compute(self, X: Matrix) -> Array:
+        """Return each row's key, the same for a dense and a sparse matrix."""
+        keys = np.empty(X.shape[0], np.int64)
+        tables = as_writable(self.offsets), as_writable(self.scales), self.factors
+        if issparse(X):
+            values = np.require(X.data, np.float64, ["C", "W"])
+            _sum_keys(values, X.indices.astype(np.uint32), X.indptr.astype(np.int64), *tables, keys)
+            return keys.view(np.uint64)
+        for part in batch_slices(keys.size, _CHUNK_VALUES / X.shape[1]):
+            values = np.require(to_dense(X[part]), np.float64, ["C", "W"])
+            starts = np.arange(len(values) + 1) * X.shape[1]
+            _sum_keys(values.reshape(-1), np.empty(0, np.uint32), starts, *tables, keys[part])
+        return keys.view(np.uint64)
+
+    def look_up_in_onnx(self, X: Tensor, keys: Array) -> Tensor:
+        """Return each row's place among `keys`, or -1. The shape is (n_samples,)."""
+        own = ((X - self.offsets) * self.scales).clip(-_FARTHEST, _FARTHEST)
+        steps = (own.cast(np.float32).cast(np.float64) * _STEPS).op("Floor").cast(np.int64)
+        zeros = np.clip(-self.offsets * self.scales, -_FARTHEST, _FARTHEST).astype(np.float32)
+        zero_steps = np.floor(zeros.astype(float) * _STEPS).astype(np.int64)
+        found = (steps - zero_steps) @ self.factors[:, None]
+        X.graph.reserve(16 * keys.size)
+        order = keys.view(np.int64).argsort()  # The graph's whole numbers have a sign.
+        ranked = keys.view(np.int64)[order]
+        at = found.locate(ranked[None])
+        is_equal = X.graph.op("Gather", ranked, at).equals(found)
+        return is_equal.where(X.graph.op("Gather", order, at), -1).reshape(-1)
+
+    def serialize(self) -> Content:
+        return {"offsets": self.offsets, "scales": self.scales, "skipped": self.skipped}
+
+    @classmethod
+    def deserialize(cls, fields: Fields, n_features: int) -> Self:
+        offsets = fields.array("offsets", np.float64, None)
+        require(offsets.size in (1, n_features), "keys")
+        scales = fields.array("scales", np.float64, offsets.size)
+        return cls(offsets, scales, fields.indices("skipped", n_features, None), n_features)
+
+
+def find_keys(known: Array, keys: Array) -> Array:
+    """Return the place of each of `keys` among the sorted `known` ones, or -1."""
+    places = np.minimum(known.searchsorted(keys), known.size - 1)
+    return np.where(known[places] == keys, places, -1)
+
+
+def _power_above(sizes: Array) -> Array:
+    return np.ldexp(1.0, np.clip(np.frexp(sizes)[1], -1000, 1000))
+
+
+@helper
+def _count_steps(scaled: float) -> int:
+    held = min(max(scaled, -_FARTHEST), _FARTHEST)
+    return np.int64(np.floor(np.float64(np.float32(held)) * _STEPS))  # type: ignore[return-value]
+
+
+@compiled
+def _sum_keys(
+    values: Array,
+    features: Array,
+    starts: Array,
+    offsets: Array,
+    scales: Array,
+    factors: Array,
+    keys: Array,
+) -> None:
+    """Dense rows have no `features`. A zero adds nothing, so that sparse rows can skip it."""
+    for row in range(keys.size):
+        key = 0
+        for at in range(starts[row], starts[row + 1]):
+            feature = np.int64(features[at]) if features.size else at - starts[row]
+            own = min(feature, scales.size - 1)
+            steps = _count_steps((values[at] - offsets[own]) * scales[own])
+            key += (steps - _count_steps(-offsets[own] * scales[own])) * factors[feature]
+        keys[row] = key
