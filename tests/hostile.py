@@ -8,7 +8,7 @@ import zipfile
 import numpy as np
 
 from svmtree import TableClassifier, explain, load
-from svmtree._cli.review import read_corrections
+from svmtree._cli.corrections import CodeOptions, read_sheets
 from svmtree._cli.training_data import ColumnOptions, prepare_data
 from svmtree._estimators.base import get_predictor
 from svmtree._features.checks import ExtremeValue

@@ -53,8 +53,8 @@ def test_examples(page, shell, capsys):
         shell("train birds.csv -o birds.model --kernel linear")
     for command in commands:
         shell(command)
-        if command.endswith("review.xlsx"):
-            fill_in_review_sheet("review.xlsx")
+        if command.startswith("review"):
+            fill_in_review_sheet(command.split()[-1])
 
 
 def test_the_reference_has_every_public_name():

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from svmtree._model.predictor import Predictor
 
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.4.0.dev0"
 __all__ = [
     "MaxMarginClustering",
     "Predictor",

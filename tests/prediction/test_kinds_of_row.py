@@ -1,4 +1,4 @@
-"""Each kind of row gets the model that suits it, and noticing structure costs the others nothing."""
+"""Each kind of row gets the model that suits it, and noticing structure costs nothing."""
 
 import warnings
 import zipfile

@@ -211,7 +211,7 @@ def test_known_sources_are_answered_and_few_new_ones_are(named, tmp_path):
     answers = model.predict_selective(table[~early], 0.9)
     given = np.not_equal(answers, None)
     assert given.mean() < 0.2
-    assert np.count_nonzero(answers[given] != y[~early][given]) <= 0.1 * given.sum() + 1
+    assert np.count_nonzero(answers[given] != y[~early][given]) < 0.02 * given.size
     sets = model.predict_set(table[~early], 0.9)
     assert np.mean([label in each for label, each in zip(y[~early], sets, strict=True)]) > 0.85
 

@@ -21,6 +21,8 @@ COMMANDS = {
     "demo": "learn handwritten digits, beside scikit-learn's SVC",
     "train": "tune and fit a model on labelled rows",
     "predict": "write a prediction for every row",
+    "review": "write a sheet of the rows that need a person, and a random audit",
+    "recode": "bring a coded file into the codes of a revised list",
     "evaluate": "judge a model on labelled rows",
     "calibrate": "make a model's promises exact, on labelled rows that it was not trained on",
     "audit": "list the rows whose label is probably wrong, the worst first",

@@ -50,7 +50,8 @@ def progress_bar(
 def open_output(path: str | None, inputs: Iterable[str], text: bool) -> Iterator[IO[Any]]:
     """Yield the file to write, or standard output for None and "-".
 
-    Entering proves that it can be written, and that it is none of the files `inputs`.
+    Entering proves that it can be written, and that it is none of the files `inputs`, nor a sheet
+    that a person has touched.
     """
     if path in (None, "-"):
         if not text and sys.stdout.isatty():
@@ -61,6 +62,10 @@ def open_output(path: str | None, inputs: Iterable[str], text: bool) -> Iterator
         return
     if any(_is_same_file(path, each) for each in inputs):
         raise ValueError(f"{path}: the output would overwrite another file of this command.")
+    if os.path.isfile(path):
+        from svmtree._io.review.tabs import protect_sheet
+
+        protect_sheet(path)
     with atomic_write(path, text) as file:
         yield file
 

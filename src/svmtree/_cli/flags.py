@@ -86,6 +86,26 @@ def add_training_data(
     add_reading(parser)
 
 
+def add_code_lists(
+    parser: argparse.ArgumentParser, needs_concordance: bool = False
+) -> Callable[..., Any]:
+    """Returns the function that adds further flags to the group."""
+    add = parser.add_argument_group("code lists").add_argument
+    add("--codes", metavar="FILE", help="the codes with their titles, which are learned from")
+    add(
+        "--code-columns",
+        metavar="CODE,TITLE[,PARENT]",
+        help="the list's columns, or without a list the concordance's old and new ones",
+    )
+    add(
+        "--recode",
+        metavar="FILE",
+        required=needs_concordance,
+        help="a concordance from the labels to a revised list",
+    )
+    return add
+
+
 def add_running(add: Callable[..., Any]) -> None:
     add("--random-state", type=whole, metavar="SEED")
     add("--n-jobs", type=int, metavar="THREADS", help="default: all cores")

@@ -42,14 +42,23 @@ class Piece(NamedTuple):
     table: Table  # Under the training table's names.
     X: Matrix
     target: str | None
-    used: frozenset[str]  # The columns that are features.
+    schema: TableSchema  # As the piece was read: with the file's names, date orders and marks.
     known: Array | None = None  # Marks the rows of known sources, if a column tells.
     # The file's name of each column that the model knows by another, such as its position.
     shown: Mapping[str, str] = {}
 
     @property
+    def used(self) -> frozenset[str]:
+        """The columns that are features."""
+        return self.schema.used_names
+
+    @property
     def batch(self) -> Batch:
         return Batch(self.X, self.known)
+
+    def take(self, rows: Array) -> "Piece":
+        known = None if self.known is None else self.known[rows]
+        return self._replace(table=self.table.rows(rows), X=self.X[rows], known=known)
 
     @property
     def model_table(self) -> Table:
@@ -69,6 +78,7 @@ class ModelInput:
     target: str | None = None
     index_base: int = 1  # Of LIBSVM files, for a model that was not trained on one.
     dates: str | None = None
+    limit: tuple[int, str] | None = None  # The most rows, and what to say of more.
     _told: set[str] = field(default_factory=set, init=False)
     _drifted: set[str] = field(default_factory=set, init=False)
 
@@ -76,12 +86,18 @@ class ModelInput:
     def labels(self) -> list[str]:
         return as_text(np.array(self.predictor.classes_.tolist())).tolist()
 
+    @property
+    def columns(self) -> list[str] | None:
+        """The names of the columns that the model needs, if it has any."""
+        schema = self._trained_schema
+        return [column.name for column in schema.needed] if schema else self._matrix_names
+
     def pieces(self, results_per_row: int = 1) -> Iterator[Piece]:
         """Yield the file in pieces, small enough for their results to fit the memory."""
         schema = self._trained_schema
         empty: list[int] = []
         settled: dict[str, str] = {}
-        for table in readers.read_pieces(self.path, self._read_options()):
+        for table in self._read_tables():
             schema = self._name_columns(schema or self._plain_schema(table), table)
             aligned = schema.align(table)
             text = self._check_columns(schema, table)
@@ -96,12 +112,25 @@ class ModelInput:
                     own = aligned.rows(rows[part])
                     known = self._mark_known(schema, own)
                     features = X if len(own) == rows.size else X[part]
-                    yield Piece(own, features, target, schema.used_names, known, shown)
+                    yield Piece(own, features, target, schema, known, shown)
             empty += aligned.lines[schema.empty_rows(aligned)].tolist()
         if empty:
             first = f"{table.unit} {empty[0]}"
             found = f"{format_count(len(empty), 'row')} without any feature, the first at {first}"
             self.reading.note(f"{table.source}: {found}; a prediction there is a guess.")
+
+    def _read_tables(self) -> Iterable[Table]:
+        """Under a limit the file is read to its end first, so that a refusal comes quickly."""
+        tables = readers.read_pieces(self.path, self._read_options())
+        if self.limit is None:
+            return tables
+        most_rows, refusal = self.limit
+        held = []
+        for table in tables:
+            held.append(table)
+            if sum(map(len, held)) > most_rows:
+                raise ValueError(refusal)
+        return held
 
     def _match_names(self, schema: TableSchema) -> dict[str, str]:
         if schema.indexed:
@@ -131,7 +160,7 @@ class ModelInput:
             book = self.predictor.code_book
             parents = book.list_paths(self.labels) if book else None
         else:
-            parents = read_parents(path, self.labels, ReadOptions(note=self.reading.note))
+            parents = read_parents(path, self.labels, self.reading._replace(is_shared=True))
             lacking = [each for each in self.labels if each not in parents]
             if lacking:
                 self.reading.note(f"{path}: it lacks the labels {format_list(lacking, 3)}.")

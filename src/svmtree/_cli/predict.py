@@ -1,33 +1,38 @@
 """The `svmtree predict` command, and the columns that each of its flags adds to the output."""
 
 import argparse
-import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
-from svmtree._cli import console, flags
+from svmtree._cli import console, flags, sheets
+from svmtree._cli.final_file import code_rows
 from svmtree._cli.model_input import ModelInput, Piece
-from svmtree._cli.review import CORRECTION, SimilarAnswers, make_review_columns, protect_corrections
+from svmtree._cli.similar_answers import SimilarAnswers
 from svmtree._inspection.view import ModelView
+from svmtree._io.review.record import CORRECTION, RecordedRow, SheetRecord
 from svmtree._io.writers import Columns, Numbers
 from svmtree._model import trust
 from svmtree._model.familiarity import score_familiarity
+from svmtree._model.ranking import Ranking
 from svmtree._tables.cells import as_text
-from svmtree._tables.code_book import CodeBook
 from svmtree._tables.table import Table, named_columns
 from svmtree._utils.arrays import Array
 from svmtree._utils.text import format_count
 from svmtree._utils.warn import warn_caller
 
+if TYPE_CHECKING:
+    from svmtree._io.workbook_writer import WorkbookWriter
+
 EXAMPLES = [
     "birds.model new.csv",
     "birds.model new.xlsx --keep ring --top 3 -o predictions.csv",
     "tickets.model - --precision 0.98 < tickets.jsonl",
-    "jobs.model new.csv --precision 0.9 --top 5 --similar coded.csv -o review.xlsx",
+    "jobs.model new.csv --precision 0.9 --corrections sheet.xlsx -o coded.csv",
 ]
 _REASONS = 3  # Columns, for --why. More would not be read in one cell.
 
@@ -60,6 +65,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--novelty", action="store_true", help="add how unlike the training data each row is")
     add("--why", action="store_true", help="add the columns and words that counted most")
     add("--similar", metavar="DATA", help="add the most similar rows of this labelled file")
+    add(
+        "--corrections",
+        metavar="SHEET",
+        action="append",
+        default=[],
+        help="write all columns, with a person's code where a sheet has one; may be repeated",
+    )
     parser.set_defaults(refuse=parser.error)
 
 
@@ -68,22 +80,30 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.refuse("--parents needs --precision")
 
     extras = Extras(*(getattr(arguments, name) for name in Extras._fields))
-    inputs = filter(None, [arguments.data, arguments.model, arguments.parents, arguments.similar])
-    to_workbook = str(arguments.output).lower().endswith(".xlsx")
-    if to_workbook:
-        protect_corrections(arguments.output)
+    if arguments.corrections and any(extras._replace(keep=(), precision=None)):
+        arguments.refuse(
+            "--corrections writes the final file, and takes only --precision and --keep"
+        )
+    given = [arguments.data, arguments.model, arguments.parents, arguments.similar]
     with (
-        console.open_table(arguments, inputs) as out,
+        console.open_table(arguments, filter(None, given + arguments.corrections)) as out,
         console.progress_bar(arguments, "rows") as bar,
     ):
         if arguments.output in (None, "-") and sys.stdout.isatty():
             bar.disable = True  # It would be drawn amid the rows.
-        model_input = flags.open_model_input(arguments)
+        model_input = replace(flags.open_model_input(arguments), limit=out.limit)
         coding = arguments.precision or model_input.predictor.code_book
-        review = bool(to_workbook and arguments.top and coding)
-        for columns in predict_columns(model_input, extras, review):
+        is_sheet = str(arguments.output).lower().endswith(".xlsx") and arguments.top and coding
+        record = sheets.start_record(model_input, arguments.precision) if is_sheet else None
+        if arguments.corrections:
+            pieces = code_rows(model_input, arguments.corrections, extras.precision, extras.keep)
+        else:
+            pieces = predict_columns(model_input, extras, record)
+        for columns in pieces:
             out.write(columns)
             bar.update(len(columns[0][1]))
+        if record:
+            cast("WorkbookWriter", out).add_record(record)
 
 
 class Extras(NamedTuple):
@@ -102,11 +122,11 @@ class Extras(NamedTuple):
 
 
 def predict_columns(
-    model_input: ModelInput, extras: Extras, review: bool = False
+    model_input: ModelInput, extras: Extras, record: SheetRecord | None = None
 ) -> Iterator[Columns]:
     """Yield the output's columns for one piece of the file after another.
 
-    A `review` sheet also has the columns that the model read, and one to fill in.
+    A review sheet also has the columns that the model read and one to fill in, and fills `record`.
     """
     similar = SimilarAnswers(model_input, extras.similar) if extras.similar else None
     labels = np.array(model_input.labels, object)
@@ -128,10 +148,7 @@ def predict_columns(
             columns = [("prediction", guesses)]
         columns += _make_trust_columns(model_input, piece, labels, extras)
         if best:
-            for k in range(best.classes.shape[1]):
-                name = f"top{k + 1}"
-                columns.append((name, labels[best.classes[:, k]].tolist()))
-                columns.append((f"{name}_probability", _format_numbers(best.probabilities[:, k])))
+            columns += list_top_classes(best, labels)
         if full_rows:
             scores = model_input.score_piece(piece)
             columns += _make_extra_columns(model_input, scores, labels, extras)
@@ -140,10 +157,14 @@ def predict_columns(
             columns.append(("why", _explain_rows(model_input, piece)))
         if similar:
             columns += similar.make_columns(piece)
-        columns = _add_titles(columns, model_input.predictor.code_book)
-        taken = [name for name, _ in columns] + [CORRECTION] * review
+        columns = sheets.add_titles(columns, model_input.predictor.code_book)
+        taken = [name for name, _ in columns] + [CORRECTION] * bool(record)
         kept = copy_columns(piece.table, extras.keep, *taken)
-        yield make_review_columns(piece, kept, columns) if review else kept + columns
+        if record:
+            _record_rows(record, piece, columns, guesses)
+            yield sheets.join_sheet_columns(kept, sheets.list_inputs(piece), columns)
+        else:
+            yield kept + columns
     if selector:
         remark = selector.explain(outcomes)
         if remark:
@@ -177,19 +198,23 @@ def _explain_rows(model_input: ModelInput, piece: Piece) -> list[str]:
     return list(map(format_reasons, found))
 
 
-def _add_titles(columns: Columns, book: CodeBook | None) -> Columns:
-    """Return the columns, each of codes followed by one of their titles."""
-    titled: Columns = []
-    for name, cells in columns:
-        titled.append((name, cells))
-        if book and re.fullmatch(r"prediction|best_guess|top\d+|similar\d_label", name):
-            titled.append(
-                (
-                    f"{name.removesuffix('_label')}_title",
-                    [book.titles.get(cell, "") for cell in cells],
-                )
-            )
-    return titled
+def list_top_classes(best: Ranking, labels: Array) -> Columns:
+    columns: Columns = []
+    for k in range(best.classes.shape[1]):
+        name = f"top{k + 1}"
+        columns.append((name, labels[best.classes[:, k]].tolist()))
+        columns.append((f"{name}_probability", _format_numbers(best.probabilities[:, k])))
+    return columns
+
+
+def _record_rows(record: SheetRecord, piece: Piece, results: Columns, guesses: list[str]) -> None:
+    record.columns = sheets.describe_columns(piece)
+    cells = dict(results)
+    kinds = cells.get("answer", [""] * len(guesses))
+    rows = zip(sheets.list_keys(piece), cells["prediction"], guesses, kinds, strict=True)
+    for key, shown, guess, kind in rows:
+        n_rows = record.rows[key].n_rows + 1 if key in record.rows else 1
+        record.rows[key] = RecordedRow(shown, guess, kind == "label", n_rows, 0)
 
 
 def _select(

@@ -1,124 +1,176 @@
-"""The review sheet: what `predict` adds for a person to check, and how `train` takes it back."""
+"""The `svmtree review` command: a sheet of only what needs a person."""
 
-import os
-from collections.abc import Sequence
-from dataclasses import replace
+import argparse
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from svmtree._cli.model_input import UNLABELLED, ModelInput, Piece
-from svmtree._inspection.view import ModelView
-from svmtree._io import readers
-from svmtree._io.options import Expectation, ReadOptions
-from svmtree._io.writers import Columns, ToFill
-from svmtree._tables.cells import as_text, compose, text_cells
-from svmtree._tables.code_book import CodeBook
-from svmtree._tables.table import DataError, Table, loose_name, stack_tables
-from svmtree._utils.csr import stack_rows
-from svmtree._utils.text import format_count, format_list
+from svmtree._cli import console, flags, sheets
+from svmtree._cli.coded_by import GUESS, read_coded_by
+from svmtree._cli.model_input import ModelInput, Piece
+from svmtree._cli.predict import copy_columns, list_top_classes
+from svmtree._cli.similar_answers import SimilarAnswers
+from svmtree._io.review.record import OK, PREDICTION, RecordedRow
+from svmtree._io.writers import Choices, Columns, Counts
+from svmtree._utils.arrays import Array
+from svmtree._utils.text import format_count
 
-CORRECTION = "correction"  # The columns before it are the row's own, and the rest are ours.
-_SIMILAR = 3  # Rows that are shown with each.
+if TYPE_CHECKING:
+    from svmtree._io.workbook_writer import WorkbookWriter
 
-
-def make_review_columns(piece: Piece, kept: Columns, results: Columns) -> Columns:
-    """Return the kept columns, those that the model read, the one to fill in, and the results.
-
-    Those that the model read keep their names, since `train` reads them again.
-    """
-    names = [name for name in piece.table.columns if name in piece.used]
-    read = [(name, as_text(piece.table.column(name)).tolist()) for name in names]
-    others = [(name, cells) for name, cells in kept if name.removesuffix("_given") not in names]
-    ours = [(f"{name}_by_model" if name in names else name, cells) for name, cells in results]
-    return [*others, *read, (CORRECTION, ToFill([""] * len(piece.table))), *ours]
+EXAMPLES = [
+    "jobs.model new.csv --precision 0.9 -o sheet.xlsx",
+    "jobs.model new.csv --precision 0.95 --audit 400 --similar coded.csv -o sheet.xlsx",
+]
+_AUDIT = 200  # Rows. They give the accuracy to about seven points, nineteen times in twenty.
 
 
-class SimilarAnswers:
-    """The labelled rows of a file, to be shown beside new rows that resemble them."""
-
-    def __init__(self, model_input: ModelInput, path: str) -> None:
-        # Its imports are slow, and most predictions never need them.
-        from svmtree._inspection.explain.similar import SimilarRows
-
-        source = replace(model_input, path=path)
-        strangers: dict[str, int] = {}
-        parts = []
-        classes = []
-        self._texts: list[str] = []
-        for piece in source.pieces():
-            truth = source.truth(piece, strangers)
-            rows = np.flatnonzero(truth != UNLABELLED)
-            parts.append(piece.X[rows])
-            classes.append(truth[rows])
-            self._texts += _describe_rows(piece.table.rows(rows), piece.used)
-        if not self._texts:
-            raise DataError(path, "no row has a label.")
-        self._labels = np.array([*source.labels, *strangers], object)[np.concatenate(classes)]
-        self._rows = SimilarRows(ModelView(source.predictor), stack_rows(parts))
-
-    def make_columns(self, piece: Piece) -> Columns:
-        columns: Columns = []
-        for k, places in enumerate(self._rows.find(piece.X, _SIMILAR)[0].T, 1):
-            columns.append((f"similar{k}", [self._texts[place] for place in places]))
-            columns.append((f"similar{k}_label", self._labels[places].tolist()))
-        return columns
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_model_and_data(parser)
+    add = parser.add_argument_group("output").add_argument
+    add("-o", "--output", metavar="SHEET", required=True, help="the .xlsx workbook to write")
+    add(
+        "--precision",
+        type=flags.level,
+        required=True,
+        metavar="P",
+        help="list the rows that the model cannot answer so that P of the answers are right",
+    )
+    add(
+        "--audit",
+        type=flags.whole,
+        default=_AUDIT,
+        metavar="N",
+        help=f"also list so many rows drawn at random (default: {_AUDIT})",
+    )
+    add("--top", type=flags.count, default=5, metavar="K", help="labels to offer (default: 5)")
+    add("--keep", metavar="COLUMNS", action="append", default=[], help="show these too")
+    add("--similar", metavar="DATA", help="add the most similar rows of this labelled file")
+    add("--random-state", type=flags.whole, default=0, metavar="SEED", help="for the audit")
+    parser.set_defaults(refuse=parser.error, verbatim=False)
 
 
-def _describe_rows(table: Table, used: frozenset[str]) -> list[str]:
-    """Return each row's cells in one line or, if it has very many, its place in the file."""
-    columns = [as_text(cells).tolist() for name, cells in table.columns.items() if name in used]
-    if not 0 < len(columns) <= 12:
-        return [f"{table.unit} {line}" for line in table.lines]
-    return [" | ".join(cells)[:1000] for cells in zip(*columns, strict=True)]
+def run(arguments: argparse.Namespace) -> None:
+    if not arguments.output.lower().endswith(".xlsx"):
+        arguments.refuse("-o must end in .xlsx, since only a workbook can keep the sheet's record")
+    inputs = filter(None, [arguments.data, arguments.model, arguments.similar])
+    with (
+        console.open_table(arguments, inputs) as out,
+        console.progress_bar(arguments, "rows") as bar,
+    ):
+        model_input = flags.open_model_input(arguments)
+        sheet = _Sheet(model_input, arguments)
+        for piece in model_input.pieces(arguments.top):
+            sheet.add(piece)
+            bar.update(len(piece.table))
+        summary = sheet.write(cast("WorkbookWriter", out))
+    print(summary)
 
 
-def read_corrections(paths: Sequence[str], reading: ReadOptions, target: str) -> list[Table]:
-    """Return each file's rows, with a review sheet's corrections under the name `target`."""
-    expected = Expectation(frozenset({CORRECTION, "prediction", loose_name(target)}))
-    options = ReadOptions(header=True, expected=expected, note=reading.note)
-    tables = []
-    for path in paths:
-        table = stack_tables(list(readers.read_pieces(path, options)))
-        names = list(table.columns)
-        if CORRECTION in names:
-            own = [name for name in names[: names.index(CORRECTION)] if name != target]
-            columns = {name: table.columns[name] for name in own}
-            table = replace(table, columns=columns | {target: table.columns[CORRECTION]})
-        else:
-            table = table.rename({table.find(target): target})
-        tables.append(table.rows(np.flatnonzero(as_text(table.columns[target]) != "")))
-        if not len(tables[-1]):
-            reading.note(f"{path}: no row has a correction. Was the sheet saved?")
-    return tables
+@dataclass
+class _Entry:
+    """One distinct input, with its cells as the sheet will show them."""
+
+    cells: tuple[str, ...]
+    guess: str
+    is_automatic: bool
 
 
-def look_up_corrections(sheet: Table, target: str, book: CodeBook) -> Table:
-    """Return the sheet with codes for labels. A person may have typed a title, or both."""
-    meanings: dict[str, set[str]] = {}
-    for code in book.leaves:
-        for spelling in book.titles[code], book.describe(code):
-            meanings.setdefault(spelling.casefold(), set()).add(code)
-    codes = []
-    for row, cell in enumerate(as_text(sheet.columns[target]).tolist()):
-        typed = compose(cell)
-        found = {typed} if typed in book.titles else meanings.get(typed.casefold(), set())
-        if not found:
-            raise sheet.fault(f"the correction {typed!r} is not in the code list.", row)
-        if len(found) > 1:
-            raise sheet.fault(f"{typed!r} is the title of {format_list(sorted(found))}.", row)
-        codes.append(found.pop())
-    return replace(sheet, columns=sheet.columns | {target: text_cells(codes)})
+@dataclass
+class _Sheet:
+    """Gathers the doubtful inputs and the audit, and holds no other row's cells."""
 
+    model_input: ModelInput
+    arguments: argparse.Namespace
+    _entries: dict[str, _Entry] = field(default_factory=dict)
+    _counts: Counter[str] = field(default_factory=Counter)
+    _doubtful: set[str] = field(default_factory=set)
+    _drawn: list[tuple[float, str]] = field(default_factory=list)  # The lowest lots are the audit.
+    _layout: Columns = field(default_factory=list)  # Each column's heading and kind.
 
-def protect_corrections(path: str) -> None:
-    """Raise if the file is a review sheet that someone has filled in."""
-    if not os.path.isfile(path):
-        return
-    try:
-        table = stack_tables(list(readers.read_pieces(path, ReadOptions(header=True))))
-    except DataError:
-        return  # It is no sheet of ours.
-    count = np.count_nonzero(as_text(table.columns.get(CORRECTION, np.empty(0))) != "")
-    if count:
-        lost = format_count(int(count), "correction")
-        raise DataError(path, f"its {lost} would be lost. Give -o another name.")
+    def __post_init__(self) -> None:
+        arguments = self.arguments
+        self._selector = sheets.make_selector(self.model_input, arguments.precision)
+        self._record = sheets.start_record(self.model_input, arguments.precision)
+        self._rng = np.random.default_rng(arguments.random_state)
+        self._similar = arguments.similar and SimilarAnswers(self.model_input, arguments.similar)
+
+    def add(self, piece: Piece) -> None:
+        keys = sheets.list_keys(piece)
+        self._record.columns = sheets.describe_columns(piece)
+        self._counts.update(keys)
+        answers = np.full(len(keys), -1)
+        if self._selector:
+            answers = self._selector.select(piece.batch, self.model_input.predictor.n_jobs)[0]
+        coded_by = read_coded_by(piece.table)
+        is_doubtful = np.where(coded_by == "", answers < 0, coded_by == GUESS)
+        self._doubtful.update(key for key, mark in zip(keys, is_doubtful, strict=True) if mark)
+        lots = self._rng.random(len(keys))
+        lowest = lots.argsort()[: self.arguments.audit]
+        self._drawn += [(lots[row], keys[row]) for row in lowest]
+        self._drawn = sorted(self._drawn)[: self.arguments.audit]
+        wanted = [*np.flatnonzero(is_doubtful), *lowest]
+        fresh = {keys[row]: row for row in reversed(wanted) if keys[row] not in self._entries}
+        if fresh or not self._layout:
+            rows = np.array(sorted(fresh.values()) or [0])
+            self._add_entries(piece.take(rows), [keys[row] for row in rows], answers[rows])
+
+    def write(self, out: "WorkbookWriter") -> str:
+        """Write the workbook, and return a summary of it."""
+        audited = Counter(key for _, key in self._drawn)
+        keys = [key for key in self._counts if key in self._doubtful or key in audited]
+        keys.sort(key=lambda key: (key not in self._doubtful, -self._counts[key]))
+        columns = []
+        for k, (heading, kind) in enumerate(self._layout):
+            columns.append((heading, type(kind)(self._entries[key].cells[k] for key in keys)))
+        counts = Counts(str(self._counts[key]) for key in keys)
+        facts = [("count", counts), ("audit", ["yes" * (key in audited) for key in keys])]
+        headings = [heading for heading, _ in columns]
+        place = next(k for k, name in enumerate(headings) if name.startswith("top1"))
+        columns[place:place] = sheets.rename_results(facts, headings)
+        out.write(columns)
+        if any(self._record.titles.values()):
+            titles = self._record.titles
+            out.add_tab("Codes", [("code", list(titles)), ("title", list(titles.values()))])
+        for key in keys:
+            _, guess, is_automatic = vars(self._entries[key]).values()
+            row = RecordedRow(guess, guess, is_automatic, self._counts[key], audited[key])
+            self._record.rows[key] = row
+        self._record.is_whole = len(keys) == len(self._counts)
+        out.add_record(self._record)
+        return self._summarise(len(keys))
+
+    def _add_entries(self, piece: Piece, keys: list[str], answers: Array) -> None:
+        model_input = self.model_input
+        book = model_input.predictor.code_book
+        labels = np.array(model_input.labels, object)
+        best = model_input.rank_piece(piece, self.arguments.top)
+        guesses = labels[np.where(answers >= 0, answers, best.classes[:, 0])].tolist()
+        results = [(PREDICTION, guesses), *list_top_classes(best, labels)]
+        if self._similar:
+            results += self._similar.make_columns(piece)
+        results = sheets.add_titles(results, book)
+        results.append(("choice0", Choices([OK] * len(keys))))
+        for k, classes in enumerate(best.classes.T, 1):
+            offered = (book.describe(label) if book else label for label in labels[classes])
+            results.append((f"choice{k}", Choices(offered)))
+        kept = copy_columns(piece.table, self.arguments.keep, *dict(results), "count", "audit")
+        columns = sheets.join_sheet_columns(kept, sheets.list_inputs(piece), results)
+        self._layout = [(heading, type(cells)()) for heading, cells in columns]
+        rows = zip(*(cells for _, cells in columns), strict=True)
+        for key, cells, guess, answer in zip(keys, rows, guesses, answers, strict=True):
+            self._entries[key] = _Entry(cells, guess, bool(answer >= 0))
+
+    def _summarise(self, n_listed: int) -> str:
+        total = self._counts.total()
+        doubtful = sum(self._counts[key] for key in self._doubtful)
+        return (
+            f"Of {format_count(total, 'row')}, {1 - doubtful / total:.0%} need no person. "
+            f"The sheet has {format_count(n_listed, 'row')}: "
+            f"{format_count(len(self._doubtful), 'doubtful input')}, for {doubtful:,} of the rows, "
+            f"and an audit of {len(self._drawn):,} drawn at random.\n"
+            f"Under 'correction', type {OK} or the right label. Only an audit that is judged in "
+            "full gives the next model an accuracy and a promise."
+        )

@@ -3,8 +3,10 @@
 import argparse
 import sys
 
+import numpy as np
+
 from svmtree._cli import console, flags
-from svmtree._cli.training_data import CodeOptions, PreparedData, read_training_data
+from svmtree._cli.training_data import PreparedData, code_options, read_training_data
 from svmtree._estimators.equal_rows import count_conflicts
 from svmtree._estimators.persistence import write_model
 from svmtree._estimators.tuned import SDTClassifierCV
@@ -23,9 +25,7 @@ EXAMPLES = [
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
     flags.add_training_data(parser, count="*")
-    add = parser.add_argument_group("code lists").add_argument
-    add("--codes", metavar="FILE", help="the codes with their titles, which are learned from")
-    add("--recode", metavar="FILE", help="a concordance from the labels to a revised list")
+    add = flags.add_code_lists(parser)
     add(
         "--corrections",
         metavar="FILE",
@@ -99,7 +99,7 @@ def run(arguments: argparse.Namespace) -> None:
     others = filter(None, [arguments.encoder, arguments.codes, arguments.recode])
     inputs = [*arguments.data, *arguments.corrections, *others]
     with console.open_output(arguments.output, inputs, text=False) as file:
-        lists = CodeOptions(arguments.codes, arguments.recode, arguments.corrections)
+        lists = code_options(arguments, arguments.corrections, bool(arguments.data))
         data = read_training_data(arguments, look=arguments.cv is None, lists=lists)
         understood = summaries.format_understood(data.schema, data.labels, _list_facts(data))
         if stream.isatty():  # In a pipe, a reader that leaves early must not cost the model.
@@ -107,7 +107,9 @@ def run(arguments: argparse.Namespace) -> None:
         data.model.encoder = arguments.encoder
         model = data.fit(estimator)
         write_model(model, file)
-    tuning = summaries.format_tuning(model.estimator_, model.predictor_.code_book)
+    tuning = summaries.format_tuning(
+        model.estimator_, model.predictor_.code_book, bool(data.marks.unfair.any())
+    )
     print(*[understood, ""] * (not stream.isatty()), tuning, sep="\n", file=stream)
 
 
@@ -116,8 +118,14 @@ def _list_facts(data: PreparedData) -> list[list[str]]:
     facts = []
     if data.model.recode:
         facts.append(["Recoding", "these are the classes before it"])
-    if data.corrected is not None:
-        facts.append(["Corrections", f"{data.corrected.sum():,}"])
+    marks = data.marks
+    if marks.reviewed.any():
+        confirmed = np.count_nonzero(marks.reviewed & ~marks.changed)
+        more = f", and {confirmed:,} confirmed" if confirmed else ""
+        facts.append(["Corrections", f"{marks.changed.sum():,}{more}"])
+    facts += [["Audit", audit.describe()] for audit in data.audits]
+    if marks.guessed.any():
+        facts.append(["Guesses", f"{marks.guessed.sum():,} codes, which support no promise"])
     if data.labels.size and data.schema.having("text"):
         count = count_conflicts(data.schema, data.schema.align(data.table), data.labels)
         if count:

@@ -1,5 +1,6 @@
 """Bring a table's labels in line with a code list, and add the list's titles as rows."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -23,6 +24,8 @@ from svmtree._utils.arrays import Array, InputData, Labels, take_evenly
 from svmtree._utils.text import format_count, format_list
 from svmtree._utils.warn import warn_caller
 
+_LONG_NOTE = 120  # Characters.
+_NOTE_BREAK = re.compile(r"[\n;\u2022]|(?<=[.:]) ")
 _SAMPLE_TEXTS = 1000  # Enough to tell which column speaks of what the titles do.
 
 
@@ -34,34 +37,69 @@ class CodedRows(NamedTuple):
     weights: Array
     book: CodeBook | None
     titles: Array | None  # Marks the titles' rows.
+    guessed: Array  # Marks the rows of split codes.
 
 
-def apply_code_list(model: Any, settled: SettledTable, y: InputData, weights: Array) -> CodedRows:
-    """Return the rows under a `TableClassifier`'s `codes` and `recode`."""
+def apply_code_list(
+    model: Any, settled: SettledTable, y: InputData, weights: Array, current: Array | None
+) -> CodedRows:
+    """Return the rows under a `TableClassifier`'s `codes` and `recode`.
+
+    The rows that `current` marks have their new codes already.
+    """
     classes, places = encode_labels(y) if weights.size else (np.empty(0, str), np.empty(0, int))
     if places.size != weights.size:
         raise ValueError(f"X has {weights.size} rows, but y has {places.size} labels.")
     old = [compose(cell_text(each)) for each in classes.tolist()]
-    used = [old[k] for k in np.unique(places[weights > 0])]
-    recode = {} if model.recode is None else read_concordance(model.recode, used)
-    successors = [recode.get(code, [code]) for code in old]
-    new = {code for each in used for code in recode.get(each, [each])}
+    if current is not None and current.any():  # They get a second, unchanging set of the codes.
+        places = places + len(old) * current
+    used = np.unique(places[weights > 0])
+    recode = {}
+    if model.recode is not None:
+        recode = read_concordance(model.recode, [old[k] for k in used[used < len(old)]])
+    successors = [recode.get(code, [code]) for code in old] + [[code] for code in old]
+    old *= 2
+    new = {code for k in used for code in successors[k]}
     book = None if model.codes is None else read_code_book(model.codes, new)
-    titled: dict[str, str] = {}
+    titled: list[tuple[str, str]] = []
     if book:
         _require_listed(book, new, bool(recode))
-        retired = recode.keys() - {code for each in recode.values() for code in each}
+        _require_successors_listed(book, recode)
         codes = dict.fromkeys([*book.leaves, *sorted(new)])
-        titled = {c: book.titles[c] for c in codes if book.titles[c] and c not in retired}
+        titled = [(code, text) for code in codes for text in _list_texts(book, code)]
+        if not (titled or weights.size):
+            raise ValueError(
+                "The code list has no titles to learn from, so it needs labelled rows."
+            )
     settled, titled = _append_titles(settled, titled, weights)
     firsts = np.array([each[0] if each else "" for each in successors], object)
-    labels = np.append(firsts[places], list(titled))
+    labels = np.append(firsts[places], [code for code, _ in titled])
     usual = np.median(weights[weights > 0]) if weights.size else 1.0
     weights = np.append(weights, np.full(len(titled), usual))
+    guessed = np.zeros(labels.size, bool)
     if recode:
-        _settle_recoded_rows(settled, labels, weights, old, successors, places)
+        guessed[_settle_recoded_rows(settled, labels, weights, old, successors, places)] = True
     titles = np.arange(labels.size) >= places.size if titled else None
-    return CodedRows(settled, _in_kind_of(classes, labels, weights), weights, book, titles)
+    return CodedRows(settled, _in_kind_of(classes, labels, weights), weights, book, titles, guessed)
+
+
+def _list_texts(book: CodeBook, code: str) -> list[str]:
+    """Return a code's title and notes. Answers are short, so a long note is cut into its parts."""
+    texts = [book.titles[code]]
+    for note in book.notes.get(code, ()):
+        texts += _NOTE_BREAK.split(note) if len(note) > _LONG_NOTE else [note]
+    return list(dict.fromkeys(text for text in map(str.strip, texts) if words(text)))
+
+
+def _require_successors_listed(book: CodeBook, recode: dict[str, list[str]]) -> None:
+    """A whole concordance may go beyond the list, but one that fits only backwards is misread."""
+    new = {code for successors in recode.values() for code in successors}
+    lacking = sorted(new - book.titles.keys())
+    if 2 * len(lacking) > len(new) and book.titles.keys() >= recode.keys():
+        raise ValueError(
+            f"The concordance leads to codes that the list lacks, such as {lacking[0]!r}, and from "
+            "codes that it has. Give the new list, and head the columns of --recode old and new."
+        )
 
 
 def _require_listed(book: CodeBook, labels: Collection[str], recoded: bool) -> None:
@@ -69,7 +107,7 @@ def _require_listed(book: CodeBook, labels: Collection[str], recoded: bool) -> N
     if lacking:
         advice = "correct the data, or add to the list"
         if recoded:
-            advice = "with a concordance, give the new list"
+            advice = "--recode must lead from old to new codes, and --codes be the new list"
         elif any(code.strip("0.") == lacking[0].strip("0.") for code in book.titles):
             advice = "they seem to have lost a zero, as codes do when they are stored as numbers"
         examples = format_list(list(map(repr, lacking)), 10)
@@ -78,18 +116,18 @@ def _require_listed(book: CodeBook, labels: Collection[str], recoded: bool) -> N
 
 
 def _append_titles(
-    settled: SettledTable, titled: dict[str, str], weights: Array
-) -> tuple[SettledTable, dict[str, str]]:
+    settled: SettledTable, titled: list[tuple[str, str]], weights: Array
+) -> tuple[SettledTable, list[tuple[str, str]]]:
     """Return the table with a row for each title, and those titles. Without a text, it has none."""
     schema = settled.schema
     texts = [column.name for column in schema.having("text")]
     if not (texts and titled) or settled.table.block:
-        return settled, {}
+        return settled, []
     table = schema.align(settled.table)
-    known = {word for title in titled.values() for word in words(title)}
+    known = {word for _, title in titled for word in words(title)}
     name = max(texts, key=lambda each: _share_known(table, each, known))
     columns = {key: _make_gaps(cells, len(titled)) for key, cells in table.columns.items()}
-    columns[name] = text_cells(titled.values())
+    columns[name] = text_cells(title for _, title in titled)
     lines = table.lines.max(initial=0) + 1 + np.arange(len(titled))
     table = stack_tables([_allow_gaps(table), replace(table, columns=columns, lines=lines)])
     joined = infer_column(table, name, "text", None)
@@ -129,10 +167,11 @@ def _settle_recoded_rows(
     old: list[str],
     successors: list[list[str]],
     places: Array,
-) -> None:
+) -> Array:
     """Give each row of a split code its likeliest successor, and no weight to those with none.
 
-    `places` has each of the caller's rows' place in `old` and `successors`.
+    `places` has each of the caller's rows' place in `old` and `successors`. The rows of split
+    codes are returned.
     """
     counts = np.array(list(map(len, successors)), int)[places]
     used = weights[: places.size] > 0
@@ -148,6 +187,7 @@ def _settle_recoded_rows(
         "of split codes to the likeliest successor, and left out "
         f"{np.count_nonzero(used & (counts == 0)):,} whose code has none."
     )
+    return split
 
 
 def _choose_successors(

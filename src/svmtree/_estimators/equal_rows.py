@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from svmtree._estimators.review_marks import ReviewMarks
 from svmtree._features.training_set import hash_rows
 from svmtree._model.corrections import Corrections
 from svmtree._model.ensemble import Ensemble, top_class
 from svmtree._model.predictor import Predictor
+from svmtree._tables.cells import factorize, text_cells
 from svmtree._tables.labels import match_labels
 from svmtree._tables.schema import ParsedColumns, TableSchema
 from svmtree._tables.table import Table
@@ -41,11 +43,25 @@ def count_conflicts(schema: TableSchema, table: Table, labels: Array) -> int:
     return sum(count > 1 for count in uses.values())
 
 
-def check_corrected(corrected: InputData, n_rows: int) -> Array:
-    marks = np.asarray(corrected)
-    if marks.shape != (n_rows,) or marks.dtype != bool:
-        raise ValueError(f"corrected must have True or False for each of the {n_rows} rows of X.")
-    return marks
+def overrule_equal_texts(
+    parsed: ParsedColumns, y: InputData, weights: Array, marks: ReviewMarks, spared: Array | None
+) -> Array:
+    """Return the weights without the older rows that several agreeing corrections contradict.
+
+    Those have the same texts and categories, whatever their dates and amounts.
+    """
+    patterns = number_equal_rows(parsed._replace(numbers=np.empty((weights.size, 0))))
+    classes = factorize(text_cells(np.asarray(y, object).flat))[1]
+    reviewed = marks.reviewed & (weights > 0)
+    lowest = np.full(patterns.max() + 1, classes.max() + 1)
+    highest = np.full(lowest.size, -1)
+    np.minimum.at(lowest, patterns[reviewed], classes[reviewed])
+    np.maximum.at(highest, patterns[reviewed], classes[reviewed])
+    several = np.bincount(patterns, reviewed & marks.changed) > 1
+    overruled = (several & (lowest == highest))[patterns] & (classes != lowest[patterns])
+    if spared is not None:
+        overruled &= ~spared
+    return weights * ~overruled
 
 
 def overrule_equal_rows(

@@ -15,6 +15,7 @@ from svmtree._estimators import parameters
 from svmtree._estimators.base import TreeClassifier, TreeEstimator, get_predictor
 from svmtree._estimators.classifier import SDTClassifier
 from svmtree._estimators.reporting import delegate_callbacks, with_callbacks
+from svmtree._estimators.review_marks import ReviewMarks
 from svmtree._estimators.settling import (
     SettledTable,
     settle_no_rows,
@@ -166,13 +167,16 @@ class TableClassifier(TreeClassifier):
         """Learn the columns' encoding and the tree. Rows of one of `groups` share a fold.
 
         `groups` has a value for each row, or is the name of a column, which is then no feature.
-        `corrected` is True for the rows whose label overrules that of equal rows.
+        `corrected` is True for the rows whose label overrules that of equal rows. They
+        train, and never validate.
         """
         estimator = self._make_estimator()
         if self.codes is not None and (y is None or not np.size(y)):
             if X is not None and len(X):
                 raise ValueError("The rows of X need labels. For the titles alone, call fit().")
-            return self._fit_settled(estimator, X, settle_no_rows(self), y, None, None)
+            return self._fit_settled(
+                estimator, X, settle_no_rows(self), y, None, ReviewMarks.none(0)
+            )
         tuned = isinstance(estimator, SDTClassifierCV)
         if not tuned and (groups is not None or estimator.kernel == "precomputed"):
             raise ValueError(
@@ -187,7 +191,8 @@ class TableClassifier(TreeClassifier):
         y = _unify_labels(y)
         look = tuned and estimator.cv is None
         settled = settle_table(self, as_table(X), None, y, sample_weight, materialize(groups), look)
-        return self._fit_settled(estimator, X, settled, y, sample_weight, corrected)
+        marks = ReviewMarks.of_corrected(corrected, len(settled.table))
+        return self._fit_settled(estimator, X, settled, y, sample_weight, marks)
 
     def score(self, X: InputData, y: InputData, sample_weight: InputData = None) -> float:
         """Return the weighted share of rows that are predicted rightly."""
@@ -235,10 +240,10 @@ class TableClassifier(TreeClassifier):
         settled: SettledTable,
         y: InputData,
         sample_weight: InputData,
-        corrected: InputData,
+        marks: ReviewMarks,
     ) -> Self:
         """Do the work of `fit`, once the roles of the columns of `X` are known."""
-        rows = prepare_rows(self, settled, y, sample_weight, corrected)
+        rows = prepare_rows(self, settled, y, sample_weight, marks)
         watched = bool(estimator.verbose) or (self.estimator is None and sys.stderr.isatty())
         sentences = self._load_encoder(rows.table, rows.settled.schema, watched)
         if sentences:
@@ -291,11 +296,11 @@ def fit_settled_table(
     settled: SettledTable,
     y: InputData,
     sample_weight: InputData,
-    corrected: InputData,
+    marks: ReviewMarks,
 ) -> TableClassifier:
     """Fit on a table whose roles are known already, because `svmtree train` shows them first."""
     estimator = model._make_estimator()  # noqa: SLF001
-    return model._fit_settled(estimator, settled.table, settled, y, sample_weight, corrected)  # noqa: SLF001
+    return model._fit_settled(estimator, settled.table, settled, y, sample_weight, marks)  # noqa: SLF001
 
 
 def attach_estimator(

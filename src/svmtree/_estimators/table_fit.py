@@ -7,7 +7,12 @@ import numpy as np
 
 from svmtree._estimators.base import TreeEstimator, set_ensemble
 from svmtree._estimators.code_list import apply_code_list
-from svmtree._estimators.equal_rows import check_corrected, overrule_equal_rows, with_corrections
+from svmtree._estimators.equal_rows import (
+    overrule_equal_rows,
+    overrule_equal_texts,
+    with_corrections,
+)
+from svmtree._estimators.review_marks import ReviewMarks
 from svmtree._estimators.settling import (
     SettledTable,
     gather_clues,
@@ -39,10 +44,11 @@ class TableRows(NamedTuple):
     book: CodeBook | None
     titles: Array | None  # Marks the rows that are the code list's titles.
     corrected: Array  # The numbers of the rows whose labels must hold.
+    marks: ReviewMarks
 
 
 def prepare_rows(
-    model: Any, settled: SettledTable, y: InputData, sample_weight: InputData, corrected: InputData
+    model: Any, settled: SettledTable, y: InputData, sample_weight: InputData, marks: ReviewMarks
 ) -> TableRows:
     """Return the rows under a `TableClassifier`'s code list, less those that are overruled."""
     n_rows = len(settled.table)
@@ -52,18 +58,20 @@ def prepare_rows(
     book = None
     titles = None
     if model.codes is not None or model.recode is not None:
-        settled, y, weights, book, titles = apply_code_list(model, settled, y, weights)
+        coded = apply_code_list(model, settled, y, weights, marks.current)
+        settled, y, weights, book, titles, guessed = coded
+        marks = marks.padded(guessed.size)
+        marks = marks._replace(guessed=marks.guessed | guessed)
     table = settled.schema.align(settled.table)
-    if not len(table):
-        raise ValueError("The code list has no titles to learn from, so it needs labelled rows.")
     parsed = settled.schema.parse(table)
     winners = np.empty(0, np.int64)
-    if corrected is not None:
-        marks = np.pad(check_corrected(corrected, n_rows), (0, len(table) - n_rows))
-        weights, winners = overrule_equal_rows(parsed, weights, marks, titles)
+    if marks.reviewed.any():
+        if settled.schema.having("text"):
+            weights = overrule_equal_texts(parsed, y, weights, marks, titles)
+        weights, winners = overrule_equal_rows(parsed, weights, marks.reviewed, titles)
     unweighted = sample_weight is None and weights.all()
     return TableRows(
-        settled, table, parsed, y, None if unweighted else weights, book, titles, winners
+        settled, table, parsed, y, None if unweighted else weights, book, titles, winners, marks
     )
 
 
@@ -93,7 +101,12 @@ def fit_rows(
 
 def _tune(estimator: SDTClassifierCV, encoder: TableEncoder, rows: TableRows) -> None:
     parsed = rows.parsed
-    clues = gather_clues(encoder, rows.table, parsed)._replace(titles=rows.titles)
+    clues = gather_clues(encoder, rows.table, parsed)
+    clues = clues._replace(titles=rows.titles)
+    if rows.marks.unfair.any() or rows.marks.guessed.any():
+        clues = clues._replace(
+            unfair=rows.marks.unfair | rows.marks.guessed, guessed=rows.marks.guessed
+        )
     features = encoder.encode(parsed)
     learns = bool(parsed.counts) or encoder.scaler.offset.any() or encoder.flagged.size
     recode = Recoder(encoder.schema, parsed, encoder.flagged).encode if learns else None

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from svmtree._features.blurring import round_between
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, as_writable, take_evenly, to_dense
 from svmtree._utils.fields import Fields, require
@@ -14,6 +15,7 @@ from svmtree._utils.onnx_graph import Tensor
 MOST_LEVELS = 31  # With the code for an unseen one, a set of them fits 32 bits.
 _MOST_BINS = 255
 _SCORE_BINS = 63  # Scores are estimates, so finer bins would only cost time.
+_MARGIN = 0.01  # Of a column's range. Its ends lie so far out, and are no row's own number.
 _SAMPLE_ROWS = 50_000  # Enough for that many quantiles.
 
 
@@ -42,10 +44,13 @@ class Bins:
         most = np.where(np.arange(X.shape[1]) < first_score, _MOST_BINS, _SCORE_BINS)
         cuts = [_find_cuts(sample[:, column], most[column]) for column in numbers]
         edges = np.full((numbers.size, 1 + max(map(len, cuts), default=0)), np.finfo(float).max)
-        edges[:, 0] = X.min(0)[numbers]
+        lows = X.min(0)[numbers]
+        highs = X.max(0)[numbers]
+        margins = _MARGIN * highs - _MARGIN * lows
+        edges[:, 0] = -round_between(-lows, margins - lows)
         for row, own in zip(edges, cuts, strict=True):
             row[1 : 1 + own.size] = own
-        return cls(numbers, edges, X.max(0)[numbers], flags)
+        return cls(numbers, edges, round_between(highs, highs + margins), flags)
 
     @property
     def width(self) -> int:
@@ -113,7 +118,7 @@ class Bins:
 
 
 def _find_cuts(values: Array, most: int) -> Array:
-    """Return where each bin but the first begins: halfway between two values."""
+    """Return where each bin but the first begins: about halfway between two values."""
     distinct, counts = np.unique(values, return_counts=True)
     firsts = np.arange(1, distinct.size)
     if distinct.size > most:
@@ -121,8 +126,7 @@ def _find_cuts(values: Array, most: int) -> Array:
         sizes = np.minimum(counts, values.size / most)
         wanted = np.arange(1, most) * sizes.sum() / most
         firsts = np.unique(np.minimum(sizes.cumsum().searchsorted(wanted) + 1, distinct.size - 1))
-    halfway = distinct[firsts - 1] / 2 + distinct[firsts] / 2
-    return np.where(halfway > distinct[firsts - 1], halfway, distinct[firsts])
+    return round_between(distinct[firsts - 1], distinct[firsts])
 
 
 @compiled

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
+from svmtree._features.blurring import blur_quantiles
 from svmtree._features.checks import extreme_value_error
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import (
@@ -128,15 +129,19 @@ def find_centre(X: Matrix, rows: Array, sparse: bool) -> Array:
     """Near the median. Of sparse data, only columns that lie far from zero throughout are moved."""
     sample = X[take_evenly(rows, _MEDIAN_OF)]
     if not sparse:
-        return np.sort(to_dense(sample), 0)[sample.shape[0] // 2].astype(np.float64)
+        return _blur_median(np.sort(to_dense(sample), 0))
     sample = sp.csr_array(sample)
     full = (np.bincount(sample.indices, minlength=X.shape[1]) == sample.shape[0]).nonzero()[0]
     values = np.sort(sample[:, full].toarray(), 0)
-    medians = values[len(values) // 2]
+    medians = _blur_median(values)
     distant = np.abs(medians) > np.maximum(1, 10 * (values[-1] - values[0]))
     offset = np.zeros(X.shape[1] if distant.any() else 1)
     offset[full[distant]] = medians[distant]
     return offset
+
+
+def _blur_median(ranked: Array) -> Array:
+    return blur_quantiles(ranked, np.array([len(ranked) // 2]))[0]
 
 
 def weighted_moments(

@@ -3,7 +3,6 @@
 from svmtree._inspection.summaries import list_row_kinds
 from svmtree._inspection.view import ModelView
 from svmtree._kernels.base import KINDS
-from svmtree._model.ensemble import Ensemble
 from svmtree._model.tree import format_tree
 from svmtree._utils.archive import Content
 from svmtree._utils.text import format_count, format_list, format_table, shorten
@@ -79,18 +78,9 @@ def format_about(view: ModelView, about: Content) -> str:
             ],
             ["Validated accuracy", "unknown" if accuracy is None else f"{accuracy:.2%}{rows}"],
             *list_row_kinds(view.ensemble),
-            ["Holds", _describe_holdings(view.ensemble)],
+            ["Holds", view.ensemble.describe_stored_rows()],
         ]
     )
-
-
-def _describe_holdings(ensemble: Ensemble) -> str:
-    held = ensemble.describe_stored_rows()
-    neighbours = ensemble.known and ensemble.known.neighbours
-    if neighbours and not neighbours.pooled:
-        mapped = format_count(len(neighbours.rows), "training row")
-        return f"a coarse projection of {mapped}, and {held}"
-    return held
 
 
 def format_dot(view: ModelView, max_depth: int | None) -> str:

@@ -126,11 +126,15 @@ def format_settings(params: Content) -> str:
     return f"kernel {kernel}, C {C:.12g}{gamma}, metric {metric}{varied}"
 
 
-def format_tuning(estimator: "SDTClassifierCV", book: CodeBook | None) -> str:
+def format_tuning(
+    estimator: "SDTClassifierCV", book: CodeBook | None, has_unfair_rows: bool
+) -> str:
     """Return the settings that a search chose, and their score on each kind of new row."""
     results = estimator.cv_results_
     best = estimator.best_index_
     score = "unknown: no fold was finished" if estimator.time_budget else "unknown: too few rows"
+    if has_unfair_rows and not estimator.time_budget:
+        score = "unknown: too few rows are a fair sample; judge a review sheet's whole audit"
     if best >= 0:
         folds = [column[best] for name, column in results.items() if name.startswith("split")]
         folds = [each for each in folds if not math.isnan(each)] or [math.nan]
@@ -145,8 +149,10 @@ def format_tuning(estimator: "SDTClassifierCV", book: CodeBook | None) -> str:
     if book:
         levels = 1 + max(len(book.ancestors(code)) for code in book.leaves)
         size = f"{len(book.leaves):,} full codes, on {format_count(levels, 'level')}"
-        listed = [["Code list", size]]
-    return format_table([*listed, *_list_members(estimator), [name, score], *kinds])
+        listed = [["Code list", size], *[["Its columns", book.reading]] * bool(book.reading)]
+    ensemble = estimator.predictor_.ensemble
+    held = [["Holds", ensemble.describe_stored_rows()]] if ensemble.n_stored_rows else []
+    return format_table([*listed, *_list_members(estimator), [name, score], *kinds, *held])
 
 
 def _list_members(estimator: "SDTClassifierCV") -> list[list[str]]:

@@ -31,6 +31,8 @@ def read(source: Source) -> Iterator[Table]:
     given = source.options.delimiter
     stated = _EXCEL_HINT.fullmatch(sample[0]) if sample else None
     delimiter = _NAMED.get(given or "", given)
+    if source.options.is_shared and delimiter and not any(delimiter in line for line in sample):
+        delimiter = None
     if not delimiter and stated:
         delimiter = stated[1]
     if delimiter and (len(delimiter) != 1 or delimiter in '"\\\r\n'):

@@ -34,7 +34,7 @@ def read_tables(
         return
     width = Counter(len(cells) for _, cells in reversed(sample)).most_common(1)[0][0]
     cells = [[cell.strip() for cell in row] for _, row in sample]
-    title = heading.title_length(cells, width, source.options.expected.names)
+    title = heading.title_length(cells, width, source.options.expected)
     if title:
         sample = sample[title:]
         cells = cells[title:]

@@ -22,7 +22,7 @@ _COLUMNS_LOOKED_AT = 2000
 _LONGEST_NAME = 40  # Characters. Where nothing else tells, a longer cell is taken for data.
 
 
-def title_length(rows: list[Cells], width: int, expected: frozenset[str]) -> int:
+def title_length(rows: list[Cells], width: int, expected: Expectation) -> int:
     """A title fills far fewer cells than the rows below, is a comment, or tops a fuller header."""
     usual = sorted(sum(map(bool, cells)) for cells in rows)[len(rows) // 2]
 
@@ -30,7 +30,9 @@ def title_length(rows: list[Cells], width: int, expected: frozenset[str]) -> int
         values = [cell for cell in rows[place] if cell]
         cells = rows[place]
         comment = "".join(values[:1]).startswith("#")
-        if len(cells) == width and any(loose_name(cell) in expected for cell in values):
+        if len(cells) == width and any(loose_name(cell) in expected.names for cell in values):
+            return False
+        if expected.thin_rows and len(cells) == width and len(values) > 1 and not comment:
             return False
         if comment and len(cells) != width:
             return True

@@ -20,6 +20,7 @@ class Expectation(NamedTuple):
     text_and_label: tuple[str, str] = ("text", "label")
     labels: frozenset[str] = frozenset()
     width: int = 0
+    thin_rows: bool = False  # Whether a row may fill only a few cells, as in a code list.
 
 
 class ReadOptions(NamedTuple):
@@ -29,5 +30,6 @@ class ReadOptions(NamedTuple):
     encoding: str | None = None
     header: bool | None = None
     sheet: str | None = None
+    is_shared: bool = False  # Whether the flags may be meant for another file of the command.
     expected: Expectation = Expectation()
     note: Callable[[str], None] = lambda _: None

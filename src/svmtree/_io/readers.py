@@ -141,7 +141,9 @@ def stated_format(name: str) -> str:
 
 def _from_file(path: str, options: ReadOptions) -> Iterator[Table]:
     with open_source(path, options) as source:
-        yield from READERS[options.format or detect_format(source)](source)
+        is_stated = options.is_shared and stated_format(source.name) in READERS
+        given = None if is_stated else options.format
+        yield from READERS[given or detect_format(source)](source)
 
 
 def detect_format(source: Source) -> str:

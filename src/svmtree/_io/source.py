@@ -15,8 +15,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import IO, Any
 
-from charset_normalizer import from_bytes
-from charset_normalizer.utils import identify_sig_or_bom
+import chardet
 
 from svmtree._io.options import ReadOptions
 from svmtree._tables.table import DataError
@@ -30,8 +29,10 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"BZh[1-9]1AY&SY": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_ENCODINGS = ["utf_8", "cp1252"]  # Of a file without a byte-order mark.
-_HIGH_BYTES = bytes(range(0x80, 0x100))
+_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
+# Only the first is read unasked. The others are listed so that they do not pass for it.
+_LEGACY = ["cp1252", "cp1251", "cp1253", "cp932", "cp949", "gb18030"]
+_FOREIGN_FROM = 0.05  # Of confidence. A few Western accents get less, whatever they are taken for.
 _BINARY = "this is binary data, in no format that svmtree reads. If it is text, pass --encoding."
 
 
@@ -78,29 +79,38 @@ class Source:
 
     @cached_property
     def _encoding(self) -> str:
-        if self.options.encoding:
+        given = self.options.encoding
+        if given:
             try:
-                "".encode(self.options.encoding)
+                "".encode(given)
             except LookupError:
-                raise self.fault(f"there is no text encoding {self.options.encoding!r}.") from None
-            return self.options.encoding
-        marked, _ = identify_sig_or_bom(self.start(4))
-        if marked:
-            return marked
+                raise self.fault(f"there is no text encoding {given!r}.") from None
+            if not self.options.is_shared:
+                return given
         self.file.seek(0)
         blocks = iter(lambda: self.file.read(_BLOCK), b"")
         block = next((each for each in blocks if not each.isascii()), b"")
+        if not block:
+            return given or "utf-8"
+        # The line end keeps a last odd byte from passing for a character that the block cuts off.
+        found = chardet.detect(
+            block + b"\n\n" * (len(block) < _BLOCK),
+            max_bytes=_BLOCK + 2,
+            include_encodings=_UNICODE + _LEGACY,
+            compat_names=False,
+            no_match_encoding=None,
+        )
+        encoding = found["encoding"] or ""
+        if encoding in _UNICODE:
+            return encoding
+        if given:
+            return given
         if b"\0" in block:
             raise BinaryData(self.name, _BINARY)
-        if self.file.tell() >= _BLOCK:  # The block's ends may cut a character in two.
-            block = block.strip(_HIGH_BYTES)
-        match = from_bytes(block, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-        if match is None:
+        if encoding != "cp1252" and (not encoding or found["confidence"] > _FOREIGN_FROM):
             raise self.fault("the text is not UTF-8. Pass --encoding, such as cp1252 or gb18030.")
-        if match.encoding != "cp1252":
-            return "utf-8"
         self.note("the text is not UTF-8, and is read as Windows-1252. --encoding names another.")
-        return match.encoding
+        return "cp1252"
 
 
 class _Borrowed(io.BufferedIOBase):

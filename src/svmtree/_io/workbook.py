@@ -4,6 +4,7 @@ Unlike calamine, it reads a row at a time and gives each cell's format, which co
 need. Its quick mode skips merged cells and formulas, so those are looked up in the sheet's XML.
 """
 
+import contextlib
 import io
 import re
 import warnings
@@ -40,8 +41,32 @@ def read(source: Source) -> Iterator[Table]:
     yield from grid.read_tables(_read_rows(source), source)
 
 
-def _read_rows(source: Source) -> Iterator[grid.Row]:
+def read_values(source: Source) -> Iterator[tuple[str, Iterator[tuple[object, ...]]]]:
+    """Yield each tab's title, and its rows of values as they are stored."""
+
+    def read_rows(sheet: "Sheet") -> Iterator[tuple[object, ...]]:
+        with _refusing_damage(source):
+            sheet.reset_dimensions()
+            yield from sheet.iter_rows(values_only=True)
+
+    with _refusing_damage(source):
+        sheets = _open_workbook(source).wb.worksheets
+    for sheet in sheets:
+        yield sheet.title, read_rows(sheet)
+
+
+@contextlib.contextmanager
+def _refusing_damage(source: Source) -> Iterator[None]:
     try:
+        yield
+    except (DataError, MemoryError):
+        raise
+    except Exception as error:  # openpyxl passes on whatever its XML and zip parsers raise.
+        raise source.fault(f"this is not a readable .xlsx workbook ({error}).") from None
+
+
+def _read_rows(source: Source) -> Iterator[grid.Row]:
+    with _refusing_damage(source):
         reader = _open_workbook(source)
         sheet = _choose_sheet(reader.wb.worksheets, source)
         merged, uncomputed = _scan_sheet(reader, sheet.title)
@@ -54,10 +79,6 @@ def _read_rows(source: Source) -> Iterator[grid.Row]:
         width = max((len(cells) for _, cells in grid.sample_rows(_sheet_rows(sheet))), default=1)
         rows = _sheet_rows(sheet, source.options.decimal or ".", uncomputed)
         yield from _fill_merged(rows, merged, width)
-    except (DataError, MemoryError):
-        raise
-    except Exception as error:  # openpyxl passes on whatever its XML and zip parsers raise.
-        raise source.fault(f"this is not a readable .xlsx workbook ({error}).") from None
 
 
 def _open_workbook(source: Source) -> "ExcelReader":
@@ -84,10 +105,11 @@ def _choose_sheet(sheets: "list[Sheet]", source: Source) -> "Sheet":
     wanted = source.options.sheet
     if wanted is not None:
         by_name = {str(k): s for k, s in enumerate(sheets, 1)} | {s.title: s for s in sheets}
-        if wanted not in by_name:
+        if wanted in by_name:
+            return by_name[wanted]
+        if not source.options.is_shared:
             titles = format_list([sheet.title for sheet in sheets])
             raise source.fault(f"there is no sheet {wanted!r}, only {titles}.")
-        return by_name[wanted]
     visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"] or sheets
     samples = (grid.sample_rows(_sheet_rows(sheet)) for sheet in visible)
     sizes = [sum(bool(cell) for _, row in sample for cell in row) for sample in samples]

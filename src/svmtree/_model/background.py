@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
+from svmtree._features.blurring import blur_quantiles
 from svmtree._tables.table_encoder import ColumnSpan
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, SparseMatrix, issparse, take_evenly, to_dense
@@ -32,7 +33,7 @@ class Background:
         if issparse(X) or X.shape[1] > _MOST_NUMBERS:
             return None
         sample = np.sort(X[take_evenly(rows, _SAMPLE_ROWS)], 0)
-        quantiles = sample[_pick_quantiles(len(sample))].astype(float)
+        quantiles = blur_quantiles(sample, _pick_quantiles(len(sample)))
         return cls(np.arange(X.shape[1]), np.random.default_rng(0).permuted(quantiles, axis=0))
 
     @classmethod
@@ -47,8 +48,11 @@ class Background:
         values = np.empty((N_ROWS, n_numbers))
         for column in np.unique(sources[:n_numbers]):
             own = np.flatnonzero(sources[:n_numbers] == column)
-            order = np.lexsort(numbers[:, own].T)
-            values[:, own] = numbers[np.ix_(rng.permutation(order[picks]), own)]
+            ranked = numbers[np.ix_(np.lexsort(numbers[:, own].T[::-1]), own)]
+            chosen = ranked[picks]
+            # The others are a gap's flag, or a date's seasons and hours.
+            chosen[:, :1] = blur_quantiles(ranked[:, :1], picks)
+            values[:, own] = rng.permutation(chosen)
         parts = [sp.csr_array(values)]
         for _, role, start, stop in spans:
             part = sp.csr_array(X[:, start:stop])
@@ -80,7 +84,8 @@ class Background:
 def sample_rows(weights: Array) -> Array:
     """Return rows that stand for all, each about as often as its weight asks."""
     ends = weights.cumsum()
-    return ends.searchsorted((np.arange(_SAMPLE_ROWS) + 0.5) / _SAMPLE_ROWS * ends[-1])
+    count = min(_SAMPLE_ROWS, int(np.count_nonzero(weights)))
+    return ends.searchsorted((np.arange(count) + 0.5) / count * ends[-1])
 
 
 def _pick_quantiles(n_rows: int) -> Array:

@@ -72,6 +72,7 @@ class Ensemble:
     background: Background | None = None
     priors: Array | None = None  # Log odds that move the probabilities too.
     cautious: Cautious | None = None
+    n_support_rows: int | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
         # For a cluster's workers. The cached functions could not be sent.
@@ -105,17 +106,24 @@ class Ensemble:
 
     @property
     def n_stored_rows(self) -> int:
-        """The training rows that the trees hold as support vectors, each counted for every tree."""
-        return sum(member.n_stored_rows for member in self.all_members)
+        """The distinct training rows that the trees hold as support vectors.
+
+        Files before format 4 do not say, and then a row counts for every tree that holds it.
+        """
+        total = sum(member.n_stored_rows for member in self.all_members)
+        if self.n_support_rows is not None:
+            return min(total, self.n_support_rows)
+        return min(total, self.memory.hashes.size) if self.memory else total
 
     def describe_stored_rows(self) -> str:
         """Return what a reader of the model's file could learn of the training rows."""
         if not self.n_stored_rows:
             return "no training rows"
-        return (
-            f"{format_count(self.n_stored_rows, 'support vector')}, which are training rows; "
-            "linear and boosted nodes hold none"
-        )
+        held = f"{format_count(self.n_stored_rows, 'support vector')}, which are training rows"
+        neighbours = self.known and self.known.neighbours
+        if neighbours and not neighbours.pooled:
+            held += f", and a coarse projection of {len(neighbours.rows):,}"
+        return f"{held}; linear and boosted nodes hold none"
 
     def describe_average(self) -> str:
         """Return a sentence that says whose tree is shown, or "" if there is only one."""
@@ -271,6 +279,7 @@ class Ensemble:
             "memory": self.memory and self.memory.serialize(),
             "corrections": self.corrections and self.corrections.serialize(),
             "background": self.background and self.background.serialize(),
+            "n_support_rows": self.n_support_rows,
             "cautious": self.cautious and self.cautious.serialize(),
         }
 
@@ -292,6 +301,7 @@ class Ensemble:
             fields.optional("background", Background.deserialize, n_features),
             _read_shifts(fields, "priors", n_classes),
             fields.optional("cautious", Cautious.deserialize, known, n_classes, n_features),
+            fields.whole("n_support_rows", 0, 2**62) if fields.has("n_support_rows") else None,
         )
 
     @cached_property

@@ -149,6 +149,8 @@ def precision_thresholds(
         thresholds[guess] = own.tighten(max(shared, precision))
     if weak.size:
         thresholds[weak] = np.maximum(thresholds[weak], strict)
+    if held_out.guessed is not None:
+        thresholds[held_out.guessed] = math.inf
     return thresholds
 
 

@@ -74,6 +74,7 @@ class HeldOut:
     fresh: bool = False  # Whether this very model scored them, and not its twin in a fold.
     reach: float = STRANGE_FROM  # The strangeness up to which these rows speak for new ones.
     unseen: float = 0.0  # The share of new rows whose class no held-out row can show to be lacking.
+    guessed: Array | None = None  # The classes that were learned mostly from guessed labels.
 
     @classmethod
     def join(cls, parts: list[Judged], by_fold: bool = False) -> Self | None:
@@ -110,7 +111,7 @@ class HeldOut:
         return replace(self, ranking=ranking, **{n: getattr(self, n)[rows] for n in _BY_ROW})
 
     def serialize(self) -> Content:
-        names = (*_BY_ROW, "fresh", "reach", "unseen")
+        names = (*_BY_ROW, "fresh", "reach", "unseen", "guessed")
         return self.ranking._asdict() | {name: getattr(self, name) for name in names}
 
     @classmethod
@@ -145,8 +146,9 @@ class HeldOut:
             folds=fields.indices("folds", MOST_ROWS, truth.size, dtype=np.int32),
             distances=fields.array("distances", np.float32, truth.size),
             reach=fields.number("reach"),
-            unseen=fields.number("unseen", 0, 1),
+            unseen=fields.number("unseen", 0, 1 - 1e-9),
             copies=fields.array("copies", np.bool_, truth.size),
+            guessed=fields.indices("guessed", n_classes, None) if fields.has("guessed") else None,
         )
 
 

@@ -14,6 +14,7 @@ from svmtree._utils.csr import Csr
 from svmtree._utils.fields import Fields, csr_content, require
 from svmtree._utils.onnx_graph import Tensor, count_up, expand_ranges, sum_into
 
+GUESSED = -1.0  # In place of a chance, for a row whose label no person has seen.
 _MOST_ROWS = 1_000_000  # They take 16 MB. Of more, the heaviest are kept.
 # Where fewer of the rows repeat, new rows are seldom copies by chance. A copy is then taken to be
 # the very same thing, as when an index entry is looked up.
@@ -70,9 +71,12 @@ class Memory:
         """Return the class of the copies that are as sure as `level`, and -1 for all other rows."""
         return np.where((places >= 0) & (self.chances[places] >= level), self.classes[places], -1)
 
+    def mark_guesses(self, places: Array) -> Array:
+        return (places >= 0) & (self.chances[places] == GUESSED)
+
     def tally(self, places: Array, classes: Array, counts: Array, n_classes: int) -> SparseMatrix:
-        """Return the `counts` by remembered row and class. A place of -1 is left out."""
-        own = places >= 0
+        """Return the `counts` by remembered row and class, less guesses and places of -1."""
+        own = (places >= 0) & ~self.mark_guesses(places)
         entries = counts[own].astype(float), (places[own], classes[own])
         return sp.csr_array(entries, (self.hashes.size, n_classes))
 

@@ -112,6 +112,7 @@ class Selector:
         if self.ensemble.memory:
             recalled = self.ensemble.memory.recall(familiarity.copies, self.precision)
             places = np.where(recalled >= 0, recalled, places)
+            places[self.ensemble.memory.mark_guesses(familiarity.copies)] = -1
         marks = {
             "rows": np.ones(places.size, bool),
             "answered": places >= 0,

@@ -1,7 +1,7 @@
 """An official list of codes, with their titles and parents."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from svmtree._utils.fields import Fields, require
@@ -15,6 +15,9 @@ class CodeBook:
 
     titles: dict[str, str]  # A code without a title has an empty one.
     parents: dict[str, str]  # Of the codes that have one.
+    # What only training needs: each code's descriptions and further titles, and how it was read.
+    notes: dict[str, list[str]] = field(default_factory=dict, compare=False)
+    reading: str = field(default="", compare=False)
 
     @property
     def leaves(self) -> list[str]:

@@ -18,7 +18,6 @@ from svmtree._utils.fields import Fields, require
 from svmtree._utils.limits import LONGEST_LINE
 
 ROLES = ("number", "date", "category", "text", "ignored")
-READABLE_FROM = 3  # Training rows. What fewer of them hold may be somebody's secret.
 HIDDEN = "\0"  # Stands for a rare term or category, of which only a hash is kept.
 
 

@@ -82,7 +82,7 @@ def date_features(table: Table, name: str, order: str | None) -> Array:
     """
     times = table.column(name)
     if times.dtype.kind != "M":
-        times = _parse_column(table, name, order)
+        times = parse_column(table, name, order)
     days = (times.astype("M8[s]") - np.datetime64(0, "s")) / np.timedelta64(86400, "s")
     angles = 2 * np.pi * np.array([days / 365.2425, days % 1])
     # Day 0 was a Thursday, so adding 3 makes Monday 0.
@@ -104,7 +104,7 @@ def limit_features(days: Array) -> Array:
     return np.array([lows, highs])
 
 
-def _parse_column(table: Table, name: str, order: str | None) -> Array:
+def parse_column(table: Table, name: str, order: str | None) -> Array:
     """Each cell is read by itself, so that no date depends on its neighbours."""
     distinct, places = table.distinct(name)
     times = []

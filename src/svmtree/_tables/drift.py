@@ -13,6 +13,7 @@ from typing import Self
 
 import numpy as np
 
+from svmtree._features.blurring import round_between
 from svmtree._tables.cells import as_text
 from svmtree._tables.column import Column
 from svmtree._tables.dates import N_FEATURES
@@ -30,6 +31,7 @@ _SAMPLE_TEXTS = 400
 _TEXT_START = 300  # Of a text, only so many characters are looked at.
 _MOST_SPARSE_WIDTH = 2000  # Columns. The sample is made dense, so wider tables go unwatched.
 _CHANCE = 1e-5  # Of a false alarm. It is small because every column of every batch is tested.
+_BLUR = 0.01  # The limits move so much, lest a row's own number be worked out from them.
 _REACH = 4.0  # How far beyond the middle 90% of training's values a value is far out.
 
 
@@ -127,7 +129,9 @@ def _usual_bounds(values: Array) -> Array:
         low = max(low - _REACH * span, values.min() - span)
         high = min(high + _REACH * span, values.max() + span)
         magnitudes = small / (5 * _REACH), large * _REACH
-        return np.nan_to_num([low, high, *magnitudes, has_zeros])
+        ends = np.array([low, high, *magnitudes])
+        slack = _BLUR * np.array([span, span, *magnitudes])
+        return np.nan_to_num([*round_between(ends - slack, ends + slack), has_zeros])
 
 
 def _count_numbers(values: Array, bounds: Array) -> Array:

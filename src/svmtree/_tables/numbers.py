@@ -47,6 +47,7 @@ _DIGITS = {
 }
 _BRACKETED = re.compile(rf"(?:{_CURRENCY})?\s*\(\s*(.*?)\s*\)\s*(?:{_CURRENCY})?")
 _ACCOUNTING_ZERO = re.compile(rf"(?:{_CURRENCY})\s*-|-\s*(?:{_CURRENCY})")
+_BAND = re.compile(r"(?:[<>]=?|[\u2264\u2265]) *[^<>=+ ][^<>]{0,30}|[^<>+]{0,30}[\d%] ?\+")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 # As Python, pandas and clocks write them, and as in ISO 8601.
 _CLOCK = re.compile(
@@ -77,7 +78,7 @@ def parse_number(cell: str, mark: str = ".") -> float | None:
     if not dressed:
         if _ACCOUNTING_ZERO.fullmatch(cell):
             return 0.0
-        return parse_duration(cell)
+        return _parse_band(cell, mark) if is_band(cell) else parse_duration(cell)
     before, after, body, exponent, unit, behind = dressed.groups("")
     digits = _DIGITS[mark].fullmatch(body)
     if not digits or not any(digits.groups()):
@@ -89,6 +90,25 @@ def parse_number(cell: str, mark: str = ".") -> float | None:
         return None
     value = float(f"{signs}{re.sub(r'[^0-9]', '', digits[1]) or 0}.{digits[2] or 0}{exponent}")
     return value / 100 if unit == "%" else value
+
+
+def is_band(cell: str) -> bool:
+    """Whether it is written as an open-ended band or a detection limit, such as 3+ or <0.5."""
+    return bool(_BAND.fullmatch(cell))
+
+
+def _parse_band(cell: str, mark: str) -> float | None:
+    """Return the number that lies beyond the bound by half of its last digit."""
+    written = cell.lstrip("<>=\u2264\u2265 ").rstrip("+ ")
+    bound = parse_number(written, mark)
+    if bound is None or ":" in written:
+        return None
+    decimals = re.search(rf"[{mark}](\d+)", written)
+    step = 0.5 * 10.0 ** -(len(decimals[1]) if decimals else 0)
+    step *= 0.01 if "%" in written else 1
+    exponent = re.search(r"\d[eE]([-+]?\d{1,2})\b", written)
+    step *= 10.0 ** int(exponent[1]) if exponent else 1
+    return bound - step if cell[0] in "<\u2264" else bound + step
 
 
 def parse_duration(cell: str) -> float | None:

@@ -8,9 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from svmtree._features.blurring import SHARED_FROM
 from svmtree._tables import dates, numbers, terms, words
 from svmtree._tables.cells import compose
-from svmtree._tables.column import READABLE_FROM, Column
+from svmtree._tables.column import Column
 from svmtree._tables.numbers import is_marker
 from svmtree._tables.table import Table
 from svmtree._utils.arrays import Array, take_evenly
@@ -84,7 +85,7 @@ def _list_levels(cells: list[str], counts: Array) -> list[str]:
         uses[compose(cell)] += count
     ranked = sorted(uses, key=lambda level: (-uses[level], level))
     usual = {numbers.category_key(level): level for level in reversed(ranked)}
-    return sorted({*usual.values(), *(level for level in ranked if uses[level] >= READABLE_FROM)})
+    return sorted({*usual.values(), *(level for level in ranked if uses[level] >= SHARED_FROM)})
 
 
 def _has_index_name(table: Table, name: str) -> bool:
@@ -134,6 +135,9 @@ def _holds_numbers(cells: Array, mark: str | None) -> bool:
     values, strays, _ = numbers.read(cells, mark)
     found = values[np.isfinite(values)]
     if not found.size:
+        return False
+    # A short scale with a band, such as 1, 2, 3+ and never, is a list of answers.
+    if strays.size and np.unique(found).size <= 10 and any(map(numbers.is_band, sample)):
         return False
     always_allowed = 1 if found.size >= 4 else 0
     if strays.size <= max(_STRAY_SHARE * found.size, always_allowed):

@@ -41,7 +41,9 @@ def _settle_column(column: Column, table: Table, marks: dict[str, str]) -> Colum
             name,
         )
     if name not in marks and numbers.list_marked(cells).size:
-        mark = proven or table.decimal or column.mark
+        # A workbook or JSON stores its numbers with a dot, however training's file spelled them.
+        is_stored = table.separator is None and np.strings.find(cells, ",").max() < 0
+        mark = proven or table.decimal or ("." if is_stored else column.mark)
         marks[name] = mark or "."
         return replace(column, mark=mark)
     return column

@@ -10,11 +10,12 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
+from svmtree._features.blurring import SHARED_FROM, round_between
 from svmtree._features.checks import ExtremeValue
 from svmtree._features.scaler import Scaler, inverse_spread, weighted_moments
 from svmtree._features.tfidf import TfIdf, document_frequencies
 from svmtree._tables.cells import as_text
-from svmtree._tables.column import READABLE_FROM, Column
+from svmtree._tables.column import Column
 from svmtree._tables.dates import N_FEATURES, limit_features
 from svmtree._tables.drift import ColumnProfile
 from svmtree._tables.feature_names import name_features
@@ -24,6 +25,7 @@ from svmtree._tables.record_encoder import RecordEncoder
 from svmtree._tables.schema import ParsedColumns, TableSchema
 from svmtree._tables.sentence_encoder import SentenceEncoder
 from svmtree._tables.table import DataError, Table
+from svmtree._tables.terms import UNKNOWN
 from svmtree._utils.archive import VERSION, Content, check_pickle_version
 from svmtree._utils.arrays import Array, InputData, Matrix, as_csr, issparse, to_dense
 from svmtree._utils.csr import as_matrix, join_columns
@@ -112,7 +114,7 @@ class TableEncoder:
 
     def hide_rare(self, parsed: ParsedColumns, weights: Array) -> Self:
         """Return the encoder with only hashes of what few rows hold. Its features stay the same."""
-        rare = (document_frequencies(c, (weights > 0) * 1.0) < READABLE_FROM for c in parsed.counts)
+        rare = (document_frequencies(c, (weights > 0) * 1.0) < SHARED_FROM for c in parsed.counts)
         columns = []
         for column in self.schema.columns:
             if column.role in ("category", "text"):
@@ -135,6 +137,17 @@ class TableEncoder:
         """The places of the features that dates became."""
         count = N_FEATURES * len(self.schema.having("date"))
         return np.arange(self.scaler.width - count, self.scaler.width)
+
+    @property
+    def unknown_features(self) -> list[int]:
+        """The places of the features that count a text's unknown terms."""
+        start = self.scaler.width + self.flagged.size
+        found = []
+        for column, levels in self.schema.blocks:
+            if column.role == "text" and levels[0] == UNKNOWN:
+                found.append(start)
+            start += len(levels)
+        return found
 
     def transform(self, X: InputData) -> Matrix:
         """Return the features of a table in any container, shape (n_samples, width)."""
@@ -390,6 +403,10 @@ def _summarize_numbers(numbers: Array, weights: Array) -> tuple[Array, Array, Ar
         known = ~missing[:, place]
         values = numbers[known, place]
         medians[place] = np.quantile(values, 0.5, weights=weights[known], method="inverted_cdf")
+        if weights[known][values == medians[place]].sum() < SHARED_FROM:  # It would be a row's own.
+            above = values[values > medians[place]].min(initial=np.inf, keepdims=True)
+            if np.isfinite(above[0]):
+                medians[place] = round_between(medians[place : place + 1], above)[0]
     np.copyto(numbers, medians, where=missing)
     _, variances = weighted_moments(numbers, np.arange(weights.size), weights, False, medians)
     return medians, np.sqrt(np.nan_to_num(variances, nan=np.inf)), np.flatnonzero(missing.any(0))

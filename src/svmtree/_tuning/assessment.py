@@ -45,7 +45,8 @@ def assess_independent_rows(main: Fitted, voters: Voters, scorer: Scorer | None)
         rounds = [state_score("votes", average, judged, scorer)]
     held_out = join_folds(average, judged)
     grouped = any(fold.study.structure.kind for fold in average.folds)
-    alone = len(main.fits) == 1 and average.offsets is None and not grouped
+    spared = any(fold.study.only_training is not None for fold in average.folds)
+    alone = len(main.fits) == 1 and average.offsets is None and not (grouped or spared)
     # The folds of a fit with landmarks have far fewer rows, and would make it too cautious.
     if alone and main.fits[0].held_out and (average.leader.n_landmarks or not held_out):
         held_out = main.fits[0].held_out

@@ -43,7 +43,8 @@ class Study(NamedTuple):
     recode: Callable[[Array], Matrix] | None  # As in `TuningData`.
     spans: tuple[ColumnSpan, ...]  # Of a table's categories and texts.
     ranks_rows: bool  # Whether the caller's scorer looks beyond the most probable class.
-    titles: Array | None = None  # As in `Clues`. They always train, and never validate.
+    titles: Array | None = None  # As in `Clues`.
+    only_training: Array | None = None  # Marks the rows that never validate, as titles do not.
     has_new_rows: bool = False  # Whether folds of new sources or later dates are made too.
     omission: Omission | None = None  # Leads from all the features to those of `data`.
 
@@ -197,12 +198,12 @@ def make_folds(study: Study, splits: Iterable[Split]) -> Iterator[Fold]:
     """Yield a fold for each split that has two classes to train on, and validates one of them."""
     data = study.data
     units = study.structure.as_units()
-    if study.titles is not None and np.count_nonzero(data.weights * ~study.titles) < _BESIDE_TITLES:
+    spared = study.only_training
+    if spared is not None and np.count_nonzero(data.weights * ~spared) < _BESIDE_TITLES:
         return
     for split in splits:
-        if study.titles is not None:
-            training_weights = np.where(study.titles, data.weights, split.training)
-            split = Split(training_weights, split.validation * ~study.titles)
+        if spared is not None:
+            split = Split(split.training + split.validation * spared, split.validation * ~spared)
         present = np.bincount(data.codes, split.training, data.classes.size) > 0
         if present.sum() < 2 or not present[data.codes[split.validation > 0]].any():
             continue

@@ -14,7 +14,7 @@ from svmtree._training.config import FitConfig, Progress
 from svmtree._training.fitting import FittedTree
 from svmtree._training.large.partitioned import Partitioned
 from svmtree._training.large.sampling import Sample, draw_sample
-from svmtree._training.remembering import remember_rows, widen_reach
+from svmtree._training.remembering import doubt_guessed_classes, remember_rows, widen_reach
 from svmtree._training.splits.hierarchy import Grouping
 from svmtree._training.validation.folds import USUAL_FOLDS, given_splits, shuffled_splits
 from svmtree._training.validation.structure import Structure, arrange_rows
@@ -29,8 +29,10 @@ from svmtree._tuning.rounds import results_table
 from svmtree._tuning.settings import Job, TuningData, TuningSettings
 from svmtree._tuning.votes import Voters
 from svmtree._utils.archive import Content
+from svmtree._utils.arrays import Array
 from svmtree._utils.workers import WorkersFactory
 
+_LEAST_FAIR_ROWS = 30
 _MAIN_SHARE = 0.45  # Of the time, where the rows have a structure.
 
 
@@ -66,14 +68,19 @@ def tune(
     main = fit_members(own, _make_main_folds(whole, own, job), job)
     assert main is not None
 
-    memory = remember_rows(whole.training, structure.copies.remembered)
+    guessed = data.clues.guessed
+    memory = remember_rows(whole.training, structure.copies.remembered, guessed)
     voters = Voters.learn(memory, whole, main.average)
-    if has_new_rows:
+    if not _has_fair_rows(data):
+        assessment = Assessment(None, [], is_scored=False)
+    elif has_new_rows:
         job = job._replace(progress=progress.part(1 - share), deadline=started + budget)
         assessment = NewRows(whole, own, structure, data.clues, main, voters, job).assess()
     else:
         assessment = assess_independent_rows(main, voters, settings.scorer)
     ensemble = _join(main, assessment, voters, whole, own)
+    if guessed is not None:
+        ensemble = doubt_guessed_classes(ensemble, whole.training, guessed)
     results, best_index = results_table(
         main.rounds + assessment.rounds, main.average.leader if assessment.is_scored else None
     )
@@ -119,9 +126,27 @@ def _make_whole_fold(data: TuningData, settings: TuningSettings, look: bool) -> 
         spans=data.clues.spans,
         ranks_rows=settings.ranks_rows,
         titles=data.clues.titles,
+        only_training=_mark_only_training(data),
     )
     nothing = Validation(np.empty(0, np.int64), np.empty(0))
     return Fold(study, rows.whole, np.ones(rows.data.classes.size, bool), nothing)
+
+
+def _has_fair_rows(data: TuningData) -> bool:
+    """Whether enough rows are a fair sample to state a figure on."""
+    clues = data.clues
+    if clues.unfair is None:
+        return True
+    spared = clues.unfair if clues.titles is None else clues.unfair | clues.titles
+    return int(np.count_nonzero(data.labelled.weights * ~spared)) >= _LEAST_FAIR_ROWS
+
+
+def _mark_only_training(data: TuningData) -> Array | None:
+    """Without a fair sample, the other rows still choose the settings better than a guess would."""
+    clues = data.clues
+    unfair = clues.unfair if _has_fair_rows(data) else None
+    marks = [each for each in (clues.titles, unfair) if each is not None]
+    return np.any(marks, 0) if marks else None
 
 
 def _make_main_folds(whole: Fold, own: Fold, job: Job) -> Iterable[Fold]:
@@ -140,6 +165,7 @@ def _make_main_folds(whole: Fold, own: Fold, job: Job) -> Iterable[Fold]:
 
 
 def _join(main: Fitted, assessment: Assessment, voters: Voters, whole: Fold, own: Fold) -> Ensemble:
+    supports = [fit.support for fit in main.fits + assessment.fits]
     ensemble = Ensemble(
         main.list_members(own),
         whole.X.shape[1],
@@ -151,5 +177,6 @@ def _join(main: Fitted, assessment: Assessment, voters: Voters, whole: Fold, own
         background=Background.of_matrix(whole.X, whole.training.rows),
         priors=favour_bare_titles(whole.study),
         cautious=assessment.cautious,
+        n_support_rows=np.unique(np.concatenate(supports)).size,
     )
     return widen_reach(ensemble, whole.training)

@@ -20,6 +20,10 @@ class SimilarRows:
         encoder = view.predictor.encoder
         reads_text = isinstance(encoder, TableEncoder) and bool(encoder.schema.having("text"))
         self._by_angle = reads_text or view.pipeline.sparse
+        # All unknown terms are one feature. It adds to a row's length, and is no likeness.
+        self._is_known = np.ones(known.shape[1])
+        if isinstance(encoder, TableEncoder):
+            self._is_known[encoder.unknown_features] = 0
         self._scale: Array | float = 1.0
         if not self._by_angle:
             spreads = self._place(known).std(0)
@@ -50,7 +54,7 @@ class SimilarRows:
 
     def _place(self, X: Matrix) -> Matrix:
         if self._by_angle:
-            return to_unit_rows(sp.csr_array(X).astype(float))
+            return sp.csr_array(to_unit_rows(sp.csr_array(X).astype(float)) * self._is_known)
         return to_dense(as_matrix(self._view.transform(X))).astype(float) * self._scale
 
     def _compare(self, rows: Matrix) -> Array:

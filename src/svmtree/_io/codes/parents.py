@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Collection
 
 from svmtree._io import jsonlines, readers
-from svmtree._io.codes.levels import gives_titles
+from svmtree._io.codes.layout import gives_titles
 from svmtree._io.codes.sheet import SheetColumn
 from svmtree._io.options import ReadOptions
 from svmtree._io.source import Source, open_source
@@ -116,7 +116,7 @@ def _find_levels(
 def _without_titles(levels: dict[int, Level], labels: set[str]) -> dict[int, Level]:
     """Return the levels less those that only put another's codes into words."""
     columns = {
-        k: SheetColumn("", [level[c] for c in labels if c in level]) for k, level in levels.items()
+        k: SheetColumn([level[c] for c in labels if c in level]) for k, level in levels.items()
     }
     codes = [column for column in columns.values() if column.looks_like_codes]
     titles = [

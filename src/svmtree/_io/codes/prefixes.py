@@ -1,35 +1,88 @@
 """Find the parents that codes imply: 11 is above 111, 31-33 above 321, and 1100 above 1110."""
 
+import itertools
 import re
 
-from svmtree._io.codes.sheet import is_code
+from svmtree._io.codes.sheet import MOSTLY, is_code
 
-_RANGE = re.compile(r"(\d\d)-(\d\d)")
-_WIDEST_RANGE = 5  # A wider one is rather a code with a hyphen.
-_COUNTED = 0.8  # Of the whole numbers up to the largest. Such codes only number the classes.
+_RANGE = re.compile(r"([A-Z]?\d+) ?[-\u2013] ?([A-Z]?\d+)")
+_WITH_CHILDREN = 2 / 3  # Of the top codes, in a list that is laid out by prefixes.
+_COUNTED = 0.7  # Of the codes. If so many are 1, 2, 3 and on past 10, they only number the classes.
 
 
 def imply_parents(codes: list[str]) -> dict[str, str]:
     """Return the parent of each code that has one. `codes` are in the list's own order."""
-    if not all(map(is_code, codes)) or _only_count(codes):
-        return {}
+    codes = list(filter(is_code, codes))
+    ranges = find_ranges(codes)
+    plain = [code for code in codes if code not in ranges]
+    parents = _follow_prefixes(plain)
+    if not _is_laid_out_by(parents, [code for code in plain if not code.isalpha()], bool(ranges)):
+        # A separator says that 12.1 is a part of 12, whatever the other codes do.
+        parents = {c: p for c, p in parents.items() if re.match(rf"{re.escape(p)}\W", c)}
+    for code in codes:
+        low, high = ranges.get(code, (code, code))
+        around = [
+            name
+            for name, (first, last) in ranges.items()
+            if code not in parents and name != code and _lies_within(low, high, first, last)
+        ]
+        if around:  # The narrowest starts last and ends first.
+            start = max(ranges[name][0] for name in around)
+            parents[code] = min(
+                (n for n in around if ranges[n][0] == start), key=ranges.__getitem__
+            )
+    return parents | _follow_sections(codes, parents)
+
+
+def find_ranges(codes: list[str]) -> dict[str, tuple[str, str]]:
+    """Return the two ends of each code that stands for a range of others, as A00-B99 does."""
+    places = {code: place for place, code in enumerate(codes)}
+    found = ((code, _RANGE.fullmatch(code)) for code in codes)
+    pairs = {
+        code: (m[1], m[2]) for code, m in found if m and len(m[1]) == len(m[2]) and m[1] < m[2]
+    }
+    others = [code for code in codes if not _RANGE.fullmatch(code)]
+    ranges = {}
+    for code, (low, high) in pairs.items():
+        # Under 11, the code 11-13 is merely one with a hyphen.
+        follows_own_start = places.get(low, len(codes)) < places[code]
+        holds_any = not follows_own_start and any(_lies_within(c, c, low, high) for c in others)
+        if high[0].isalpha() or holds_any:
+            ranges[code] = (low, high)
+    return ranges
+
+
+def _lies_within(low: str, high: str, first: str, last: str) -> bool:
+    return len(low) >= len(first) and first <= low[: len(first)] and high[: len(last)] <= last
+
+
+def _follow_prefixes(codes: list[str]) -> dict[str, str]:
     keys = {code: re.sub(r"\W|_", "", code) for code in codes}
     stems = {key: code for code, key in _without_padding(keys).items()}
-    for code in codes:
-        stems |= dict.fromkeys(_expand_range(code, stems), code)
     parents = {}
     for code, key in keys.items():
         above = (stems.get(key[:length], code) for length in range(len(key) - 1, 0, -1))
         parent = next((each for each in above if each != code), None)
-        if parent and not _expand_range(code, stems):
+        if parent:
             parents[code] = parent
-    return parents | _follow_sections(codes, parents)
+    return parents
 
 
-def _only_count(codes: list[str]) -> bool:
-    numbers = [re.fullmatch(r"[A-Za-z]*([1-9]\d*|0)", code) for code in codes]
-    values = [int(found[1]) for found in numbers if found]
-    return len(values) == len(codes) and len(set(values)) > _COUNTED * max(values)
+def _is_laid_out_by(parents: dict[str, str], codes: list[str], has_ranges: bool) -> bool:
+    """Whether the list as a whole follows these prefixes, as 1 to 12 with 98 and 99 does not."""
+    numbers = {re.sub(r"^[A-Za-z]+", "", code) for code in codes}
+    counted = next(count for count in itertools.count() if str(count + 1) not in numbers)
+    if counted >= max(10, _COUNTED * len(codes)):
+        return False
+    inner = set(parents.values())
+    tops = [code for code in codes if code not in parents]
+    if has_ranges or sum(code in inner for code in tops) >= _WITH_CHILDREN * len(tops):
+        return True
+    # In an outline, children follow their parent directly, and a shorter code may follow them.
+    steps = list(itertools.pairwise(codes))
+    opened = {before for before, code in steps if parents.get(code) == before}
+    returns = any(before in parents and len(code) < len(before) for before, code in steps)
+    return returns and len(opened) >= MOSTLY * len(inner)
 
 
 def _without_padding(keys: dict[str, str]) -> dict[str, str]:
@@ -39,16 +92,6 @@ def _without_padding(keys: dict[str, str]) -> dict[str, str]:
     under_tops = (any(key[:k] in tops for k in range(1, len(key))) for key in keys.values())
     padded = len(set(map(len, keys.values()))) == 1 and all(under_tops)
     return stems if padded else keys
-
-
-def _expand_range(code: str, stems: dict[str, str]) -> list[str]:
-    """Return the prefixes that a code such as 31-33 stands for, unless they are codes too."""
-    found = _RANGE.fullmatch(code)
-    if not found or not 0 < int(found[2]) - int(found[1]) < _WIDEST_RANGE:
-        return []
-    if stems.get(found[1], code) != code:
-        return []
-    return [f"{number:02}" for number in range(int(found[1]), int(found[2]) + 1)]
 
 
 def _follow_sections(codes: list[str], parents: dict[str, str]) -> dict[str, str]:

@@ -1,46 +1,87 @@
 """A code list or concordance as columns of text, and what each column looks like."""
 
+import itertools
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from svmtree._io import readers
-from svmtree._io.options import ReadOptions
+from svmtree._io.options import Expectation, ReadOptions
 from svmtree._tables.cells import as_text, compose
 from svmtree._tables.frames import as_table
-from svmtree._tables.table import DataError, loose_name, stack_tables
+from svmtree._tables.table import DataError, Table, distinct_names, loose_name, stack_tables
 from svmtree._utils.arrays import InputData
 
+MOSTLY = 0.9  # Published lists have footnotes, and a few odd codes.
+
 # Digits with a few letters and separators, as in 11-1011.00 or C10.1, or up to four capitals.
-_CODE = re.compile(r"(?:[A-Za-z]{0,3}[-._ ]?\d[\d.\-/_ ]{0,20}[A-Za-z]{0,2}\d{0,3}|[A-Z]{1,4})")
-_CODE_HEADING = re.compile(r"^(code|id|class|label|key)$|code$")
-_TITLE_HEADING = re.compile(r"title|name")
-_ANY_HEADING = re.compile(r"^(old|new|from|to|level\d*|description|parent|label|class|id)$")
+_ONE_CODE = r"[A-Za-z]{0,3}[-._ ]?\d[\d.\-/_ ]{0,20}[A-Za-z]{0,2}\d{0,3}"
+_CODE = re.compile(rf"{_ONE_CODE}(?: ?[-\u2013] ?{_ONE_CODE})?|[A-Z]{{1,4}}")
+_YEAR = re.compile(r"(19[5-9]|20[0-9])\d")
 _GAPS = {"", "-", "nan", "null", "NULL", "N/A", "n/a"}
-_MOSTLY = 0.9  # Published lists have footnotes, and a few odd codes.
+_PLAIN = {0xA0: " "} | {0xFF10 + digit: str(digit) for digit in range(10)}  # Full-width digits.
+_USUAL_HEADING = re.compile(
+    r"code|title|name|old|new|from|to|level\d*|description|parent|label|class|id|order|notes?"
+)
+# What a heading says of its column. The first that matches decides.
+_MEANINGS = {
+    "parent": r"parent|broader",
+    "depth": r"^(code|hierarchy)?(level|depth)$",
+    "contrary": r"exclu|seealso",
+    "aside": r"order|^sort|^seq|^(row|line|no|nr|#)(no|nr|num(ber)?)?$|count(?!r)|^year|version"
+    r"|partial|flag|ref(erence)?(to|s?$)|employ(ment|ed|ees)$|total|status|valid|date$|url|link",
+    "title": r"title|name",
+    "note": r"note|inclu|example|comment|remark|definition|synonym|keyword",
+    "description": r"descr",
+    "code": r"code",
+}
 
 
-class SheetColumn(NamedTuple):
-    heading: str  # In its loose form, or empty.
+class ListFile(NamedTuple):
+    """A list or concordance in a file, with what the command's flags say about it."""
+
+    path: str
+    reading: ReadOptions = ReadOptions()
+    columns: Sequence[str] = ()  # As in --code-columns.
+
+
+@dataclass(frozen=True, eq=False)
+class SheetColumn:
     cells: list[str]
+    heading: str = ""  # In its loose form, or empty.
+    name: str = ""  # For the user.
 
-    @property
+    @cached_property
     def values(self) -> set[str]:
         return set(self.cells) - {""}
 
-    @property
+    @cached_property
+    def meaning(self) -> str:
+        """A key of `_MEANINGS`, or "" if the heading says nothing."""
+        return next((key for key, words in _MEANINGS.items() if re.search(words, self.heading)), "")
+
+    @cached_property
     def looks_like_codes(self) -> bool:
-        values = self.values
-        return sum(map(is_code, values)) >= _MOSTLY * len(values) and not self.is_called_title
+        odd = sum(not is_code(value) for value in self.values)
+        allowed = max((1 - MOSTLY) * len(self.values), len(self.values) > 4)
+        return odd <= allowed and self.meaning != "title"
 
-    @property
-    def is_called_code(self) -> bool:
-        return bool(_CODE_HEADING.search(self.heading))
+    @cached_property
+    def is_words(self) -> bool:
+        worded = sum(bool(re.search(r"[^\W\d_]", value)) for value in self.values)
+        return 2 * worded > len(self.values) and not self.looks_like_codes
 
-    @property
-    def is_called_title(self) -> bool:
-        return bool(_TITLE_HEADING.search(self.heading))
+    @cached_property
+    def is_count(self) -> bool:
+        """Whether it rises in even steps, as a row's number or a sort order does."""
+        filled = list(filter(None, self.cells))
+        if not all(re.fullmatch(r"[1-9]\d{0,17}|0", cell) for cell in filled):
+            return False
+        steps = {int(b) - int(a) for a, b in itertools.pairwise(filled)}
+        return len(steps) == 1 and steps.pop() > 0
 
     def share_of(self, labels: Collection[str]) -> float:
         """Return the share of the labels that it holds."""
@@ -48,54 +89,99 @@ class SheetColumn(NamedTuple):
 
 
 class Sheet(NamedTuple):
-    source: str
+    table: Table  # Only for its source, and to find a column by the user's name for it.
     columns: list[SheetColumn]  # None is empty.
+    asked: Sequence[str] = ()  # The columns that the user named.
 
     def fault(self, cause: str) -> DataError:
-        return DataError(self.source, cause)
+        return DataError(self.table.source, cause)
+
+    def find_asked(self) -> list[SheetColumn]:
+        names = [self.table.find(name) for name in self.asked]
+        by_name = {column.name: column for column in self.columns}
+        for name in names:
+            if name not in by_name:
+                raise self.fault(f"the column {name!r} is empty.")
+        return [by_name[name] for name in names]
 
 
 def is_code(cell: str) -> bool:
     return bool(_CODE.fullmatch(cell))
 
 
-def read_sheet(given: InputData, argument: str) -> Sheet:
+def read_sheet(given: InputData, argument: str, labels: Collection[str]) -> Sheet:
     """Read a file of any format, or a table in any container. `argument` names the latter."""
-    is_file = isinstance(given, str | os.PathLike)
-    if is_file:
-        table = stack_tables(list(readers.read_pieces(os.fspath(given), ReadOptions(header=False))))
+    if isinstance(given, str | os.PathLike):
+        given = ListFile(os.fspath(given))
+    labels = set(labels)
+    header = None
+    asked: Sequence[str] = ()
+    if isinstance(given, ListFile):
+        # A code is no number, so its dot is no decimal mark.
+        options = given.reading._replace(
+            header=False, decimal=None, expected=Expectation(thin_rows=True)
+        )
+        table = stack_tables(list(readers.read_pieces(given.path, options)))
+        header = None if given.reading.is_shared else given.reading.header
+        asked = given.columns
     else:
-        table = as_table(given)
+        table = replace(as_table(given), source=argument)
     cells = [[compose(cell) for cell in as_text(each).tolist()] for each in table.columns.values()]
     headings = list(table.columns) if table.named else [""] * len(cells)
-    if not table.named and _starts_with_headings(cells):
-        headings = [each[0] for each in cells]
-        cells = [each[1:] for each in cells]
+    if not table.named and header is not False:
+        start = _find_header(cells, labels)
+        if header or start >= 0:
+            headings = [each[max(start, 0)] for each in cells]
+            cells = [each[max(start, 0) + 1 :] for each in cells]
+    names = distinct_names(headings)
     columns = [
-        SheetColumn(loose_name(heading), _clean(own))
-        for heading, own in zip(headings, cells, strict=True)
+        SheetColumn(_clean(own, labels), re.sub(r"[.:]", "", loose_name(heading)), name)
+        for heading, name, own in zip(headings, names, cells, strict=True)
     ]
-    sheet = Sheet(table.source if is_file else argument, [each for each in columns if each.values])
+    table = table.rename(dict(zip(table.columns, names, strict=True)))
+    sheet = Sheet(table, [each for each in columns if each.values], asked)
     if not sheet.columns:
         raise sheet.fault("it holds no codes.")
     return sheet
 
 
-def _clean(cells: list[str]) -> list[str]:
-    """Empty the gaps. Whole numbers beside gaps are often saved as 11.0, and lose that ending."""
+def _clean(cells: list[str], labels: Collection[str]) -> list[str]:
+    """Empty the gaps. Whole numbers that were saved as floats lose their ending."""
+    cells = [cell if cell in labels else cell.translate(_PLAIN) for cell in cells]
     cells = ["" if cell in _GAPS else cell for cell in cells]
-    if all(re.fullmatch(r"([1-9]\d*\.0)?", cell) for cell in cells) and not all(cells):
+    are_floats = all(re.fullmatch(r"([1-9]\d*\.0)?", cell) for cell in cells)
+    if are_floats and set(cells).isdisjoint(labels):
         return [cell.removesuffix(".0") for cell in cells]
     return cells
 
 
-def _starts_with_headings(cells: list[list[str]]) -> bool:
-    """Whether the first row has a usual heading, or a word above a column of codes."""
-    for first, *rest in cells:
-        name = loose_name(first)
-        if name in ("code", "title", "name") or _ANY_HEADING.match(name):
-            return True
-        below = SheetColumn("", rest)
-        if first and below.values and below.looks_like_codes and not is_code(first):
-            return True
-    return False
+def _find_header(columns: list[list[str]], labels: Collection[str]) -> int:
+    """Return the row of the headings, or -1. Only rows of one cell may stand above it."""
+    rows = itertools.islice(zip(*columns, strict=True), 30)
+    start = 0
+    for row, cells in enumerate(rows):
+        filled = list(filter(None, cells))
+        if len(filled) > 1 or len(columns) == 1 or any(map(is_code, filled)):
+            start = row
+            break
+    firsts = [cells[start] for cells in columns]
+    if any(_USUAL_HEADING.fullmatch(loose_name(cell)) for cell in firsts):
+        return start
+    below = [SheetColumn(cells[start + 1 :]) for cells in columns]
+    coded = [(a, b) for a, b in zip(firsts, below, strict=True) if b.values and b.looks_like_codes]
+    if any(first in labels for first, _ in coded):
+        return -1
+    years = {first for first, _ in coded if _YEAR.fullmatch(first)}
+    is_header = any(first and _is_unlike(first, column) for first, column in coded)
+    return start if is_header or 1 < len(years) == len(coded) else -1
+
+
+def _is_unlike(cell: str, codes: SheetColumn) -> bool:
+    """A section's letter and a range are like any codes, and other cells need the shape of one."""
+    if re.fullmatch(r"[A-Z]|[IVX]+", cell) or (is_code(cell) and re.search(r"\d ?[-\u2013]", cell)):
+        return False
+    if _YEAR.fullmatch(cell):
+        return all(len(code) != len(cell) for code in codes.values)
+    letters = len(re.findall(r"[^\W\d_]", cell))
+    counts = {len(re.findall(r"[^\W\d_]", code)) for code in codes.values if is_code(code)}
+    return not is_code(cell) or letters > max(counts, default=0)

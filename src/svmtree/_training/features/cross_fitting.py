@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from svmtree._features.blurring import round_between
 from svmtree._features.class_scores import LinearScores, ValueScores
 from svmtree._features.pipeline import Step
 from svmtree._features.training_set import TrainingSet, hash_rows
@@ -96,7 +97,9 @@ def add_class_scores(
             scores, own = _suit_levels_to_trees(flags, scores, own)
         gaps = np.diff(values, prepend=-np.inf, append=np.inf)
         reach = _MATCH_WITHIN * np.minimum(gaps[:-1], gaps[1:])
-        edges = np.column_stack([values - reach, np.nextafter(values + reach, np.inf)]).ravel()
+        lows = round_between(values - reach, values - reach / 2)
+        highs = round_between(values + reach / 2, np.nextafter(values + reach, np.inf))
+        edges = np.column_stack([lows, highs]).ravel()
         steps = (*steps, ValueScores(X.shape[1], column, edges, scores))
         X = np.hstack([X, own])
     return CrossFitted(steps, X)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import softmax
 
+from svmtree._features.blurring import blur_values
 from svmtree._features.checks import extreme_value_error
 from svmtree._features.pipeline import FeaturePipeline
 from svmtree._features.scaler import Scaler
@@ -191,7 +192,7 @@ def _place_knots(values: Array) -> tuple[Array, Array]:
         wanted = np.linspace(ranks[0], ranks[-1], _SEGMENTS + 1)
         chosen = np.unique(np.minimum(ranks.searchsorted(wanted), distinct.size - 1))
     chosen = chosen[np.minimum(np.arange(_SEGMENTS + 1), chosen.size - 1)]
-    return distinct[chosen], ranks[chosen]
+    return blur_values(distinct, counts)[chosen], ranks[chosen]
 
 
 @compiled

@@ -45,30 +45,43 @@ class Partition:
         self._members = stable_order(cells) // CELLS_PER_ROW
         self._offsets = offsets_from_sizes(np.bincount(cells))
 
-    def fit_cells(self, numbers: Sequence[int], config: FitConfig, workers: Workers) -> list[Cell]:
-        """Return the trees of some cells. `config` has the kernel, and is for all classes."""
-        parts = [self._take_cell(number) for number in numbers]
-        return workers.spread(partial(_fit_cell, config, workers), *zip(*parts, strict=True))
+    def fit_cells(
+        self, numbers: Sequence[int], config: FitConfig, workers: Workers
+    ) -> tuple[list[Cell], Array]:
+        """Return the trees of some cells, and the caller's rows that are their support vectors.
 
-    def _take_cell(self, number: int) -> tuple[TrainingSet, Array]:
-        """Return a cell's rows as a training set of their own, and the classes that it has."""
+        `config` has the kernel, and is for all classes.
+        """
+        places = [self._list_places(number) for number in numbers]
+        parts = map(self._take_cell, places)
+        found = workers.spread(partial(_fit_cell, config, workers), *zip(*parts, strict=True))
+        support = np.concatenate([own[rows] for own, (_, rows) in zip(places, found, strict=True)])
+        return [cell for cell, _ in found], np.unique(self._training_set.rows[support])
+
+    def _list_places(self, number: int) -> Array:
         places = self._members[self._offsets[number] : self._offsets[number + 1]]
-        places = take_evenly(places, _MOST_ROWS, at_most=True)
+        return take_evenly(places, _MOST_ROWS, at_most=True)
+
+    def _take_cell(self, places: Array) -> tuple[TrainingSet, Array]:
+        """Return a cell's rows as a training set of their own, and the classes that it has."""
         classes, sizes = np.unique(self._classes[places], return_counts=True)
         own = self._training_set.subset(places, offsets_from_sizes(sizes))
         return own._replace(X=self._rows[places], rows=np.arange(places.size)), classes
 
 
-def _fit_cell(config: FitConfig, workers: Workers, rows: TrainingSet, classes: Array) -> Cell:
+def _fit_cell(
+    config: FitConfig, workers: Workers, rows: TrainingSet, classes: Array
+) -> tuple[Cell, Array]:
     if classes.size == 1:
-        return Cell(classes, None)
+        return Cell(classes, None), np.empty(0, np.int64)
     pipeline = FeaturePipeline(Scaler(rows.X.shape[1], False))
     own = config._replace(
         kernel=config.kernel._replace(pipeline=pipeline, rows=rows.X),
         grouping=parse_hierarchy(None, classes.tolist()),
         class_factors=config.class_factors[classes],
     )
-    return Cell(classes, cast(TreeMember, fit_tree_model(rows, own, workers).member).model)
+    fitted = fit_tree_model(rows, own, workers)
+    return Cell(classes, cast(TreeMember, fitted.member).model), fitted.support
 
 
 def _place_centres(rows: Array, seed: int, workers: Workers) -> Array:

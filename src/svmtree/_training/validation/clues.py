@@ -32,6 +32,8 @@ class Clues(NamedTuple):
     times: Mapping[str, Array] = {}  # Each date column in days, with NaN for gaps.
     source: Source | None = None
     titles: Array | None = None  # Marks the rows that are a code list's titles.
+    unfair: Array | None = None  # Marks those that are no fair sample, and so give no figure.
+    guessed: Array | None = None  # Marks those of them whose label no person has seen.
 
     def of_rows(self, rows: Array) -> "Clues":
         return self._replace(times={name: days[rows] for name, days in self.times.items()})

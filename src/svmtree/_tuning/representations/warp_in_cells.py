@@ -45,10 +45,10 @@ class WarpInCells(LearnedWarp):
         with progress.phase("cells", 1.0):
             partition = Partition(fold.training, np.asarray(rows), fold.study.seed, workers)
             numbers = range(len(partition.centres))
-            cells = partition.fit_cells(numbers, self._configure(fold), workers)
+            cells, support = partition.fit_cells(numbers, self._configure(fold), workers)
         n_classes = int(np.count_nonzero(fold.present))
         member = CellsMember(pipeline, partition.centres, tuple(cells), n_classes)
-        return FittedTree(member, np.empty(0, np.int64), np.zeros(1), None, 0)
+        return FittedTree(member, support, np.zeros(1), None, 0)
 
     def try_few(self, fold: Fold, workers: Workers) -> tuple[Array, Array]:
         """Fit a few cells, and return the validation rows in them with their probabilities.
@@ -61,7 +61,7 @@ class WarpInCells(LearnedWarp):
         nearest = find_nearest(asked, partition.centres, 1)[:, 0]
         numbers, sizes = np.unique(nearest, return_counts=True)
         numbers = numbers[: max(_TRIAL_CELLS, sizes.cumsum().searchsorted(_TRIAL_ROWS) + 1)]
-        cells = partition.fit_cells(numbers.tolist(), self._configure(fold), workers)
+        cells, _ = partition.fit_cells(numbers.tolist(), self._configure(fold), workers)
         probabilities = np.zeros((nearest.size, np.count_nonzero(fold.present)))
         for number, cell in zip(numbers, cells, strict=True):
             own = np.flatnonzero(nearest == number)
