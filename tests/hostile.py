@@ -41,7 +41,7 @@ def read_data(path):
     with contextlib.suppress(DataError):
         read_concordance(path, ["a"])
     with contextlib.suppress(DataError):
-        read_corrections([str(path)], ReadOptions(), "class")
+        read_sheets(CodeOptions(corrections=[str(path)]), ReadOptions(), "class", "ab", None)
     with contextlib.suppress(DataError):  # As a model on one column of text reads it.
         expected = Expectation(lone_role="text", labels=frozenset("ab"), width=2)
         list(read_pieces(str(path), ReadOptions(expected=expected)))

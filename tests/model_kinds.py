@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import laplacian_kernel
 import svmtree
 from samples import JOBS, as_dense, birds, blobs, documents, repeat_visits
 from svmtree import MaxMarginClustering, SDTClassifier, SDTClassifierCV, TableClassifier, baselines
-from svmtree._tuning import large_tables
+from svmtree._tuning import search
 from svmtree._utils.archive import VERSION
 from tiny_encoder import write_encoder
 
@@ -160,7 +160,7 @@ def record_with_encoder(folder):
 def record_with_cells(folder):
     """Only a large table gets cells, so a small one is passed off as large."""
     X = np.random.default_rng(0).random((500, 2))
-    with mock.patch.object(large_tables, "_FROM_ROWS", 100):
+    with mock.patch.object(search, "needs_cells", return_value=True):
         record(folder, "cells", model := SDTClassifierCV(), lambda: (X, (4 * X.sum(1) % 3) // 1))
     assert model.predictor_.ensemble.n_stored_rows
 

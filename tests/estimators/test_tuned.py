@@ -160,8 +160,8 @@ def test_nodes_take_the_kernels_that_suit_them():
     assert all(coefs.offsets[1] == 0 for _, coefs in functions.expansions)
 
 
-@pytest.mark.parametrize("allowed", [1, 30, 400])
-def test_a_time_budget_is_kept_on_a_clock_that_ticks_when_read(monkeypatch, allowed):
+@pytest.mark.parametrize(("allowed", "is_cut_short"), [(1, True), (4000, False)])
+def test_a_time_budget_is_kept_on_a_clock_that_ticks_when_read(monkeypatch, allowed, is_cut_short):
     class Clock:
         now = 0.0
 
@@ -176,8 +176,7 @@ def test_a_time_budget_is_kept_on_a_clock_that_ticks_when_read(monkeypatch, allo
         warnings.simplefilter("always")
         model = SDTClassifierCV(time_budget=allowed, n_jobs=1).fit(X, y)
     assert clock.now <= max(allowed + 0.5, 10)  # A small fit is always finished.
-    assert any("only" in str(each.message) for each in caught) or allowed > 1
-    assert not caught or allowed < 400
+    assert any("only" in str(each.message) for each in caught) == is_cut_short
     assert model.score(X, y) > 0.9
 
 

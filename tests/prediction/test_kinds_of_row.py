@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from samples import repeat_visits
 from svmtree import SDTClassifier, SDTClassifierCV, TableClassifier, export_onnx, load, save
+from svmtree._features.row_keys import RowKeys
 from svmtree._model.neighbours import RANKS, Neighbours
-from svmtree._model.row_keys import RowKeys
 from svmtree._onnx.check import make_feed
 from svmtree._onnx.columns import list_inputs
 from svmtree._training.validation.ordering import cut_file

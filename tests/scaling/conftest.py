@@ -1,7 +1,7 @@
 import pytest
 
 from svmtree._training.large import cells, sampling
-from svmtree._tuning import large_tables
+from svmtree._tuning import search
 
 
 @pytest.fixture
@@ -12,5 +12,5 @@ def small_sample(monkeypatch):
 
 @pytest.fixture
 def small_tables_are_large(monkeypatch):
-    monkeypatch.setattr(large_tables, "_FROM_ROWS", 2000)
+    monkeypatch.setattr(search, "needs_cells", lambda n_rows, errors: n_rows >= 2000)
     monkeypatch.setattr(cells, "_ROWS_PER_CELL", 700)

@@ -18,6 +18,7 @@ import svmtree
 from model_kinds import KINDS
 from samples import birds, documents, patchwork
 from svmtree import MaxMarginClustering, SDTClassifier, SDTClassifierCV, TableClassifier, explain
+from svmtree._tuning import search
 from svmtree._utils.dask import cluster as cluster_client
 
 pytestmark = [pytest.mark.usefixtures("small_sample"), pytest.mark.xdist_group("cluster")]
@@ -61,8 +62,8 @@ def test_the_cluster_gives_the_local_model(cluster, model):
     np.testing.assert_array_equal(remote.predict_proba(X), clone(model).fit(X, Y).predict_proba(X))
 
 
-@pytest.mark.usefixtures("small_tables_are_large")
-def test_boosted_nodes_and_cells_run_on_the_cluster(cluster):
+def test_boosted_nodes_and_cells_run_on_the_cluster(cluster, monkeypatch):
+    monkeypatch.setattr(search, "needs_cells", lambda n_rows, errors: True)
     before = tasks_run(cluster)
     remote = SDTClassifierCV(scheduler=cluster.scheduler_address).fit(X, Y)
     assert tasks_run(cluster) > before + 8

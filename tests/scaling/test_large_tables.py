@@ -31,7 +31,7 @@ def stripes(n_rows, seed=0):
 
 
 def test_rules_get_boosted_nodes_alone_and_a_true_figure():
-    model = TableClassifier().fit(*rules(3000))
+    model = TableClassifier().fit(*rules(12_000))
     X, y = rules(3000, 1)
     assert model.best_params_["kernel"] == "boosted"
     assert not model.predictor_.ensemble.n_stored_rows

@@ -16,7 +16,7 @@ from svmtree._features.training_set import TrainingSet, make_training_set
 from svmtree._model.background import Background
 from svmtree._model.ensemble import Ensemble
 from svmtree._solvers.base import NO_LIMIT
-from svmtree._training.boosted_nodes import BOOSTED, fit_boosted_nodes
+from svmtree._training.boosted_nodes import BOOSTED, fit_boosted_matrix
 from svmtree._training.config import FitConfig
 from svmtree._training.fitting import TOO_LARGE_TO_GATHER, fit_tree_model
 from svmtree._training.kernel_data import KernelSettings
@@ -208,7 +208,7 @@ class SDTClassifier(SVCAttributes):
             config = self._make_config(data)
             training_set, sample = self._choose_rows(data, config, workers)
             if self.kernel == BOOSTED:
-                fitted = fit_boosted_nodes(training_set, config, (), workers, progress)
+                fitted = fit_boosted_matrix(training_set, config, workers, progress)
             else:
                 fitted = fit_tree_model(training_set, config, workers, progress, sample=sample)
             self.support_ = fitted.support
@@ -224,7 +224,7 @@ class SDTClassifier(SVCAttributes):
                 if fitted.support.size < _FEW_SUPPORT_VECTORS * training_set.rows.size:
                     ensemble = widen_reach(ensemble, training_set)
             self._set_predictor(data.classes, ensemble)
-        warn_if_unconverged(fitted, self.tol, self.classes_, config.max_iter)
+        warn_if_unconverged(fitted, self.classes_, config.max_iter)
         return self
 
     def __sklearn_tags__(self) -> Tags:

@@ -121,7 +121,7 @@ class MaxMarginClustering(ClusterMixin, TreeEstimator):
         self._set_predictor(
             np.arange(self.n_clusters), Ensemble((found.fitted.member,), X.shape[1])
         )
-        warn_if_unconverged(found.fitted, config.tol, self.classes_)
+        warn_if_unconverged(found.fitted, self.classes_)
         kept = np.mean(self.labels_[found.rows] == found.started)
         if kept < _LEAST_KEPT:
             warn_caller(

@@ -134,11 +134,10 @@ def find_unconverged(gaps: Array, tol: float) -> Array:
     return (~(gaps <= max(tol, 1e-5))).nonzero()[0]
 
 
-def warn_if_unconverged(
-    fitted: FittedTree, tol: float, classes: Labels, max_iter: float = np.inf
-) -> None:
+def warn_if_unconverged(fitted: FittedTree, classes: Labels, max_iter: float = np.inf) -> None:
     """Issue one `ConvergenceWarning`, naming the worst classifier, if any fell short of `tol`."""
     gaps = fitted.gaps
+    tol = fitted.tol
     unconverged = find_unconverged(gaps, tol)
     if not unconverged.size:
         return

@@ -19,10 +19,15 @@ Scoring: TypeAlias = str | Callable[..., float] | None  # What `scoring` may be.
 class _Answered(ClassifierMixin, BaseEstimator):
     """Stands in for a fitted candidate, on its validation rows only."""
 
-    classes_: Array
+    classes_: Array  # Those that the scorer sees.
     probabilities_: Array
-    offsets_: Array
+    labels_: Array
     predicted_ = False  # Whether the scorer has asked for labels.
+
+    def keep_classes(self, places: Array) -> None:
+        kept = self.probabilities_[:, places] + 1e-300
+        self.classes_ = self.classes_[places]
+        self.probabilities_ = kept / kept.sum(1, keepdims=True)
 
     def predict_proba(self, X: Matrix) -> Array:
         if X.shape[0] != len(self.probabilities_):
@@ -31,7 +36,8 @@ class _Answered(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Matrix) -> Array:
         self.predicted_ = True
-        return self.classes_[(self.predict_proba(X) * np.exp(self.offsets_)).argmax(1)]
+        self.predict_proba(X)
+        return self.labels_
 
     def decision_function(self, X: Matrix) -> Array:
         logs = np.log(np.maximum(self.predict_proba(X), 1e-300))
@@ -60,8 +66,17 @@ def make_scorer(estimator: BaseEstimator, scoring: Scoring, weighted: bool) -> S
         answered.probabilities_ = probabilities[places]
         X = fold.X[rows[places]]
         y = data.classes[data.codes[rows[places]]]
-        answered.offsets_ = offsets
-        found = float(scorer(answered, X, y, **({"sample_weight": weights} if passed else {})))
+        answered.labels_ = data.classes[(answered.probabilities_ * np.exp(offsets)).argmax(1)]
+        extra = {"sample_weight": weights} if passed else {}
+        try:
+            found = float(scorer(answered, X, y, **extra))
+        except ValueError:  # Most metrics of probabilities need a true row for every column.
+            present = np.unique(data.codes[rows[places]])
+            if present.size == data.classes.size:
+                raise
+            answered.keep_classes(present)
+            # One class alone ranks no candidate above another.
+            found = float(scorer(answered, X, y, **extra)) if present.size > 1 else np.nan
         # The most probable class is already the best answer for accuracy.
         return found, answered.predicted_ and scoring != "accuracy"
 

@@ -151,6 +151,7 @@ def gather_clues(encoder: TableEncoder, table: Table, parsed: ParsedColumns) -> 
     """Return what the table knows about the encoder's features and the rows. It is aligned."""
     schema = encoder.schema
     clues = Clues(encoder.spans, None, encoder.date_features, list_times(schema, parsed))
+    clues = clues._replace(scaler=encoder.scaler)
     if issparse(parsed.numbers) and not schema.source:
         return clues
     names, columns = encoder.feature_sources()

@@ -108,8 +108,9 @@ def _tune(estimator: SDTClassifierCV, encoder: TableEncoder, rows: TableRows) ->
             unfair=rows.marks.unfair | rows.marks.guessed, guessed=rows.marks.guessed
         )
     features = encoder.encode(parsed)
-    learns = bool(parsed.counts) or encoder.scaler.offset.any() or encoder.flagged.size
-    recode = Recoder(encoder.schema, parsed, encoder.flagged).encode if learns else None
+    # A fold must not know the words of its validation rows. Fills and spreads barely differ.
+    schema = encoder.schema
+    recode = Recoder(schema, parsed, encoder.flagged).encode if schema.having("text") else None
     groups = rows.settled.groups
     estimator._fit_features(features, rows.y, rows.sample_weight, groups, clues, recode)  # noqa: SLF001
 

@@ -16,7 +16,6 @@ from svmtree._estimators.reporting import report_progress, warn_if_unconverged, 
 from svmtree._estimators.scoring import Scoring, make_scorer
 from svmtree._estimators.svc_attributes import SVCAttributes
 from svmtree._estimators.validation import check_training_data, clear_fit
-from svmtree._training.config import USUAL_TOL
 from svmtree._training.labelled import LabelledData
 from svmtree._training.validation.clues import Clues
 from svmtree._tuning.representations import list_kernels, list_metrics
@@ -248,7 +247,7 @@ class SDTClassifierCV(SVCAttributes):
                 "their number to choose, and to silence this."
             )
         for fit in tuned.fits:
-            warn_if_unconverged(fit, USUAL_TOL, self.classes_)
+            warn_if_unconverged(fit, self.classes_)
         if tuned.n_fitted_rows < tuned.n_rows:
             warn_caller(
                 f"The time budget allowed only {tuned.n_fitted_rows:,} of {tuned.n_rows:,} "

@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 
 from svmtree._features.blurring import round_between
+from svmtree._features.training_set import TrainingSet
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix, as_writable, take_evenly, to_dense
+from svmtree._utils.arrays import Array, Matrix, as_writable, batch_slices, take_evenly, to_dense
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.jit import compiled
 from svmtree._utils.onnx_graph import Tensor
@@ -15,6 +16,11 @@ from svmtree._utils.onnx_graph import Tensor
 MOST_LEVELS = 31  # With the code for an unseen one, a set of them fits 32 bits.
 _MOST_BINS = 255
 _SCORE_BINS = 63  # Scores are estimates, so finer bins would only cost time.
+_ROWS_PER_BIN = 40  # Finer bins would mostly cost time.
+_RARE_BINS = 4  # A class is rare if it would fill fewer bins than this.
+_MOST_RARE = 8
+_RARE_ENDS = (0.0, 0.1, 0.9, 1.0)  # Quantiles.
+_CHUNK_VALUES = 1 << 17
 _MARGIN = 0.01  # Of a column's range. Its ends lie so far out, and are no row's own number.
 _SAMPLE_ROWS = 50_000  # Enough for that many quantiles.
 
@@ -31,26 +37,41 @@ class Bins:
     flags: Array  # The first and the last column of each category, shape (n_categories, 2).
 
     @classmethod
-    def fit(cls, X: Array, flags: Array, first_score: int) -> Self:
+    def fit(cls, training_set: TrainingSet, flags: Array, scores: range) -> Self:
         """Give each number bins of about equal size, or one for each value if it has few.
 
-        The columns from `first_score` on are class scores.
+        The columns in `scores` are class scores. Further cuts keep a rare class apart.
         """
+        X = training_set.X
+        rows = training_set.rows
         is_number = np.ones(X.shape[1], bool)
         for first, last in flags:
             is_number[first : last + 1] = False
         numbers = np.flatnonzero(is_number)
-        sample = take_evenly(X, _SAMPLE_ROWS)
-        most = np.where(np.arange(X.shape[1]) < first_score, _MOST_BINS, _SCORE_BINS)
-        cuts = [_find_cuts(sample[:, column], most[column]) for column in numbers]
+        usual = int(np.clip(rows.size / _ROWS_PER_BIN, _SCORE_BINS, _MOST_BINS))
+        rare = _list_rare_rows(training_set, usual)
+        sample = X[np.union1d(take_evenly(rows, _SAMPLE_ROWS), np.concatenate([rows[:0], *rare]))]
+        sample = np.sort(sample[:, numbers].T)
+        ends = [np.quantile(X[own], _RARE_ENDS, 0, method="nearest")[:, numbers].T for own in rare]
+        cuts = []
+        for k, column in enumerate(numbers):
+            around = np.array([own[k] for own in ends]).reshape(-1, len(_RARE_ENDS))
+            cuts.append(_find_cuts(sample[k], _SCORE_BINS if column in scores else usual, around))
         edges = np.full((numbers.size, 1 + max(map(len, cuts), default=0)), np.finfo(float).max)
-        lows = X.min(0)[numbers]
-        highs = X.max(0)[numbers]
+        lows = sample[:, 0].astype(float)
+        highs = sample[:, -1].astype(float)
         margins = _MARGIN * highs - _MARGIN * lows
         edges[:, 0] = -round_between(-lows, margins - lows)
         for row, own in zip(edges, cuts, strict=True):
             row[1 : 1 + own.size] = own
         return cls(numbers, edges, round_between(highs, highs + margins), flags)
+
+    def bin_rows(self, X: Array, rows: Array) -> Array:
+        """Return the bins of some rows that are known to be finite, as bytes."""
+        out = np.empty((rows.size, self.width), np.uint8)
+        for part in batch_slices(rows.size, _CHUNK_VALUES / X.shape[1]):
+            out[part] = self.transform(X[rows[part]])
+        return out
 
     @property
     def width(self) -> int:
@@ -117,15 +138,31 @@ class Bins:
         return cls(numbers, edges, fields.array("highs", np.float64, numbers.size), flags)
 
 
-def _find_cuts(values: Array, most: int) -> Array:
-    """Return where each bin but the first begins: about halfway between two values."""
-    distinct, counts = np.unique(values, return_counts=True)
+def _list_rare_rows(training_set: TrainingSet, n_bins: int) -> list[Array]:
+    """Return the rows of each class that is so small that it could hide in a few bins."""
+    offsets = training_set.class_offsets
+    sizes = np.diff(offsets)
+    is_rare = sizes < min(_RARE_BINS * offsets[-1] / n_bins, sizes.max() / _RARE_BINS)
+    rarest = [k for k in sizes.argsort(kind="stable") if is_rare[k] and sizes[k]][:_MOST_RARE]
+    return [training_set.rows[offsets[k] : offsets[k + 1]] for k in rarest]
+
+
+def _find_cuts(ranked: Array, most: int, around: Array) -> Array:
+    """Return where each bin but the first begins: about halfway between two values.
+
+    `around` has the `_RARE_ENDS` of each rare class, which get cuts of their own.
+    """
+    starts = np.flatnonzero(np.append(True, ranked[1:] != ranked[:-1]))
+    distinct = ranked[starts].astype(float)
     firsts = np.arange(1, distinct.size)
     if distinct.size > most:
+        most = min(most, _MOST_BINS - around.size)
         # A very common value would otherwise take bins that the others need.
-        sizes = np.minimum(counts, values.size / most)
+        sizes = np.minimum(np.diff(starts, append=ranked.size), ranked.size / most)
         wanted = np.arange(1, most) * sizes.sum() / most
-        firsts = np.unique(np.minimum(sizes.cumsum().searchsorted(wanted) + 1, distinct.size - 1))
+        ends = distinct.searchsorted(around) + (np.array(_RARE_ENDS) > 0.5)
+        firsts = np.append(sizes.cumsum().searchsorted(wanted) + 1, ends)
+        firsts = np.unique(np.clip(firsts, 1, distinct.size - 1))
     return round_between(distinct[firsts - 1], distinct[firsts])
 
 

@@ -6,11 +6,12 @@ They are learned from the labels, so training takes its own rows' scores from ot
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import scipy.sparse as sp
 
+from svmtree._features.value_tables import ValueTables
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, to_dense
 from svmtree._utils.csr import Csr
@@ -21,42 +22,57 @@ from svmtree._utils.onnx_graph import Tensor
 
 @dataclass(frozen=True)
 class LinearScores:
-    """Keeps some columns of a wide, sparse matrix, and sums the others into a few dense scores."""
+    """Keeps some columns, and adds the margins of texts and then the scores of exact values."""
 
     kept: Array
-    weights: Csr  # Shape (n_scores, n_features).
+    weights: Csr | None  # Shape (n_margins, n_features).
+    tables: ValueTables | None = None
 
     @property
     def width(self) -> int:
-        return self.kept.size + len(self.weights)
+        return self.kept.size + len(self.weights or ()) + (self.tables.width if self.tables else 0)
 
     @cached_property
-    def _by_feature(self) -> Array:
-        return np.ascontiguousarray(self.weights.to_scipy().toarray().T)
+    def by_feature(self) -> Array:
+        return np.ascontiguousarray(cast(Csr, self.weights).to_scipy().toarray().T)
 
     def transform(self, X: Matrix) -> Array:
-        return np.hstack([to_dense(X[:, self.kept]), sp.csr_array(X) @ self._by_feature])
+        parts = [to_dense(X[:, self.kept])]
+        if self.weights:
+            parts.append(sp.csr_array(X) @ self.by_feature)
+        if self.tables:
+            parts.append(self.tables.transform(X))
+        return np.hstack(parts, dtype=float)
 
     def output_names(self, names: list[str]) -> list[str]:
-        leading = np.abs(self._by_feature).argmax(0)
-        return [names[k] for k in self.kept] + [f"score led by {names[k]}" for k in leading]
+        leading = np.abs(self.by_feature).argmax(0) if self.weights else ()
+        found = [names[k] for k in self.kept] + [f"score led by {names[k]}" for k in leading]
+        return found + (self.tables.output_names(names) if self.tables else [])
 
     def to_onnx(self, X: Tensor) -> Tensor:
-        return X.columns(self.kept).op("Concat", X.times(self.weights), axis=1)
+        parts = [X.times(self.weights)] if self.weights else []
+        parts += [self.tables.to_onnx(X)] if self.tables else []
+        return X.columns(self.kept).op("Concat", *parts, axis=1)
 
     def serialize(self) -> Content:
-        return {"kind": "linear_scores", "kept": self.kept, "weights": csr_content(self.weights)}
+        return {
+            "kind": "linear_scores",
+            "kept": self.kept,
+            "weights": csr_content(self.weights) if self.weights else None,
+            "tables": self.tables and self.tables.serialize(),
+        }
 
     @classmethod
     def deserialize(cls, fields: Fields, width: int) -> Self:
-        weights = fields.csr("weights", None, width)
-        require(len(weights) * width <= MOST_UNPACKED // 16, "weights")
-        return cls(fields.indices("kept", width, None), weights)
+        weights = fields.csr("weights", None, width) if fields.has("weights") else None
+        require(len(weights or ()) * width <= MOST_UNPACKED // 16, "weights")
+        tables = fields.optional("tables", ValueTables.deserialize, width)
+        return cls(fields.indices("kept", width, None), weights, tables)
 
 
 @dataclass(frozen=True)
 class ValueScores:
-    """Appends the scores of one number column's exact value, or zeros for a value not seen."""
+    """Appends the scores of one number column's exact value, as formats 2 and 3 have them."""
 
     n_features: int
     column: int

@@ -9,6 +9,7 @@ import numpy as np
 from svmtree._features.bins import Bins
 from svmtree._features.checks import extreme_value_error
 from svmtree._features.class_scores import LinearScores, ValueScores
+from svmtree._features.crosses import Crosses
 from svmtree._features.given_kernels import CallableKernel, PrecomputedKernel
 from svmtree._features.scaler import LARGEST, Scaler, stored_values
 from svmtree._features.selection import Omission, Selection
@@ -55,6 +56,7 @@ _READERS: dict[str, Callable[[Fields, int], Step]] = {
     "tfidf": TfIdf.deserialize,
     "selection": Selection.deserialize,
     "omission": Omission.deserialize,
+    "crosses": Crosses.deserialize,
     "bins": Bins.deserialize,
     "warp": Warp.deserialize,
     "linear_scores": LinearScores.deserialize,
@@ -89,10 +91,14 @@ class FeaturePipeline:
 
     def transform(self, X: Matrix, rows: Array | None = None) -> Rows:
         """Return some rows of `X`, all by default, in shape (n_rows, width)."""
+        if not self.steps:
+            return self.scaler.transform(X, rows)
+        return self.scaler.transform(self.apply_steps(X if rows is None else X[rows]))
+
+    def apply_steps(self, X: Matrix) -> Matrix:
         for step in self.steps:
-            X = step.transform(X if rows is None else X[rows])
-            rows = None
-        return self.scaler.transform(X, rows)
+            X = step.transform(X)
+        return X
 
     def transform_checked(self, X: Matrix, rows: Array) -> Rows:
         """Like `transform`, but refuse values that are missing or too large to train on."""

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from svmtree._features.scaler import Scaler
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, to_dense
 from svmtree._utils.fields import Fields
@@ -61,6 +62,15 @@ class Omission:
         if self.factors is None:
             return X[:, self.kept]
         return to_dense(X[:, self.kept]) * self.factors
+
+    def restrict(self, scaler: Scaler) -> Scaler | None:
+        """Return what the numbers that are kept have gone through, given that for all of them."""
+        if self.factors is not None or scaler.scale.size != scaler.width:
+            return None
+        own = self.kept[self.kept < scaler.width]
+        return Scaler(
+            own.size, False, np.resize(scaler.offset, scaler.width)[own], scaler.scale[own]
+        )
 
     def output_names(self, names: list[str]) -> list[str]:
         return [names[feature] for feature in self.kept]

@@ -42,6 +42,11 @@ class TrainingSet(NamedTuple):
         """Whether a fit takes the cheaper ways that keep its time near N log N in the classes."""
         return self.class_offsets.size - 1 > _MANY_CLASSES
 
+    def select(self, marks: Array) -> "TrainingSet":
+        """Return the rows that are marked."""
+        upto = offsets_from_sizes(marks)
+        return self.subset(np.flatnonzero(marks), upto[self.class_offsets])
+
     def subset(self, places: Array, class_offsets: Array) -> "TrainingSet":
         """Return the rows at `places`, of which class c starts at `class_offsets[c]`."""
         return TrainingSet(

@@ -1,6 +1,7 @@
 """The pipeline step of the learned metric: a monotone, piecewise-linear function of each column."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -38,12 +39,19 @@ class Warp:
 
     def overshoot(self, X: Matrix) -> Array:
         """Return how far each row lies outside the knots, in units of a column's range."""
-        values = to_dense(X)[:, self.columns]
-        low = self.knots[:, 0]
-        high = self.knots[:, -1]
+        columns, low, high = self.ranges
+        values = to_dense(X)[:, columns]
         beyond = np.maximum(low - values, values - high)
         ranges = np.where(high > low, high - low, np.inf)
         return (beyond / ranges).max(1, initial=0)
+
+    @cached_property
+    def ranges(self) -> tuple[Array, Array, Array]:
+        """Each column that is read, with the lowest and the highest knot of all its curves."""
+        order = self.columns.argsort(kind="stable")
+        columns, firsts = np.unique(self.columns[order], return_index=True)
+        low = np.minimum.reduceat(self.knots[order, 0], firsts)
+        return columns, low, np.maximum.reduceat(self.knots[order, -1], firsts)
 
     def place_rows(self, X: Array, rng: np.random.Generator) -> None:
         own = self.columns < X.shape[1]

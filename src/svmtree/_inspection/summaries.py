@@ -116,6 +116,8 @@ def format_settings(params: Content) -> str:
         return str(params["metric"])
     if params["kernel"] == "boosted":
         return f"boosted nodes, C {params['C']:.12g}"
+    if params["metric"] == "ramps":
+        return f"additive nodes, C {params['C']:.12g}"
     gamma = f", gamma {params['gamma']:.12g}" if params["gamma"] else ""
     varied = ", varied by node" if params["node_kernels"] else ""
     if params["n_landmarks"]:

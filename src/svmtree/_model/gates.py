@@ -8,7 +8,7 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from svmtree._model.row_keys import RowKeys, find_keys
+from svmtree._features.row_keys import RowKeys, find_keys
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, to_dense
 from svmtree._utils.fields import Fields, require
@@ -37,7 +37,8 @@ class SourceGate:
 
     def to_onnx(self, X: Tensor) -> Tensor:
         """Return what `mark_known` does, in shape (n_samples, 1)."""
-        places = self.keys.look_up_in_onnx(X.cut(self.start, self.stop, 1), self.sources)
+        keys = self.keys.to_onnx(X.cut(self.start, self.stop, 1))
+        places = RowKeys.locate_in_onnx(keys, self.sources)
         return places.reshape(-1, 1) >= 0
 
     def serialize(self) -> Content:

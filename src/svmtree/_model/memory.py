@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
+from svmtree._features.row_keys import RowKeys, find_keys
 from svmtree._features.training_set import fingerprint_rows
-from svmtree._model.row_keys import RowKeys, find_keys
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, SparseMatrix, segment_ids
 from svmtree._utils.csr import Csr
@@ -100,7 +100,7 @@ class Memory:
         counts = self.votes.counts
         graph.reserve(16 * counts.values.size)
         # The place -1 gathers the last entry, which is for a row without votes.
-        places = self.keys.look_up_in_onnx(X, self.hashes)
+        places = RowKeys.locate_in_onnx(self.keys.to_onnx(X), self.hashes)
         firsts = graph.op("Gather", counts.offsets, places)
         sizes = graph.op("Gather", np.append(np.diff(counts.offsets), 0), places)
         owners, entries = expand_ranges(firsts, sizes)

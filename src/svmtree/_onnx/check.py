@@ -6,10 +6,11 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
+from svmtree._features.class_scores import LinearScores
 from svmtree._features.pipeline import LevellingStep
+from svmtree._features.row_keys import RowKeys
 from svmtree._features.scaler import inverse_spread
 from svmtree._model.predictor import Predictor
-from svmtree._model.row_keys import RowKeys
 from svmtree._onnx.columns import TOKENS, Input
 from svmtree._tables import words
 from svmtree._tables.column import HIDDEN, Column
@@ -74,14 +75,16 @@ def check_rounding(predictor: Predictor) -> None:
 
 
 def _needs_exact_values(predictor: Predictor) -> bool:
-    """Whether rounding would hide a corrected row, or a copy whose numbers are shifted first."""
+    """Whether rounding would hide a corrected row, or a known number that is shifted first."""
     memory = predictor.ensemble.memory
     encoder = predictor.encoder
-    if memory and memory.votes and isinstance(memory.keys, RowKeys):
-        is_scaled = isinstance(encoder, TableEncoder) and encoder.scaler.offset.any()
-        if is_scaled or memory.keys.offsets.any():
-            return True
-    return bool(predictor.ensemble.corrections)
+    is_scaled = isinstance(encoder, TableEncoder) and encoder.scaler.offset.any()
+    keys = [memory.keys] if memory and memory.votes and isinstance(memory.keys, RowKeys) else []
+    for member in predictor.ensemble.all_members:
+        for step in member.pipeline.steps:
+            if isinstance(step, LinearScores) and step.tables and step.tables.reads_numbers:
+                keys.append(step.tables.keys)
+    return bool(predictor.ensemble.corrections) or any(is_scaled or k.offsets.any() for k in keys)
 
 
 def make_feed(

@@ -16,7 +16,7 @@ from svmtree._utils.arrays import Array, offsets_from_sizes
 from svmtree._utils.workers import Workers
 
 _SPARSE_FROM = 0.6  # Of the rows in one bin. A sparse column is counted even where it is not drawn.
-_LEAST_GAIN = 1e-5  # In the mean loss. A node that is already all but perfect stops.
+_LEAST_GAIN = 1.5e-4  # Of the first loss. A node that is already all but perfect stops.
 
 
 class BoostingSettings(NamedTuple):
@@ -25,7 +25,7 @@ class BoostingSettings(NamedTuple):
     column_share: float = 0.6  # Of the columns, drawn anew for each tree.
     l2: float = 3.0
     least_leaf_rows: int = 20
-    patience: int = 30  # Rounds without a gain on the held-out rows.
+    patience: int = 20  # Rounds without a gain on the held-out rows.
     most_rounds: int = 2000
     rounds_without_holdout: int = 50
 
@@ -76,6 +76,7 @@ def boost(
     can_stop = np.unique(held_out.signs).size == 2
     found = Boosted(bias, [], [])
     best_loss = _mean_loss(held_out, held_margins) if can_stop else 0.0
+    least_gain = _LEAST_GAIN * best_loss
     n_kept = 0
     for _ in range(settings.most_rounds if can_stop else settings.rounds_without_holdout):
         workers.checkpoint()
@@ -89,7 +90,7 @@ def boost(
             continue
         add_tree(held_out.bins, scratch.nodes, scratch.values, held_margins)
         loss = _mean_loss(held_out, held_margins)
-        if loss < best_loss - _LEAST_GAIN:
+        if loss < best_loss - least_gain:
             best_loss = loss
             n_kept = len(found.nodes)
         elif len(found.nodes) - n_kept >= settings.patience:

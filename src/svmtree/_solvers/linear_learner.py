@@ -32,6 +32,7 @@ _NARROW_UP_TO = 128  # Features. Newton's Hessian is then cheap, and rows are th
 # factorised and is paid for by many rows to each feature.
 _TALL_UP_TO_WIDTH = 600
 _TALL_FROM_ROWS_PER_FEATURE = 8
+_MOST_SPARSITY = 12  # Features for each stored value.
 _ALONE, _NEWTON, _COORDINATE = range(3)  # How a problem is solved: the last two are in batches.
 # In stored values. A batch cannot be interrupted, and may have to make hundreds of passes.
 _LEAST_BATCH_WORK = 20_000
@@ -106,7 +107,9 @@ class LinearLearner(Learner):
         """Return each task's method and problems. A problem's method depends on itself alone."""
         values = count_values(self._design, problems)
         width = self._design.width
-        newton = self._narrow & (problems.sizes > width / 2)
+        # The batches' Newton solver treats rows as dense, which wastes its time on many flags.
+        is_filled = values * _MOST_SPARSITY >= problems.sizes * width
+        newton = self._narrow & (problems.sizes > width / 2) & is_filled
         # A guess at each problem's work in stored values, with a fixed cost for setting it up.
         work = np.where(newton, problems.sizes * (width + 8) ** 2 / 32, values) + 100
         tall = _is_tall(self._design, problems.sizes) & (not self._narrow)

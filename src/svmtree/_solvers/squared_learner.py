@@ -39,6 +39,7 @@ class SquaredKernelLearner(KernelLearner):
         hard = KernelLearner(
             gram, self._cache_bytes * self.workers.count, self.workers, self._whole_up_to
         )
+        hard.max_iter = self.max_iter
         found = hard.train(problems, [Stage(_NO_BOUND * c, tol) for c, tol in stages], report)
         return [_remove_shifts(solutions, problems, shifts) for solutions in found]
 

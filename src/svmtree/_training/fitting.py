@@ -47,6 +47,7 @@ class FittedTree(NamedTuple):
     gaps: Array  # The optimality gap of each two-class function.
     held_out: HeldOut | None
     steps: int  # The most that one solve took.
+    tol: float = 0.0  # The gap that the solves were to reach.
 
 
 def fit_tree_model(
@@ -101,6 +102,7 @@ def fit_tree_model(
         gaps,
         held_out,
         steps,
+        config.tol,
     )
 
 

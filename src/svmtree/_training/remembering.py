@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from svmtree._features.recurrence import count_observations
+from svmtree._features.row_keys import RowKeys
 from svmtree._features.training_set import TrainingSet
 from svmtree._model.ensemble import Ensemble
 from svmtree._model.held_out import HeldOut
 from svmtree._model.memory import GUESSED, Memory
-from svmtree._model.row_keys import RowKeys
 from svmtree._utils.arrays import Array, segment_ids, take_evenly
 
 _PROBED_ROWS = 400

@@ -9,7 +9,7 @@ from svmtree._model.cautious import Cautious
 from svmtree._model.held_out import HeldOut, Judged, KnownSources
 from svmtree._training.fitting import FittedTree
 from svmtree._tuning.averaging import Average
-from svmtree._tuning.evaluation import FoldResult, Scorer, spread_probabilities
+from svmtree._tuning.evaluation import Scorer, scored_result, spread_probabilities
 from svmtree._tuning.members import Fitted
 from svmtree._tuning.rounds import Round
 from svmtree._tuning.votes import Voters
@@ -76,7 +76,7 @@ def state_score(name: str, average: Average, judged: list[Judged], scorer: Score
         scores = [scorer(spread_probabilities(f, odds), f, offsets)[0] for f, odds in pairs]
     elif scorer:
         scores = list(average.scores)
-    results = [FoldResult(float(score), np.array([score]), np.ones(1)) for score in scores]
+    results = [scored_result(float(score)) for score in scores]
     return Round(name, list(average.folds), {average.leader: results}, is_pooled=True)
 
 

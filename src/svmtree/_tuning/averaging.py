@@ -1,6 +1,5 @@
 """Combine the finalists from their out-of-fold predictions: weights, a temperature, and offsets."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple, cast
@@ -11,6 +10,7 @@ from scipy.special import log_softmax, logsumexp, softmax
 
 from svmtree._model.held_out import Judged
 from svmtree._model.ranking import Ranking
+from svmtree._training.boosted_nodes import BOOSTED
 from svmtree._tuning.candidates import Candidate
 from svmtree._tuning.evaluation import (
     Evaluator,
@@ -20,16 +20,18 @@ from svmtree._tuning.evaluation import (
     judge_results,
     rank_odds,
     rarity,
+    scored_result,
     selection_score,
     spread_probabilities,
 )
 from svmtree._tuning.folds import Fold, Study
-from svmtree._tuning.representations import REPRESENTATIONS
 from svmtree._tuning.rounds import Round
+from svmtree._tuning.trials import try_candidates
 from svmtree._utils.arrays import Array
 from svmtree._utils.workers import Workers
 
 _LEAST_WEIGHT = 0.15  # A member with less is not worth its time at prediction.
+_BOOSTED_LEAD_FROM_ROWS = 20_000
 _PRIOR_ROWS = 2.0  # Each member is credited with this many rows, which pulls the weights even.
 _HARD_PRIOR_SHARE = 0.02  # Of the rows of hard folds, likewise.
 _TEMPERATURE_SPREAD = 0.15  # The prior's standard deviation, on a logarithmic scale.
@@ -70,7 +72,7 @@ class Average(NamedTuple):
 
 def fit_average(final: Round, evaluator: Evaluator) -> tuple[Average, list[FoldResult]]:
     """Return the best combination of a round of full fits, and its result on each fold."""
-    leader = final.winner()
+    leader = _choose_leader(final)
     logs = _list_logs(final)
     options = [Average({leader: 1.0})]
     if leader not in logs:
@@ -88,7 +90,7 @@ def fit_average(final: Round, evaluator: Evaluator) -> tuple[Average, list[FoldR
         pairs = list(zip(final.folds, odds, strict=True))
         if evaluator.scorer:
             offsets, scores = _fit_offsets(evaluator.scorer, pairs)
-            results = [FoldResult(score, np.array([score]), np.ones(1)) for score in scores]
+            results = list(map(scored_result, scores))
             tried.append((option._replace(offsets=offsets), results))
         else:
             tried.append(
@@ -96,6 +98,14 @@ def fit_average(final: Round, evaluator: Evaluator) -> tuple[Average, list[FoldR
             )
     best, results = max(tried, key=lambda each: selection_score(each[1]))
     return _judge_average(best, logs, final), results
+
+
+def _choose_leader(final: Round) -> Candidate:
+    """A large table is led by its boosted nodes, which are nearly always its best tree."""
+    boosted = [candidate for candidate in final.leaders() if candidate.kernel == BOOSTED]
+    n_rows = final.folds[0].X.shape[0]
+    is_large = n_rows >= _BOOSTED_LEAD_FROM_ROWS and final.winner().gamma is None
+    return boosted[0] if boosted and is_large else final.winner()
 
 
 def favour_bare_titles(study: Study) -> Array | None:
@@ -119,14 +129,8 @@ def validate_average(
     average: Average, folds: list[Fold], evaluator: Evaluator, workers: Workers
 ) -> Average:
     """Return the average with its answers on other folds, on which its members are fitted again."""
-
-    def evaluate(candidate: Candidate, k: int) -> FoldResult:
-        fitted = REPRESENTATIONS[candidate.metric].fit_member(folds[k], candidate, workers)
-        return evaluator.evaluate_model(folds[k], fitted.member, for_average=True)
-
-    tasks = itertools.product(average.weights, range(len(folds)))
-    found = iter(workers.spread(evaluate, *zip(*tasks, strict=True)))
-    results = {c: list(itertools.islice(found, len(folds))) for c in average.weights}
+    tried = try_candidates(list(average.weights), folds, evaluator, workers)
+    results = {candidate: own for candidate, (_, own) in tried.items()}
     final = Round("final", folds, results)
     logs = _list_logs(final)
     if logs.keys() == results.keys():

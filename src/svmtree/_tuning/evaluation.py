@@ -53,7 +53,7 @@ class Comparison(NamedTuple):
 def selection_score(results: Sequence[FoldResult]) -> float:
     """Return the weighted mean row score over all folds, or -inf if it is not finite."""
     total = sum(each.row_scores @ each.weights for each in results)
-    value = float(total / sum(each.weights.sum() for each in results))
+    value = float(total) / (float(sum(each.weights.sum() for each in results)) or np.nan)
     return value if np.isfinite(value) else -np.inf
 
 
@@ -125,6 +125,12 @@ class Evaluator(NamedTuple):
             return [FoldResult(accuracies[k], -briers[t, k], weights) for k, t in enumerate(best)]
         odds = np.concatenate(list(batches), 1) * temperatures[best][:, None, None]
         return [_apply_scorer(self.scorer, fold, each) for each in odds]
+
+
+def score_rows(folds: Sequence[Fold], log_odds: Sequence[Array]) -> list[FoldResult]:
+    """Return results that go by the Brier score of each fold's log odds, as they are."""
+    pairs = zip(folds, log_odds, strict=True)
+    return [Evaluator().evaluate_fold(fold, [odds[None]], True)[0] for fold, odds in pairs]
 
 
 def _evaluate_best_classes(fold: Fold, model: Ensemble, X: Matrix) -> FoldResult:
@@ -204,4 +210,10 @@ def _apply_scorer(scorer: Scorer, fold: Fold, odds: Array) -> FoldResult:
     score, movable = scorer(probabilities, fold, 0 * offsets)
     if movable and offsets.max() > _IMBALANCED:
         score = max(score, *(scorer(probabilities, fold, k * offsets)[0] for k in (0.5, 1)))
-    return FoldResult(score, np.array([score]), np.ones(1))
+    return scored_result(score)
+
+
+def scored_result(score: float) -> FoldResult:
+    """Return the result of the user's score. A fold that it cannot judge has no say."""
+    is_known = not math.isnan(score)
+    return FoldResult(score, np.array([score if is_known else 0]), np.array([float(is_known)]))

@@ -3,21 +3,25 @@
 import contextlib
 import math
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from svmtree._features.training_set import make_training_set
-from svmtree._training.config import Progress
+from svmtree._training.config import SILENT, Progress
 from svmtree._training.fitting import FittedTree
 from svmtree._training.large import sampling
 from svmtree._training.large.sampling import Sample, draw_sample
 from svmtree._tuning.candidates import Candidate
 from svmtree._tuning.folds import Fold
 from svmtree._tuning.representations import REPRESENTATIONS
-from svmtree._utils.workers import OutOfTime, WorkersFactory
+from svmtree._tuning.representations.base import Trial
+from svmtree._utils.workers import OutOfTime, Workers, WorkersFactory
 
 _SURE_ROWS = 500  # This much is fitted whatever the time, so that there is a model.
 _GROWTH = 3
+_NEARLY_ALL = 0.96  # Of the rows. The rest add too little for a second fit.
 
 USUAL_LANDMARKS = 1000
 # Rows times support vectors times the cost of a kernel value: some minutes on two cores. It is
@@ -60,6 +64,7 @@ class FinalFit(NamedTuple):
     make_workers: WorkersFactory
     deadline: float
     progress: Progress
+    trials: Mapping[Candidate, Sequence[Trial]]
 
     def fit_all(
         self, candidates: list[Candidate], whole: Fold, sample: Sample | None
@@ -68,35 +73,69 @@ class FinalFit(NamedTuple):
         leader, *others = candidates
         if sample is None and leader.n_landmarks:
             with self.make_workers() as workers:
+                whole = REPRESENTATIONS[leader.metric].view(whole, workers)
                 sample = draw_sample(whole.study.data, whole.study.seed, workers)
+        if sample is None and self.deadline == math.inf:
+            with self.make_workers() as workers:
+                finish = partial(self._finish, whole, workers)
+                return workers.map(finish, candidates), whole.training.rows.size
         if sample is None:
-            best = self._fit_held_rows(leader, whole)
+            best = self._fit_in_time(leader, whole)
         else:
             best = self._fit_everything(leader, whole, sample)
         fits = [best.fitted]
         with contextlib.suppress(OutOfTime), self.make_workers(self.deadline) as workers:
             for candidate in others:
                 workers.checkpoint()
-                fit = REPRESENTATIONS[candidate.metric].fit_member
-                fits.append(fit(whole, candidate, workers, self.progress, sample))
+                if sample is None:
+                    fits.append(self._finish(whole, workers, candidate))
+                else:
+                    fits.append(self._fit(whole, candidate, workers, sample))
         return fits, best.n_rows
 
-    def _fit_held_rows(self, candidate: Candidate, whole: Fold) -> Fit:
-        """Return a fit on the rows in memory. Under a deadline, it fits ever larger subsamples."""
-        fit = REPRESENTATIONS[candidate.metric].fit_member
+    def _finish(self, whole: Fold, workers: Workers, candidate: Candidate) -> FittedTree:
+        """Return the fit on all rows. One that lacks only a few serves as it is, if it is dear."""
+        representation = REPRESENTATIONS[candidate.metric]
+        view = representation.view(whole, workers)
+        trials = self.trials.get(candidate, ())
+        for fold, fitted in trials[:1]:
+            lacks_few = fold.training.rows.size >= _NEARLY_ALL * whole.training.rows.size
+            if lacks_few and fold.present.all() and not fold.is_hard and len(trials) == 1:
+                return _put_behind(fitted, view)
+        return _put_behind(
+            representation.finish(view, candidate, trials, workers, self.progress), view
+        )
+
+    def _fit(
+        self, fold: Fold, candidate: Candidate, workers: Workers, sample: Sample | None = None
+    ) -> FittedTree:
+        representation = REPRESENTATIONS[candidate.metric]
+        view = representation.view(fold, workers)
+        progress = self.progress if sample else SILENT
+        return _put_behind(
+            representation.fit_member(view, candidate, workers, progress, sample), view
+        )
+
+    def _fit_in_time(self, candidate: Candidate, whole: Fold) -> Fit:
+        """Return a fit on ever larger subsamples of the rows in memory, while there is time."""
         n_rows = whole.training.rows.size
-        if self.deadline == math.inf:
-            with self.make_workers() as workers:
-                return Fit(fit(whole, candidate, workers, self.progress), n_rows)
-        fold = whole.subsample(_SURE_ROWS)
+        tried = [trial for trial in self.trials.get(candidate, ()) if trial.fold.present.all()]
         started = time.monotonic()
         with self.make_workers() as workers:
-            best = Fit(fit(fold, candidate, workers), fold.training.rows.size)
+            if tried:
+                best = Fit(
+                    _put_behind(tried[0].fitted, tried[0].fold), tried[0].fold.training.rows.size
+                )
+            else:
+                fold = whole.subsample(_SURE_ROWS)
+                best = Fit(self._fit(fold, candidate, workers), fold.training.rows.size)
         with contextlib.suppress(OutOfTime), self.make_workers(self.deadline) as workers:
-            while best.n_rows < n_rows:
-                fold = whole.subsample(self._next_size(best.n_rows, n_rows, started))
+            while (size := self._next_size(best.n_rows, n_rows, started)) < n_rows:
+                fold = whole.subsample(size)
                 started = time.monotonic()
-                best = Fit(fit(fold, candidate, workers), fold.training.rows.size)
+                best = Fit(self._fit(fold, candidate, workers), fold.training.rows.size)
+            if best.n_rows < n_rows:
+                best = Fit(self._finish(whole, workers, candidate), n_rows)
         return best
 
     def _fit_everything(self, candidate: Candidate, whole: Fold, sample: Sample) -> Fit:
@@ -104,12 +143,11 @@ class FinalFit(NamedTuple):
         if self.deadline < math.inf:
             alone = sample.alone
             training = make_training_set(alone.X, alone.codes, alone.weights, whole.study.seed)
-            fitted, n_rows = self._fit_held_rows(candidate, replace(whole, training=training))
+            own = replace(whole, training=training)
+            fitted, n_rows = self._replace(trials={})._fit_in_time(candidate, own)  # noqa: SLF001
             best = Fit(fitted._replace(support=sample.rows[fitted.support]), n_rows)
         with contextlib.suppress(OutOfTime), self.make_workers(self.deadline) as workers:
-            fit = REPRESENTATIONS[candidate.metric].fit_member
-            fitted = fit(whole, candidate, workers, self.progress, sample)
-            best = Fit(fitted, int(sample.class_sizes.sum()))
+            best = Fit(self._fit(whole, candidate, workers, sample), int(sample.class_sizes.sum()))
         return best
 
     def _next_size(self, done: int, n_rows: int, started: float) -> int:
@@ -119,3 +157,11 @@ class FinalFit(NamedTuple):
         growth = math.sqrt(max(0.0, self.deadline - now) / max(now - started, 1e-3))
         factor = max(1.5, min(_GROWTH, growth))
         return n_rows if done * growth > n_rows / 1.5 else int(factor * done)
+
+
+def _put_behind(fitted: FittedTree, view: Fold) -> FittedTree:
+    """Return the fit with the steps that derive the columns that it was fitted on."""
+    member = fitted.member
+    for step in reversed(view.study.steps):
+        member = member.behind(step)
+    return fitted._replace(member=member)

@@ -1,17 +1,20 @@
 """A fold: some rows to train on and some to validate on, with what is learned from the former."""
 
+import contextlib
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from svmtree._features.pipeline import FeaturePipeline
+from svmtree._features.pipeline import FeaturePipeline, Step
+from svmtree._features.scaler import Scaler
 from svmtree._features.selection import Omission
 from svmtree._features.training_set import TrainingSet, make_training_set
 from svmtree._tables.table_encoder import ColumnSpan
 from svmtree._training.config import FitConfig
-from svmtree._training.features.cross_fitting import CrossFitted
+from svmtree._training.features.cross_fitting import derive_columns
 from svmtree._training.labelled import LabelledData
 from svmtree._training.splits.hierarchy import parse_hierarchy
 from svmtree._training.validation.clues import Clues
@@ -47,6 +50,8 @@ class Study(NamedTuple):
     only_training: Array | None = None  # Marks the rows that never validate, as titles do not.
     has_new_rows: bool = False  # Whether folds of new sources or later dates are made too.
     omission: Omission | None = None  # Leads from all the features to those of `data`.
+    derivation: "Derivation | None" = None
+    steps: tuple[Step, ...] = ()  # Lead on from those, where `data` has the derived columns.
 
     def omit(self, omission: Omission | None, rows: Array) -> "Study":
         """Return the study of the features that are left. `rows` are the distinct ones."""
@@ -97,18 +102,49 @@ class Validation(NamedTuple):
 
 
 class Features(NamedTuple):
-    """A fitted pipeline, and the training rows if they are not simply its output."""
+    """A fitted pipeline, and for a learned metric the ridge that suits it."""
 
     pipeline: FeaturePipeline
-    rows: Rows | None = None
+    ridge: float = 1.0
 
 
 class FeatureLearner(Protocol):
     """What a fold needs of a representation."""
 
     name: str
+    features_name: str
 
     def fit_features(self, fold: "Fold", workers: Workers) -> Features: ...
+
+
+class Derivation:
+    """A study's derived columns. They are worked out at first use, once for all its folds."""
+
+    def __init__(self, rows: TrainingSet, scaler: Scaler | None, unseen: Array) -> None:
+        self._unseen = unseen
+        self._rows = rows
+        self._scaler = scaler
+        self._found: Study | None = None
+        self._lock = threading.Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lock": None}  # A cluster's worker has one thread.
+
+    def apply(self, study: "Study", workers: Workers) -> "Study":
+        with self._lock or contextlib.nullcontext():
+            if self._found is None:
+                rows = self._rows._replace(X=study.data.X)
+                steps, X, spans = derive_columns(rows, study.spans, self._scaler, workers)
+                if steps and self._unseen.size:
+                    pipeline = FeaturePipeline(Scaler(X.shape[1], False), steps)
+                    X[self._unseen] = pipeline.apply_steps(study.data.X[self._unseen])
+                self._found = study._replace(
+                    data=study.data._replace(X=X), spans=spans, steps=steps
+                )
+        found = self._found
+        return study._replace(
+            data=found.data, sparse=False, spans=found.spans, steps=found.steps, derivation=None
+        )
 
 
 @dataclass(frozen=True)
@@ -120,13 +156,18 @@ class Fold:
     present: Array  # Marks the classes that have training rows.
     validation: Validation
     may_stop: bool = True  # Whether boosting may stop by the validation rows.
-    class_scores: CrossFitted | None = None  # Of the training rows, if several members share them.
+    _derived: list["Fold"] = field(default_factory=list, init=False)
     _features: dict[str, Features] = field(default_factory=dict, init=False)
 
     @property
     def X(self) -> Matrix:
         """All rows, in the encoding that was learned from the training rows."""
         return self.training.X
+
+    @property
+    def is_hard(self) -> bool:
+        """Whether the cautious model is chosen on it."""
+        return bool(self.study.has_new_rows and self.study.structure.kind)
 
     @property
     def validation_classes(self) -> Array:
@@ -148,6 +189,14 @@ class Fold:
         patterns = self.study.structure.copies.patterns
         return np.isin(patterns[self.validation.rows], patterns[self.training.rows])
 
+    def with_derivation(self, scaler: Scaler | None) -> "Fold":
+        """Return the fold under a study whose derived columns are learned from its rows."""
+        omission = self.study.omission
+        if scaler and omission:
+            scaler = omission.restrict(scaler)
+        derivation = Derivation(self.training, scaler, self.validation.rows)
+        return replace(self, study=self.study._replace(derivation=derivation))
+
     def under(self, study: Study) -> "Fold":
         """Return the same rows under a study of another structure, or of fewer features."""
         if study is self.study:
@@ -159,7 +208,7 @@ class Fold:
         structure = study.structure
         rows = training.rows
         training = training._replace(twins=structure.twins[rows], units=structure.units[rows])
-        return replace(self, study=study, training=training, class_scores=None)
+        return replace(self, study=study, training=training)
 
     def config(self, C: float) -> FitConfig:
         """Return the settings of a fit at `C` on the classes that are present."""
@@ -171,14 +220,26 @@ class Fold:
         factors = data.class_factors[self.present]
         return self.study.config._replace(C=C, grouping=grouping, class_factors=factors)
 
+    def derive(self, workers: Workers) -> "Fold":
+        """Return the fold on the derived columns, where no row's label is in its own scores."""
+        if self.study.derivation is None:
+            return self
+        if not self._derived:
+            study = self.study.derivation.apply(self.study, workers)
+            training = self.training._replace(X=study.data.X)
+            self._derived.append(replace(self, study=study, training=training))
+        return self._derived[0]
+
     def represent(self, learner: FeatureLearner, workers: Workers) -> tuple[FeaturePipeline, Rows]:
         """Return a representation's pipeline, fitted at first use, and the training rows."""
-        if learner.name not in self._features:
-            self._features[learner.name] = learner.fit_features(self, workers)
-        pipeline, rows = self._features[learner.name]
-        if rows is None:
-            rows = pipeline.transform_checked(self.X, self.training.rows)
-        return pipeline, rows
+        name = learner.features_name or learner.name
+        if name not in self._features:
+            self._features[name] = learner.fit_features(self, workers)
+        pipeline = self._features[name].pipeline
+        return pipeline, pipeline.transform_checked(self.X, self.training.rows)
+
+    def keep_features(self, learner: FeatureLearner, features: Features) -> None:
+        self._features[learner.features_name or learner.name] = features
 
     def subsample(self, n_training: int, n_validation: int | None = None) -> "Fold":
         """Return a fold of about that many rows: classes in proportion, but a few of each."""
@@ -191,7 +252,7 @@ class Fold:
         training = self.training.subset(kept, offsets_from_sizes(taken))
         step = stride_for(self.validation.rows.size, n_validation) if n_validation else 1
         validation = Validation(self.validation.rows[::step], self.validation.weights[::step])
-        return replace(self, training=training, validation=validation, class_scores=None)
+        return replace(self, training=training, validation=validation)
 
 
 def make_folds(study: Study, splits: Iterable[Split]) -> Iterator[Fold]:

@@ -15,20 +15,19 @@ from svmtree._training.fitting import TOO_LARGE_TO_GATHER, FittedTree
 from svmtree._training.kernel_data import guess_gamma
 from svmtree._tuning.averaging import Average
 from svmtree._tuning.candidates import Candidate, Family
+from svmtree._tuning.contest import GREAT_EFFORT, USUAL_EFFORT, Grid
 from svmtree._tuning.evaluation import Evaluator
 from svmtree._tuning.final_fit import FinalFit, Sizing
 from svmtree._tuning.folds import Fold
-from svmtree._tuning.large_tables import fit_large_table, is_large_table
 from svmtree._tuning.representations import REPRESENTATIONS
 from svmtree._tuning.representations.base import Entry, Wishes
 from svmtree._tuning.rounds import Round
-from svmtree._tuning.search import GREAT_EFFORT, USUAL_EFFORT, Grid, Search
-from svmtree._tuning.settings import Job, TuningSettings
+from svmtree._tuning.search import Search
+from svmtree._tuning.settings import Job
 from svmtree._utils.arrays import mean_row_length
 from svmtree._utils.workers import OutOfTime, Workers
 
 _SEARCH_SHARE = 0.6  # Of a time budget. The rest is for fitting the winner.
-_LARGE_SHARE = 0.8  # Of a time budget, for a large table's usual fit.
 _GREAT_EFFORT_COSTS = 10  # The budget, in usual searches, from which a longer search is tried.
 _SEARCH_PROGRESS = 0.85  # The search's usual share of a fit's time.
 _MIDDLING_C = 4.0  # The commonest winner.
@@ -63,41 +62,28 @@ def fit_members(
     folds: Iterable[Fold],
     job: Job,
     is_wanted: Callable[[Average], bool] = lambda _: True,
+    brier: float = 1.0,
 ) -> Fitted | None:
-    """Choose an average on `folds` and, if it `is_wanted`, fit it on all rows."""
-    n_rows = whole.training.rows.size
-    if is_large(whole, job):
-        folds = list(folds)
-        evaluator = Evaluator(job.settings.scorer)
-        deadline = _find_time(job, _LARGE_SHARE)
-        with contextlib.suppress(OutOfTime), job.make_workers(deadline) as workers:
-            if folds:
-                large = fit_large_table(whole, folds, evaluator, workers, job.progress, is_wanted)
-                return large and Fitted(*large, n_rows, n_rows)
-    # The search can stop at any time, so it gets whatever is left.
+    """Choose an average on `folds` and, if it `is_wanted`, fit it on all rows.
+
+    `brier` is the best score so far on rows of the known sources, which tells an exact fit's cost.
+    """
     sizing = _measure_size(whole, job)
-    grid = _make_grid(job.settings, whole)
+    grid = _make_grid(job, whole)
     has_kernels = any(family.kernel != "linear" for family in grid.families)
     if sizing.in_parts and has_kernels and job.settings.n_landmarks is None:
         raise ValueError(TOO_LARGE_TO_GATHER)
-    search = _search(grid, sizing, folds, job)
+    settings = job.settings
+    search = Search(grid, Evaluator(settings.scorer), sizing, settings.cv is not None, brier)
+    _run_search(search, folds, job)
     average = search.choice() or _guess_average(search.sized(_guess_candidate(whole, grid)), grid)
     if not is_wanted(average):
         return None
     progress = job.progress.part((1 - _SEARCH_PROGRESS) / len(average.weights))
-    final = FinalFit(job.make_workers, job.deadline, progress)
+    final = FinalFit(job.make_workers, job.deadline, progress, search.trials)
     fits, n_fitted_rows = final.fit_all(list(average.weights), whole, job.sample)
     weights = list(average.weights.values())
     return Fitted(average, search.rounds, fits, weights, sizing.n_rows, n_fitted_rows)
-
-
-def is_large(whole: Fold, job: Job) -> bool:
-    """Whether the table is large, and the caller asks for nothing that only the search can give."""
-    settings = job.settings
-    fixed = settings.metrics, settings.kernels, settings.gammas, settings.Cs, settings.node_kernels
-    if any(fixed) or settings.n_landmarks != "auto" or not isinstance(settings.cv, int | None):
-        return False
-    return job.sample is None and is_large_table(whole)
 
 
 def _find_time(job: Job, share: float) -> float:
@@ -106,10 +92,8 @@ def _find_time(job: Job, share: float) -> float:
     return now + share * (job.deadline - now)
 
 
-def _search(grid: Grid, sizing: Sizing, folds: Iterable[Fold], job: Job) -> Search:
-    settings = job.settings
+def _run_search(search: Search, folds: Iterable[Fold], job: Job) -> None:
     started = time.monotonic()
-    search = Search(grid, Evaluator(settings.scorer), sizing, all_folds=settings.cv is not None)
     with (
         job.progress.phase("tuning", _SEARCH_PROGRESS) as report,
         contextlib.suppress(OutOfTime),
@@ -119,7 +103,6 @@ def _search(grid: Grid, sizing: Sizing, folds: Iterable[Fold], job: Job) -> Sear
         search.run(remaining, USUAL_EFFORT, workers, report)
         if started + _GREAT_EFFORT_COSTS * (time.monotonic() - started) < job.deadline < math.inf:
             search.run(remaining, GREAT_EFFORT, workers, ignore_progress)
-    return search
 
 
 def _measure_size(whole: Fold, job: Job) -> Sizing:
@@ -131,10 +114,15 @@ def _measure_size(whole: Fold, job: Job) -> Sizing:
     return Sizing(wish, n_rows, row_length, in_parts=not job.sample.is_everything)
 
 
-def _make_grid(settings: TuningSettings, whole: Fold) -> Grid:
+def _make_grid(job: Job, whole: Fold) -> Grid:
     """Return the settings to search: those that were given, or else what suits the data."""
+    settings = job.settings
+    fixed = settings.metrics, settings.kernels, settings.gammas, settings.Cs, settings.node_kernels
+    is_open = not any(fixed) and settings.n_landmarks == "auto" and job.sample is None
     has_gamma = settings.gammas is not None
-    wishes = Wishes(settings.metrics, settings.kernels, has_gamma, bool(settings.time_budget))
+    wishes = Wishes(
+        settings.metrics, settings.kernels, has_gamma, bool(settings.time_budget), is_open
+    )
     names = list(REPRESENTATIONS)
     if settings.metrics:
         unasked = [name for name in names if not REPRESENTATIONS[name].can_be_asked_for]
@@ -146,7 +134,7 @@ def _make_grid(settings: TuningSettings, whole: Fold) -> Grid:
         if own or not settings.kernels:
             kernels = representation.list_kernels(whole, wishes._replace(kernels=own or None))
             families += [Family(name, kernel) for kernel in kernels]
-    return Grid(families, settings.gammas, settings.Cs, settings.node_kernels)
+    return Grid(families, settings.gammas, settings.Cs, settings.node_kernels, is_open)
 
 
 def _guess_average(leader: Candidate, grid: Grid) -> Average:
@@ -163,11 +151,13 @@ def _guess_candidate(whole: Fold, grid: Grid) -> Candidate:
     """Return middling settings from the grid, for when no candidate could be validated."""
     metric, kernel = grid.families[0]
     C = float(np.median(grid.Cs or [_MIDDLING_C]))
-    if REPRESENTATIONS[metric].entry == Entry.DIRECT:
+    if REPRESENTATIONS[metric].entry in (Entry.CHEAP, Entry.DIRECT):
         return REPRESENTATIONS[metric].first_candidate(kernel)
     if kernel == "linear":
         return Candidate(metric, kernel, None, C)
     if grid.gammas:
         return Candidate(metric, kernel, float(np.median(grid.gammas)), C)
-    _, rows = whole.subsample(_GUESS_ROWS).represent(REPRESENTATIONS[metric], Workers())
+    representation = REPRESENTATIONS[metric]
+    sample = representation.view(whole, Workers()).subsample(_GUESS_ROWS)
+    _, rows = sample.represent(representation, Workers())
     return Candidate(metric, kernel, float(guess_gamma(KINDS.index(kernel), rows)), C)

@@ -36,9 +36,16 @@ from svmtree._tuning.assessment import (
     state_score,
 )
 from svmtree._tuning.averaging import Average, cool_average, mix_averages, validate_average
-from svmtree._tuning.evaluation import Evaluator, FoldResult, compare_results, selection_score
+from svmtree._tuning.evaluation import (
+    Evaluator,
+    FoldResult,
+    compare_results,
+    score_rows,
+    selection_score,
+)
 from svmtree._tuning.folds import Fold, make_folds
-from svmtree._tuning.members import Fitted, fit_members, is_large
+from svmtree._tuning.members import Fitted, fit_members
+from svmtree._tuning.representations.warp_in_cells import WarpInCells
 from svmtree._tuning.settings import Job
 from svmtree._tuning.votes import Voters
 from svmtree._utils.arrays import Array
@@ -49,9 +56,9 @@ _ENOUGH_ROWS = 100  # To speak for one kind of row, where another kind could ins
 # Every hard fold is needed, since sources differ more than their rows do. So each is cut short.
 _TRAINING_ROWS = 7000
 _VALIDATION_ROWS = 800
-_LARGE_FOLDS = 2
-_LARGE_TRAINING_ROWS = 100_000
-_LARGE_VALIDATION_ROWS = 5000
+_LINEAR_TIME_ROWS = (30_000, 4000)  # The same two, where no member is an exact kernel tree.
+_ROWS_OF_ALL_FOLDS = 70_000  # That large folds may train on together.
+_LEAST_FOLDS = 2
 _KNOWN_ROWS = 600  # Of the shuffled folds, on which the two models' shares are learned.
 _HARMLESS_GAP = 0.015  # Of accuracy. A figure's own noise is about as large.
 _HARDER_BY = 0.05  # Of the Brier score. Where new rows lose less, no other model can gain much.
@@ -142,7 +149,7 @@ class NewRows:
         if -selection_score(as_it_is) > (1 + _HARDER_BY) * usual_errors:
             whole = self._cautious_whole
             folds = [fold.under(whole.study) for fold in self._hard.folds]
-            fitted = fit_members(whole, folds, self.job, is_better)
+            fitted = fit_members(whole, folds, self.job, is_better, usual_errors)
             if fitted and fitted.is_complete and fitted.n_fitted_rows >= fitted.n_rows:
                 return fitted.average, fitted
         gain, noise = compare_results(bar, as_it_is)
@@ -219,6 +226,8 @@ class NewRows:
     def _validate(self, average: Average, folds: Iterable[Fold], whole: Fold) -> Average:
         """Return the average's answers on folds of another kind than it was chosen on."""
         own = [replace(fold.under(whole.study), may_stop=False) for fold in folds]
+        if whole is self.own:  # Its scores of values must know no more of new rows than they will.
+            own = [fold.with_derivation(self.clues.scaler) for fold in own]
         evaluator = Evaluator(self.job.settings.scorer)
         with self.job.make_workers(self.job.deadline) as workers:
             return validate_average(average, own, evaluator, workers)
@@ -228,18 +237,18 @@ class NewRows:
         if not fold.study.omission:
             return fold
         training = fold.training._replace(X=self.whole.X)
-        return replace(fold, study=self.whole.study, training=training, class_scores=None)
+        return replace(fold, study=self.whole.study, training=training)
 
     def _cut_folds(self, splits: Iterable[Split], most: int | None) -> _HardFolds:
         study = self.whole.study
-        sizes = _TRAINING_ROWS, _VALIDATION_ROWS
-        if is_large(self.own, self.job):
-            study = study._replace(recode=None)
-            sizes = _LARGE_TRAINING_ROWS, _LARGE_VALIDATION_ROWS
-            most = _LARGE_FOLDS
-        elif all(candidate.gamma is None for candidate in self.main.average.weights):
-            sizes = _LARGE_TRAINING_ROWS, _LARGE_VALIDATION_ROWS
-        full = list(itertools.islice(make_folds(study, splits), most))
+        is_exact = any(c.gamma and c.metric != WarpInCells.name for c in self.main.average.weights)
+        sizes = (_TRAINING_ROWS, _VALIDATION_ROWS) if is_exact else _LINEAR_TIME_ROWS
+        affordable = max(
+            _LEAST_FOLDS, _ROWS_OF_ALL_FOLDS // min(self.whole.training.rows.size, sizes[0])
+        )
+        full = list(
+            itertools.islice(make_folds(study, splits), min(most or affordable, affordable))
+        )
         cut = [fold.subsample(*sizes) for fold in full]
         return _HardFolds(cut, [fold.training.rows for fold in full])
 
@@ -277,7 +286,8 @@ class NewRows:
             omitted = omitted if lasts else np.append(omitted, self.clues.find_day(date))
         if omitted.size == self.whole.X.shape[1]:
             omitted = self.clues.hidden_features
-        return self.whole.under(study.omit(self.clues.omit(omitted, self.whole.X.shape[1]), rows))
+        study = study.omit(self.clues.omit(omitted, self.whole.X.shape[1]), rows)
+        return self.whole.under(study).with_derivation(self.clues.scaler)
 
     @cached_property
     def _gate(self) -> gating.Gate | None:
@@ -297,8 +307,7 @@ class NewRows:
 
 
 def _score_rows(average: Average) -> list[FoldResult]:
-    pairs = zip(average.folds, average.log_odds, strict=True)
-    return [Evaluator().evaluate_fold(fold, [odds[None]], True)[0] for fold, odds in pairs]
+    return score_rows(average.folds, average.log_odds)
 
 
 def _list_true_chances(

@@ -26,9 +26,11 @@ class Round:
     is_pooled: bool = False  # Whether a fold counts by its rows, as folds of unequal sources must.
 
     def mean_score(self, candidate: Candidate) -> float:
-        scores = [result.score for result in self.results[candidate]]
-        sizes = [fold.validation.weights.sum() for fold in self.folds] if self.is_pooled else None
-        return float(np.average(scores, weights=sizes))
+        """Return the mean over the folds that the metric could judge."""
+        scores = np.array([result.score for result in self.results[candidate]])
+        sizes = np.array([f.validation.weights.sum() if self.is_pooled else 1 for f in self.folds])
+        known = ~np.isnan(scores)
+        return float(np.average(scores[known], weights=sizes[known])) if known.any() else np.nan
 
     def best_in_family(self, family: Family) -> Candidate:
         """Return the family's best candidate. Ties go to the smoother one."""

@@ -51,7 +51,7 @@ class Screen:
     """Scores one family's settings on one fold, and keeps the tree and distances between calls."""
 
     def __init__(self, fold: Fold, family: Family, workers: Workers) -> None:
-        self._fold = fold
+        self._fold = REPRESENTATIONS[family.metric].view(fold, workers)
         self._family = family
         self._workers = workers
         self._representation = REPRESENTATIONS[family.metric]
@@ -88,7 +88,7 @@ class Screen:
         pipeline = cast(FeaturePipeline, self._settings.pipeline)
         n = fold.training.rows.size
         n_validation = fold.validation.rows.size
-        few = n + n_validation <= _DISTANCES_UP_TO_ROWS and self._representation.shares_distances
+        few = n + n_validation <= _DISTANCES_UP_TO_ROWS
         if gamma is None or pipeline.width < _DISTANCES_FROM_WIDTH or not few:
             validation = pipeline.transform_checked(fold.X, fold.validation.rows)
             settings = self._settings._replace(gamma=gamma or 1.0)

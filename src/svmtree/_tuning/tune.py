@@ -16,14 +16,13 @@ from svmtree._training.large.partitioned import Partitioned
 from svmtree._training.large.sampling import Sample, draw_sample
 from svmtree._training.remembering import doubt_guessed_classes, remember_rows, widen_reach
 from svmtree._training.splits.hierarchy import Grouping
-from svmtree._training.validation.folds import USUAL_FOLDS, given_splits, shuffled_splits
+from svmtree._training.validation.folds import count_folds, given_splits, shuffled_splits
 from svmtree._training.validation.structure import Structure, arrange_rows
 from svmtree._tuning.assessment import Assessment, assess_independent_rows
 from svmtree._tuning.averaging import favour_bare_titles
 from svmtree._tuning.candidates import Candidate
 from svmtree._tuning.folds import Fold, Study, Validation, make_folds
-from svmtree._tuning.large_tables import split_large_table
-from svmtree._tuning.members import Fitted, fit_members, is_large
+from svmtree._tuning.members import Fitted, fit_members
 from svmtree._tuning.new_rows import NewRows
 from svmtree._tuning.rounds import results_table
 from svmtree._tuning.settings import Job, TuningData, TuningSettings
@@ -65,6 +64,8 @@ def tune(
     job = Job(settings, make_workers, progress.part(share), started + share * budget, sample)
     omission = data.clues.omit(data.clues.hidden_features, whole.X.shape[1])
     own = whole.under(whole.study.omit(omission, whole.training.rows))
+    if sample is None:  # The columns of a collection's other rows could not be derived.
+        own = own.with_derivation(data.clues.scaler)
     main = fit_members(own, _make_main_folds(whole, own, job), job)
     assert main is not None
 
@@ -153,11 +154,9 @@ def _make_main_folds(whole: Fold, own: Fold, job: Job) -> Iterable[Fold]:
     """Return the caller's folds or else shuffled ones, on the features that `own` has."""
     study = whole.study
     cv = job.settings.cv
-    if is_large(own, job):
-        # All folds share the whole table's encoding, which takes nothing from the labels.
-        folds = make_folds(study._replace(recode=None), split_large_table(whole))
-    elif isinstance(cv, int | None):
-        splits = shuffled_splits(whole.training, study.structure, cv or USUAL_FOLDS)
+    if isinstance(cv, int | None):
+        count = cv or count_folds(whole.training.rows.size)
+        splits = shuffled_splits(whole.training, study.structure, count)
         folds = make_folds(study, splits)
     else:
         folds = make_folds(study, given_splits(cv, study.data.weights))

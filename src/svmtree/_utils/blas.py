@@ -55,6 +55,10 @@ def invert_shifted(K: Array, ridge: float) -> Array:
         _load_routine(name)(
             b"L", ctypes.byref(size), work.ctypes.data, ctypes.byref(size), ctypes.byref(info)
         )
+        if info.value:  # Rounding has left it indefinite, so it needs a larger ridge.
+            if not np.isfinite(K).all():
+                raise ValueError("The kernel matrix is not finite.")
+            return invert_shifted(K, 4 * ridge)
     # LAPACK's lower triangle is the upper one of this array.
     return np.where(_upper_triangle(len(K)), work, work.T)
 

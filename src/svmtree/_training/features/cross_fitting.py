@@ -1,7 +1,7 @@
-"""Learn class scores for texts, categories of many values, and numbers whose exact value matters.
+"""Derive a table's dense columns, once for all members and folds: class scores, and crosses.
 
-A row's own label must not reach its scores, or the tree would trust them far more than new rows
-deserve. So the training rows are scored out of fold, and new rows by a fit on all of them.
+A row's own label must not reach its scores, or a tree would trust them far more than new rows
+deserve. So each training row is scored by other folds, and new rows by a fit on all of them.
 """
 
 from collections.abc import Sequence
@@ -11,235 +11,302 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from svmtree._features.blurring import round_between
-from svmtree._features.class_scores import LinearScores, ValueScores
+from svmtree._features.checks import extreme_value_error
+from svmtree._features.class_scores import LinearScores
 from svmtree._features.pipeline import Step
-from svmtree._features.training_set import TrainingSet, hash_rows
+from svmtree._features.row_keys import RowKeys
+from svmtree._features.scaler import Scaler, inverse_spread
+from svmtree._features.training_set import TrainingSet
+from svmtree._features.value_tables import ValueTable, ValueTables, list_owners
 from svmtree._solvers.learner import BinarySolutions, Problems, Stage
 from svmtree._solvers.linear_learner import LinearLearner
 from svmtree._tables.table_encoder import ColumnSpan
-from svmtree._training.validation.folds import USUAL_FOLDS, deal_units
-from svmtree._utils.arrays import Array, SparseMatrix, segment_ids, to_dense
+from svmtree._training.features.telling import Part, Residuals
+from svmtree._training.validation.folds import deal_units
+from svmtree._utils.arrays import (
+    Array,
+    SparseMatrix,
+    as_csr,
+    issparse,
+    segment_ids,
+    to_dense,
+)
 from svmtree._utils.csr import Csr
 from svmtree._utils.workers import Workers
 
 _FLAGS_UP_TO = 24  # A category with more values is replaced by scores.
 _MOST_SCORES = 12  # For one column. Those of more classes are projected on their main directions.
-_MOST_CLASSES = 200  # Bounds the dense table of shares, which has one for each value and class.
 _MOST_TEXT_CLASSES = 32  # A text costs an SVM for each class and fold.
 # The margins are only features for the tree, so the SVMs are regularised well and solved loosely.
 _TEXT_C = 0.25
-_TEXT_TOL = 0.03
-# Rows of one text, and of one level. One label among so many barely moves their scores.
+_TEXT_TOL = 0.1
+_TEXT_FOLDS = 3
+# Rows of one text, and of one value. One label among so many barely moves their scores.
 _COMMON_TEXT_FROM = 20
-_COMMON_LEVEL_FROM = 100
-_MOST_EXACT_COLUMNS = 2  # Each adds up to `_MOST_SCORES` columns.
-_LEAST_PAIRS = 30  # Of equal values, and of adjacent ones. Fewer give no usable standard error.
-_SIGNIFICANT = 6.0  # Standard errors. So many, because every column is tested.
-_TESTED_ROWS = 20_000  # Bounds the test's cost, since it sorts them by every column.
-_MATCH_WITHIN = 0.01  # Of the gap to the next value. It absorbs rounding, as to float32.
+_COMMON_VALUE_FROM = 100
+_MIDDLING_VALUE_FROM = 8  # Smaller groups are too many and too alike for a tree to single out.
+_NEXT_FOLDS = 10
+_RECURRING_SHARE = 0.05  # Of the rows, that repeat an earlier row's text.
+_VALUE_FOLDS = 20  # They cost no more than five, and leave a small group more of its rows.
+_SEARCHED_ROWS = 25_000  # A sample breaks up small groups, so it is large.
+_SEARCHED_NUMBERS = 64  # Wider rows are pixels or signals, whose exact values tell nothing.
+_SEARCHED_TARGETS = 4
+_LEAST_SEARCHED_ROWS = 300
+_LARGEST_VALUE = 1e150
 
 
-class CrossFitted(NamedTuple):
-    """Some fitted steps, and the training rows as those would give them had they not been seen."""
+class Derived(NamedTuple):
+    """Fitted steps, and all rows as those would give them had they not been seen."""
 
     steps: tuple[Step, ...]
     X: Array
+    spans: tuple[ColumnSpan, ...]  # Of the categories that stay flags, and last of the scores.
 
 
 def dense_width(width: int, spans: Sequence[ColumnSpan], n_classes: int) -> int:
-    """Return about how many columns `add_class_scores` gives."""
-    wide = _wide_spans(spans, n_classes)
+    """Return about how many columns `derive_columns` gives."""
+    wide = _list_wide(spans, n_classes)
     n_scores = min(n_classes, _MOST_SCORES)
     return width + sum(n_scores - (span.stop - span.start) for span in wide)
 
 
-def kept_spans(spans: Sequence[ColumnSpan], n_classes: int) -> list[ColumnSpan]:
-    """Return the spans that `add_class_scores` keeps, at their places among its columns."""
-    wide = _wide_spans(spans, n_classes)
-    kept = []
-    removed = 0
-    for span in spans:
-        if span in wide:
-            removed += span.stop - span.start
-        else:
-            kept.append(span._replace(start=span.start - removed, stop=span.stop - removed))
-    return kept
+def derive_columns(
+    training_set: TrainingSet, spans: Sequence[ColumnSpan], scaler: Scaler | None, workers: Workers
+) -> Derived:
+    """Return dense rows in which scores replace the wide spans, and telling columns join them.
 
-
-def add_class_scores(
-    training_set: TrainingSet,
-    spans: Sequence[ColumnSpan],
-    workers: Workers,
-    for_trees: bool = False,
-) -> CrossFitted:
-    """Return dense rows in which class scores replace the wide spans, and join telling numbers.
-
-    `for_trees` suits them to regression trees, which can single out a value by its exact scores.
+    `scaler` is what the table's numbers have gone through, if anything.
     """
-    X = training_set.X[training_set.rows]
+    X = training_set.X
+    rows = training_set.rows
+    values = X[rows].data if issparse(X) else X[rows] if rows.size < len(X) else X
+    if not -_LARGEST_VALUE < values.min(initial=0) <= values.max(initial=0) < _LARGEST_VALUE:
+        raise extreme_value_error(X, rows)
     classes = segment_ids(training_set.class_offsets)
-    weights = training_set.weights / training_set.weights.mean()
-    folds = deal_units(training_set.units, classes, USUAL_FOLDS)
-    wide = _wide_spans(spans, int(classes[-1]) + 1)
-    if wide:
-        steps, X = _score_spans(sp.csr_array(X), wide, classes, weights, folds, workers, for_trees)
-    else:
-        steps = ()
-        X = to_dense(X).astype(float)
-    if classes[-1] >= _MOST_CLASSES:
-        return CrossFitted(steps, X)
-    for column in _find_exact_columns(X, classes):
-        values, places = np.unique(X[:, column], return_inverse=True)
-        flags = sp.csr_array((np.ones(places.size), places, np.arange(places.size + 1)))
-        scores, own = _score_levels(flags, classes, weights, folds)
-        if for_trees:
-            scores, own = _suit_levels_to_trees(flags, scores, own)
-        gaps = np.diff(values, prepend=-np.inf, append=np.inf)
-        reach = _MATCH_WITHIN * np.minimum(gaps[:-1], gaps[1:])
-        lows = round_between(values - reach, values - reach / 2)
-        highs = round_between(values + reach / 2, np.nextafter(values + reach, np.inf))
-        edges = np.column_stack([lows, highs]).ravel()
-        steps = (*steps, ValueScores(X.shape[1], column, edges, scores))
-        X = np.hstack([X, own])
-    return CrossFitted(steps, X)
+    wide = _list_wide(spans, int(classes[-1]) + 1)
+    n_numbers = spans[0].start if spans else X.shape[1]
+    numbers = range(n_numbers if n_numbers <= _SEARCHED_NUMBERS else 0)
+    own_spans = [span for span in spans if span.role != "vectors"]
+    ranges = [(k, k + 1) for k in numbers] + [(span.start, span.stop) for span in own_spans]
+    parts = np.array(ranges, np.int64).reshape(-1, 2)
+    keys = RowKeys.fit(X, rows, np.ones(X.shape[1], bool))
+    texts = [span for span in wide if span.role != "category"]
+    by_text = _key_texts(training_set, texts, keys)
+    recurring = [s for s, own in zip(texts, by_text, strict=True) if _recurs(own)]
+    scored = [span for span in wide if span.role == "category"] + recurring
+    is_scored = [False] * len(numbers) + [span in scored for span in own_spans]
+    combinations: list[tuple[int, ...]] = [(int(k),) for k in np.flatnonzero(is_scored)]
+    crosses = None
+    if parts.size and rows.size >= _LEAST_SEARCHED_ROWS:
+        residuals = _leave_residuals(training_set, keys, parts, len(numbers), is_scored)
+        combinations += residuals.choose_values()
+        crosses = residuals.choose_crosses(*_list_units(scaler, len(parts)))
+    kept = np.ones(X.shape[1], bool)
+    for span in wide:
+        kept[span.start : span.stop] = False
+    weights, text_scores = _score_texts(training_set, texts, by_text, workers)
+    tables, value_scores = _score_values(training_set, keys, parts, combinations)
+    step = LinearScores(np.flatnonzero(kept), weights, tables)
+    steps: tuple[Step, ...] = (step,) if weights or tables else ()
+    if not (steps or crosses):
+        return Derived((), to_dense(X), tuple(spans))
+    dense = np.zeros((X.shape[0], step.width + (crosses.kinds.size if crosses else 0)))
+    dense[:, : step.kept.size] = to_dense(X if kept.all() else X[:, step.kept])
+    if steps:
+        dense[rows, step.kept.size : step.width] = np.hstack(text_scores + value_scores)
+    if crosses:
+        dense[:, step.width :] = crosses.cross(dense)
+        steps += (replace(crosses, n_features=step.width),)
+    places = kept.cumsum() - 1
+    moved = [
+        span._replace(start=int(places[span.start]), stop=int(places[span.stop - 1]) + 1)
+        for span in spans
+        if span not in wide
+    ]
+    return Derived(steps, dense, (*moved, ColumnSpan("", "scores", step.kept.size, step.width)))
 
 
-def _wide_spans(spans: Sequence[ColumnSpan], n_classes: int) -> list[ColumnSpan]:
+def _list_wide(spans: Sequence[ColumnSpan], n_classes: int) -> list[ColumnSpan]:
     def is_scored(span: ColumnSpan) -> bool:
         if span.role != "category":
             return n_classes <= _MOST_TEXT_CLASSES
-        return span.stop - span.start > _FLAGS_UP_TO and n_classes <= _MOST_CLASSES
+        return span.stop - span.start > _FLAGS_UP_TO
 
     return list(filter(is_scored, spans))
 
 
-def _score_spans(
-    X: SparseMatrix,
-    spans: list[ColumnSpan],
-    classes: Array,
-    weights: Array,
-    folds: Array,
-    workers: Workers,
-    for_trees: bool,
-) -> CrossFitted:
-    kept = np.ones(X.shape[1], bool)
-    blocks = []
-    columns = []
-    for _, role, start, stop in spans:
-        kept[start:stop] = False
-        part = X[:, start:stop]
-        if role != "category":
-            scores, own = _score_text(part, classes, weights, folds, workers)
-        else:
-            scores, own = _score_levels(part, classes, weights, folds)
-        if for_trees:
-            suit = _suit_levels_to_trees if role == "category" else _suit_texts_to_trees
-            scores, own = suit(part, scores, own)
-        block = Csr.from_scipy(sp.csr_array(scores.T))
-        blocks.append(replace(block, indices=block.indices + np.uint32(start), width=kept.size))
-        columns.append(own)
-    step = LinearScores(kept.nonzero()[0], Csr.stacked(blocks))
-    return CrossFitted((step,), np.hstack([X[:, step.kept].toarray(), *columns]))
+def _list_units(scaler: Scaler | None, n_parts: int) -> tuple[Array, Array]:
+    """Return the factors and shifts that give the numbers among the parts their own units."""
+    scales = np.ones(n_parts)
+    shifts = np.zeros(n_parts)
+    if scaler and scaler.scale.size == scaler.offset.size == scaler.width <= n_parts:
+        scales[: scaler.width] = inverse_spread(scaler.scale)
+        shifts[: scaler.width] = scaler.offset
+    return scales, shifts
 
 
-def _score_levels(
-    flags: SparseMatrix, classes: Array, weights: Array, folds: Array
-) -> tuple[Array, Array]:
-    """Return each level's scores, and each row's from other folds.
-
-    A level's scores are its classes' shares less the overall ones, shrunk as if by one more row.
-    """
-    size = flags.data.max(initial=0) or 1.0
-    targets = sp.csr_array((weights, classes, np.arange(classes.size + 1)))
-    prior = targets.sum(0) / weights.sum()
-
-    def fit(used: Array) -> Array:
-        totals = (flags[used].T @ targets[used]).toarray() / size
-        mass = totals.sum(1, keepdims=True)
-        return (totals - mass * prior) / (mass + 1) / size
-
-    scores = fit(np.arange(classes.size))
-    if prior.size > _MOST_SCORES:
-        scatter = scores.T @ (scores * flags.sum(0)[:, None])
-        directions = np.linalg.eigh(scatter)[1][:, -_MOST_SCORES:]
+def _leave_residuals(
+    training_set: TrainingSet, keys: RowKeys, parts: Array, n_numbers: int, is_scored: list[bool]
+) -> Residuals:
+    """Return the search on a sample of the rows."""
+    step = -(-training_set.rows.size // _SEARCHED_ROWS)
+    X = training_set.X[training_set.rows[::step]]
+    classes = segment_ids(training_set.class_offsets)[::step]
+    by_part = keys.compute_parts(X, list_owners(parts, X.shape[1]), len(parts)).T.copy()
+    numbers = to_dense(X[:, :n_numbers]).T.copy()
+    columns = [
+        Part(own, numbers[k] if k < n_numbers else None, is_scored[k])
+        for k, own in enumerate(by_part)
+    ]
+    n_classes = classes[-1] + 1
+    if n_classes <= _SEARCHED_TARGETS:
+        directions = _list_classes(n_classes)
     else:
-        first = 1 if prior.size == 2 else 0  # Of two classes, one's score mirrors the other's.
-        directions = np.eye(prior.size)[:, first:]
-    own = np.empty((classes.size, directions.shape[1]))
-    for fold in np.unique(folds):
-        own[folds == fold] = flags[folds == fold] @ (fit(folds != fold) @ directions)
-    return scores @ directions, own
+        directions = np.random.default_rng(0).standard_normal((n_classes, _SEARCHED_TARGETS))
+    return Residuals(directions[classes], columns)
 
 
-def _suit_levels_to_trees(flags: SparseMatrix, scores: Array, own: Array) -> tuple[Array, Array]:
-    """Give a common level the same scores in every fold, and each level its count as one more.
+def _score_values(
+    training_set: TrainingSet, keys: RowKeys, parts: Array, combinations: list[tuple[int, ...]]
+) -> tuple[ValueTables | None, list[Array]]:
+    """Return each combination's table, and the training rows' scores from other folds."""
+    if not combinations:
+        return None, []
+    used = np.unique(np.concatenate(combinations))
+    owners = list_owners(parts[used], keys.n_features)
+    by_part = keys.compute_parts(training_set.X, owners, used.size)[training_set.rows]
+    classes = segment_ids(training_set.class_offsets)
+    folds = deal_units(training_set.units, classes, _VALUE_FOLDS)
+    weights = training_set.weights / training_set.weights.mean()
+    tables = []
+    found = []
+    for combination in combinations:
+        own = used.searchsorted(combination)
+        distinct, values = np.unique(by_part[:, own].sum(1), return_inverse=True)
+        scores, left_out = _score_groups(values, classes, weights, folds)
+        tables.append(ValueTable(own, distinct, scores))
+        found.append(left_out)
+    return ValueTables(keys, parts[used], tuple(tables)), found
 
-    Trees would otherwise tell a row's fold by the score, and from that the fold's labels.
+
+def _score_groups(
+    values: Array, classes: Array, weights: Array, folds: Array
+) -> tuple[Array, Array]:
+    """Return each value's scores, and each row's from other folds.
+
+    They are its classes' shares less the overall ones, shrunk as if by one more row, and last the
+    logarithm of its count.
     """
-    size = flags.data.max(initial=0) or 1.0
-    counts = flags.sum(0) / size
-    common = flags @ (counts >= _COMMON_LEVEL_FROM) > 0
-    own = np.where(common[:, None], flags @ scores, own)
-    log_counts = np.log(np.maximum(counts, 1))[:, None] / size
-    return np.hstack([scores, log_counts]), np.hstack([own, flags @ log_counts])
+    directions = _choose_directions(values, classes, weights)
+    prior = np.bincount(classes, weights) @ directions / weights.sum()
+    targets = np.column_stack([directions - prior, np.ones(len(directions))])[classes]
+    targets *= weights[:, None]
+    cells = np.unique(values * _VALUE_FOLDS + folds, return_inverse=True)[1]
+    totals, in_fold = (
+        np.column_stack([np.bincount(groups, column) for column in targets.T])
+        for groups in (values, cells)
+    )
+    left_out = totals[values] - in_fold[cells]
+    # Trees can single out a value of many rows, and read a row's label off what its score lacks.
+    sizes = np.bincount(values)[values]
+    middling = np.flatnonzero((sizes >= _MIDDLING_VALUE_FROM) & (sizes < _COMMON_VALUE_FROM))
+    left_out[middling] = _sum_next_folds(values[middling], folds[middling], targets[middling])
+    common = sizes >= _COMMON_VALUE_FROM
+    left_out[common] = totals[values[common]]
+    return _shrink(totals), _shrink(left_out)
 
 
-def _suit_texts_to_trees(terms: SparseMatrix, scores: Array, own: Array) -> tuple[Array, Array]:
-    """Give a common text the same scores in every fold.
+def _sum_next_folds(values: Array, folds: Array, targets: Array) -> Array:
+    """Return an estimate of the other rows' totals, from only the folds that follow a row's own.
 
-    Such texts crowd at the margin, where the folds' noise would drown what tells them apart.
+    Its noise hides which label is missing.
     """
-    hashes = hash_rows(terms, np.ones(terms.shape[1], bool))
-    _, texts, counts = np.unique(hashes, return_inverse=True, return_counts=True)
-    common = counts[texts] >= _COMMON_TEXT_FROM
-    return scores, np.where(common[:, None], terms @ scores, own)
+    distinct, places = np.unique(values, return_inverse=True)
+    by_fold = np.zeros((_VALUE_FOLDS, distinct.size, targets.shape[1]), np.float32)
+    np.add.at(by_fold, (folds, places), targets.astype(np.float32))
+    follows = np.roll(np.eye(_VALUE_FOLDS, dtype=np.float32), 1, 1)
+    window = sum(np.roll(follows, k, 1) for k in range(_NEXT_FOLDS))
+    return np.tensordot(window, by_fold, 1)[folds, places] * (_VALUE_FOLDS / _NEXT_FOLDS)
+
+
+def _shrink(totals: Array) -> Array:
+    mass = np.maximum(totals[:, -1:], 0)
+    return np.hstack([totals[:, :-1] / (mass + 1), np.log1p(mass)]).astype(np.float32)
+
+
+def _choose_directions(values: Array, classes: Array, weights: Array) -> Array:
+    """Return the directions to score: each class itself, or those in which values differ most."""
+    n_classes = classes[-1] + 1
+    if n_classes <= _MOST_SCORES:
+        return _list_classes(n_classes)
+    counts = sp.csr_array((weights, (values, classes)))
+    counts = sp.csr_array(counts / np.sqrt(counts.sum(1) + 1)[:, None])
+    directions = np.random.default_rng(0).standard_normal((n_classes, _MOST_SCORES))
+    for _ in range(4):
+        directions = np.linalg.qr(counts.T @ (counts @ directions))[0]
+    return directions
+
+
+def _list_classes(n_classes: int) -> Array:
+    """Return a direction for each class. Of two, one would mirror the other."""
+    return np.eye(n_classes)[:, int(n_classes == 2) :]
+
+
+def _key_texts(training_set: TrainingSet, spans: list[ColumnSpan], keys: RowKeys) -> Array:
+    """Return keys that are equal for equal texts, shape (n_spans, n_rows)."""
+    if not spans:
+        return np.empty((0, 0))
+    owners = list_owners(np.array([[span.start, span.stop] for span in spans]), keys.n_features)
+    return keys.compute_parts(training_set.X, owners, len(spans))[training_set.rows].T
+
+
+def _recurs(texts: Array) -> bool:
+    """Whether a text is a category too."""
+    return np.unique(texts).size <= (1 - _RECURRING_SHARE) * texts.size
+
+
+def _score_texts(
+    training_set: TrainingSet, spans: list[ColumnSpan], by_text: Array, workers: Workers
+) -> tuple[Csr | None, list[Array]]:
+    """Return the terms' weights, and the training rows' margins from other folds."""
+    if not spans:
+        return None, []
+    X = as_csr(training_set.X)[training_set.rows]
+    blocks = []
+    found = []
+    for span, texts in zip(spans, by_text, strict=True):
+        terms = X[:, span.start : span.stop]
+        scores, left_out = _score_text(terms, training_set, workers)
+        # Common texts crowd at the margin, where the folds' noise would drown their differences.
+        _, places, counts = np.unique(texts, return_inverse=True, return_counts=True)
+        common = np.flatnonzero(counts[places] >= _COMMON_TEXT_FROM)
+        left_out[common] = terms[common] @ scores
+        block = Csr.from_scipy(sp.csr_array(scores.T))
+        blocks.append(
+            replace(block, indices=block.indices + np.uint32(span.start), width=X.shape[1])
+        )
+        found.append(left_out)
+    return Csr.stacked(blocks), found
 
 
 def _score_text(
-    terms: SparseMatrix, classes: Array, weights: Array, folds: Array, workers: Workers
+    terms: SparseMatrix, training_set: TrainingSet, workers: Workers
 ) -> tuple[Array, Array]:
-    """Return the term weights of a linear SVM for each class, and each row's score out of fold."""
+    """Return the term weights of a linear SVM for each class, and each row's score out of fold.
+
+    The weights are the mean of the folds', so they need no further fit.
+    """
+    classes = segment_ids(training_set.class_offsets)
+    weights = training_set.weights / training_set.weights.mean()
+    folds = deal_units(training_set.units, classes, _TEXT_FOLDS)
     learner = LinearLearner(Csr.from_scipy(terms), True, workers)
-    rows = np.arange(classes.size)
     first = 1 if classes[-1] == 1 else 0  # Two classes need only one SVM.
     signs = np.where(classes == np.arange(first, classes[-1] + 1)[:, None], 1.0, -1.0)
-    problems = Problems.on_same_rows(rows, signs)
+    problems = Problems.on_same_rows(np.arange(classes.size), signs)
     own = np.empty(signs.shape[::-1])
-
-    def fit(used: Array) -> BinarySolutions:
-        return learner.train(problems, [Stage(_TEXT_C * weights * used, _TEXT_TOL)])[0]
-
-    whole = fit(rows >= 0)
+    fits: list[BinarySolutions] = []
     for fold in np.unique(folds):
-        margins = fit(folds != fold).margins.reshape(signs.shape).T
-        own[folds == fold] = margins[folds == fold] - whole.bias
-    return whole.weights.to_scipy().toarray().T, own
-
-
-def _find_exact_columns(X: Array, classes: Array) -> list[int]:
-    """Return the columns in which equal values share a class far more often than adjacent ones.
-
-    Such a number is partly a code, like the price of one product. Pairs of rows that agree in most
-    other columns are not counted, since the kernel finds them alike anyway.
-    """
-    shuffled = np.random.default_rng(0).permutation(classes.size)[:_TESTED_ROWS]
-    X = X[shuffled]
-    classes = classes[shuffled]
-    evidence = np.zeros(X.shape[1])
-    varied = X[:, np.flatnonzero([np.unique(c[:500]).size > _FLAGS_UP_TO for c in X.T])[:64]]
-    for column, values in enumerate(X.T):
-        order = values.argsort(kind="stable")
-        equal = values[order[1:]] == values[order[:-1]]
-        if min(equal.sum(), (~equal).sum()) < _LEAST_PAIRS:
-            continue
-        shared = (varied[order[1:]] == varied[order[:-1]]).sum(1) - equal
-        unlike = 4 * shared < varied.shape[1]
-        agree = classes[order[1:]] == classes[order[:-1]]
-        same = agree[equal & unlike]
-        near = agree[~equal & unlike]
-        if min(same.size, near.size) >= _LEAST_PAIRS:
-            noise = agree[unlike].std() * np.sqrt(1 / same.size + 1 / near.size)
-            evidence[column] = (same.mean() - near.mean()) / (noise + 1e-12)
-    best = (-evidence).argsort(kind="stable")[:_MOST_EXACT_COLUMNS]
-    return best[evidence[best] > _SIGNIFICANT].tolist()
+        fits += learner.train(problems, [Stage(_TEXT_C * weights * (folds != fold), _TEXT_TOL)])
+        own[folds == fold] = fits[-1].margins.reshape(signs.shape).T[folds == fold]
+    mean = np.mean([fit.weights.to_scipy().toarray().T for fit in fits], 0)
+    return mean, own - np.mean([fit.bias for fit in fits], 0)

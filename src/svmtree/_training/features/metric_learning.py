@@ -5,24 +5,19 @@ rows. With A = (K + ridge I)^-1 those are Y - AY / diag(A), so a step of Adam co
 factorisation and two passes over batch x batch x columns, however many rows there are.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
 
 import numpy as np
 from scipy.special import softmax
 
 from svmtree._features.blurring import blur_values
 from svmtree._features.checks import extreme_value_error
-from svmtree._features.pipeline import FeaturePipeline
-from svmtree._features.scaler import Scaler
 from svmtree._features.training_set import TrainingSet
 from svmtree._features.warp import Warp
 from svmtree._kernels.base import LAPLACIAN, Kernel
 from svmtree._kernels.dense import DenseGram
-from svmtree._tables.table_encoder import ColumnSpan
-from svmtree._training.features.cross_fitting import CrossFitted, add_class_scores
-from svmtree._utils.arrays import Array, issparse, segment_ids, take_evenly
+from svmtree._utils.arrays import Array, segment_ids, take_evenly, to_dense
 from svmtree._utils.blas import invert_shifted
-from svmtree._utils.csr import Rows
 from svmtree._utils.jit import compiled, summing_helper
 from svmtree._utils.workers import Workers
 
@@ -30,6 +25,8 @@ WARP_UP_TO_WIDTH = 1024  # Columns. They are held dense, and a step's cost grows
 _SEGMENTS = 32  # Of each curve, between quantiles. More allow sharper steps, on fewer rows each.
 _STRETCHES = 6  # Of a column. A stretch is a run of segments.
 _POOL_ROWS = 8000  # That batches are drawn from. A local batch has to search them all.
+_BATCH_BY_ROOT = 5.0  # A batch's rows, over the root of all rows.
+_BATCH_SIZES = (224, 384)
 _RATE = 0.25  # Adam's, on log slopes. It is large because there are few steps.
 # Gaussian priors on the log slopes of a column, a stretch and a segment, as precisions. The first
 # is weak, so that a useless column can fade away.
@@ -42,25 +39,32 @@ _SCALE_PAIRS = 1000  # Random pairs of rows, on which a column's mean distance i
 _NEGLIGIBLE = 0.03  # The weakest columns go, as long as they make up at most this of the distance.
 
 
-def fit_warp_pipeline(
-    training_set: TrainingSet,
-    class_factors: Array,
-    spans: Sequence[ColumnSpan],
-    seed: int,
-    workers: Workers,
-    scored: CrossFitted | None = None,
-) -> tuple[FeaturePipeline, Rows]:
-    """Return the learned metric's pipeline, and the training rows to fit a tree on."""
-    values = training_set.X[training_set.rows]
-    if not np.abs(values.data if issparse(values) else values).max(initial=0) < 1e150:
+def learn_warp(
+    training_set: TrainingSet, class_factors: Array, n_steps: int, seed: int, workers: Workers
+) -> tuple[Warp, float]:
+    """Return the metric of dense rows, and the ridge that suits it."""
+    pool = take_evenly(np.arange(training_set.rows.size), _POOL_ROWS, at_most=True)
+    X = to_dense(training_set.X[training_set.rows[pool]])
+    if not np.abs(X).max(initial=0) < 1e150:
         raise extreme_value_error(training_set.X, training_set.rows)
-    steps, X = scored or add_class_scores(training_set, spans, workers)
-    classes = segment_ids(training_set.class_offsets)
-    weights = training_set.weights * class_factors[classes]
-    pool = take_evenly(np.arange(len(X)), _POOL_ROWS, at_most=True)
-    warp = _WarpLearner(X[pool], classes[pool], weights[pool], seed).fit(workers)
-    scaler = Scaler(warp.width, False)
-    return FeaturePipeline(scaler, (*steps, warp)), scaler.transform(warp.transform(X))
+    classes = segment_ids(training_set.class_offsets)[pool]
+    weights = training_set.weights[pool] * class_factors[classes]
+    return _WarpLearner(X, classes, weights, seed).fit(n_steps, workers)
+
+
+def average_warps(warps: list[Warp]) -> Warp:
+    """Return each column's mean curve, on the knots of the first warp that has the column."""
+    curves = defaultdict(list)
+    for warp in warps:
+        for column, knots, heights in zip(warp.columns, warp.knots, warp.heights, strict=True):
+            curves[column].append((knots, heights))
+    columns = sorted(curves)
+    knots = np.array([curves[column][0][0] for column in columns])
+    heights = [
+        sum(np.interp(own, *curve) for curve in curves[column])
+        for column, own in zip(columns, knots, strict=True)
+    ]
+    return Warp(np.array(columns), knots, np.array(heights) / len(warps))
 
 
 class _WarpLearner:
@@ -88,14 +92,14 @@ class _WarpLearner:
         self._first_rises /= self._measure_columns(self._first_rises).sum() or 1.0
         self._priors = np.bincount(classes, weights) / weights.sum()
 
-    def fit(self, workers: Workers) -> Warp:
+    def fit(self, n_steps: int, workers: Workers) -> tuple[Warp, float]:
         n_rows, width = self._segments.shape
         sizes = [3, width, width * _STRETCHES, width * _SEGMENTS, self._priors.size]
         theta = np.zeros(sum(sizes))
         parts = np.split(theta, np.cumsum(sizes)[:-1])
         parts[0][1:] = np.log([_FIRST_RIDGE, _FIRST_TEMPERATURE])
         decay = np.repeat([0, *_PRIORS, 1], sizes) / n_rows
-        batch_size, n_steps = (256, 50) if n_rows < 4000 else (384, 70)
+        batch_size = int(np.clip(_BATCH_BY_ROOT * np.sqrt(n_rows), *_BATCH_SIZES))
         momentum, scale = np.zeros((2, theta.size))
         for step in range(1, n_steps + 1):
             workers.checkpoint()
@@ -108,7 +112,8 @@ class _WarpLearner:
             scale += 0.05 * (gradient**2 - scale)
             rate = _RATE * min(1, 2 * (1 - (step - 1) / n_steps)) / (1 - 0.8**step)
             theta -= rate * momentum / (np.sqrt(scale / (1 - 0.95**step)) + 1e-8)
-        return self._make_warp(self._compute_rises(parts))
+        ridge = float(np.exp(parts[0][1])) + _LEAST_RIDGE
+        return self._make_warp(self._compute_rises(parts)), ridge
 
     def _compute_rises(self, parts: list[Array]) -> Array:
         overall, by_column, by_stretch, by_segment, _ = parts

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._features.scaler import is_sparse
+from svmtree._features.scaler import Scaler, is_sparse
 from svmtree._features.selection import Omission
 from svmtree._tables.dates import N_FEATURES
 from svmtree._tables.table_encoder import ColumnSpan
@@ -31,6 +31,7 @@ class Clues(NamedTuple):
     date_features: Array = np.empty(0, np.int64)
     times: Mapping[str, Array] = {}  # Each date column in days, with NaN for gaps.
     source: Source | None = None
+    scaler: Scaler | None = None  # What the numbers have gone through.
     titles: Array | None = None  # Marks the rows that are a code list's titles.
     unfair: Array | None = None  # Marks those that are no fair sample, and so give no figure.
     guessed: Array | None = None  # Marks those of them whose label no person has seen.

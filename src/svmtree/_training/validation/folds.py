@@ -17,6 +17,8 @@ from svmtree._utils.arrays import Array, segment_ids
 
 USUAL_FOLDS = 5  # As in scikit-learn. Each costs a fit.
 _STOPPING_FOLDS = 10  # These rows are never trained on, so they are fewer than calibration's.
+_LEAST_SHARE = 0.08  # Of a large table's rows, to validate on.
+_MOST_VALIDATION_ROWS = 10_000
 _LEAST_UNSEEN = 0.25  # Of a fold's rows. With fewer left, a figure would rest on a handful.
 _HOLDOUT_SHARE = 0.2  # One usual fold, so that the trials stay close to the final functions.
 _ENOUGH_HOLDOUT_ROWS = 2000  # Calibration fits few numbers, so more rows would only cost time.
@@ -44,6 +46,12 @@ def deal_units(units: Array, classes: Array, count: int) -> Array:
     turns = np.empty(firsts.size, np.int64)
     turns[np.lexsort((firsts, -sizes, classes[firsts]))] = np.arange(firsts.size)
     return -(turns[places] + 1) % count
+
+
+def count_folds(n_rows: int) -> int:
+    """Return into how many shuffled folds to divide. Of many rows, a smaller share will do."""
+    share = np.clip(_ENOUGH_HOLDOUT_ROWS / n_rows, _LEAST_SHARE, 1 / USUAL_FOLDS)
+    return round(1 / min(share, _MOST_VALIDATION_ROWS / n_rows))
 
 
 def shuffled_splits(whole: TrainingSet, structure: Structure, count: int) -> Iterator[Split]:

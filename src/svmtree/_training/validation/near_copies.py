@@ -76,8 +76,8 @@ def _find_pairs(sketch: Array, radius: float, rng: np.random.Generator) -> Array
     n_planes = len(sketch).bit_length()
     heights = sketch @ rng.standard_normal((sketch.shape[1], n_planes + 1), np.float32)
     cells = (heights[:, 1:] > 0) @ (1 << np.arange(n_planes))
-    order = np.lexsort((heights[:, 0], cells))
-    steps = np.diff(sketch[order], axis=0)
+    order = np.argsort(cells + np.arctan(heights[:, 0], dtype=float) / 4, kind="stable")
+    steps = np.diff(sketch.take(order, 0), axis=0)
     close = np.flatnonzero(np.einsum("ij,ij->i", steps, steps) < radius**2)
     return np.array([order[close], order[close + 1]])
 

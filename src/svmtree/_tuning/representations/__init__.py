@@ -4,9 +4,9 @@ Users know them as `metrics`. To add one, subclass `Representation` and list it 
 """
 
 from svmtree._tuning.representations.base import Representation
-from svmtree._tuning.representations.boosted import BoostedNodes
 from svmtree._tuning.representations.centroids import TermCentroids, VectorCentroids
 from svmtree._tuning.representations.learned_warp import LearnedWarp
+from svmtree._tuning.representations.logistic import AdditiveNodes, BoostedNodes
 from svmtree._tuning.representations.scalings import Standard, TermWeights, Uniform, Whiten, Within
 from svmtree._tuning.representations.sentence_vectors import SentenceVectors
 from svmtree._tuning.representations.warp_in_cells import WarpInCells
@@ -24,6 +24,7 @@ REPRESENTATIONS: dict[str, Representation] = {
         Whiten(),
         LearnedWarp(),
         SentenceVectors(),
+        AdditiveNodes(),
         BoostedNodes(),
         WarpInCells(),
         TermCentroids(),

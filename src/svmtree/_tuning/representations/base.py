@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from svmtree._features.checks import remap_row_numbers
-from svmtree._training.config import SILENT, Progress
+from svmtree._training.config import SILENT, USUAL_TOL, Progress
 from svmtree._training.fitting import FittedTree, fit_tree_model
 from svmtree._training.kernel_data import KernelSettings
 from svmtree._training.large.sampling import Sample
@@ -19,8 +19,8 @@ from svmtree._utils.workers import Workers
 class Entry(Enum):
     """How a representation's candidates get into the search's final round."""
 
+    CHEAP = auto()  # It is tried first, as `first_candidate` says, and shows what else may pay.
     CONTEST = auto()  # By beating the others on a subsample.
-    COSTLY = auto()  # It is slow to learn, so it is screened on the final round's very folds.
     APART = auto()  # It errs on other rows than the rest, so it goes on however it compares.
     DIRECT = auto()  # It has no settings to screen, and enters as `first_candidate` says.
 
@@ -32,6 +32,14 @@ class Wishes(NamedTuple):
     kernels: list[str] | None
     has_gamma: bool
     ample: bool  # Whether there is time for what seldom wins.
+    is_open: bool = False  # Whether nothing at all is fixed.
+
+
+class Trial(NamedTuple):
+    """A candidate's fit on one fold, which is as the representation sees it."""
+
+    fold: Fold
+    fitted: FittedTree
 
 
 class Representation:
@@ -46,7 +54,13 @@ class Representation:
     prior_weight = 0.0  # Beside the first tree's 1, where nothing can be validated.
     loss = "auto"
     Cs: Sequence[float] | None = None  # None takes those that are usual for the kernel.
-    shares_distances = True  # Whether screening may hold one matrix of distances for every gamma.
+    tol = USUAL_TOL
+    takes_derived = False  # Whether it sees class scores and crosses in place of wide columns.
+    features_name = ""  # Shared by the representations that learn the same features.
+
+    def view(self, fold: Fold, workers: Workers) -> Fold:
+        """Return the fold as the other methods expect it."""
+        return fold.derive(workers) if self.takes_derived else fold
 
     def list_kernels(self, whole: Fold, wishes: Wishes) -> list[str]:
         """Return the kernels to try it with, or none if it does not suit the data.
@@ -90,6 +104,20 @@ class Representation:
         with remap_row_numbers(sample.rows) if sample else contextlib.nullcontext():
             kernel = self.kernel_settings(fold, candidate.kernel, candidate.gamma, workers)
         config = fold.config(candidate.C)._replace(
-            kernel=kernel, n_landmarks=candidate.n_landmarks, node_kernels=candidate.node_kernels
+            kernel=kernel,
+            tol=self.tol,
+            n_landmarks=candidate.n_landmarks,
+            node_kernels=candidate.node_kernels,
         )
         return fit_tree_model(fold.training, config, workers, progress, sample=sample)
+
+    def finish(
+        self,
+        whole: Fold,
+        candidate: Candidate,
+        trials: Sequence[Trial],
+        workers: Workers,
+        progress: Progress,
+    ) -> FittedTree:
+        """Fit on all rows, with whatever can be kept of the candidate's fits on the folds."""
+        return self.fit_member(whole, candidate, workers, progress)

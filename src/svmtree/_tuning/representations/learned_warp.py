@@ -1,23 +1,38 @@
 """The representation that learns a weight and a monotone curve for each column."""
 
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from svmtree._features.pipeline import FeaturePipeline
+from svmtree._features.scaler import Scaler
+from svmtree._features.warp import Warp
+from svmtree._training.config import Progress
 from svmtree._training.features.cross_fitting import dense_width
-from svmtree._training.features.metric_learning import WARP_UP_TO_WIDTH, fit_warp_pipeline
-from svmtree._tuning.candidates import KERNELS
+from svmtree._training.features.metric_learning import WARP_UP_TO_WIDTH, average_warps, learn_warp
+from svmtree._training.fitting import FittedTree
+from svmtree._tuning.candidates import KERNELS, Candidate
 from svmtree._tuning.folds import Features, Fold
-from svmtree._tuning.representations.base import Entry, Representation, Wishes
+from svmtree._tuning.representations.base import Entry, Representation, Trial, Wishes
 from svmtree._utils.workers import Workers
 
 LEARNED_FOR = "laplacian"
 _FROM_ROWS = 100  # On fewer, the curves would fit noise.
+_STEPS = 60  # Of learning, which the folds share out, since the model gets their mean.
+_LEAST_STEPS = 25
+_CS = (0.1, 16.0)  # The range of the C that follows from the learned ridge.
 
 
 class LearnedWarp(Representation):
     name = "warp"
-    entry = Entry.COSTLY
+    features_name = "warp"
+    entry = Entry.APART
+    takes_derived = True
     richness = 2
     loss = "squared_hinge"  # It was learned under a squared loss.
+    tol = 0.02  # The metric's own noise is far larger.
     Cs = (0.25, 1.0, 4.0, 16.0)
-    shares_distances = False  # Its training rows are cross-fitted, unlike the pipeline's output.
 
     def list_kernels(self, whole: Fold, wishes: Wishes) -> list[str]:
         kernels = wishes.kernels or list(KERNELS)
@@ -33,16 +48,45 @@ class LearnedWarp(Representation):
         return []
 
     def fit_features(self, fold: Fold, workers: Workers) -> Features:
-        study = fold.study
-        factors = study.data.class_factors[fold.present]
-        return Features(
-            *fit_warp_pipeline(
-                fold.training, factors, study.spans, study.seed, workers, fold.class_scores
-            )
-        )
+        return _learn(fold, _STEPS, workers)
 
     def fix_gamma(self, kernel: str) -> float | None:
         return 1.0 if kernel == LEARNED_FOR else None  # Gamma is part of what was learned.
+
+    def learn_candidate(self, folds: Sequence[Fold], workers: Workers) -> Candidate:
+        """Learn each fold's metric. Under the squared hinge, its ridge is 1 / 2C."""
+        views = [self.view(fold, workers) for fold in folds]
+        n_steps = max(_LEAST_STEPS, _STEPS // len(folds))
+        learned = workers.map(lambda fold: _learn(fold, n_steps, workers), views)
+        for fold, features in zip(views, learned, strict=True):
+            fold.keep_features(self, features)
+        ridge = np.exp(np.mean(np.log([features.ridge for features in learned])))
+        return Candidate(self.name, LEARNED_FOR, 1.0, float(f"{np.clip(0.5 / ridge, *_CS):.2g}"))
+
+    def finish(
+        self,
+        whole: Fold,
+        candidate: Candidate,
+        trials: Sequence[Trial],
+        workers: Workers,
+        progress: Progress,
+    ) -> FittedTree:
+        """The metric is the mean of the folds', and is not learned again."""
+        if trials:
+            pipelines = (trial.fold.represent(self, workers)[0] for trial in trials)
+            warp = average_warps([cast(Warp, pipeline.steps[-1]) for pipeline in pipelines])
+            whole.keep_features(self, Features(_make_pipeline(warp)))
+        return self.fit_member(whole, candidate, workers, progress)
+
+
+def _learn(fold: Fold, n_steps: int, workers: Workers) -> Features:
+    factors = fold.study.data.class_factors[fold.present]
+    warp, ridge = learn_warp(fold.training, factors, n_steps, fold.study.seed, workers)
+    return Features(_make_pipeline(warp), ridge)
+
+
+def _make_pipeline(warp: Warp) -> FeaturePipeline:
+    return FeaturePipeline(Scaler(warp.width, False), (warp,))
 
 
 def _suits(whole: Fold) -> bool:

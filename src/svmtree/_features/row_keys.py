@@ -12,7 +12,15 @@ from typing import Self
 import numpy as np
 
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix, as_writable, batch_slices, issparse, to_dense
+from svmtree._utils.arrays import (
+    Array,
+    Matrix,
+    as_writable,
+    batch_slices,
+    issparse,
+    take_evenly,
+    to_dense,
+)
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.jit import compiled, helper
 from svmtree._utils.onnx_graph import Tensor
@@ -21,6 +29,7 @@ from svmtree._utils.onnx_graph import Tensor
 _STEPS = 2.0**36 * 0.7548776662466927
 _FARTHEST = 2.0**20  # Times the largest value. More would overflow a whole number.
 _FAR_FROM_ZERO = 1024  # Ranges. Beyond it, float32 would blur a feature's values.
+_SAMPLED_ROWS = 5000  # That show the features' sizes. Far larger values still have their own keys.
 _CHUNK_VALUES = 1 << 18  # Copied to float64 at once.
 
 
@@ -38,8 +47,9 @@ class RowKeys:
         """Suit the keys to some `rows` of `X`. Only the features that `compared` marks count."""
         skipped = np.flatnonzero(~compared)
         if issparse(X):
-            largest = np.abs(X[rows].data).max(initial=0, keepdims=True)
+            largest = np.abs(X[take_evenly(rows, _SAMPLED_ROWS)].data).max(initial=0, keepdims=True)
             return cls(np.zeros(1), 1 / _power_above(largest), skipped, compared.size)
+        rows = take_evenly(rows, _SAMPLED_ROWS)
         parts = (X[rows[part]] for part in batch_slices(rows.size, _CHUNK_VALUES / X.shape[1]))
         ends = np.array([[own.min(0), own.max(0)] for own in parts], float)
         lows = ends[:, 0].min(0)
@@ -62,31 +72,46 @@ class RowKeys:
 
     def compute(self, X: Matrix) -> Array:
         """Return each row's key, the same for a dense and a sparse matrix."""
-        keys = np.empty(X.shape[0], np.int64)
-        tables = as_writable(self.offsets), as_writable(self.scales), self.factors
+        return self.compute_parts(X, self._one_part, 1)[:, 0]
+
+    def compute_parts(self, X: Matrix, owners: Array, n_parts: int) -> Array:
+        """Return a key for each row and part. `owners` has each feature's part, or -1."""
+        keys = np.zeros((X.shape[0], n_parts), np.int64)
+        tables = as_writable(self.offsets), as_writable(self.scales), self.factors, owners
         if issparse(X):
             values = np.require(X.data, np.float64, ["C", "W"])
             _sum_keys(values, X.indices.astype(np.uint32), X.indptr.astype(np.int64), *tables, keys)
             return keys.view(np.uint64)
-        for part in batch_slices(keys.size, _CHUNK_VALUES / X.shape[1]):
+        for part in batch_slices(len(keys), _CHUNK_VALUES / X.shape[1]):
             values = np.require(to_dense(X[part]), np.float64, ["C", "W"])
             starts = np.arange(len(values) + 1) * X.shape[1]
             _sum_keys(values.reshape(-1), np.empty(0, np.uint32), starts, *tables, keys[part])
         return keys.view(np.uint64)
 
-    def look_up_in_onnx(self, X: Tensor, keys: Array) -> Tensor:
-        """Return each row's place among `keys`, or -1. The shape is (n_samples,)."""
-        own = ((X - self.offsets) * self.scales).clip(-_FARTHEST, _FARTHEST)
+    @cached_property
+    def _one_part(self) -> Array:
+        return np.zeros(self.n_features, np.int64)
+
+    def to_onnx(self, X: Tensor, start: int = 0, stop: int | None = None) -> Tensor:
+        """Return each row's key over a run of features, shape (n_samples, 1)."""
+        run = slice(start, stop) if self.scales.size > 1 else slice(None)
+        offsets, scales = self.offsets[run], self.scales[run]
+        own = ((X.cut(start, stop, 1) - offsets) * scales).clip(-_FARTHEST, _FARTHEST)
         steps = (own.cast(np.float32).cast(np.float64) * _STEPS).op("Floor").cast(np.int64)
-        zeros = np.clip(-self.offsets * self.scales, -_FARTHEST, _FARTHEST).astype(np.float32)
+        zeros = np.clip(-offsets * scales, -_FARTHEST, _FARTHEST).astype(np.float32)
         zero_steps = np.floor(zeros.astype(float) * _STEPS).astype(np.int64)
-        found = (steps - zero_steps) @ self.factors[:, None]
-        X.graph.reserve(16 * keys.size)
+        return (steps - zero_steps) @ self.factors[start:stop, None]
+
+    @staticmethod
+    def locate_in_onnx(found: Tensor, keys: Array) -> Tensor:
+        """Return the place of each key of `to_onnx` among `keys`, or -1, in shape (n_samples,)."""
+        graph = found.graph
+        graph.reserve(16 * keys.size)
         order = keys.view(np.int64).argsort()  # The graph's whole numbers have a sign.
         ranked = keys.view(np.int64)[order]
         at = found.locate(ranked[None])
-        is_equal = X.graph.op("Gather", ranked, at).equals(found)
-        return is_equal.where(X.graph.op("Gather", order, at), -1).reshape(-1)
+        is_equal = graph.op("Gather", ranked, at).equals(found)
+        return is_equal.where(graph.op("Gather", order, at), -1).reshape(-1)
 
     def serialize(self) -> Content:
         return {"offsets": self.offsets, "scales": self.scales, "skipped": self.skipped}
@@ -110,9 +135,15 @@ def _power_above(sizes: Array) -> Array:
 
 
 @helper
-def _count_steps(scaled: float) -> int:
+def _round(scaled: float) -> int:
     held = min(max(scaled, -_FARTHEST), _FARTHEST)
     return np.int64(np.floor(np.float64(np.float32(held)) * _STEPS))  # type: ignore[return-value]
+
+
+@helper
+def count_steps(value: float, offset: float, scale: float) -> int:
+    """Return what a value counts in a key, before its feature's factor."""
+    return _round((value - offset) * scale) - _round(-offset * scale)
 
 
 @compiled
@@ -123,14 +154,14 @@ def _sum_keys(
     offsets: Array,
     scales: Array,
     factors: Array,
+    owners: Array,
     keys: Array,
 ) -> None:
     """Dense rows have no `features`. A zero adds nothing, so that sparse rows can skip it."""
-    for row in range(keys.size):
-        key = 0
+    for row in range(len(keys)):
         for at in range(starts[row], starts[row + 1]):
             feature = np.int64(features[at]) if features.size else at - starts[row]
-            own = min(feature, scales.size - 1)
-            steps = _count_steps((values[at] - offsets[own]) * scales[own])
-            key += (steps - _count_steps(-offsets[own] * scales[own])) * factors[feature]
-        keys[row] = key
+            if values[at] != 0 and owners[feature] >= 0:
+                own = min(feature, scales.size - 1)
+                term = count_steps(values[at], offsets[own], scales[own]) * factors[feature]
+                keys[row, owners[feature]] += term
