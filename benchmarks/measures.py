@@ -20,6 +20,7 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 import contenders
+from recording import status_bytes
 import suites
 import tables
 from recording import seconds, taking_turns
@@ -60,12 +61,6 @@ def speed(name):
         }
         for label, model in models.items()
     }
-
-
-def status_bytes(field, process="self"):
-    return 1024 * int(
-        re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[1]
-    )
 
 
 def memory_of(action):

@@ -41,6 +41,11 @@ def taking_turns(actions, rounds):
     return {name: statistics.median(turn[name] for turn in times) for name in actions}
 
 
+def status_bytes(field, process="self"):
+    status = Path(f"/proc/{process}/status").read_text()
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", status)[1])
+
+
 def geometric_mean(values):
     return float(np.exp(np.mean(np.log(list(values)))))
 

@@ -11,7 +11,6 @@ from svmtree import TableClassifier, explain, load
 from svmtree._cli.corrections import CodeOptions, read_sheets
 from svmtree._cli.training_data import ColumnOptions, prepare_data
 from svmtree._estimators.base import get_predictor
-from svmtree._features.checks import ExtremeValue
 from svmtree._inspection import structure, summaries
 from svmtree._inspection.view import ModelView
 from svmtree._io.codes.book import read_code_book
@@ -22,6 +21,7 @@ from svmtree._io.readers import read_pieces
 from svmtree._tables.code_book import CodeBook
 from svmtree._tables.table import DataError
 from svmtree._tables.table_encoder import TableEncoder
+from svmtree._utils.checks import ExtremeValue
 from svmtree._utils.fields import Fields
 
 

@@ -12,6 +12,8 @@ from svmtree._features.pipeline import FeaturePipeline
 from svmtree._features.scaler import Scaler
 from svmtree._features.selection import Selection
 from svmtree._model.members import MEMBER_READERS
+from svmtree._predict.combine import TakePowers
+from svmtree._predict.rows import through_python
 from svmtree._training.fitting import FittedTree
 from svmtree._tuning.folds import Features
 from svmtree._tuning.representations import REPRESENTATIONS
@@ -37,16 +39,15 @@ class NearestMean(NamedTuple):
 
     means: np.ndarray
     weight: float = 1.0
-    batch_size = 100
     n_stored_rows = 0
     strangeness_cost = 0.0
 
     def weighted(self, weight):
         return self._replace(weight=weight)
 
-    def judge(self, X):
-        odds = -5 * np.square(X[:, :1] - self.means)
-        return odds - odds.max(1, keepdims=True), odds.max(1)
+    def lay_out(self, plan, X, out):
+        through_python(plan, lambda X: -5 * np.square(X[:, :1] - self.means), X, out.values)
+        plan.add(TakePowers(out, -100.0, plan.registers))
 
     def strangeness(self, X):
         return np.zeros(len(X))

@@ -11,6 +11,7 @@ from samples import birds, blobs, patchwork
 from svmtree import SDTClassifierCV, TableClassifier, explain
 from svmtree._kernels.base import LAPLACIAN, Kernel
 from svmtree._kernels.dense import DenseGram
+from svmtree._model.ensemble import Ensemble
 from svmtree._solvers.learner import Problems, Stage
 from svmtree._solvers.squared_learner import SquaredKernelLearner
 from svmtree._training.features import metric_learning
@@ -93,7 +94,10 @@ def test_an_average_has_one_score_vector_and_says_whose_tree_it_shows():
     ensemble, p = model.predictor_.ensemble, model.predict_proba(X)
     assert f"averages {len(ensemble.members)} members" in model.export_text()
     assert np.count_nonzero(model.cv_results_["weight"]) == len(ensemble.members) > 1
-    odds = [(m.weight, np.exp(m.model.log_odds(m.scores(X)))) for m in ensemble.members]
+    odds = [
+        (m.weight, np.exp(m.model.log_odds(Ensemble((m,), X.shape[1]).scores(X))))
+        for m in ensemble.members
+    ]
     mean = sum(w * each / each.sum(1, keepdims=True) for w, each in odds) ** ensemble.temperature
     np.testing.assert_allclose(p, mean / mean.sum(1, keepdims=True), atol=1e-9)
     np.testing.assert_array_equal(p.argmax(1), model.predict(X))

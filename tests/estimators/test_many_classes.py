@@ -66,12 +66,18 @@ def test_the_best_classes_are_those_of_the_full_row_without_building_it(overlapp
 @pytest.mark.parametrize(
     "data", [lambda: blobs(70, 12, 3), lambda: documents(70, 6, 2000), lambda: blobs(70, 3, 9)]
 )
-def test_row_by_row_equals_level_by_level(data, kernel):
+def test_one_call_equals_the_steps_taken_from_python(data, kernel):
     X, y = data()
     pipeline, model, _ = SDTClassifier(kernel=kernel).fit(X, y).predictor_.ensemble.leader
     rows = pipeline.transform(X[::7])
     by_level = model.descend(margins := model.functions.bind(rows), len(rows))
-    model.runoff.rerank(margins, model.tree.n_inner, by_level, model.constants)
+    listed = by_level.top_classes, by_level.top_scores
+    evidence = model.runoff.rerankers.evidence(
+        margins, model.tree.n_inner, *listed, model.constants
+    )
+    row, place = np.nonzero(by_level.top_places >= 0)
+    for weight, feature in zip(model.runoff.blend, evidence, strict=True):
+        by_level.scores[row, by_level.top_places[row, place]] += weight * feature[row, place]
     alone = [model.search.run(rows[k : k + 1]).scores[0] for k in range(len(rows))]
     np.testing.assert_array_equal(alone, by_level.scores)
     np.testing.assert_array_equal(model.search.run(rows).scores, by_level.scores)

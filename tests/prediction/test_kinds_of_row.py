@@ -2,6 +2,7 @@
 
 import warnings
 import zipfile
+from functools import partial
 
 import numpy as np
 import onnxruntime
@@ -16,6 +17,7 @@ from svmtree._features.row_keys import RowKeys
 from svmtree._model.neighbours import RANKS, Neighbours
 from svmtree._onnx.check import make_feed
 from svmtree._onnx.columns import list_inputs
+from svmtree._predict.routine import apply_stages
 from svmtree._training.validation.ordering import cut_file
 
 
@@ -120,7 +122,8 @@ def test_a_row_is_answered_alike_alone_in_a_batch_from_a_file_and_from_a_graph(c
         table.iloc[old], y[old], groups="patient" * (column == "given") or None
     )
     ensemble = model.predictor_.ensemble
-    shares = ensemble.cautious.share_rows(ensemble.known, model.predictor_.encoder.transform(table))
+    share_rows = partial(ensemble.cautious.lay_out_shares, ensemble.known)
+    shares = apply_stages(share_rows, model.predictor_.encoder.transform(table))
     assert shares[5:590:6].mean() < (1e-9 if column else 0.2)
     assert shares[600:].mean() > (1 - 1e-9 if column else 0.7)
     p = model.predict_proba(table)

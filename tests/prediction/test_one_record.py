@@ -1,12 +1,16 @@
-"""The direct path for one record gives what the general one does, to the last bit."""
+"""Cells that are gathered from memory give what a parsed table does, to the last bit."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from samples import as_dense, birds
 from svmtree import SDTClassifier, SDTClassifierCV, TableClassifier
 from svmtree._model import trust
+from svmtree._tables.frames import as_table
 
 ODD_CELLS = {
     "wing": [None, float("nan"), "21.5", " 1,234.5 ", "NA", 7, np.float64(3)],
@@ -26,13 +30,58 @@ def test_a_record_gets_the_features_of_a_table(names):
     for name in X.keys() & ODD_CELLS:
         for cell in ODD_CELLS[name]:
             record = usual | {name: cell}
-            direct = encoder._record_encoder.read(record).X
+            direct = encoder.read(record).X
             general = encoder.transform([record])
             assert type(direct) is type(general)
             np.testing.assert_array_equal(as_dense(direct), as_dense(general))
             np.testing.assert_array_equal(
                 getattr(direct, "indices", 0), getattr(general, "indices", 0)
             )
+
+
+@pytest.mark.parametrize("estimator", [SDTClassifierCV(cv=2), SDTClassifier(kernel="linear")])
+def test_a_row_gets_one_answer_alone_in_a_batch_and_from_any_container(estimator):
+    X = birds(90)
+    y = X.pop("species")
+    model = TableClassifier(estimator).fit(X, y)
+    encoder = model.predictor_.encoder
+    expected = model.predict_proba(as_table(X))
+    frame = pd.DataFrame(X)
+    records = frame.to_dict("records")
+    for rows in records, frame, pl.DataFrame(X, strict=False), records[:3], frame[:1], records[0]:
+        assert encoder.gather(rows) is not None
+        found = model.predict_proba(rows)
+        np.testing.assert_array_equal(found, expected[: len(found)])
+
+
+@pytest.mark.parametrize("n_rows", [12, 300])
+@pytest.mark.parametrize(
+    ("name", "cell", "fault"),
+    [
+        ("wing", None, "empty"),
+        ("wing", 1e9, "far outside"),
+        ("site", "moon", "unseen"),
+        ("site", "n/a", "empty"),
+        ("notes", "zzyzx qwerty plugh", "unknown words"),
+        ("notes", "", "empty"),
+    ],
+)
+def test_gathered_cells_are_watched_for_drift(name, cell, fault, n_rows):
+    X = birds(100)
+    y = X.pop("species")
+    model = TableClassifier(SDTClassifier(kernel="linear")).fit(X, y)
+    with pytest.warns(UserWarning, match=f"'{name}'.*{fault}"):
+        model.predict(pd.DataFrame(X)[:n_rows].assign(**{name: cell}))
+
+
+def test_threads_share_a_predictor():
+    X = birds(40)
+    y = X.pop("species")
+    predictor = TableClassifier(cv=2).fit(X, y).predictor_
+    records = pd.DataFrame(X).to_dict("records")
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(predictor.predict_proba, records))
+    np.testing.assert_array_equal(np.vstack(found), predictor.predict_proba(X))
 
 
 @pytest.mark.parametrize("record", [{"wing": "long"}, {"wing": float("inf")}, {"mass": 3}])

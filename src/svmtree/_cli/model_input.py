@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from svmtree._cli.encoding import encode_in_parts
-from svmtree._features.checks import canonical_sparse
 from svmtree._io import readers
 from svmtree._io.codes.parents import read_parents
 from svmtree._io.options import Expectation, ReadOptions
@@ -28,6 +27,7 @@ from svmtree._tables.spellings import settle_spellings
 from svmtree._tables.table import Table, locate_errors, loose_name
 from svmtree._tables.table_encoder import TableEncoder, add_vectors
 from svmtree._utils.arrays import Array, Matrix, batch_slices, issparse
+from svmtree._utils.checks import canonical_sparse
 from svmtree._utils.text import format_count, format_list
 from svmtree._utils.warn import warn_caller
 

@@ -288,6 +288,7 @@ class TableClassifier(TreeClassifier):
             encoder.naming_errors,
             n_jobs,
             predictor.code_book,
+            encoder.gather,
         )
 
 

@@ -5,11 +5,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_consistent_length, validate_data
 
 from svmtree._estimators.targets import check_weights, encode_labels
-from svmtree._features.checks import canonical_sparse
 from svmtree._tables.frames import as_table
 from svmtree._training.labelled import LabelledData
 from svmtree._training.large.partitioned import Partitioned
 from svmtree._utils.arrays import Array, InputData, Label, Matrix, issparse, offsets_from_sizes
+from svmtree._utils.checks import canonical_sparse
 from svmtree._utils.dask import collections as dask_collections
 from svmtree._utils.dask.collections import empty_partition
 from svmtree._utils.rules import NOT_NEGATIVE, check

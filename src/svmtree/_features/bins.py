@@ -7,10 +7,16 @@ import numpy as np
 
 from svmtree._features.blurring import round_between
 from svmtree._features.training_set import TrainingSet
+from svmtree._predict.plan import ROWS, Plan
+from svmtree._predict.routine import Routine
+from svmtree._predict.rows import (
+    Slot,
+    make_dense,
+)
+from svmtree._predict.steps import FindBins, RequireFinite
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix, as_writable, batch_slices, take_evenly, to_dense
+from svmtree._utils.arrays import Array, Matrix, batch_slices, take_evenly, to_dense
 from svmtree._utils.fields import Fields, require
-from svmtree._utils.jit import compiled
 from svmtree._utils.onnx_graph import Tensor
 
 MOST_LEVELS = 31  # With the code for an unseen one, a set of them fits 32 bits.
@@ -69,8 +75,9 @@ class Bins:
     def bin_rows(self, X: Array, rows: Array) -> Array:
         """Return the bins of some rows that are known to be finite, as bytes."""
         out = np.empty((rows.size, self.width), np.uint8)
+        find_bins = Routine(lambda plan, slot: (self.lay_out(plan, slot),))
         for part in batch_slices(rows.size, _CHUNK_VALUES / X.shape[1]):
-            out[part] = self.transform(X[rows[part]])
+            (out[part],) = find_bins(X[rows[part]])
         return out
 
     @property
@@ -83,12 +90,11 @@ class Bins:
         of_numbers = (self.edges < np.finfo(float).max).sum(1)
         return np.append(of_numbers, self.flags[:, 1] - self.flags[:, 0] + 2)
 
-    def transform(self, X: Matrix) -> Array:
-        values = np.require(to_dense(X), np.float64, ["C", "W"])
-        out = np.empty((len(values), self.width), np.float32)
-        numbers, edges, flags = map(as_writable, (self.numbers, self.edges, self.flags))
-        _find_bins(values, numbers, edges, flags, out)
-        out[~np.isfinite(values).all(1)] = np.nan  # So that the row is refused.
+    def lay_out(self, plan: Plan, X: Slot) -> Slot:
+        X = make_dense(plan, X)
+        out = plan.space("f8", ROWS, self.width)
+        plan.add(RequireFinite(X.flat(), plan.registers))
+        plan.add(FindBins(X, self.numbers, self.edges, self.flags, out))
         return out
 
     def overshoot(self, X: Matrix) -> Array:
@@ -164,22 +170,3 @@ def _find_cuts(ranked: Array, most: int, around: Array) -> Array:
         firsts = np.append(sizes.cumsum().searchsorted(wanted) + 1, ends)
         firsts = np.unique(np.clip(firsts, 1, distinct.size - 1))
     return round_between(distinct[firsts - 1], distinct[firsts])
-
-
-@compiled
-def _find_bins(X: Array, numbers: Array, edges: Array, flags: Array, out: Array) -> None:
-    for row in range(out.shape[0]):
-        for k in range(numbers.size):
-            x = X[row, numbers[k]]
-            at = np.uint64(0)
-            size = np.uint64(edges.shape[1])
-            while size > 1:
-                half = size >> np.uint64(1)
-                at += half * np.uint64(edges[k, at + half] <= x)
-                size -= half
-            out[row, k] = at
-        for k in range(len(flags)):
-            code = 0
-            for column in range(flags[k, 0], flags[k, 1] + 1):
-                code = max(code, (column - flags[k, 0] + 1) * (X[row, column] > 0))
-            out[row, numbers.size + k] = code

@@ -9,9 +9,18 @@ from functools import cached_property
 from typing import Self, cast
 
 import numpy as np
-import scipy.sparse as sp
 
 from svmtree._features.value_tables import ValueTables
+from svmtree._predict.plan import ROWS, Plan
+from svmtree._predict.rows import (
+    Slot,
+    as_sparse,
+    make_filled,
+    number_columns,
+    place_columns,
+    through_python,
+)
+from svmtree._predict.steps import AddProducts
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, to_dense
 from svmtree._utils.csr import Csr
@@ -36,13 +45,14 @@ class LinearScores:
     def by_feature(self) -> Array:
         return np.ascontiguousarray(cast(Csr, self.weights).to_scipy().toarray().T)
 
-    def transform(self, X: Matrix) -> Array:
-        parts = [to_dense(X[:, self.kept])]
+    def lay_out(self, plan: Plan, X: Slot) -> Slot:
+        out = make_filled(plan, 0.0, self.width)
+        place_columns(plan, X, number_columns(self.kept, X.width), out)
         if self.weights:
-            parts.append(sp.csr_array(X) @ self.by_feature)
+            plan.add(AddProducts(as_sparse(plan, X), self.by_feature, self.kept.size, out))
         if self.tables:
-            parts.append(self.tables.transform(X))
-        return np.hstack(parts, dtype=float)
+            self.tables.lay_out(plan, X, self.width - self.tables.width, out)
+        return out
 
     def output_names(self, names: list[str]) -> list[str]:
         leading = np.abs(self.by_feature).argmax(0) if self.weights else ()
@@ -89,6 +99,9 @@ class ValueScores:
         found = self.scores[np.minimum(places // 2, len(self.scores) - 1)]
         # An odd place lies between a value's two edges, and an even one matches no value.
         return np.hstack([X, found * (places % 2)[:, None]])
+
+    def lay_out(self, plan: Plan, X: Slot) -> Slot:
+        return through_python(plan, self.transform, X, plan.space("f8", ROWS, self.width))
 
     def output_names(self, names: list[str]) -> list[str]:
         return names + [f"exact value of {names[self.column]}"] * self.scores.shape[1]

@@ -1,18 +1,22 @@
 """The pipeline step that adds differences, ratios and products of pairs of numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from svmtree._predict.plan import ROWS, Plan
+from svmtree._predict.routine import apply_stages
+from svmtree._predict.rows import (
+    Slot,
+    make_dense,
+)
+from svmtree._predict.steps import LARGEST_CROSSED, TINY, AppendCrosses
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix, to_dense
+from svmtree._utils.arrays import Array
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
 
-DIFFERENCE, RATIO, PRODUCT = range(3)
-TINY = 1e-100  # Keeps a ratio of zeros finite.
-LARGEST = 1e70  # Of a number that is crossed, so that no product is refused as too large.
 _SIGNS = (" - ", " / ", " * ")
 
 
@@ -32,14 +36,17 @@ class Crosses:
 
     def cross(self, X: Array) -> Array:
         """Return only the new columns."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            own = np.clip(X[:, self.pairs] * self.scales + self.shifts, -LARGEST, LARGEST)
-        a, b = own[..., 0], own[..., 1]
-        return np.choose(self.kinds, [a - b, a / (np.abs(a) + np.abs(b) + TINY), a * b])
+        own = replace(self, n_features=X.shape[1])
+        return apply_stages(own.lay_out, X)[:, X.shape[1] :]
 
-    def transform(self, X: Matrix) -> Array:
-        X = to_dense(X)
-        return np.hstack([X, self.cross(X)])
+    def lay_out(self, plan: Plan, X: Slot) -> Slot:
+        out = plan.space("f8", ROWS, self.width)
+        plan.add(
+            AppendCrosses(
+                make_dense(plan, X), self.kinds, self.pairs, self.scales, self.shifts, out
+            )
+        )
+        return out
 
     def output_names(self, names: list[str]) -> list[str]:
         crossed = zip(self.kinds, self.pairs, strict=True)
@@ -48,7 +55,7 @@ class Crosses:
     def to_onnx(self, X: Tensor) -> Tensor:
         a, b = (
             (X.columns(self.pairs[:, k]) * self.scales[:, k] + self.shifts[:, k]).clip(
-                -LARGEST, LARGEST
+                -LARGEST_CROSSED, LARGEST_CROSSED
             )
             for k in range(2)
         )

@@ -9,9 +9,14 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from svmtree._features.checks import RowError, extreme_value_error
+from svmtree._predict.plan import ROWS, Plan
+from svmtree._predict.rows import (
+    Slot,
+    through_python,
+)
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, issparse, to_dense
+from svmtree._utils.checks import RowError, extreme_value_error
 from svmtree._utils.fields import Fields
 from svmtree._utils.onnx_graph import Tensor
 
@@ -35,6 +40,9 @@ class PrecomputedKernel:
 
     def transform(self, X: Matrix) -> Array:
         return to_dense(_check_finite(X)[:, self.columns])
+
+    def lay_out(self, plan: Plan, X: Slot) -> Slot:
+        return through_python(plan, self.transform, X, plan.space("f8", ROWS, self.width))
 
     def output_names(self, names: list[str]) -> list[str]:
         return [f"support vector {k}" for k in range(self.width)]
@@ -63,6 +71,9 @@ class CallableKernel:
 
     def transform(self, X: Matrix) -> Array:
         return call_kernel(self.kernel, _check_finite(X), self.vectors)
+
+    def lay_out(self, plan: Plan, X: Slot) -> Slot:
+        return through_python(plan, self.transform, X, plan.space("f8", ROWS, self.width))
 
     def output_names(self, names: list[str]) -> list[str]:
         return [f"support vector {k}" for k in range(self.width)]

@@ -1,13 +1,16 @@
 """The fitted steps that take a matrix of features to the rows on which one tree works."""
 
+import hashlib
+import io
+import pickle
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 
 from svmtree._features.bins import Bins
-from svmtree._features.checks import extreme_value_error
 from svmtree._features.class_scores import LinearScores, ValueScores
 from svmtree._features.crosses import Crosses
 from svmtree._features.given_kernels import CallableKernel, PrecomputedKernel
@@ -15,9 +18,15 @@ from svmtree._features.scaler import LARGEST, Scaler, stored_values
 from svmtree._features.selection import Omission, Selection
 from svmtree._features.tfidf import TfIdf
 from svmtree._features.warp import Warp
+from svmtree._predict.plan import Plan
+from svmtree._predict.routine import Routine
+from svmtree._predict.rows import (
+    Slot,
+)
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix
-from svmtree._utils.csr import Rows
+from svmtree._utils.checks import extreme_value_error, remap_row_numbers
+from svmtree._utils.csr import Csr, Rows
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
 
@@ -29,7 +38,8 @@ class Step(Protocol):
     def width(self) -> int:
         """The number of columns that it gives."""
 
-    def transform(self, X: Matrix) -> Matrix: ...
+    def lay_out(self, plan: Plan, X: Slot) -> Slot:
+        """Add its stages to a plan, and return their result."""
 
     def output_names(self, names: list[str]) -> list[str]:
         """Return a name for each column that it gives, from those of its input."""
@@ -96,13 +106,47 @@ class FeaturePipeline:
         return self.scaler.transform(self.apply_steps(X if rows is None else X[rows]))
 
     def apply_steps(self, X: Matrix) -> Matrix:
+        return self._all_steps(X)[0]
+
+    def lay_out(self, plan: Plan, X: Slot) -> Slot:
+        """Return what the steps give. Members that begin alike share those stages."""
         for step in self.steps:
-            X = step.transform(X)
+            key = X, _fingerprint(step) if plan.has_members else id(step)
+            X = plan.share(key, partial(step.lay_out, plan, X))
         return X
+
+    def lay_out_rows(self, is_bounded: bool, plan: Plan, X: Slot) -> tuple[Slot]:
+        """Return what the steps and then the scaler give."""
+        return (self.scaler.lay_out(plan, self.lay_out(plan, X), is_bounded),)
+
+    def transform_for_tree(self, X: Matrix, is_bounded: bool) -> Rows:
+        """Return the very rows that a prediction works on."""
+        (rows,) = self._for_trees[is_bounded](X)
+        return Csr.from_scipy(rows) if self.sparse else rows
+
+    @cached_property
+    def _for_trees(self) -> list[Routine]:
+        return [Routine(partial(self.lay_out_rows, is_bounded)) for is_bounded in (False, True)]
+
+    def _lay_out_steps(self, count: int, plan: Plan, X: Slot) -> tuple[Slot]:
+        return (replace(self, steps=self.steps[:count]).lay_out(plan, X),)
+
+    @cached_property
+    def _all_steps(self) -> Routine:
+        return Routine(partial(self._lay_out_steps, len(self.steps)))
+
+    @cached_property
+    def _levelling(self) -> tuple[LevellingStep, Routine | None] | None:
+        """The first step that levels off, and those before it."""
+        for k, step in enumerate(self.steps):
+            if isinstance(step, LevellingStep):
+                return step, Routine(partial(self._lay_out_steps, k)) if k else None
+        return None
 
     def transform_checked(self, X: Matrix, rows: Array) -> Rows:
         """Like `transform`, but refuse values that are missing or too large to train on."""
-        found = self.transform(X, rows)
+        with remap_row_numbers(rows):
+            found = self.transform(X, rows)
         values = stored_values(found)
         if not -LARGEST <= values.min(initial=0) <= values.max(initial=0) <= LARGEST:
             raise extreme_value_error(X, rows)
@@ -110,12 +154,10 @@ class FeaturePipeline:
 
     def overshoot(self, X: Matrix) -> Array:
         """Return how far each row lies beyond where a step levels off, or else zeros."""
-        for place, step in enumerate(self.steps):
-            if isinstance(step, LevellingStep):
-                for earlier in self.steps[:place]:
-                    X = earlier.transform(X)
-                return step.overshoot(X)
-        return np.zeros(X.shape[0])
+        if not self._levelling:
+            return np.zeros(X.shape[0])
+        step, before = self._levelling
+        return step.overshoot(before(X)[0] if before else X)
 
     def output_names(self, names: list[str]) -> list[str]:
         for step in self.steps:
@@ -139,3 +181,11 @@ class FeaturePipeline:
             width = steps[-1].width
             require(width, "width")
         return cls(Scaler.deserialize(fields.section("scaler"), width), tuple(steps))
+
+
+def _fingerprint(step: Step) -> bytes:
+    """Return what is equal for equal steps, which are separate objects once they are loaded."""
+    pickler = pickle.Pickler(content := io.BytesIO())
+    pickler.fast = True  # Otherwise the bytes would show which arrays are one object.
+    pickler.dump(step.serialize())
+    return hashlib.blake2b(content.getbuffer()).digest()

@@ -6,28 +6,29 @@ to a whole number. The key is the sum of those, each times its feature's own odd
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
+from svmtree._predict.keys import FARTHEST, STEPS, FindKeys, SumKeys
+from svmtree._predict.plan import ROWS, Plan
+from svmtree._predict.routine import Routine, apply_stages
+from svmtree._predict.rows import (
+    Slot,
+    as_sparse,
+)
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import (
     Array,
     Matrix,
-    as_writable,
     batch_slices,
     issparse,
     take_evenly,
-    to_dense,
 )
 from svmtree._utils.fields import Fields, require
-from svmtree._utils.jit import compiled, helper
 from svmtree._utils.onnx_graph import Tensor
 
-# Steps from 0 to a feature's largest value. A power of two would leave a key's low bits zero.
-_STEPS = 2.0**36 * 0.7548776662466927
-_FARTHEST = 2.0**20  # Times the largest value. More would overflow a whole number.
 _FAR_FROM_ZERO = 1024  # Ranges. Beyond it, float32 would blur a feature's values.
 _SAMPLED_ROWS = 5000  # That show the features' sizes. Far larger values still have their own keys.
 _CHUNK_VALUES = 1 << 18  # Copied to float64 at once.
@@ -72,34 +73,38 @@ class RowKeys:
 
     def compute(self, X: Matrix) -> Array:
         """Return each row's key, the same for a dense and a sparse matrix."""
-        return self.compute_parts(X, self._one_part, 1)[:, 0]
+        return self._whole(X)[0][:, 0]
 
     def compute_parts(self, X: Matrix, owners: Array, n_parts: int) -> Array:
         """Return a key for each row and part. `owners` has each feature's part, or -1."""
-        keys = np.zeros((X.shape[0], n_parts), np.int64)
-        tables = as_writable(self.offsets), as_writable(self.scales), self.factors, owners
-        if issparse(X):
-            values = np.require(X.data, np.float64, ["C", "W"])
-            _sum_keys(values, X.indices.astype(np.uint32), X.indptr.astype(np.int64), *tables, keys)
-            return keys.view(np.uint64)
-        for part in batch_slices(len(keys), _CHUNK_VALUES / X.shape[1]):
-            values = np.require(to_dense(X[part]), np.float64, ["C", "W"])
-            starts = np.arange(len(values) + 1) * X.shape[1]
-            _sum_keys(values.reshape(-1), np.empty(0, np.uint32), starts, *tables, keys[part])
-        return keys.view(np.uint64)
+        return apply_stages(partial(self.lay_out, owners=owners, n_parts=n_parts), X)
+
+    def lay_out(self, plan: Plan, X: Slot, owners: Array, n_parts: int) -> Slot:
+        out = plan.space("u8", ROWS, n_parts)
+        plan.add(SumKeys(as_sparse(plan, X), self.offsets, self.scales, self.factors, owners, out))
+        return out
+
+    def lay_out_places(self, plan: Plan, X: Slot, known: Array) -> Slot:
+        """Return each row's place among some sorted keys, or -1."""
+        places = plan.space("i8")
+        plan.add(FindKeys(*self._lay_out_whole(plan, X), np.zeros(1, np.int64), known, places))
+        return places
+
+    def _lay_out_whole(self, plan: Plan, X: Slot) -> tuple[Slot]:
+        return (self.lay_out(plan, X, np.zeros(self.n_features, np.int64), 1),)
 
     @cached_property
-    def _one_part(self) -> Array:
-        return np.zeros(self.n_features, np.int64)
+    def _whole(self) -> Routine:
+        return Routine(self._lay_out_whole)
 
     def to_onnx(self, X: Tensor, start: int = 0, stop: int | None = None) -> Tensor:
         """Return each row's key over a run of features, shape (n_samples, 1)."""
         run = slice(start, stop) if self.scales.size > 1 else slice(None)
         offsets, scales = self.offsets[run], self.scales[run]
-        own = ((X.cut(start, stop, 1) - offsets) * scales).clip(-_FARTHEST, _FARTHEST)
-        steps = (own.cast(np.float32).cast(np.float64) * _STEPS).op("Floor").cast(np.int64)
-        zeros = np.clip(-offsets * scales, -_FARTHEST, _FARTHEST).astype(np.float32)
-        zero_steps = np.floor(zeros.astype(float) * _STEPS).astype(np.int64)
+        own = ((X.cut(start, stop, 1) - offsets) * scales).clip(-FARTHEST, FARTHEST)
+        steps = (own.cast(np.float32).cast(np.float64) * STEPS).op("Floor").cast(np.int64)
+        zeros = np.clip(-offsets * scales, -FARTHEST, FARTHEST).astype(np.float32)
+        zero_steps = np.floor(zeros.astype(float) * STEPS).astype(np.int64)
         return (steps - zero_steps) @ self.factors[start:stop, None]
 
     @staticmethod
@@ -132,36 +137,3 @@ def find_keys(known: Array, keys: Array) -> Array:
 
 def _power_above(sizes: Array) -> Array:
     return np.ldexp(1.0, np.clip(np.frexp(sizes)[1], -1000, 1000))
-
-
-@helper
-def _round(scaled: float) -> int:
-    held = min(max(scaled, -_FARTHEST), _FARTHEST)
-    return np.int64(np.floor(np.float64(np.float32(held)) * _STEPS))  # type: ignore[return-value]
-
-
-@helper
-def count_steps(value: float, offset: float, scale: float) -> int:
-    """Return what a value counts in a key, before its feature's factor."""
-    return _round((value - offset) * scale) - _round(-offset * scale)
-
-
-@compiled
-def _sum_keys(
-    values: Array,
-    features: Array,
-    starts: Array,
-    offsets: Array,
-    scales: Array,
-    factors: Array,
-    owners: Array,
-    keys: Array,
-) -> None:
-    """Dense rows have no `features`. A zero adds nothing, so that sparse rows can skip it."""
-    for row in range(len(keys)):
-        for at in range(starts[row], starts[row + 1]):
-            feature = np.int64(features[at]) if features.size else at - starts[row]
-            if values[at] != 0 and owners[feature] >= 0:
-                own = min(feature, scales.size - 1)
-                term = count_steps(values[at], offsets[own], scales[own]) * factors[feature]
-                keys[row, owners[feature]] += term

@@ -11,17 +11,28 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmtree._features.blurring import blur_quantiles
-from svmtree._features.checks import extreme_value_error
+from svmtree._predict.plan import ALL_ROWS, ONE, ROWS, Plan
+from svmtree._predict.rows import (
+    Slot,
+    as_sparse,
+    get_capacity,
+    make_dense,
+    make_sparse,
+    through_python,
+)
+from svmtree._predict.steps import ScaleDense, ScaleSparse
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import (
     Array,
     Matrix,
+    SparseMatrix,
     as_csr,
     batch_slices,
     issparse,
     take_evenly,
     to_dense,
 )
+from svmtree._utils.checks import extreme_value_error
 from svmtree._utils.csr import Csr, Rows, as_matrix
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
@@ -54,6 +65,24 @@ class Scaler:
             if self.sparse:
                 return self._scale_sparse(X, rows, dtype)
             return self._scale_dense(X, rows, dtype)
+
+    def lay_out(self, plan: Plan, X: Slot, is_bounded: bool) -> Slot:
+        """Return the rows that a tree takes. Only a bounded one can go on if they overflow."""
+        checks = is_bounded, plan.registers
+        if not self.sparse:
+            out = plan.space("f4", ROWS, self.width)
+            offset, scale = (np.resize(each, self.width) for each in (self.offset, self.scale))
+            rotation = np.empty((0, 0)) if self.rotation is None else self.rotation
+            sums = plan.space("f8", self.width * ONE)
+            plan.add(ScaleDense(make_dense(plan, X), offset, scale, rotation, sums, *checks, out))
+            return out
+        X = as_sparse(plan, X)
+        if self._shifts:
+            capacity = get_capacity(X) + np.count_nonzero(self.offset) * ALL_ROWS
+            X = through_python(plan, self._shift_sparse, X, make_sparse(plan, capacity, self.width))
+        values = plan.space("f8", get_capacity(X))
+        plan.add(ScaleSparse(X, self.scale, *checks, values))
+        return X._replace(values=values)
 
     def to_onnx(self, X: Tensor) -> Tensor:
         centred = X - self.offset if self._shifts else X
@@ -94,11 +123,15 @@ class Scaler:
             out[part] = centred if self.rotation is None else centred @ self.rotation
         return out
 
+    def _shift_sparse(self, X: Matrix) -> SparseMatrix:
+        ones = sp.csr_array(np.ones((X.shape[0], 1)))
+        shifted = as_csr(X) - ones @ sp.csr_array(self.offset[None])
+        shifted.sort_indices()
+        return shifted
+
     def _scale_sparse(self, matrix: Matrix, rows: Array | None, dtype: type) -> Rows:
         X = as_csr(matrix) if rows is None else as_csr(matrix)[rows]
-        if self._shifts:
-            X = X - sp.csr_array(np.ones((X.shape[0], 1))) @ sp.csr_array(self.offset[None])
-            X.sort_indices()
+        X = self._shift_sparse(X) if self._shifts else X
         scale = self.scale if self.scale.size == 1 else self.scale[X.indices]
         values = np.multiply(X.data, scale, out=np.empty(X.data.size, dtype), casting="same_kind")
         return Csr(values, X.indices.astype(np.uint32), X.indptr.astype(np.int64), self.width)

@@ -7,6 +7,12 @@ from typing import Self
 import numpy as np
 
 from svmtree._features.scaler import Scaler
+from svmtree._predict.plan import ROWS, Plan
+from svmtree._predict.rows import (
+    Slot,
+    take_columns,
+    through_python,
+)
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, to_dense
 from svmtree._utils.fields import Fields
@@ -26,6 +32,9 @@ class Selection:
 
     def transform(self, X: Matrix) -> Matrix:
         return X[:, self.start : self.stop]
+
+    def lay_out(self, plan: Plan, X: Slot) -> Slot:
+        return take_columns(plan, X, np.arange(self.start, self.stop))
 
     def output_names(self, names: list[str]) -> list[str]:
         return names[self.start : self.stop]
@@ -62,6 +71,11 @@ class Omission:
         if self.factors is None:
             return X[:, self.kept]
         return to_dense(X[:, self.kept]) * self.factors
+
+    def lay_out(self, plan: Plan, X: Slot) -> Slot:
+        if self.factors is None:
+            return take_columns(plan, X, self.kept)
+        return through_python(plan, self.transform, X, plan.space("f8", ROWS, self.width))
 
     def restrict(self, scaler: Scaler) -> Scaler | None:
         """Return what the numbers that are kept have gone through, given that for all of them."""

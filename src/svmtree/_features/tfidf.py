@@ -2,16 +2,22 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from svmtree._predict.plan import Plan, run_stage
+from svmtree._predict.rows import (
+    Slot,
+    as_sparse,
+    get_capacity,
+)
+from svmtree._predict.steps import WeighCounts
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix, SparseMatrix, as_csr, as_writable, wrap_csr
+from svmtree._utils.arrays import Array, Matrix, SparseMatrix, as_csr, wrap_csr
 from svmtree._utils.fields import Fields
-from svmtree._utils.jit import compiled
 from svmtree._utils.onnx_graph import Tensor
+from svmtree._utils.stages import Sparse
 
 # Text columns use "1+log", as scikit-learn's `sublinear_tf` does. Counts in a caller's matrix may
 # be negative or below one, which only "log1p" allows.
@@ -48,24 +54,20 @@ class TfIdf:
 
     def transform(self, X: Matrix) -> SparseMatrix:
         counts = as_csr(X)
-        with np.errstate(over="ignore", invalid="ignore"):
-            values = self.weigh(counts.data, counts.indices, counts.indptr.astype(np.int64))
+        values = np.empty(counts.data.size)
+        rows = Sparse(counts.data, counts.indices, counts.indptr, self.width)
+        run_stage(self._weigh(rows, values))
         return wrap_csr(values, counts.indices, counts.indptr, counts.shape[1])
 
-    def weigh(self, counts: Array, terms: Array, offsets: Array) -> Array:
-        """Return the values of a CSR matrix of counts, given its three arrays."""
-        if self.formula == "log1p":
-            values = np.sign(counts) * np.log1p(np.abs(counts), dtype=float)
-        else:
-            values = np.log(counts, dtype=float)
-            values += 1
-        length = self.length if self.normalize else 0.0
-        _scale_rows(values, terms, offsets, self._writable_weights, length)
-        return values
+    def lay_out(self, plan: Plan, X: Slot) -> Slot:
+        X = as_sparse(plan, X)
+        values = plan.space("f8", get_capacity(X))
+        plan.add(self._weigh(X, values))
+        return X._replace(values=values)
 
-    @cached_property
-    def _writable_weights(self) -> Array:
-        return as_writable(self.weights)
+    def _weigh(self, X: Sparse, out: Array) -> WeighCounts:
+        length = self.length if self.normalize else 0.0
+        return WeighCounts(X, self.weights, self.formula == "log1p", length, out)
 
     def output_names(self, names: list[str]) -> list[str]:
         return names
@@ -102,16 +104,3 @@ class TfIdf:
 def document_frequencies(counts: SparseMatrix, row_weights: Array) -> Array:
     """Return the total weight of the rows that use each term, shape (n_terms,)."""
     return np.bincount(counts.indices, row_weights.repeat(np.diff(counts.indptr)), counts.shape[1])
-
-
-@compiled
-def _scale_rows(values: Array, terms: Array, offsets: Array, weights: Array, length: float) -> None:
-    """Weight each value by its term, and give each row the `length` unless that is 0."""
-    for row in range(offsets.size - 1):
-        total = 0.0
-        for at in range(offsets[row], offsets[row + 1]):
-            values[at] *= weights[terms[at]]
-            total += values[at] * values[at]
-        divisor = math.sqrt(total) / length if total > 0 and length > 0 else 1.0
-        for at in range(offsets[row], offsets[row + 1]):
-            values[at] /= divisor

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._features.checks import extreme_value_error
 from svmtree._features.recurrence import holds_measurements, recurs
 from svmtree._utils.arrays import (
     Array,
@@ -20,6 +19,7 @@ from svmtree._utils.arrays import (
     offsets_from_sizes,
     stable_order,
 )
+from svmtree._utils.checks import extreme_value_error
 from svmtree._utils.jit import compiled
 
 _MANY_CLASSES = 256  # Past this, steps whose cost grows faster than N log N are replaced.

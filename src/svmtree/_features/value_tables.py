@@ -7,9 +7,14 @@ from typing import Self
 
 import numpy as np
 
-from svmtree._features.row_keys import RowKeys, find_keys
+from svmtree._features.row_keys import RowKeys
+from svmtree._predict.keys import CopyScores, FindKeys
+from svmtree._predict.plan import Plan
+from svmtree._predict.rows import (
+    Slot,
+)
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix
+from svmtree._utils.arrays import Array
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
 
@@ -55,13 +60,14 @@ class ValueTables:
         """Each feature's part, or -1."""
         return list_owners(self.parts, self.keys.n_features)
 
-    def transform(self, X: Matrix) -> Array:
-        by_part = self.keys.compute_parts(X, self.owners, len(self.parts))
-        found = []
+    def lay_out(self, plan: Plan, X: Slot, first: int, out: Slot) -> None:
+        """Write the scores to the columns of zeros from `first` on."""
+        by_part = self.keys.lay_out(plan, X, self.owners, len(self.parts))
+        places = plan.space("i8")
         for table in self.tables:
-            places = find_keys(table.keys, by_part[:, table.parts].sum(1))
-            found.append(table.scores[places] * (places >= 0)[:, None])
-        return np.hstack(found)
+            plan.add(FindKeys(by_part, table.parts, table.keys, places))
+            plan.add(CopyScores(places, table.scores, first, out))
+            first += table.scores.shape[1]
 
     def output_names(self, names: list[str]) -> list[str]:
         found = []

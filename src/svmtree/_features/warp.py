@@ -6,10 +6,16 @@ from typing import Self
 
 import numpy as np
 
+from svmtree._predict.plan import ROWS, Plan
+from svmtree._predict.routine import apply_stages
+from svmtree._predict.rows import (
+    Slot,
+    make_dense,
+)
+from svmtree._predict.steps import Interpolate, RequireFinite
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix, as_writable, to_dense
+from svmtree._utils.arrays import Array, Matrix, to_dense
 from svmtree._utils.fields import Fields, require
-from svmtree._utils.jit import compiled
 from svmtree._utils.onnx_graph import Tensor
 
 
@@ -30,11 +36,13 @@ class Warp:
         return self.columns.size
 
     def transform(self, X: Matrix) -> Array:
-        values = np.require(to_dense(X), np.float64, ["C", "W"])
-        out = np.empty((len(values), self.width))
-        columns, knots, heights = map(as_writable, (self.columns, self.knots, self.heights))
-        _interpolate(values, columns, knots, heights, out)
-        out[~np.isfinite(values).all(1)] = np.nan  # So that the row is refused.
+        return apply_stages(self.lay_out, X)
+
+    def lay_out(self, plan: Plan, X: Slot) -> Slot:
+        X = make_dense(plan, X)
+        out = plan.space("f8", ROWS, self.width)
+        plan.add(RequireFinite(X.flat(), plan.registers))
+        plan.add(Interpolate(X, self.columns, self.knots, self.heights, out))
         return out
 
     def overshoot(self, X: Matrix) -> Array:
@@ -86,20 +94,3 @@ class Warp:
         knots = fields.array("knots", np.float64, columns.size, None)
         require(knots.size and (knots[:, 1:] >= knots[:, :-1]).all(), "knots")
         return cls(columns, knots, fields.array("heights", np.float64, *knots.shape))
-
-
-@compiled
-def _interpolate(X: Array, columns: Array, knots: Array, heights: Array, out: Array) -> None:
-    last = knots.shape[1] - 1
-    for row in range(out.shape[0]):
-        for k in range(columns.size):
-            x = X[row, columns[k]]
-            own = knots[k]
-            at = 0
-            size = last + 1
-            while size > 1:  # A binary search without branches, for the last knot not above x.
-                at += size // 2 * (own[at + size // 2] <= x)
-                size -= size // 2
-            after = min(at + 1, last)
-            share = (x - own[at]) / (own[after] - own[at]) if own[at] < x < own[after] else 0.0
-            out[row, k] = heights[k, at] + share * (heights[k, after] - heights[k, at])

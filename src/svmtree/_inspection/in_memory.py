@@ -4,7 +4,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from svmtree._features.checks import remap_row_numbers
 from svmtree._inspection.against import Answers
 from svmtree._inspection.evaluation import Evaluation, results_per_row
 from svmtree._inspection.view import ModelView
@@ -14,6 +13,7 @@ from svmtree._tables.cells import text_cells
 from svmtree._tables.labels import match_labels
 from svmtree._tables.table_encoder import TableEncoder
 from svmtree._utils.arrays import Array, InputData, batch_slices
+from svmtree._utils.checks import remap_row_numbers
 
 _MOST_RESULTS = 1 << 21  # At a time.
 

@@ -7,16 +7,17 @@ from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from svmtree._features.checks import remap_row_numbers
 from svmtree._model import familiarity, recalibration, trust
 from svmtree._model.ensemble import Answer, BestClasses, Ensemble
 from svmtree._model.guarantees import CodeList
 from svmtree._tables.cells import text_cells
 from svmtree._tables.code_book import CodeBook
+from svmtree._tables.gathering import Cells, Unusual
 from svmtree._tables.labels import match_labels
 from svmtree._tables.origin import Batch
 from svmtree._utils import rules
 from svmtree._utils.arrays import Array, InputData, Label, Labels
+from svmtree._utils.checks import RowError, remap_row_numbers
 from svmtree._utils.dask.collections import is_lazy, map_partitions, materialize, materialize_all
 from svmtree._utils.warn import warn_caller
 
@@ -166,6 +167,7 @@ class Reader(NamedTuple):
     naming_errors: Callable[[], AbstractContextManager[None]]
     n_jobs: int | None
     code_book: CodeBook | None = None
+    gather: Callable[[InputData], Cells | None] | None = None
 
     @contextmanager
     def read(self, X: InputData) -> Iterator[Batch]:
@@ -194,6 +196,12 @@ class Reader(NamedTuple):
 
     def answer(self, X: InputData, answer: Answer) -> Array:
         """Encode and score the rows of `X`, and apply `answer`. A Dask collection stays lazy."""
+        cells = self.gather and self.gather(X)
+        if cells:
+            try:
+                return self.ensemble.predict_in_batches(cells, answer, self.n_jobs)
+            except (Unusual, RowError):  # The way through a table has the message, if there is one.
+                pass
         if is_lazy(X):
             empty = answer(np.zeros((0, self.labels.size)))
             return map_partitions(X, partial(self._replace(n_jobs=1).answer, answer=answer), empty)

@@ -8,13 +8,15 @@ import numpy as np
 from svmtree._model.held_out import KnownSources
 from svmtree._model.members import Member, deserialize_member
 from svmtree._model.neighbours import RANKS, Neighbours
+from svmtree._predict.gating import LEAST_DISTANCE, SNAP, ShareByDistance
+from svmtree._predict.plan import Plan, run_stage
+from svmtree._predict.rows import (
+    Slot,
+)
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix
+from svmtree._utils.arrays import Array
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
-
-_LEAST_DISTANCE = 0.05  # In standard deviations. The map's rounding lies well below it.
-_SNAP = 0.03  # A share so near to 0 or 1 becomes that, which spares the row one of the models.
 
 
 @dataclass(frozen=True)
@@ -26,21 +28,23 @@ class Cautious:
     # Where no column tells: the weight of each log distance in a logistic curve, and its bias.
     slopes: Array | None = None
 
-    def share_rows(self, known: KnownSources, X: Matrix) -> Array:
-        """Return each row's share of this model, shape (n_samples,)."""
+    def lay_out_shares(self, known: KnownSources, plan: Plan, X: Slot) -> Slot:
+        """Return each row's share of this model."""
         if known.gate:
-            return 1.0 - known.gate.mark_known(X)
-        distances = cast(Neighbours, known.neighbours).measure(X)
-        return share_by_distance(distances, cast(Array, self.slopes))
+            return known.gate.lay_out(plan, X)
+        (distances,) = cast(Neighbours, known.neighbours).lay_out(plan, X)
+        shares = plan.space("f8")
+        plan.add(ShareByDistance(distances, cast(Array, self.slopes), shares))
+        return shares
 
     def share_in_onnx(self, known: KnownSources, X: Tensor) -> Tensor:
-        """Return what `share_rows` does, in shape (n_samples, 1)."""
+        """Return each row's share, in shape (n_samples, 1)."""
         if known.gate:
             return known.gate.to_onnx(X).op("Not").cast(np.float64)
         slopes = cast(Array, self.slopes)
-        logs = (cast(Neighbours, known.neighbours).to_onnx(X) + _LEAST_DISTANCE).op("Log")
+        logs = (cast(Neighbours, known.neighbours).to_onnx(X) + LEAST_DISTANCE).op("Log")
         curve = (logs @ slopes[:-1, None] + slopes[-1]).op("Sigmoid")
-        return ((curve - _SNAP) / (1 - 2 * _SNAP)).clip(0.0, 1.0)
+        return ((curve - SNAP) / (1 - 2 * SNAP)).clip(0.0, 1.0)
 
     def serialize(self) -> Content:
         members = [member.serialize() for member in self.members]
@@ -61,11 +65,11 @@ class Cautious:
 
 
 def log_distances(distances: Array) -> Array:
-    return np.log(distances + _LEAST_DISTANCE)
+    return np.log(distances + LEAST_DISTANCE)
 
 
 def share_by_distance(distances: Array, slopes: Array) -> Array:
     """Return the cautious model's share, given what `Neighbours.measure` gives."""
-    odds = (log_distances(distances) * slopes[:-1]).sum(1) + slopes[-1]
-    curve = (1 + np.tanh(odds / 2)) / 2
-    return np.clip((curve - _SNAP) / (1 - 2 * _SNAP), 0, 1)
+    shares = np.empty(len(distances))
+    run_stage(ShareByDistance(distances, slopes, shares))
+    return shares

@@ -1,22 +1,33 @@
 """The member that is many small kernel trees, each for one cell of the learned metric's space."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
-from svmtree._features.checks import extreme_value_error
 from svmtree._features.pipeline import FeaturePipeline, Step
+from svmtree._features.scaler import Scaler
 from svmtree._model import tree_graph
 from svmtree._model.file.trees import deserialize_model, serialize_model
 from svmtree._model.novelty import STRANGE_FROM
 from svmtree._model.tree_model import TreeModel
+from svmtree._predict.combine import AddShare, FindNearest, FitByBest, MarkRows, Odds
+from svmtree._predict.plan import ONE, ROWS, Plan
+from svmtree._predict.rows import (
+    Slot,
+    fill,
+    make_filled,
+    on_some_rows,
+    widen,
+)
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, batch_slices
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
 
 CELLS_PER_ROW = 2  # So that a row near a border still has neighbours on every side.
+_ROWS_PER_CELL = 32  # Of a batch, so that a cell's support vectors serve many rows at once.
+_MOST_ROWS = 2048
 _LEAST_PROBABILITY = 1e-4  # Of a class that a row's cells lack.
 
 
@@ -28,9 +39,7 @@ class Cell(NamedTuple):
         """Return the probabilities of its own classes, shape (n_rows, n_own)."""
         if self.model is None:
             return np.ones((len(rows), 1))
-        search = self.model.search
-        parts = [search.run(rows[part]) for part in batch_slices(len(rows), search.batch_size)]
-        scores = np.vstack([descent.class_scores(self.model.tree) for descent in parts])
+        scores = self.model.search.run(rows).class_scores(self.model.tree)
         odds = np.exp(self.model.log_odds(scores))
         return odds / odds.sum(1, keepdims=True)
 
@@ -57,7 +66,6 @@ class CellsMember:
     n_classes: int
     weight: float = 1.0
 
-    batch_size = 8192  # Large, so that each cell gets many rows at once.
     strangeness_cost = 2.0  # As for one kernel tree.
 
     @property
@@ -71,19 +79,29 @@ class CellsMember:
     def behind(self, step: Step) -> Self:
         return replace(self, pipeline=self.pipeline.behind(step))
 
-    def judge(self, X: Matrix) -> tuple[Array, Array]:
-        rows = self._transform(X)
-        nearest = find_nearest(rows, self.centres, CELLS_PER_ROW)
-        total = np.full((len(rows), self.n_classes), _LEAST_PROBABILITY)
-        for number in np.unique(nearest):
-            own = np.flatnonzero((nearest == number).any(1))
-            cell = self.cells[number]
-            total[own[:, None], cell.classes] += cell.predict(rows[own]) / CELLS_PER_ROW
-        logs = np.log(total)
-        return logs - logs.max(1, keepdims=True), logs.max(1)
+    def lay_out(self, plan: Plan, X: Slot, out: Odds) -> None:
+        plan.least_rows = max(plan.least_rows, min(_MOST_ROWS, _ROWS_PER_CELL * len(self.cells)))
+        rows = widen(plan, *self.pipeline.lay_out_rows(False, plan, X))
+        nearest = plan.space("i8", ROWS, CELLS_PER_ROW)
+        halves = np.square(self.centres).sum(1) / 2
+        plan.add(
+            FindNearest(rows, self.centres.T, halves, plan.space("f8", halves.size * ONE), nearest)
+        )
+        fill(plan, out.values, _LEAST_PROBABILITY)
+        fill(plan, out.fit, 0.0)
+        total = Odds(*(space.whole() for space in cast(Slot, out)))
+        marks = plan.space("f8")
+        for number, (classes, model) in enumerate(self.cells):
+            plan.add(MarkRows(nearest, number, marks))
+            with on_some_rows(plan, rows, marks) as (own, places):
+                odds = Odds(make_filled(plan, 1.0, classes.size), make_filled(plan, 0.0))
+                if model:
+                    model.lay_out(plan, Scaler(own.width, False).lay_out(plan, own, False), odds)
+                plan.add(AddShare(odds, 1 / CELLS_PER_ROW, places, np.empty(0), classes, total))
+        plan.add(FitByBest(out))
 
     def strangeness(self, X: Matrix) -> Array:
-        rows = self._transform(X)
+        rows = np.asarray(self.pipeline.transform_for_tree(X, False))
         nearest = find_nearest(rows, self.centres, 1)[:, 0]
         found = np.zeros(len(rows))
         for number in np.unique(nearest):
@@ -91,12 +109,6 @@ class CellsMember:
             if model:
                 found[nearest == number] = model.novelty.measure(rows[nearest == number])
         return found + STRANGE_FROM * np.log1p(self.pipeline.overshoot(X))
-
-    def _transform(self, X: Matrix) -> Array:
-        rows = np.asarray(self.pipeline.transform(X))
-        if not np.isfinite(rows).all():
-            raise extreme_value_error(X)
-        return rows
 
     def to_onnx(self, X: Tensor) -> tuple[Tensor, Tensor]:
         """A graph cannot skip cells, so it computes them all and masks the far ones."""

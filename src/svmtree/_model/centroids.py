@@ -10,13 +10,22 @@ from typing import Self
 
 import numpy as np
 
-from svmtree._features.checks import extreme_value_error
 from svmtree._features.pipeline import FeaturePipeline, Step
+from svmtree._predict.combine import Odds, TakePowers
+from svmtree._predict.plan import Plan
+from svmtree._predict.rows import (
+    Slot,
+    as_sparse,
+    fill,
+    widen,
+)
+from svmtree._predict.steps import AddSparseProducts
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix, to_dense
-from svmtree._utils.csr import Csr, as_matrix
+from svmtree._utils.arrays import Array, Matrix
+from svmtree._utils.csr import Csr
 from svmtree._utils.fields import Fields, csr_content
 from svmtree._utils.onnx_graph import Tensor
+from svmtree._utils.stages import Sparse
 
 _LEAST_LOG_ODDS = -100.0  # Keeps every probability above zero.
 
@@ -29,7 +38,6 @@ class CentroidsMember:
     centroids: Csr  # Shape (n_classes, width).
     weight: float = 1.0
 
-    batch_size = 1024
     n_stored_rows = 0  # Like a linear tree, it holds only sums of rows.
     strangeness_cost = 0.0  # A strange row already shows by its poor fit.
 
@@ -40,16 +48,17 @@ class CentroidsMember:
         return replace(self, pipeline=self.pipeline.behind(step))
 
     @cached_property
-    def _by_feature(self) -> Matrix:
-        transposed = self.centroids.to_scipy().T.astype(float)
-        return transposed.tocsr() if self.pipeline.sparse else transposed.toarray()
+    def _by_feature(self) -> Sparse:
+        transposed = Csr.from_scipy(self.centroids.to_scipy().T.tocsr(), float)
+        return Sparse(*transposed.arrays, transposed.width)
 
-    def judge(self, X: Matrix) -> tuple[Array, Array]:
-        scores = to_dense(as_matrix(self.pipeline.transform(X)) @ self._by_feature)
-        if not np.isfinite(scores).all():
-            raise extreme_value_error(X)
-        best = scores.max(1)
-        return np.maximum(scores - best[:, None], _LEAST_LOG_ODDS), best
+    def lay_out(self, plan: Plan, X: Slot, out: Odds) -> None:
+        (rows,) = self.pipeline.lay_out_rows(False, plan, X)
+        fill(plan, out.values, 0.0)
+        plan.add(
+            AddSparseProducts(as_sparse(plan, widen(plan, rows)), self._by_feature, out.values)
+        )
+        plan.add(TakePowers(out, _LEAST_LOG_ODDS, plan.registers))
 
     def strangeness(self, X: Matrix) -> Array:
         return np.zeros(X.shape[0])

@@ -8,6 +8,14 @@ from typing import Self
 
 import numpy as np
 
+from svmtree._predict.combine import Overrule
+from svmtree._predict.plan import Plan
+from svmtree._predict.rows import (
+    Slot,
+    as_sparse,
+    make_filled,
+)
+from svmtree._predict.steps import AddProducts
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix
 from svmtree._utils.fields import Fields, require
@@ -31,12 +39,12 @@ class Corrections:
         order = keys[:, 0].argsort()
         return cls(directions, keys[order], classes[order].astype(np.int64))
 
-    def overrule(self, X: Matrix, scores: Array) -> None:
+    def lay_out(self, plan: Plan, X: Slot, scores: Slot) -> None:
         """Put the corrected class far ahead in the scores of the rows that have one."""
-        keys = X @ self.directions
-        places = np.maximum(self.keys[:, 0].searchsorted(keys[:, 0] + _TOLERANCE) - 1, 0)
-        rows = np.flatnonzero(np.abs(keys - self.keys[places]).max(1) <= _TOLERANCE)
-        scores[rows, self.classes[places[rows]]] = scores[rows].max(1, initial=-np.inf) + LEAD
+        projections = make_filled(plan, 0.0, 2)
+        plan.add(AddProducts(as_sparse(plan, X), self.directions, 0, projections))
+        firsts, seconds = self.keys.T
+        plan.add(Overrule(projections, firsts, seconds, self.classes, _TOLERANCE, LEAD, scores))
 
     def to_onnx(self, X: Tensor, n_classes: int) -> Tensor:
         """Mark each row's corrected class, if it has one. The shape is (n_samples, n_classes)."""

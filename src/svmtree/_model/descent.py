@@ -1,18 +1,17 @@
-"""Send a batch of rows down the tree by beam search, one level at a time.
+"""Send a batch of rows down the tree by beam search. `_predict/search.py` has the stages."""
 
-A row follows every branch whose probability is worth it. The leaves under a branch that it leaves
-share that branch's probability, so none of them gets zero.
-"""
-
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._model.functions import Margins
+from svmtree._model.functions import Margins, ask_python
+from svmtree._model.terms import Adder
 from svmtree._model.tree import Tree
-from svmtree._utils.arrays import Array, as_writable
-from svmtree._utils.jit import compiled, helper
+from svmtree._predict.margins import Pairs
+from svmtree._predict.plan import ALL_ROWS, PAIRS, ROWS, Plan, Run, run_stage
+from svmtree._predict.rows import Slot
+from svmtree._predict.search import Branch, Ends, Prune, SpreadScores, Start, Visits
+from svmtree._utils.arrays import Array
 
 
 class Beam(NamedTuple):
@@ -46,7 +45,7 @@ class Descent(NamedTuple):
     def class_scores(self, tree: Tree) -> Array:
         """Return every class's score, shape (n_samples, n_classes)."""
         out = np.empty((len(self.nodes), tree.n_classes))
-        _spread_scores(tree.arrays, self.nodes, self.scores, out)
+        run_stage(SpreadScores(tree.shape, self.nodes, self.scores, out))
         return out
 
     def class_counts(self, tree: Tree) -> Array:
@@ -62,6 +61,18 @@ class Descent(NamedTuple):
 def descend_tree(
     tree: Tree, margins: Margins, n_rows: int, slopes: Array | None, beam: Beam
 ) -> Descent:
+    """Return the descent under margins that the caller works out."""
+    plan = Plan()
+    ends = lay_out_descent(plan, tree, ask_python(plan, margins), slopes, beam)
+    run = Run(plan, n_rows)
+    if run.go():
+        raise ValueError("A margin overflows. Scale the features, or lower gamma, degree or C.")
+    return Descent(*(run[space].copy() for space in ends))
+
+
+def lay_out_descent(
+    plan: Plan, tree: Tree, add_margins: Adder, slopes: Array | None, beam: Beam
+) -> Slot:
     """Return the path scores, which are log probabilities up to a constant for each row.
 
     Node v gives odds of exp(slopes[v] * margin) to its left side. A row inside its margin may well
@@ -71,157 +82,26 @@ def descend_tree(
     Without slopes the descent is greedy. A score is then the least signed margin on the part of the
     class's path that the row took: at least zero for the leaf reached, at most zero for the others.
     """
-    settings = make_settings(slopes, beam)
-    descent, state = start_descent(tree, n_rows, slopes, beam)
-    nodes = np.zeros(n_rows, np.int64)
-    rows = np.arange(n_rows)
-    values = np.full(n_rows, np.inf if slopes is None else 0.0)
-    while nodes.size:
-        level = (nodes, rows, values, margins(nodes, rows))
-        n_children = 2 * nodes.size
-        nodes, rows = np.empty((2, n_children), np.int64)
-        values = np.empty(n_children)
-        count = descend_level(tree.arrays, settings, level, (nodes, rows, values), state)
-        nodes = nodes[:count]
-        rows = rows[:count]
-        values = values[:count]
-    return descent
-
-
-def make_settings(slopes: Array | None, beam: Beam) -> tuple[bool, Array, float, float, bool]:
-    """Return the `settings` of `descend_level`."""
-    return (
-        slopes is None,
-        np.ones(1) if slopes is None else as_writable(slopes),
-        beam.width,
-        beam.size_cost,
-        beam.logistic,
-    )
-
-
-def start_descent(
-    tree: Tree, n_rows: int, slopes: Array | None, beam: Beam
-) -> tuple[Descent, tuple]:
-    """Return an empty result, and the `state` through which `descend_level` fills it."""
-    n_ends, binds = tree.count_ends(1 if slopes is None else beam.most_branches)
-    nodes = np.empty((n_rows, n_ends), np.int64)
-    scores = np.empty((n_rows, n_ends))
-    lists = np.empty((2, n_rows, beam.list_length), np.int64)
-    counts = np.zeros((n_rows, 2), np.int64)
-    nodes[:] = -1
-    scores[:] = -np.inf
-    lists[:] = -1
-    n_leaders = beam.most_branches if binds and slopes is not None else 0
-    leaders = np.empty((n_rows, n_leaders), np.int64)
-    descent = Descent(nodes, scores, lists[0], lists[1])
-    return descent, (*descent, np.empty(n_rows), counts, leaders)
-
-
-@helper
-def _insert(ranking: Array, count: int, values: Array, new: int) -> None:
-    """Insert `new` among the first `count` places of a ranking by value, dropping any overflow."""
-    at = count
-    while at and values[ranking[at - 1]] < values[new]:
-        at -= 1
-        if at + 1 < ranking.size:
-            ranking[at + 1] = ranking[at]
-    if at < ranking.size:
-        ranking[at] = new
-
-
-@helper
-def _score_children(
-    children: Array, settings: tuple, level: tuple, out: tuple, best: Array
-) -> None:
-    """Write both children of every visit, keeping the visits of one node adjacent."""
-    greedy, slopes, _, _, logistic = settings
-    nodes, rows, values, margins = level
-    first = 0
-    for end in range(1, nodes.size + 1):
-        node = nodes[first]
-        if end < nodes.size and nodes[end] == node:
-            continue
-        for k in range(first, end):
-            margin = margins[k]
-            if greedy:
-                left = min(values[k], margin)
-                right = min(values[k], -margin)
-                right -= 1e-300 * (margin == 0)  # A margin of zero goes left.
-            else:
-                odds = slopes[node] * margin
-                if logistic:
-                    shared = values[k] - math.log1p(math.exp(-abs(odds)))
-                else:
-                    shared = values[k] - slopes[node] / 4 * max(0.0, 1 - abs(margin)) ** 2
-                left = shared + min(odds, 0.0)
-                right = shared - max(odds, 0.0)
-            if not math.isfinite(margin):
-                left = right = np.nan  # The caller reports the row.
-            best[rows[k]] = max(best[rows[k]], max(left, right))
-            for side, at in enumerate((first + k, end + k)):
-                out[0][at] = children[node, side]
-                out[1][at] = rows[k]
-                out[2][at] = right if side else left
-        first = end
-
-
-@compiled
-def descend_level(shape: tuple, settings: tuple, level: tuple, out: tuple, state: tuple) -> int:
-    """Score one level's children, and return how many visits in `out` go on to the next.
-
-    Leaves and abandoned branches go into the result.
-    """
-    children, _, sizes, _ = shape
-    greedy, _, width, size_cost, _ = settings
-    ends, scores, top_classes, top_places, best, counts, leaders = state
-    for row in level[1]:
-        best[row] = scores[row, top_places[row, 0]] if top_places[row, 0] >= 0 else -np.inf
-        counts[row, 1] = 0
-    _score_children(children, settings, level, out, best)
-    nodes, rows, values = out
-    most = leaders.shape[1]
-    for k in range(nodes.size if most else 0):
-        if sizes[nodes[k]] > 1 and values[k] >= best[rows[k]] - width:
-            _insert(leaders[rows[k]], min(most, counts[rows[k], 1]), values, k)
-            counts[rows[k], 1] += 1
-    for k in range(nodes.size):
-        node = nodes[k]
-        row = rows[k]
-        value = values[k]
-        followed = value >= (0.0 if greedy else best[row] - width)
-        if followed and sizes[node] > 1:
-            last = leaders[row, most - 1] if counts[row, 1] > most else k
-            if value > values[last] or (value == values[last] and k <= last):
-                continue
-        nodes[k] = -1
-        place = counts[row, 0]
-        counts[row, 0] += 1
-        ends[row, place] = node
-        if greedy or sizes[node] == 1:
-            scores[row, place] = value
-        else:
-            scores[row, place] = value - size_cost * math.log(sizes[node])
-        if followed and sizes[node] == 1:
-            listed = 0 * most
-            while listed < top_places.shape[1] and top_places[row, listed] >= 0:
-                listed += 1
-            _insert(top_places[row], listed, scores[row], place)
-            for at in range(min(listed + 1, top_places.shape[1])):
-                top_classes[row, at] = ends[row, top_places[row, at]] - len(children)
-    count = 0
-    for k in range(nodes.size):
-        if nodes[k] >= 0:
-            nodes[count] = nodes[k]
-            rows[count] = rows[k]
-            values[count] = values[k]
-            count += 1
-    return count
-
-
-@compiled
-def _spread_scores(shape: tuple, nodes: Array, scores: Array, out: Array) -> None:
-    _, first, sizes, order = shape
-    for row in range(nodes.shape[0]):
-        for k, node in enumerate(nodes[row]):
-            for place in range(first[node], first[node] + sizes[node] * (node >= 0)):
-                out[row, order[place]] = scores[row, k]
+    is_greedy = slopes is None
+    most = 1 if is_greedy else beam.most_branches
+    n_ends, binds = tree.count_ends(most)
+    lists = (plan.space("i8", ROWS, beam.list_length) for _ in range(2))
+    ends = Ends(plan.space("i8", ROWS, n_ends), plan.space("f8", ROWS, n_ends), *lists)
+    capacity = tree.count_widest(most) * ALL_ROWS
+    visits = Visits(*(plan.space(kind, capacity) for kind in ("i8", "i8", "f8")))
+    children = Visits(*(plan.space(k, 2 * capacity).cut(2 * PAIRS) for k in ("i8", "i8", "f8")))
+    margins = plan.space("f8", capacity).cut(PAIRS)
+    counts = plan.space("i8", ROWS, 2)
+    room = plan.space("f8"), counts, plan.space("i8", ROWS, most if binds and not is_greedy else 0)
+    spaces: Slot = visits
+    registers = plan.registers
+    plan.add(Start(is_greedy, visits, ends, counts, registers))
+    with plan.while_any_pairs():
+        add_margins(Pairs(spaces.nodes.cut(PAIRS), spaces.rows.cut(PAIRS), margins))
+        own_slopes = np.empty(0) if slopes is None else slopes
+        plan.add(
+            Branch(tree.children, own_slopes, beam.logistic, visits, margins, children, registers)
+        )
+        limits = tree.sizes, is_greedy, beam.width, beam.size_cost
+        plan.add(Prune(*limits, children, ends, *room, visits, registers))
+    return ends

@@ -7,17 +7,28 @@ from typing import Any, NamedTuple, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from svmtree._features.checks import remap_row_numbers
 from svmtree._model.background import Background
 from svmtree._model.cautious import Cautious
 from svmtree._model.corrections import Corrections
+from svmtree._model.descent import Descent
 from svmtree._model.held_out import HeldOut, KnownSources
-from svmtree._model.members import Member, TreeMember, deserialize_member
+from svmtree._model.members import Member, TreeMember, deserialize_member, lay_out_mean
 from svmtree._model.memory import Memory
-from svmtree._model.ranking import Ranking, measure_fit, rank_classes, rank_descent, rank_scores
+from svmtree._model.ranking import Ranking, rank_classes, rank_descent, rank_scores
 from svmtree._model.tree import Tree
+from svmtree._predict.combine import AddShare, Odds, Shift, TakeLogs, TakePowers
+from svmtree._predict.gating import Complement
+from svmtree._predict.plan import ROWS, Plan
+from svmtree._predict.routine import Feed, Routine
+from svmtree._predict.rows import (
+    Slot,
+    make_filled,
+    on_some_rows,
+)
+from svmtree._predict.search import SpreadScores
 from svmtree._utils.archive import VERSION, Content, check_pickle_version
 from svmtree._utils.arrays import Array, Labels, Matrix, batch_slices
+from svmtree._utils.checks import remap_row_numbers
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.text import format_count
 from svmtree._utils.workers import Workers, thread_count
@@ -25,7 +36,8 @@ from svmtree._utils.workers import Workers, thread_count
 # From a batch's scores to one result for each row.
 Answer: TypeAlias = "Callable[[Array], Array] | BestClasses"
 
-_MOST_SCORES = 1 << 19  # In one batch.
+STRANGENESS_ROWS = 1024  # In one batch.
+_RANKED_DIRECTLY_FROM = 200  # Classes.
 _MOST_RECALLED = 100  # Thresholds. A service asks for a few levels again and again.
 _MOST_RANKED = 128  # A longer list is sorted out of the full row.
 
@@ -134,116 +146,116 @@ class Ensemble:
             f"This is the leading tree, with {self.leader.weight:.0%} of the weight."
         )
 
-    def predict_in_batches(self, X: Matrix, answer: Answer, n_jobs: int | None) -> Array:
+    def predict_in_batches(self, X: Matrix | Feed, answer: Answer, n_jobs: int | None) -> Array:
         """Apply `answer` to one batch of rows after another, and join the results."""
-        if isinstance(answer, BestClasses) and self._is_one_tree and self._has_votes:
-            return answer.finish(self.rank(X, answer.k, n_jobs).classes)
-        if isinstance(answer, BestClasses) and self.is_plain and answer.k <= _MOST_RANKED:
+        if isinstance(answer, BestClasses) and self._ranks_directly and answer.k <= _MOST_RANKED:
             k = min(answer.k, self.tree.n_classes)
-            found = self._map_batches(
-                lambda X, _: rank_classes(self.tree, self.leader.descend(X), k)[0], X, n_jobs, False
+            found = self._descend.map(
+                lambda ends, _: rank_classes(self.tree, Descent(*ends), k)[0], X, n_jobs
             )
-            return answer.finish(np.concatenate(found) if found[1:] else found[0])
-        found = self._map_batches(lambda X, _: answer(self.scores(X)), X, n_jobs, True)
+            return answer.finish(np.concatenate(found))
+        found = self._score.map(lambda results, _: answer(results[0]), X, n_jobs)
         return np.concatenate(found) if found[1:] else found[0]
 
     def rank(self, X: Matrix, k: int, n_jobs: int | None, given: Array | None = None) -> Ranking:
         """Return each row's `k` best classes, and the probability of its class in `given`."""
         k = min(k, self.tree.n_classes)
-        full_rows = not self._is_one_tree or k > _MOST_RANKED
         classes = np.zeros(X.shape[0], np.int64) if given is None else given
 
-        def rank_in_full(X: Matrix, given: Array) -> Ranking:
-            scores, fit = self.scores_and_fit(X)
-            return rank_scores(scores, self.probabilities(scores), k, given, fit)
+        def rank_in_full(results: list[Array], rows: slice) -> Ranking:
+            scores, fit = self._add_fit(*results)
+            return rank_scores(scores, self.probabilities(scores), k, classes[rows], fit)
 
-        def rank_batch(X: Matrix, part: slice) -> Ranking:
-            if full_rows:
-                return rank_in_full(X, classes[part])
-            ranking = rank_descent(self.leader.model, self.leader.descend(X), k, classes[part])
-            if self._has_votes:  # Only the copies need a score for every class.
-                copies = np.flatnonzero(cast(Memory, self.memory).find(X) >= 0)
-                for some in batch_slices(copies.size, _MOST_SCORES / self.tree.n_classes):
-                    rows = copies[some]
-                    blended = rank_in_full(X[rows], classes[part][rows])
-                    for whole, own in zip(ranking, blended, strict=True):
-                        whole[rows] = own
-            return ranking
+        def rank_ends(ends: list[Array], rows: slice) -> Ranking:
+            return rank_descent(self.leader.model, Descent(*ends), k, classes[rows])
 
-        batches = self._map_batches(rank_batch, X, n_jobs, full_rows)
+        if self._ranks_directly and k <= _MOST_RANKED:
+            batches = self._descend.map(rank_ends, X, n_jobs)
+        else:
+            batches = self._score.map(rank_in_full, X, n_jobs)
+        if len(batches) == 1:
+            return batches[0]
         return Ranking(*map(np.concatenate, zip(*batches, strict=True)))
-
-    def _map_batches(
-        self,
-        task: Callable[[Matrix, slice], Result],
-        X: Matrix,
-        n_jobs: int | None,
-        full_rows: bool,
-    ) -> list[Result]:
-        """Return `task` of each batch and its place. With `full_rows`, it scores all classes."""
-        n_rows = X.shape[0]
-        size = min(member.batch_size for member in self.all_members)
-        size = min(size, max(16, _MOST_SCORES // self.tree.n_classes)) if full_rows else size
-        if n_rows <= size:
-            return [task(X, slice(0, n_rows))]
-
-        def run_batch(part: slice) -> Result:
-            with remap_row_numbers(range(part.start, part.stop)):
-                return task(X[part], part)
-
-        with Workers(thread_count(n_jobs)) as workers:
-            return workers.map(run_batch, batch_slices(n_rows, -(-n_rows // -(-n_rows // size))))
 
     def scores(self, X: Matrix) -> Array:
         """Return shape (n_samples, n_classes) for features of shape (n_samples, n_features)."""
-        if self.is_plain:
-            return self.leader.scores(X)
-        return self.scores_and_fit(X)[0]
-
-    def scores_and_fit(self, X: Matrix) -> tuple[Array, Array]:
-        """Return `scores`, and each row's `Ranking.fit`."""
-        if self.is_plain:
-            descent = self.leader.descend(X)
-            return descent.class_scores(self.tree), measure_fit(self.leader.model, descent)
-        if self.cautious:
-            scores, fit = self._mix_models(self.cautious, X)
-        else:
-            scores, fit = _average(self.members, self.temperature, X)
-        if self.priors is not None:
-            scores += self.priors
-        if self.memory:
-            self.memory.blend(X, scores)
-        if self.offsets is not None:
-            scores += self.offsets
-        if self.corrections:
-            self.corrections.overrule(X, scores)
-        return scores, fit
-
-    def _mix_models(self, cautious: Cautious, X: Matrix) -> tuple[Array, Array]:
-        """Return the log probabilities and the fit, with each model's share of each row."""
-        new = cautious.share_rows(cast(KnownSources, self.known), X)
-        total = np.zeros((new.size, self.tree.n_classes))
-        fit = np.zeros(new.size)
-        models = [
-            (self.members, self.temperature, 1 - new),
-            (cautious.members or self.members, cautious.temperature, new),
-        ]
-        for members, temperature, shares in models:
-            rows = np.flatnonzero(shares)
-            if rows.size:
-                with remap_row_numbers(rows):
-                    scores, own_fit = _average(members, temperature, X[rows])
-                total[rows] += shares[rows, None] * _normalize(scores)
-                fit[rows] += shares[rows] * own_fit
-        return np.log(np.maximum(total, 1e-300)), fit
+        return self._score(X)[0]
 
     def strangeness(self, X: Matrix, n_jobs: int | None) -> Array:
         """Return each row's distance from the training data, by each member, shape (n, members)."""
 
-        def measure(X: Matrix, _: slice) -> Array:
-            return np.column_stack([member.strangeness(X) for member in self.members])
+        def measure(rows: slice) -> Array:
+            with remap_row_numbers(range(rows.start, rows.stop)):
+                own = X if rows.stop - rows.start == X.shape[0] else X[rows]
+                return np.column_stack([member.strangeness(own) for member in self.members])
 
-        return np.concatenate(self._map_batches(measure, X, n_jobs, False))
+        if X.shape[0] <= STRANGENESS_ROWS:
+            return measure(slice(0, X.shape[0]))
+        with Workers(thread_count(n_jobs)) as workers:
+            return np.concatenate(workers.map(measure, batch_slices(X.shape[0], STRANGENESS_ROWS)))
+
+    def _add_fit(self, scores: Array, fit: Array | None = None) -> tuple[Array, Array]:
+        return scores, self.leader.model.temperature * scores.max(1) if fit is None else fit
+
+    @cached_property
+    def _score(self) -> Routine:
+        return Routine(self._lay_out_scores)
+
+    @cached_property
+    def _descend(self) -> Routine:
+        return Routine(self._lay_out_ends)
+
+    def _lay_out_ends(self, plan: Plan, X: Slot) -> Slot:
+        return self.leader.model.search.lay_out(plan, self.leader.lay_out_rows(plan, X))
+
+    def _lay_out_scores(self, plan: Plan, X: Slot) -> tuple[Slot, ...]:
+        """Return the scores and, unless they are those of one tree, each row's `Ranking.fit`."""
+        if self.is_plain:
+            ends = self._lay_out_ends(plan, X)
+            scores = plan.space("f8", ROWS, self.tree.n_classes)
+            plan.add(SpreadScores(self.tree.shape, ends.nodes, ends.scores, scores))
+            return (scores,)
+        plan.has_members = len(self.all_members) > 1
+        if self.cautious:
+            scores, fit = self._lay_out_both_models(plan, X, self.cautious)
+        else:
+            scores, fit = self._lay_out_logs(plan, X, self.members, self.temperature)
+        if self.priors is not None:
+            plan.add(Shift(self.priors, scores))
+        if self.memory:
+            self.memory.lay_out(plan, X, scores)
+        if self.offsets is not None:
+            plan.add(Shift(self.offsets, scores))
+        if self.corrections:
+            self.corrections.lay_out(plan, X, scores)
+        return scores, fit
+
+    def _lay_out_logs(
+        self, plan: Plan, X: Slot, members: tuple[Member, ...], temperature: float
+    ) -> Slot:
+        """Return the tempered logarithm of the members' mean probability, and their mean fit."""
+        mean: Slot = lay_out_mean(plan, X, members, self.tree.n_classes)
+        plan.add(TakeLogs(mean.values.flat(), temperature))
+        return mean
+
+    def _lay_out_both_models(self, plan: Plan, X: Slot, cautious: Cautious) -> Slot:
+        """Return the log probabilities and the fit, with each model's share of each row."""
+        new = cautious.lay_out_shares(cast(KnownSources, self.known), plan, X)
+        known = plan.space("f8")
+        plan.add(Complement(new, known))
+        values, fit = make_filled(plan, 0.0, self.tree.n_classes), make_filled(plan, 0.0)
+        models = [
+            (self.members, self.temperature, known),
+            (cautious.members or self.members, cautious.temperature, new),
+        ]
+        for members, temperature, shares in models:
+            with on_some_rows(plan, X, shares) as (own, rows):
+                odds = self._lay_out_logs(plan, own, members, temperature)
+                plan.add(TakePowers(Odds(odds.values, plan.space("f8")), -np.inf, plan.registers))
+                total = Odds(values.whole(), fit.whole())
+                plan.add(AddShare(odds, 1.0, rows, shares.whole(), np.empty(0), total))
+        plan.add(TakeLogs(values.flat(), 1.0))
+        return values, fit
 
     def log_odds(self, scores: Array) -> Array:
         """Return calibrated log odds relative to each sample's top class, shaped like `scores`."""
@@ -307,17 +319,14 @@ class Ensemble:
     @cached_property
     def is_plain(self) -> bool:
         """Whether its scores are simply those of its one tree."""
-        return self._is_one_tree and not self._has_votes
-
-    @property
-    def _has_votes(self) -> bool:
-        return bool(self.memory and self.memory.votes)
-
-    @cached_property
-    def _is_one_tree(self) -> bool:
         shifted = self.offsets is not None or self.priors is not None
         adjusted = self.temperature != 1 or shifted or self.corrections or self.cautious
-        return len(self.members) == 1 and not adjusted
+        return len(self.members) == 1 and not (adjusted or (self.memory and self.memory.votes))
+
+    @cached_property
+    def _ranks_directly(self) -> bool:
+        """Whether its best classes are quicker to find without a score for every class."""
+        return self.is_plain and self.tree.n_classes >= _RANKED_DIRECTLY_FROM
 
     def _confident_nodes(self, scores: Array, confidence: float) -> Array:
         tree = self.tree
@@ -339,17 +348,6 @@ def _read_shifts(fields: Fields, key: str, n_classes: int) -> Array | None:
     shifts = fields.array(key, np.float64, n_classes)
     require(np.abs(shifts).max() < 500, key)
     return shifts
-
-
-def _average(members: tuple[Member, ...], temperature: float, X: Matrix) -> tuple[Array, Array]:
-    """Return the tempered logarithm of the members' mean probability, and their mean fit."""
-    mean: Any = 0.0
-    fit: Any = 0.0
-    for member in members:
-        odds, own_fit = member.judge(X)
-        mean += member.weight * _normalize(odds)
-        fit += member.weight * own_fit
-    return temperature * np.log(mean), fit
 
 
 def _normalize(log_odds: Array) -> Array:

@@ -1,23 +1,22 @@
 """Two-class functions that are sums of regression trees, on rows of bins."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from svmtree._model.terms import Adder
+from svmtree._predict.margins import LAST_BIN, WALKERS, AddTrees, NarrowBins
+from svmtree._predict.plan import ONE, ROWS, Plan
+from svmtree._predict.rows import Slot
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, as_writable, offsets_from_sizes, segment_ids
+from svmtree._utils.arrays import Array, offsets_from_sizes, segment_ids
 from svmtree._utils.fields import Fields, require
-from svmtree._utils.jit import compiled, helper
 from svmtree._utils.onnx_graph import Tensor
 
-_LAST_BIN = 255
 _MOST_NODES = 256  # Of a tree, and `_MOST_COLUMNS`, so that a node packs into 64 bits.
 _MOST_COLUMNS = 1 << 16
-_BLOCK = 512  # Rows that meet one tree after another, while their bins stay in the cache.
-_STEPS_PER_CALL = 2e6  # Rows times trees. It keeps Ctrl-C prompt.
 
 
 @dataclass(frozen=True)
@@ -42,28 +41,18 @@ class Forest:
     def count_trees(self, function: int) -> int:
         return int(self.function_offsets[function + 1] - self.function_offsets[function])
 
-    def bind(self, X: Array) -> Callable[[Array, Array, Array], None]:
-        bins = np.ascontiguousarray(np.clip(X, 0, _LAST_BIN), np.uint8)
-        step = int(_STEPS_PER_CALL / max(1, np.diff(self.function_offsets).max())) + _BLOCK
-
-        def add(functions: Array, rows: Array, out: Array) -> None:
-            scratch = np.empty((2, _BLOCK), np.uint32)
-            functions = np.require(functions, np.int64, ["C", "W"])
-            rows = np.require(rows, np.int64, ["C", "W"])
-            for start in range(0, rows.size, step):
-                part = slice(start, start + step)
-                pairs = functions[part], rows[part]
-                _add_trees(self._arrays, bins, *pairs, scratch, out[part])
-
-        return add
+    def lay_out(self, plan: Plan, X: Slot, chunks: Array | None) -> Adder:
+        bins = plan.space("u1", ROWS, X.width).flat()
+        plan.add(NarrowBins(X.flat(), bins))
+        trees = self._packed, self.values, self.tree_offsets, self.function_offsets
+        room = plan.space("u8", WALKERS * ONE), plan.space("u4", WALKERS * ONE)
+        return lambda pairs: plan.add(AddTrees(*trees, bins, X.width, pairs, *room))
 
     @cached_property
-    def _arrays(self) -> tuple[Array, ...]:
-        columns, thresholds, sets, lefts = self.nodes.T.astype(np.uint64)
-        packed = (
-            lefts | thresholds << np.uint64(8) | columns << np.uint64(16) | sets << np.uint64(32)
-        )
-        return packed, *map(as_writable, (self.values, self.tree_offsets, self.function_offsets))
+    def _packed(self) -> Array:
+        columns, thresholds, sets, lefts = self.nodes.T.astype(np.int64)
+        places = np.arange(len(lefts)) - self.tree_offsets[segment_ids(self.tree_offsets)]
+        return (lefts - places | thresholds << 8 | columns << 16 | sets << 32).view(np.uint64)
 
     def to_onnx(self, X: Tensor) -> Tensor:
         """Return each function's sum, shape (n_samples, n_functions). All trees step together."""
@@ -73,7 +62,7 @@ class Forest:
         columns, thresholds, sets, lefts = self.nodes.T.astype(np.int64)
         lefts = lefts + self.tree_offsets[segment_ids(self.tree_offsets)]
         tables = [graph.op("Identity", each) for each in (columns, thresholds, sets, lefts)]
-        powers = graph.op("Identity", 1 << (np.arange(_LAST_BIN + 1) & 31))
+        powers = graph.op("Identity", 1 << (np.arange(LAST_BIN + 1) & 31))
         bins = X.cast(np.int64)
         at = bins.cut(0, 1, 1) * 0 + self.tree_offsets[:-1]
         for _ in range(_measure_depth(self.tree_offsets[:-1], lefts)):
@@ -106,8 +95,8 @@ class Forest:
         trees = segment_ids(offsets)
         places = np.arange(values.size) - offsets[trees]
         columns, thresholds, sets, lefts = nodes.T.astype(np.int64)
-        require(thresholds.max() <= _LAST_BIN, "trees")
-        is_leaf = (lefts == places) & (thresholds == _LAST_BIN) & (sets == 0)
+        require(thresholds.max() <= LAST_BIN, "trees")
+        is_leaf = (lefts == places) & (thresholds == LAST_BIN) & (sets == 0)
         is_inner = (lefts > places) & (lefts + 1 < sizes[trees])
         require((is_leaf | is_inner).all() and columns.max() < min(width, _MOST_COLUMNS), "trees")
         return cls(nodes, values, offsets, offsets_from_sizes(counts))
@@ -122,51 +111,3 @@ def _measure_depth(level: Array, lefts: Array) -> int:
             return depth
         level = np.unique(np.append(level, level + 1))
         depth += 1
-
-
-@compiled
-def _add_trees(
-    forest: tuple, bins: Array, functions: Array, rows: Array, scratch: Array, out: Array
-) -> None:
-    """Add to each pair's margin, a block of one function's rows at a time."""
-    packed, values, tree_offsets, function_offsets = forest
-    start = 0
-    while start < rows.size:
-        function = functions[start]
-        stop = start + 1
-        while stop < min(rows.size, start + _BLOCK) and functions[stop] == function:
-            stop += 1
-        for tree in range(function_offsets[function], function_offsets[function + 1]):
-            root = tree_offsets[tree]
-            _find_leaves(packed[root:], bins, rows[start:stop], scratch)
-            own = values[root:]
-            for k in range(np.uint64(stop - start)):
-                out[np.uint64(start) + k] += own[scratch[0, k]]
-        start = stop
-
-
-@helper
-def _find_leaves(tree: Array, bins: Array, rows: Array, scratch: Array) -> None:
-    """Write each row's leaf to `scratch[0]`. All rows take one step, and then those not yet there.
-
-    No branch depends on a row, since each would be mispredicted.
-    """
-    nodes = scratch[0]
-    waiting = scratch[1]
-    byte = np.uint64(0xFF)
-    count = np.uint64(rows.size)
-    for k in range(count):
-        nodes[k] = 0
-        waiting[k] = k
-    while count:
-        still = np.uint64(0)
-        for at in range(count):
-            k = waiting[at]
-            node = tree[nodes[k]]
-            own = np.uint64(bins[np.uint64(rows[k]), (node >> np.uint64(16)) & np.uint64(0xFFFF)])
-            in_set = (node >> (np.uint64(32) + (own & np.uint64(31)))) & np.uint64(1)
-            following = (node & byte) + (np.uint64(own > (node >> np.uint64(8)) & byte) | in_set)
-            nodes[k] = following
-            waiting[still] = k
-            still += np.uint64(tree[following] & byte != following)
-        count = still

@@ -8,7 +8,17 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from svmtree._features.row_keys import RowKeys, find_keys
+from svmtree._features.row_keys import RowKeys
+from svmtree._predict.combine import MarkRows
+from svmtree._predict.gating import MarkOutside
+from svmtree._predict.plan import Plan
+from svmtree._predict.routine import apply_stages
+from svmtree._predict.rows import (
+    Slot,
+    as_sparse,
+    make_dense,
+    take_columns,
+)
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, to_dense
 from svmtree._utils.fields import Fields, require
@@ -33,7 +43,15 @@ class SourceGate:
         return cls(features.start, features.stop, keys, np.unique(keys.compute(own)[rows]))
 
     def mark_known(self, X: Matrix) -> Array:
-        return find_keys(self.sources, self.keys.compute(X[:, self.start : self.stop])) >= 0
+        return apply_stages(self.lay_out, X) == 0
+
+    def lay_out(self, plan: Plan, X: Slot) -> Slot:
+        """Return 1 for each new row, and 0 for each known one."""
+        own = take_columns(plan, as_sparse(plan, X), np.arange(self.start, self.stop))
+        places = self.keys.lay_out_places(plan, own, self.sources)
+        out = plan.space("f8")
+        plan.add(MarkRows(places._replace(widths=(1,)), -1, out))
+        return out
 
     def to_onnx(self, X: Tensor) -> Tensor:
         """Return what `mark_known` does, in shape (n_samples, 1)."""
@@ -62,8 +80,13 @@ class TimeGate:
     last: float
 
     def mark_known(self, X: Matrix) -> Array:
-        days = to_dense(X[:, self.feature : self.feature + 1])[:, 0]
-        return (days >= self.first) & (days <= self.last)
+        return apply_stages(self.lay_out, X) == 0
+
+    def lay_out(self, plan: Plan, X: Slot) -> Slot:
+        days = make_dense(plan, take_columns(plan, X, np.array([self.feature])))
+        out = plan.space("f8")
+        plan.add(MarkOutside(days.flat(), self.first, self.last, out))
+        return out
 
     def to_onnx(self, X: Tensor) -> Tensor:
         days = X.columns([self.feature])

@@ -3,29 +3,31 @@
 To add a kind, write a class that keeps to `Member`, and list its reader in `MEMBER_READERS`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from svmtree._features.checks import extreme_value_error
 from svmtree._features.pipeline import FeaturePipeline, Step
-from svmtree._features.scaler import LARGEST, stored_values
 from svmtree._model import tree_graph
 from svmtree._model.cells import CellsMember
 from svmtree._model.centroids import CentroidsMember
-from svmtree._model.descent import Descent
 from svmtree._model.file.trees import deserialize_model, serialize_model
 from svmtree._model.novelty import STRANGE_FROM
-from svmtree._model.ranking import measure_fit
 from svmtree._model.tree_model import TreeModel
+from svmtree._predict.combine import AddShare, Odds
+from svmtree._predict.plan import ROWS, Plan
+from svmtree._predict.routine import Routine
+from svmtree._predict.rows import (
+    Slot,
+    make_filled,
+)
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix
 from svmtree._utils.csr import Rows
 from svmtree._utils.fields import Fields
 from svmtree._utils.onnx_graph import Tensor
 
-SQUARE_OVERFLOWS = 1e150
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 # What a unit of strangeness costs in fit. Unknown terms have lowered the fit already.
 _DISTANCE_COST = 2.0
@@ -38,10 +40,6 @@ class Member(Protocol):
     @property
     def weight(self) -> float:
         """Its share of the average."""
-
-    @property
-    def batch_size(self) -> int:
-        """How many rows it should be given at a time."""
 
     @property
     def n_stored_rows(self) -> int:
@@ -57,8 +55,8 @@ class Member(Protocol):
     def behind(self, step: Step) -> "Member":
         """Return it with a further step before its own."""
 
-    def judge(self, X: Matrix) -> tuple[Array, Array]:
-        """Return log odds, shape (n_samples, n_classes), and each row's `Ranking.fit`."""
+    def lay_out(self, plan: Plan, X: Slot, out: Odds) -> None:
+        """Add the stages that write each class's odds, and each row's `Ranking.fit`."""
 
     def strangeness(self, X: Matrix) -> Array:
         """Return about how many standard deviations each row is stranger than a usual one."""
@@ -76,10 +74,6 @@ class TreeMember(NamedTuple):
     pipeline: FeaturePipeline
     model: TreeModel
     weight: float = 1.0
-
-    @property
-    def batch_size(self) -> int:
-        return self.model.search.batch_size
 
     @property
     def n_stored_rows(self) -> int:
@@ -105,29 +99,13 @@ class TreeMember(NamedTuple):
 
     def transform(self, X: Matrix) -> Rows:
         """Return the rows that the tree takes. Missing and overflowing values are refused."""
-        rows = self.pipeline.transform(X)
-        values = stored_values(rows)
-        if not np.isfinite(values).all():
-            if not (self.model.is_bounded and float(abs(X).max()) < SQUARE_OVERFLOWS):
-                raise extreme_value_error(X)
-            np.clip(values, -10 * LARGEST, 10 * LARGEST, out=values)
-        return rows
+        return self.pipeline.transform_for_tree(X, self.model.is_bounded)
 
-    def descend(self, X: Matrix) -> Descent:
-        """Send the rows down the tree, and through any run-off."""
-        descent = self.model.search.run(self.transform(X))
-        if not descent.scores.max(initial=0) < np.inf:
-            raise extreme_value_error(X, np.flatnonzero(~(descent.scores.max(1) < np.inf)))
-        return descent
+    def lay_out_rows(self, plan: Plan, X: Slot) -> Slot:
+        return self.pipeline.lay_out_rows(self.model.is_bounded, plan, X)[0]
 
-    def scores(self, X: Matrix) -> Array:
-        """Return the tree's own scores, shape (n_samples, n_classes)."""
-        return self.descend(X).class_scores(self.model.tree)
-
-    def judge(self, X: Matrix) -> tuple[Array, Array]:
-        descent = self.descend(X)
-        odds = self.model.log_odds(descent.class_scores(self.model.tree))
-        return odds, measure_fit(self.model, descent)
+    def lay_out(self, plan: Plan, X: Slot, out: Odds) -> None:
+        self.model.lay_out(plan, self.lay_out_rows(plan, X), out)
 
     def strangeness(self, X: Matrix) -> Array:
         found = self.model.novelty.measure(self.transform(X))
@@ -168,3 +146,29 @@ def deserialize_member(fields: Fields, n_classes: int, n_features: int) -> Membe
     """Return the checked member. Up to format 2, all were trees and did not say so."""
     kind = fields.choice("kind", MEMBER_READERS) if fields.has("kind") else "tree"
     return MEMBER_READERS[kind](fields, n_classes, n_features)
+
+
+def make_odds(plan: Plan, n_classes: int) -> Odds:
+    return Odds(plan.space("f8", ROWS, n_classes), plan.space("f8"))
+
+
+def lay_out_mean(plan: Plan, X: Slot, members: Sequence[Member], n_classes: int) -> Odds:
+    """Return the members' weighted mean probabilities, and their mean fit."""
+    total = Odds(make_filled(plan, 0.0, n_classes), make_filled(plan, 0.0))
+    odds = make_odds(plan, n_classes)
+    nothing = np.empty(0)
+    for member in members:
+        member.lay_out(plan, X, odds)
+        plan.add(AddShare(odds, member.weight, nothing, nothing, nothing, total))
+    return total
+
+
+def judge_rows(member: Member, X: Matrix, n_classes: int) -> tuple[Array, Array]:
+    """Return one member's log odds against each row's best class, and the rows' fit."""
+
+    def lay_out(plan: Plan, slot: Slot) -> Odds:
+        member.lay_out(plan, slot, odds := make_odds(plan, n_classes))
+        return odds
+
+    odds, fit = Routine(lay_out)(X)
+    return np.log(odds / odds.max(1, keepdims=True)), fit

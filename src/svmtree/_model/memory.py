@@ -8,6 +8,12 @@ import scipy.sparse as sp
 
 from svmtree._features.row_keys import RowKeys, find_keys
 from svmtree._features.training_set import fingerprint_rows
+from svmtree._predict.combine import AddVotes
+from svmtree._predict.margins import Weights
+from svmtree._predict.plan import Plan
+from svmtree._predict.rows import (
+    Slot,
+)
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, SparseMatrix, segment_ids
 from svmtree._utils.csr import Csr
@@ -80,20 +86,15 @@ class Memory:
         entries = counts[own].astype(float), (places[own], classes[own])
         return sp.csr_array(entries, (self.hashes.size, n_classes))
 
-    def blend(self, X: Matrix, scores: Array) -> None:
-        """Add the votes of the rows that are copies to their log odds, in place."""
-        if self.votes is None:
-            return
-        places = self.find(X)
-        rows = np.flatnonzero(places >= 0)
-        own = self.votes.counts[places[rows]]
-        odds = np.exp(scores[rows] - scores[rows].max(1, keepdims=True))
-        total = odds * (self.votes.model_rows / odds.sum(1, keepdims=True))
-        total[segment_ids(own.offsets), own.indices] += own.values
-        scores[rows] = np.log(np.maximum(total / total.sum(1, keepdims=True), 1e-300))
+    def lay_out(self, plan: Plan, X: Slot, scores: Slot) -> None:
+        """Add the votes of the rows that are copies to their log odds."""
+        if self.votes and isinstance(self.keys, RowKeys):
+            places = self.keys.lay_out_places(plan, X, self.hashes)
+            counts = Weights(*self.votes.counts.arrays)
+            plan.add(AddVotes(places, counts, self.votes.model_rows, scores))
 
     def blend_in_onnx(self, X: Tensor, odds: Tensor) -> Tensor:
-        """Return what `blend` gives, for odds in place of their logarithms."""
+        """Return what `lay_out` does, for odds in place of their logarithms."""
         if self.votes is None or not isinstance(self.keys, RowKeys):
             return odds
         graph = X.graph

@@ -107,6 +107,7 @@ class Predictor(PredictionMethods):
             encoder.naming_errors,
             self.n_jobs,
             self.code_book,
+            encoder.gather,
         )
 
     def _set_ensemble(self, ensemble: Ensemble) -> None:

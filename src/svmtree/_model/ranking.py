@@ -29,17 +29,14 @@ def rank_classes(tree: Tree, descent: Descent, k: int) -> tuple[Array, Array]:
     return classes, places
 
 
-def measure_fit(model: TreeModel, descent: Descent) -> Array:
-    return model.temperature * descent.scores.max(1)
-
-
 def rank_descent(model: TreeModel, descent: Descent, k: int, given: Array) -> Ranking:
     """Return the ranking that the full rows of probabilities would give."""
     classes, places = rank_classes(model.tree, descent, k)
     odds = np.exp(model.log_odds(descent.scores))
     odds /= (odds * descent.class_counts(model.tree)).sum(1, keepdims=True)
     own = odds[np.arange(len(odds)), descent.places_of(model.tree, given)]
-    return Ranking(classes, np.take_along_axis(odds, places, 1), own, measure_fit(model, descent))
+    fit = model.temperature * descent.scores.max(1)
+    return Ranking(classes, np.take_along_axis(odds, places, 1), own, fit)
 
 
 def rank_scores(scores: Array, probabilities: Array, k: int, given: Array, fit: Array) -> Ranking:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from svmtree._predict.search import Shape
 from svmtree._utils.arrays import Array, concatenate_ranges, offsets_from_sizes, segment_ids
 from svmtree._utils.text import escape_controls, format_list, shorten, width
 
@@ -41,7 +42,7 @@ class Tree:
         self.depths = np.array(depths)
         self.parents = np.array(parents)
         self.order = self.first[self.n_inner :].argsort()
-        self.arrays = self.children, self.first, self.sizes, self.order  # For compiled code.
+        self.shape = Shape(self.children, self.first, self.sizes, self.order)
         self._ends: dict[int, tuple[int, bool]] = {}
         self._lowest = np.empty((0, 0), np.int32)
 
@@ -59,6 +60,11 @@ class Tree:
             visits = int(np.minimum(levels, most_branches or self.n_inner).sum())
             self._ends[most_branches] = visits + 1, visits < self.n_inner
         return self._ends[most_branches]
+
+    def count_widest(self, most_branches: int) -> int:
+        """Return how many nodes of one level a row can visit."""
+        widest = int(np.bincount(self.depths[: self.n_inner]).max())
+        return min(widest, most_branches or widest)
 
     def lowest_classes(self, count: int) -> Array:
         """Return the `count` lowest classes under each node, padded with `n_classes`.

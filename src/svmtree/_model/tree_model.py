@@ -14,6 +14,12 @@ from svmtree._model.functions import DecisionFunctions, Margins
 from svmtree._model.novelty import Novelty
 from svmtree._model.runoff import Runoff
 from svmtree._model.tree import Tree
+from svmtree._predict.combine import Odds
+from svmtree._predict.plan import Plan
+from svmtree._predict.rows import (
+    Slot,
+)
+from svmtree._predict.search import SpreadScores, WeighEnds
 from svmtree._utils.arrays import Array
 
 
@@ -49,6 +55,15 @@ class TreeModel:
         """Return the path scores and short lists, before any run-off."""
         return descend_tree(self.tree, margins, n_rows, self.slopes, self.constants.beam)
 
+    def lay_out(self, plan: Plan, X: Slot, out: Odds) -> None:
+        """Write the classes' odds and the fit, for rows that have been through the pipeline."""
+        constants = self.constants
+        with plan.borrowing():
+            nodes, scores, *_ = self.search.lay_out(plan, X)
+            damping = self.temperature, constants.tail, constants.least_log_odds
+            plan.add(WeighEnds(nodes, scores, *damping, out.fit))
+            plan.add(SpreadScores(self.tree.shape, nodes, scores, out.values))
+
     def log_odds(self, scores: Array) -> Array:
         """Return damped log odds relative to each sample's top class, shaped like `scores`."""
         behind = (scores - scores.max(1, keepdims=True)) * self.temperature
@@ -56,7 +71,8 @@ class TreeModel:
 
     def clip_log_odds(self, odds: Array, winners: Array) -> Array:
         """Keep every class possible and each winner strictly ahead, in place."""
-        np.clip(odds, self.constants.least_log_odds, -self.constants.least_lead, out=odds)
+        np.maximum(odds, self.constants.least_log_odds, out=odds)
+        np.minimum(odds, -self.constants.least_lead, out=odds)
         odds[np.arange(len(odds)), winners] = 0
         return odds
 

@@ -81,7 +81,7 @@ def _needs_exact_values(predictor: Predictor) -> bool:
     is_scaled = isinstance(encoder, TableEncoder) and encoder.scaler.offset.any()
     keys = [memory.keys] if memory and memory.votes and isinstance(memory.keys, RowKeys) else []
     for member in predictor.ensemble.all_members:
-        for step in member.pipeline.steps:
+        for step in getattr(member, "pipeline", predictor.ensemble.leader.pipeline).steps:
             if isinstance(step, LinearScores) and step.tables and step.tables.reads_numbers:
                 keys.append(step.tables.keys)
     return bool(predictor.ensemble.corrections) or any(is_scaled or k.offsets.any() for k in keys)

@@ -5,10 +5,10 @@ No standard operator splits a string into characters, so a text comes in as its 
 
 import numpy as np
 
+from svmtree._predict.terms import LETTER
 from svmtree._tables import terms
 from svmtree._tables.column import Column
 from svmtree._tables.sentence_encoder import POOLED_OUTPUT, SentenceEncoder
-from svmtree._tables.words import LETTER
 from svmtree._utils.arrays import Array
 from svmtree._utils.onnx_graph import Tensor, count_up, sum_into
 

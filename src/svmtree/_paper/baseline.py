@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 from svmtree._estimators import parameters
 from svmtree._estimators.reporting import find_unconverged
 from svmtree._estimators.validation import check_features, check_training_data, clear_fit
-from svmtree._features.checks import extreme_value_error
 from svmtree._features.pipeline import FeaturePipeline
 from svmtree._features.scaler import stored_values
 from svmtree._features.training_set import TrainingSet, make_training_set
@@ -27,6 +26,7 @@ from svmtree._utils import rules
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, InputData, Labels, batch_slices, segment_ids
 from svmtree._utils.blas import single_threaded_blas
+from svmtree._utils.checks import extreme_value_error
 from svmtree._utils.fields import Fields
 from svmtree._utils.warn import warn_caller
 from svmtree._utils.workers import Workers, thread_count

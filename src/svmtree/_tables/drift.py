@@ -30,7 +30,8 @@ _SAMPLE_ROWS = 4000
 _SAMPLE_TEXTS = 400
 _TEXT_START = 300  # Of a text, only so many characters are looked at.
 _MOST_SPARSE_WIDTH = 2000  # Columns. The sample is made dense, so wider tables go unwatched.
-_CHANCE = 1e-5  # Of a false alarm. It is small because every column of every batch is tested.
+# Of a false alarm. Its chance is small because every column of every batch is tested.
+LEAST_SURPRISE = -math.log(1e-5)
 _BLUR = 0.01  # The limits move so much, lest a row's own number be worked out from them.
 _REACH = 4.0  # How far beyond the middle 90% of training's values a value is far out.
 
@@ -68,7 +69,7 @@ class ColumnProfile:
         rates = self.rates
         # Chernoff's bound on the binomial tail.
         surprise = total * (_divergence(shares, rates) + _divergence(1 - shares, 1 - rates))
-        alarms = (shares > (1 + rates) / 2) & (surprise > -math.log(_CHANCE))
+        alarms = (shares > (1 + rates) / 2) & (surprise > LEAST_SURPRISE)
         strange = ["far outside the range of training"] * len(names)
         strange += [
             "unseen in training" if c.role == "category" else "mostly unknown words" for c in others
@@ -89,7 +90,7 @@ class ColumnProfile:
 
     @classmethod
     def deserialize(cls, fields: Fields, schema: TableSchema) -> Self:
-        n_numbers = len(_number_places(schema))
+        n_numbers = len(find_number_places(schema))
         rates = fields.array(
             "rates", np.float64, 2, n_numbers + len(schema.having("category", "text"))
         )
@@ -97,7 +98,7 @@ class ColumnProfile:
         return cls(fields.array("bounds", np.float64, 5, n_numbers), rates)
 
 
-def _number_places(schema: TableSchema) -> dict[str, int]:
+def find_number_places(schema: TableSchema) -> dict[str, int]:
     """Return the watched numbers by name. Of a date's features, only the day is watched."""
     if schema.sparse and schema.n_numbers > _MOST_SPARSE_WIDTH:
         return {}
@@ -109,7 +110,7 @@ def _number_places(schema: TableSchema) -> dict[str, int]:
 
 
 def _sample_numbers(schema: TableSchema, parsed: ParsedColumns) -> tuple[list[str], Array]:
-    places = _number_places(schema)
+    places = find_number_places(schema)
     numbers = parsed.numbers
     sample = numbers[:: stride_for(numbers.shape[0], _SAMPLE_ROWS, at_most=True)]
     return list(places), to_dense(sample[:, list(places.values())])

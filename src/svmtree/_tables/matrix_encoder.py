@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from svmtree._features.checks import canonical_sparse
 from svmtree._tables.column import Column
 from svmtree._tables.frames import as_table
 from svmtree._tables.origin import Batch
 from svmtree._tables.schema import TableSchema
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, InputData, Matrix, issparse
+from svmtree._utils.checks import canonical_sparse
 from svmtree._utils.fields import Fields, require
 
 
@@ -40,6 +40,9 @@ class MatrixEncoder:
 
     def read(self, X: InputData) -> Batch:
         return Batch(self.transform(X))
+
+    def gather(self, X: InputData) -> None:
+        """A matrix has no cells to gather."""
 
     def naming_errors(self) -> contextlib.AbstractContextManager[None]:
         """A matrix's errors give its own row and column already."""

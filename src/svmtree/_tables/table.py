@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
-from svmtree._features.checks import ExtremeValue
 from svmtree._tables.cells import TEXT, as_text, compose, factorize
 from svmtree._utils.arrays import Array, SparseMatrix
+from svmtree._utils.checks import ExtremeValue
 from svmtree._utils.text import format_list
 
 Value = TypeVar("Value")

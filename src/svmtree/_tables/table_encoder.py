@@ -11,23 +11,31 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmtree._features.blurring import SHARED_FROM, round_between
-from svmtree._features.checks import ExtremeValue
 from svmtree._features.scaler import Scaler, inverse_spread, weighted_moments
 from svmtree._features.tfidf import TfIdf, document_frequencies
+from svmtree._predict.encode import EncodeNumbers
+from svmtree._predict.plan import ROWS, Plan
+from svmtree._predict.routine import Routine, apply_stages
+from svmtree._predict.rows import (
+    Slot,
+    make_dense,
+)
+from svmtree._tables.cell_stages import CellStages
 from svmtree._tables.cells import as_text
 from svmtree._tables.column import Column
 from svmtree._tables.dates import N_FEATURES, limit_features
 from svmtree._tables.drift import ColumnProfile
 from svmtree._tables.feature_names import name_features
 from svmtree._tables.frames import as_table
+from svmtree._tables.gathering import Cells, CellSpaces, Gatherer, Unusual
 from svmtree._tables.origin import Batch, Origin
-from svmtree._tables.record_encoder import RecordEncoder
 from svmtree._tables.schema import ParsedColumns, TableSchema
 from svmtree._tables.sentence_encoder import SentenceEncoder
 from svmtree._tables.table import DataError, Table
 from svmtree._tables.terms import UNKNOWN
 from svmtree._utils.archive import VERSION, Content, check_pickle_version
 from svmtree._utils.arrays import Array, InputData, Matrix, as_csr, issparse, to_dense
+from svmtree._utils.checks import ExtremeValue
 from svmtree._utils.csr import as_matrix, join_columns
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
@@ -155,16 +163,34 @@ class TableEncoder:
 
     def read(self, X: InputData) -> Batch:
         """Return the features, and which rows are of a known source."""
-        direct = self._record_encoder.read(X)
-        if direct:
-            return direct
+        cells = None if self.origin else self.gather(X)
+        if cells:
+            with contextlib.suppress(Unusual):
+                return Batch(self._features(cells)[0])
         table = self.align(X)
         known = self.origin.mark_known(self.schema, table) if self.origin else None
         return Batch(self._transform_aligned(table), known)
 
+    def gather(self, X: InputData) -> Cells | None:
+        """Return rows in memory as a plan takes them, or None if they must be parsed as a table."""
+        return self._gatherer and self._gatherer.gather(X)
+
     @cached_property
-    def _record_encoder(self) -> RecordEncoder:
-        return RecordEncoder(self)
+    def _gatherer(self) -> Gatherer | None:
+        return (
+            None if self.schema.sparse or self.sentences else Gatherer(self.schema, self._lay_out)
+        )
+
+    @cached_property
+    def _features(self) -> Routine:
+        return Routine(lambda _, X: (X,))
+
+    def _lay_out(self, plan: Plan) -> tuple[CellSpaces, Slot]:
+        stages = CellStages(self.schema, self.count_weights, self.profile)
+        spaces, numbers, levels = stages.lay_out_cells(plan)
+        parts = [self._lay_out_numbers(plan, numbers)] if numbers.width else []
+        X = stages.lay_out_counts(plan, spaces, levels, parts)
+        return spaces, X if self.gives_sparse else make_dense(plan, X)
 
     def _transform_aligned(self, table: Table) -> Matrix:
         parsed = self.parse(table)
@@ -201,7 +227,7 @@ class TableEncoder:
         if issparse(parsed.numbers):
             parts = [self._encode_sparse_numbers(parsed.numbers)]
         else:
-            parts = [self.encode_dense_numbers(parsed.numbers)]
+            parts = [apply_stages(self._lay_out_numbers, parsed.numbers)]
         parts += [s.transform(c) for s, c in zip(self.count_weights, parsed.counts, strict=True)]
         parts += parsed.vectors
         if self.gives_sparse:
@@ -250,9 +276,8 @@ class TableEncoder:
         """Return the filled and scaled numbers, followed by the flags of their gaps."""
         missing = X.op("IsNaN")
         if self.limits is not None:
-            bounds = np.repeat([[-np.inf], [np.inf]], self.scaler.width, 1)
-            bounds[:, self.date_features] = self.limits
-            X = X.op("Max", bounds[0]).op("Min", bounds[1])
+            low, high = self._list_limits()
+            X = X.op("Max", low).op("Min", high)
         numbers = self.scaler.to_onnx(missing.where(self.fill, X))
         if not self.flagged.size:
             return numbers
@@ -305,16 +330,22 @@ class TableEncoder:
             fields.optional("origin", Origin.deserialize, schema),
         )
 
-    def encode_dense_numbers(self, numbers: Array) -> Array:
-        """Return the filled and scaled numbers, followed by the flags of their gaps."""
-        numbers = to_dense(_limit_dates(numbers, self.limits))
-        missing = np.isnan(numbers)
-        scaled = to_dense(
-            as_matrix(self.scaler.transform(np.where(missing, self.fill, numbers), dtype=float))
+    def _lay_out_numbers(self, plan: Plan, numbers: Slot) -> Slot:
+        width = self.scaler.width
+        out = plan.space("f8", ROWS, width + self.flagged.size)
+        by_column = self.fill, self.scaler.offset, self.scaler.scale
+        fill, offset, scale = (np.resize(each, width) for each in by_column)
+        limits = self._list_limits()
+        plan.add(
+            EncodeNumbers(numbers, limits, fill, offset, scale, self.flagged, self.flag_scale, out)
         )
-        if not self.flagged.size:
-            return scaled
-        return np.hstack([scaled, missing[:, self.flagged] * self.flag_scale])
+        return out
+
+    def _list_limits(self) -> Array:
+        limits = np.repeat([[-np.inf], [np.inf]], self.scaler.width, 1)
+        if self.limits is not None:
+            limits[:, self.date_features] = self.limits
+        return limits
 
     def _encode_sparse_numbers(self, numbers: Matrix) -> Matrix:
         numbers = as_csr(_limit_dates(numbers, self.limits))

@@ -12,23 +12,36 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from svmtree._predict.plan import ALL_ROWS, ONE, ROWS, VALUES, Plan
+from svmtree._predict.rows import Slot, make_sparse
+from svmtree._predict.terms import (
+    BUCKETS_PER_TERM,
+    HASH_BASE,
+    LETTER,
+    LONE,
+    LONGEST_NGRAM,
+    NGRAMS,
+    PAIRS,
+    SPACE,
+    WORDS,
+    CountTerms,
+    ListTerms,
+    MakeStream,
+    hash_ngrams,
+    hash_stretches,
+    hash_words,
+    join_words,
+    look_up,
+    merge_terms,
+)
 from svmtree._tables import words
-from svmtree._tables.words import LETTER, LONE, SEPARATOR
 from svmtree._utils.arrays import Array, SparseMatrix, offsets_from_sizes, wrap_csr
-from svmtree._utils.jit import compiled, helper
 
-WORDS, PAIRS, NGRAMS = range(3)  # Which terms a stream gives. Pairs come with the words.
+__all__ = ["HASH_BASE", "LONGEST_NGRAM", "NGRAMS", "PAIRS", "SPACE", "WORDS"]
+
 UNKNOWN = ""  # In a vocabulary that has it, this term counts all those that it lacks.
-LONGEST_NGRAM = 4  # Characters. Each further length adds a term for every character of a text.
-# 2**64 over the golden ratio, which mixes bits well. It is odd, so ONNX can use its inverse.
-# Model files hold hashes, so it must never change.
-HASH_BASE = np.uint64(0x9E3779B97F4A7C15)
-SPACE = ord(" ")
 
 _UNCLASSIFIED = 255  # The kind of a code point that has not been met yet.
-_FEW_TERMS = 12  # So few are quickest sorted by insertion alone.
-_BUCKETS_PER_TERM = 2  # So that few terms share a bucket, and need insertion.
-_FRACTION_BITS = np.uint64(32)  # Of the fixed-point factor from a term to its bucket.
 _BATCH_CHARACTERS = 1 << 18  # It bounds the work arrays, which hold several terms a character.
 _OVERLAP = 4096  # Characters, between the pieces of a long text. It spans any term that is real.
 
@@ -49,7 +62,7 @@ def _make_streams(texts: Sequence[str], symbols: bool, kind: int) -> Iterator[St
         raw = _code_points("".join(normal[first:last]))
         offsets = ends[first : last + 1] - ends[first]
         codes = np.empty(2 * raw.size + offsets.size, np.uint32)
-        _join_words(raw, _kinds_for(raw, symbols, kind), offsets, codes)
+        join_words(raw, _kinds_for(raw, symbols, kind), offsets, codes)
         yield Stream(codes[: offsets[-1]], offsets)
 
 
@@ -70,7 +83,9 @@ def character_kinds(codes: Array, symbols: bool) -> Array:
 
 @cache
 def _known_kinds(symbols: bool) -> Array:
-    return np.full(0x110000, _UNCLASSIFIED, np.uint8)
+    kinds = np.full(0x110000, _UNCLASSIFIED, np.uint8)
+    kinds[:128] = words.classify_characters("".join(map(chr, range(128))), symbols)
+    return kinds
 
 
 def _code_points(text: str) -> Array:
@@ -84,9 +99,9 @@ def _list_terms(stream: Stream, kind: int) -> tuple[Array, Array, Array]:
     places = np.empty((most, 2), np.int32)
     offsets = np.zeros(stream.offsets.size, np.int64)
     if kind == NGRAMS:
-        _hash_ngrams(*stream, hashes, places, offsets)
+        hash_ngrams(*stream, hashes, places, offsets)
     else:
-        _hash_words(*stream, kind, hashes, places, offsets)
+        hash_words(*stream, kind, hashes, places, offsets)
     return hashes[: offsets[-1]], places, offsets
 
 
@@ -131,7 +146,7 @@ def hash_strings(strings: Sequence[str]) -> Array:
     """Return the hash that each string has as a term, shape (len(strings),)."""
     hashes = np.empty(len(strings), np.uint64)
     offsets = offsets_from_sizes(list(map(len, strings)))
-    _hash_stretches(_code_points("".join(strings)), offsets, hashes)
+    hash_stretches(_code_points("".join(strings)), offsets, hashes)
     return hashes
 
 
@@ -140,7 +155,7 @@ def _make_table(hashes: Array) -> tuple[Array, Array]:
     size = 2 << (hashes.size + hashes.size // 4).bit_length()
     keys = np.zeros(size, np.uint64)
     slots = np.full(size, -1, np.int32)
-    _look_up(hashes, keys, slots, True, np.empty(hashes.size, np.int32))
+    look_up(hashes, keys, slots, True, np.empty(hashes.size, np.int32))
     return keys, slots
 
 
@@ -167,13 +182,24 @@ class TermCounter:
                 parts.append(self._count_short(own))
         return sp.vstack(parts, "csr")
 
-    def count_one(self, text: str) -> tuple[Array, Array, Array]:
-        """Return one short text's terms in order, their counts, and the offsets of that one row."""
-        raw = _code_points(words.normalize(text))
-        offsets = np.array([0, raw.size])
-        codes = np.empty(2 * raw.size + 2, np.uint32)
-        _join_words(raw, _kinds_for(raw, self._symbols, self._kind), offsets, codes)
-        return self._count_terms(Stream(codes, offsets))
+    def lay_out(self, plan: Plan, raw: Slot, offsets: Slot, rates: Array, surprise: float) -> Slot:
+        """Return the counts of normalised texts, whose characters `character_kinds` has met."""
+        is_ngrams = self._kind == NGRAMS
+        # Only a character that stands alone gains a space.
+        length = (1 if is_ngrams else 2) * VALUES + 2 * ALL_ROWS
+        most = length * (LONGEST_NGRAM if is_ngrams else 1)
+        out = make_sparse(plan, most, self._width)
+        with plan.borrowing():
+            stream = plan.space("u4", length), plan.space("i8", ROWS + ONE)
+            kinds = _known_kinds(self._symbols), LETTER if is_ngrams else LONE
+            plan.add(MakeStream(raw, offsets, *kinds, plan.space("u1", VALUES), *stream))
+            hashes = plan.space("u8", most)
+            plan.add(ListTerms(*stream, self._kind, hashes, plan.space("i4", most, 2), out.offsets))
+            room = [plan.space("i4", most), plan.space("i4", most)]
+            room.append(plan.space("u4", BUCKETS_PER_TERM * most))
+            fields = (hashes, *self._table, self._counts_unknown, *room, out, offsets)
+            plan.add(CountTerms(*fields, rates, surprise, plan.registers))  # type: ignore[arg-type,call-arg]
+        return out
 
     def _count_short(self, texts: Sequence[str]) -> SparseMatrix:
         parts = list(map(self._count_stream, _make_streams(texts, self._symbols, self._kind)))
@@ -195,169 +221,11 @@ class TermCounter:
     def _count_terms(self, stream: Stream) -> tuple[Array, Array, Array]:
         hashes, _, offsets = _list_terms(stream, self._kind)
         terms = np.empty(hashes.size, np.int32)
-        _look_up(hashes, *self._table, False, terms)
+        look_up(hashes, *self._table, False, terms)
         counts = np.empty(hashes.size)
         spare = np.empty(hashes.size, np.int32)
-        buckets = np.empty(_BUCKETS_PER_TERM * hashes.size, np.uint32)
-        size = _merge_terms(
+        buckets = np.empty(BUCKETS_PER_TERM * hashes.size, np.uint32)
+        size = merge_terms(
             terms, offsets, self._width, self._counts_unknown, spare, buckets, counts
         )
         return terms[:size], counts[:size], offsets
-
-
-@compiled
-def _merge_terms(
-    terms: Array,
-    offsets: Array,
-    width: int,
-    counts_unknown: bool,
-    spare: Array,
-    buckets: Array,
-    counts: Array,
-) -> int:
-    """Sort each text's terms, count the equal ones, and return how many are left. -1 is unknown."""
-    size = np.uint64(0)
-    start = 0
-    for text in range(1, offsets.size):
-        own = terms[start : offsets[text]]
-        _sort_terms(own, width, spare, buckets)
-        previous = -1
-        count = 0
-        for found in own:
-            if found < 0 and not counts_unknown:
-                continue
-            term = max(found, 0)
-            # Repeats come at random, so arithmetic is much quicker here than a branch.
-            size += np.uint64(term != previous)
-            count = count * (term == previous) + 1
-            terms[size - np.uint64(1)] = term
-            counts[size - np.uint64(1)] = count
-            previous = term
-        start = offsets[text]
-        offsets[text] = size
-    return int(size)
-
-
-@helper
-def _sort_terms(terms: Array, width: int, spare: Array, buckets: Array) -> None:
-    """Terms are numbered by hash, so they spread evenly, and buckets leave little to insertion."""
-    if terms.size > _FEW_TERMS:
-        n_buckets = np.uint64(_BUCKETS_PER_TERM * terms.size)
-        scale = (n_buckets << _FRACTION_BITS) // np.uint64(width + 1)
-        for bucket in range(n_buckets):
-            buckets[bucket] = 0
-        for k in range(terms.size):
-            spare[k] = terms[k]
-            buckets[np.uint64(terms[k] + 1) * scale >> _FRACTION_BITS] += 1
-        total = 0
-        for bucket in range(n_buckets):
-            size = buckets[bucket]
-            buckets[bucket] = total
-            total += size
-        for term in spare[: terms.size]:
-            own = np.uint64(term + 1) * scale >> _FRACTION_BITS
-            terms[buckets[own]] = term
-            buckets[own] += 1
-    one = np.uint64(1)
-    for k in range(1, terms.size):
-        term = terms[k]
-        at = np.uint64(k)
-        while at and terms[at - one] > term:
-            terms[at] = terms[at - one]
-            at -= one
-        terms[at] = term
-
-
-@compiled
-def _join_words(raw: Array, kinds: Array, offsets: Array, out: Array) -> None:
-    """Write each text's stream to `out`, and change `offsets` to match."""
-    count = start = 0
-    for text in range(1, offsets.size):
-        out[count] = SPACE
-        count += 1
-        for at in range(start, offsets[text]):
-            if kinds[at] != LETTER and out[count - 1] != SPACE:
-                out[count] = SPACE
-                count += 1
-            if kinds[at] != SEPARATOR:
-                out[count] = raw[at]
-                count += 1
-                if kinds[at] == LONE or at + 1 == offsets[text]:
-                    out[count] = SPACE
-                    count += 1
-        start = offsets[text]
-        offsets[text] = count
-
-
-@helper
-def _hash(codes: Array, start: int, stop: int) -> np.uint64:
-    total = np.uint64(0)
-    for at in range(start, stop):
-        total = total * HASH_BASE + np.uint64(codes[at])
-    return total
-
-
-@compiled
-def _hash_stretches(codes: Array, offsets: Array, out: Array) -> None:
-    for k in range(out.size):
-        out[k] = _hash(codes, offsets[k], offsets[k + 1])
-
-
-@compiled
-def _hash_words(
-    codes: Array, offsets: Array, kind: int, hashes: Array, places: Array, ends: Array
-) -> None:
-    """List the words, and for `PAIRS` each with the one before it."""
-    count = 0
-    for text in range(offsets.size - 1):
-        before = start = offsets[text] + 1
-        for stop in range(start, offsets[text + 1]):
-            if codes[stop] == SPACE:
-                places[count, 0] = start
-                places[count, 1] = stop
-                count += 1
-                if kind == PAIRS and before < start:
-                    places[count, 0] = before
-                    places[count, 1] = stop
-                    count += 1
-                before = start
-                start = stop + 1
-        ends[text + 1] = count
-    for k in range(count):
-        hashes[k] = _hash(codes, places[k, 0], places[k, 1])
-
-
-@compiled
-def _hash_ngrams(codes: Array, offsets: Array, hashes: Array, places: Array, ends: Array) -> None:
-    """List the runs of characters. Each hash follows from that of the next shorter run."""
-    count = np.uint64(0)
-    for text in range(offsets.size - 1):
-        own = codes[offsets[text] : offsets[text + 1]]
-        for last in range(1, own.size):
-            total = np.uint64(0)
-            power = np.uint64(1)
-            for back in range(LONGEST_NGRAM):
-                if back > last:
-                    break
-                code = own[np.uint64(last - back)]
-                total += power * np.uint64(code)
-                power *= HASH_BASE
-                hashes[count] = total
-                places[count, 0] = offsets[text] + last - back
-                places[count, 1] = offsets[text] + last + 1
-                count += np.uint64((back > 0) | (code != SPACE))  # A space alone is no term.
-        ends[text + 1] = count
-
-
-@compiled
-def _look_up(hashes: Array, keys: Array, slots: Array, insert: bool, out: Array) -> None:
-    """Write each hash's entry in the table to `out`, or -1. With `insert`, add the new ones."""
-    mask = slots.size - 1
-    for k in range(hashes.size):
-        at = np.int64(hashes[k] * HASH_BASE >> np.uint64(32)) & mask
-        while slots[at] >= 0 and keys[at] != hashes[k]:
-            at = (at + 1) & mask
-        if insert and slots[at] < 0:
-            keys[at] = hashes[k]
-            slots[at] = k
-        out[k] = slots[at]

@@ -15,8 +15,6 @@ _SYMBOL = "[#$%+\u00a2-\u00a5\u00b0\u20a0-\u20bf\u2190-\u2bff\U0001f000-\U0001fa
 _WORD_OR_SYMBOL = re.compile(rf"{_WORD.pattern}|{_SYMBOL}")
 _PLAIN_WORD_OR_SYMBOL = re.compile(r"\w+|[#$%+]", re.ASCII)
 
-SEPARATOR, LETTER, LONE = range(3)  # What a character is. A lone one is a word by itself.
-
 
 def words(text: str, symbols: bool = True) -> list[str]:
     """Return a text's words in lower case. Models of format 1 were trained without `symbols`."""

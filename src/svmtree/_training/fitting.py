@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._features.checks import remap_row_numbers
 from svmtree._features.given_kernels import CallableKernel, PrecomputedKernel
 from svmtree._features.pipeline import FeaturePipeline
 from svmtree._features.scaler import Scaler
@@ -30,6 +29,7 @@ from svmtree._training.node_kernels import choose_node_kernels
 from svmtree._training.splits.induction import grow_tree
 from svmtree._training.trainer import Trainer, TrainingBackend
 from svmtree._utils.arrays import Array, Matrix, segment_ids
+from svmtree._utils.checks import remap_row_numbers
 from svmtree._utils.workers import Workers
 
 _LEAST_COVERAGE = 0.7  # On landmarks or partitions. `TrainingBackend.least_coverage` says why.

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._features.checks import extreme_value_error, remap_row_numbers
 from svmtree._features.given_kernels import KernelFunction, call_kernel
 from svmtree._features.pipeline import FeaturePipeline
 from svmtree._features.scaler import Scaler, find_centre, is_sparse, weighted_moments
@@ -26,6 +25,7 @@ from svmtree._solvers.linear_learner import LinearLearner
 from svmtree._solvers.squared_learner import SquaredKernelLearner
 from svmtree._training.rerankers import suits_scorers
 from svmtree._utils.arrays import Array, batch_slices, segment_ids, to_dense
+from svmtree._utils.checks import extreme_value_error, remap_row_numbers
 from svmtree._utils.csr import Csr, Rows, as_matrix
 from svmtree._utils.workers import Workers
 

@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.special import softmax
 
-from svmtree._model.ensemble import Ensemble
+from svmtree._model.ensemble import STRANGENESS_ROWS, Ensemble
 from svmtree._model.held_out import RANKED_CLASSES, Judged
-from svmtree._model.members import Member, TreeMember
+from svmtree._model.members import Member, TreeMember, judge_rows
 from svmtree._model.ranking import Ranking, rank_scores
 from svmtree._tuning.folds import Fold
 from svmtree._utils.arrays import Array, Matrix, batch_slices
@@ -88,14 +88,13 @@ class Evaluator(NamedTuple):
         # Short texts of a small set may be half unknown as a rule, which is then not strange.
         reads_terms = isinstance(member, TreeMember) and member.reads_terms
         if fold.study.structure.kind or fold.study.has_new_rows or reads_terms:
-            parts = batch_slices(X.shape[0], member.batch_size)
+            parts = batch_slices(X.shape[0], STRANGENESS_ROWS)
             strangeness = np.concatenate([member.strangeness(X[part]) for part in parts])
             result = result._replace(strangeness=strangeness)
         return result
 
     def _evaluate_odds(self, fold: Fold, member: Member, X: Matrix) -> FoldResult:
-        parts = [member.judge(X[part]) for part in batch_slices(X.shape[0], member.batch_size)]
-        odds, fit = map(np.concatenate, zip(*parts, strict=True))
+        odds, fit = judge_rows(member, X, int(np.count_nonzero(fold.present)))
         calibrated = fold.study.structure.kind is None
         (result,) = self.evaluate_fold(fold, [odds[None]], calibrated)
         return result._replace(log_odds=odds, ranking=rank_odds(fold, odds, None, fit))

@@ -8,6 +8,7 @@ that returns arrays in a tuple.
 import contextlib
 import functools
 import hashlib
+import inspect
 import signal
 import sys
 import threading
@@ -38,10 +39,13 @@ def _hash_file(path: str) -> str:
 
 
 def _find_source_files(function: Any) -> set[str]:
-    """Return the files of a function and of all the compiled functions that it calls."""
-    called = (function.__globals__.get(name) for name in function.__code__.co_names)
-    inner = (_find_source_files(each.py_func) for each in called if hasattr(each, "py_func"))
-    return {function.__code__.co_filename}.union(*inner)
+    """Return the files of a function, of the compiled ones that it calls, and of its tuples."""
+    used = [function.__globals__.get(name) for name in function.__code__.co_names]
+    inner = (_find_source_files(each.py_func) for each in used if hasattr(each, "py_func"))
+    tuples = [each for each in used if isinstance(each, type) and hasattr(each, "_fields")]
+    tuples += [own for each in tuples for own in each.__annotations__.values()]
+    files = {inspect.getfile(each) for each in tuples if hasattr(each, "_fields")}
+    return {function.__code__.co_filename}.union(files, *inner)
 
 
 @functools.cache
@@ -122,7 +126,8 @@ class _ForgivingCache(FunctionCache):
         self._cache_file.__class__ = _SignedFiles
 
     def _index_key(self, sig: object, codegen: Codegen) -> tuple[object, ...]:
-        files = {__file__, simd.__file__, *_find_source_files(self._py_func)}
+        stages = str(Path(__file__).with_name("stages.py"))
+        files = {__file__, simd.__file__, stages, *_find_source_files(self._py_func)}
         sources = tuple(sorted(map(_hash_file, files)))
         return (*super()._index_key(sig, codegen), sources, simd.CONFIG.BOUNDSCHECK)
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from svmtree._features.checks import canonical_sparse
 from svmtree._inspection.view import ModelView
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, issparse
+from svmtree._utils.checks import canonical_sparse
 
 # Each column costs one prediction of all the rows, while fewer rows give a noisier ranking.
 MOST_ROWS = 2000

@@ -12,11 +12,11 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import logsumexp
 
-from svmtree._features.checks import canonical_sparse
 from svmtree._inspection.view import ModelView
 from svmtree._model.ensemble import top_class
 from svmtree._tables.table_encoder import TableEncoder
 from svmtree._utils.arrays import Array, Matrix, batch_slices, issparse, to_dense
+from svmtree._utils.checks import canonical_sparse
 
 _MOST_STEPS = 8192  # For one row. With many columns, fewer background rows are used.
 _LEAST_ORDERINGS = 4  # Against a background of one row.

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from svmtree._features.checks import remap_row_numbers
 from svmtree._inspection.view import ModelView
 from svmtree._model.functions import Margins
 from svmtree._model.tree import Tree
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, batch_slices
+from svmtree._utils.checks import remap_row_numbers
 
 
 def trace_paths(view: ModelView, X: Matrix) -> list[Content]:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from svmtree._features.checks import extreme_value_error
 from svmtree._features.class_scores import LinearScores
 from svmtree._features.pipeline import Step
 from svmtree._features.row_keys import RowKeys
@@ -31,6 +30,7 @@ from svmtree._utils.arrays import (
     segment_ids,
     to_dense,
 )
+from svmtree._utils.checks import extreme_value_error
 from svmtree._utils.csr import Csr
 from svmtree._utils.workers import Workers
 
@@ -115,7 +115,7 @@ def derive_columns(
     if steps:
         dense[rows, step.kept.size : step.width] = np.hstack(text_scores + value_scores)
     if crosses:
-        dense[:, step.width :] = crosses.cross(dense)
+        dense[:, step.width :] = crosses.cross(dense[:, : step.width])
         steps += (replace(crosses, n_features=step.width),)
     places = kept.cumsum() - 1
     moved = [

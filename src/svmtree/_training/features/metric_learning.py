@@ -11,13 +11,13 @@ import numpy as np
 from scipy.special import softmax
 
 from svmtree._features.blurring import blur_values
-from svmtree._features.checks import extreme_value_error
 from svmtree._features.training_set import TrainingSet
 from svmtree._features.warp import Warp
 from svmtree._kernels.base import LAPLACIAN, Kernel
 from svmtree._kernels.dense import DenseGram
 from svmtree._utils.arrays import Array, segment_ids, take_evenly, to_dense
 from svmtree._utils.blas import invert_shifted
+from svmtree._utils.checks import extreme_value_error
 from svmtree._utils.jit import compiled, summing_helper
 from svmtree._utils.workers import Workers
 

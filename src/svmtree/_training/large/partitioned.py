@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from svmtree._features.checks import remap_row_numbers
 from svmtree._utils.arrays import (
     Array,
     Matrix,
@@ -15,6 +14,7 @@ from svmtree._utils.arrays import (
     mean_row_length,
     offsets_from_sizes,
 )
+from svmtree._utils.checks import remap_row_numbers
 from svmtree._utils.csr import stack_rows
 from svmtree._utils.workers import Workers
 

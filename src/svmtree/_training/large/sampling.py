@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._features.checks import extreme_value_error, remap_row_numbers
 from svmtree._features.training_set import TrainingSet, fingerprint_rows, make_training_set
 from svmtree._training.labelled import LabelledData
 from svmtree._training.large.partitioned import Partitioned
 from svmtree._utils.arrays import Array, Matrix, offsets_from_sizes, segment_ids
+from svmtree._utils.checks import extreme_value_error, remap_row_numbers
 from svmtree._utils.workers import Workers
 
 SAMPLE_ROWS = 50_000  # They are held in one place, and decide the tree, landmarks and starts.

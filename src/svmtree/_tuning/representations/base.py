@@ -6,13 +6,13 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
-from svmtree._features.checks import remap_row_numbers
 from svmtree._training.config import SILENT, USUAL_TOL, Progress
 from svmtree._training.fitting import FittedTree, fit_tree_model
 from svmtree._training.kernel_data import KernelSettings
 from svmtree._training.large.sampling import Sample
 from svmtree._tuning.candidates import KERNELS, Candidate
 from svmtree._tuning.folds import Features, Fold
+from svmtree._utils.checks import remap_row_numbers
 from svmtree._utils.workers import Workers
 
 
