@@ -17,7 +17,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 import measures
 import suites
 from outside import run_peer
-from recording import Results, figure, publish, seconds, table
+from recording import status_bytes, Results, figure, publish, seconds, table
 from svmtree import SDTClassifier, TableClassifier
 
 PAGE = "many-classes.md"
@@ -121,7 +121,7 @@ def generate(kind, n_classes):
 
 
 def peak_megabytes():
-    return measures.status_bytes("VmHWM") / 1e6
+    return status_bytes("VmHWM") / 1e6
 
 
 def grow(kind, n_classes):
@@ -165,7 +165,7 @@ def run_commands():
             peak = 0
             while child.poll() is None:
                 with contextlib.suppress(OSError, TypeError):  # It is just ending.
-                    peak = measures.status_bytes("VmHWM", child.pid)
+                    peak = status_bytes("VmHWM", child.pid)
                 time.sleep(0.05)
             if child.returncode:
                 raise RuntimeError(f"svmtree {line} failed")

@@ -79,8 +79,8 @@ def test_one_call_equals_the_steps_taken_from_python(data, kernel):
     for weight, feature in zip(model.runoff.blend, evidence, strict=True):
         by_level.scores[row, by_level.top_places[row, place]] += weight * feature[row, place]
     alone = [model.search.run(rows[k : k + 1]).scores[0] for k in range(len(rows))]
-    np.testing.assert_array_equal(alone, by_level.scores)
-    np.testing.assert_array_equal(model.search.run(rows).scores, by_level.scores)
+    np.testing.assert_allclose(alone, by_level.scores, atol=1e-11)  # Its sums have another order.
+    np.testing.assert_array_equal(model.search.run(rows).scores, alone)
 
 
 @pytest.mark.parametrize("squared", [False, True])

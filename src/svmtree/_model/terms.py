@@ -1,8 +1,7 @@
 """The linear and kernel parts of a model's functions, packed for the stages that add them up."""
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from svmtree._kernels.sparse import SparseColumns, norms
 from svmtree._predict import margins
 from svmtree._predict.margins import Blocks, Pairs, Weights
 from svmtree._predict.plan import ONE, ROWS, Plan, Run
-from svmtree._predict.rows import Slot, read_rows
+from svmtree._predict.rows import Slot, read_rows, take_columns
 from svmtree._utils.arrays import (
     Array,
     as_csr,
@@ -26,10 +25,7 @@ from svmtree._utils.simd import LANES, aligned_empty, pad_to_lanes
 
 Adder: TypeAlias = Callable[[Pairs], None]  # Adds the stages that add a term to the margins.
 
-# Where sparse weights are held as a full table, zeros too.
-_TABLE_UP_TO_FUNCTIONS = 400  # Of more, a row needs too small a share.
-_TABLE_UP_TO_VALUES = 1 << 24  # They take 64 MB.
-_TABLE_BY_WEIGHT = 16  # Values, for each weight that is not zero.
+_COMMON_FROM = 1 / 16  # Of the functions. A feature with so many weights gets a full row of them.
 
 
 class Term(Protocol):
@@ -113,14 +109,23 @@ class DenseKernelTerm(_BlockedTerm):
         return add
 
 
-class SparseLinearTerm:
-    """Its three ways add a margin's terms in the same order, and so agree to the last bit."""
+class _Index(NamedTuple):
+    """The common and the rare features, each with their arrays of `AddIndexed`."""
 
+    common: Array
+    table: Array
+    rare: Array
+    postings: Weights
+    masks: Array
+    slots: Array
+
+
+class SparseLinearTerm:
     bytes_per_row = 2048
 
     def __init__(self, weights: Csr) -> None:
         self._weights = weights
-        self._index: tuple[Weights, Array, Array, Array] | None = None
+        self._index: _Index | None = None
 
     def lay_out(self, plan: Plan, X: Slot, chunks: Array | None) -> Adder:
         weights = self._weights
@@ -129,24 +134,12 @@ class SparseLinearTerm:
             plan.add_python(lambda run: run[spread].fill(0))
             by_function = Weights(*weights.arrays)
             return lambda pairs: plan.add(margins.AddSpread(X, by_function, pairs, spread))
-        size = pad_to_lanes(len(weights)) * weights.width
-        most = min(_TABLE_UP_TO_VALUES, _TABLE_BY_WEIGHT * weights.values.size)
-        if size <= most and len(weights) <= _TABLE_UP_TO_FUNCTIONS:
-            products = plan.space("f8", ROWS, self._table.shape[1], is_aligned=True)
-            plan.add(margins.MultiplyAll(X, self._table, products))
-            return lambda pairs: plan.add(margins.AddChosen(products, pairs))
         index = self._index = self._index or _build_index(weights, chunks)
-        room = _make_marks(plan, int(chunks.max()) + 1), plan.space("f8", ROWS, len(weights))
-        return lambda pairs: plan.add(margins.AddIndexed(X, *index, pairs, *room))
-
-    @cached_property
-    def _table(self) -> Array:
-        weights = self._weights
+        common = take_columns(plan, X, index.common), index.table
+        rare = take_columns(plan, X, index.rare), index.postings, index.masks
         width = pad_to_lanes(len(weights))
-        table = aligned_empty(weights.width * width).reshape(-1, width)
-        table[:] = 0
-        table[weights.indices, segment_ids(weights.offsets)] = weights.values
-        return table
+        room = _make_marks(plan, width // LANES), plan.space("f8", ROWS, width, is_aligned=True)
+        return lambda pairs: plan.add(margins.AddIndexed(*common, *rare, index.slots, pairs, *room))
 
 
 def _make_marks(plan: Plan, width: int) -> Slot:
@@ -155,12 +148,23 @@ def _make_marks(plan: Plan, width: int) -> Slot:
     return marks
 
 
-def _build_index(weights: Csr, chunks: Array) -> tuple[Weights, Array, Array, Array]:
-    """Return the first fields of `AddIndexed`."""
+def _build_index(weights: Csr, chunks: Array) -> _Index:
     order = stable_order(chunks)
     by_feature = Csr.from_scipy(weights.to_scipy()[order].tocsc().T)
-    offsets = offsets_from_sizes(np.bincount(chunks))
-    return Weights(*by_feature.arrays), order.argsort(), chunks, offsets
+    counts = np.diff(by_feature.offsets)
+    width = pad_to_lanes(len(weights))
+    is_common = counts >= _COMMON_FROM * width
+    common = np.flatnonzero(is_common)
+    rare = np.flatnonzero(~is_common & (counts > 0))
+    full = by_feature[common]
+    table = aligned_empty(common.size * width)
+    table[:] = 0
+    blocks, lanes = np.divmod(full.indices.astype(np.int64), LANES)
+    table[(blocks * common.size + segment_ids(full.offsets)) * LANES + lanes] = full.values
+    listed = by_feature[rare]
+    bits = np.uint64(1) << (listed.indices // LANES % 64).astype(np.uint64)
+    masks = np.bitwise_or.reduceat(bits, listed.offsets[:-1])
+    return _Index(common, table, rare, Weights(*listed.arrays), masks, order.argsort())
 
 
 def _pack_blocks(coefs: Csr, columns: Array, stride: int) -> Blocks:

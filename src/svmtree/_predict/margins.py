@@ -160,82 +160,57 @@ def _fill_kernel_values(address: int) -> None:
         first = end
 
 
-class MultiplyAll(NamedTuple):
-    """Writes every function's product with every sparse row."""
-
-    X: Sparse
-    by_feature: SingleRows  # Padded to whole vectors, like `out`.
-    out: FloatRows
-
-
-@stage(MultiplyAll)
-def _multiply_all(address: int) -> None:
-    X, by_feature, out = unpack(address, MultiplyAll)
-    width = out.shape[1]
-    for row in range(out.shape[0]):
-        for first in range(0, width, LANES):
-            totals = splat(0.0)
-            for j in range(np.uint64(X.offsets[row]), np.uint64(X.offsets[row + 1])):
-                weights = load(by_feature, np.int64(X.indices[j]) * width + first)
-                totals = fma(widen(weights), splat(X.values[j]), totals)
-            store(out, row * width + first, totals)
-
-
-class AddChosen(NamedTuple):
-    products: FloatRows
-    pairs: Pairs
-
-
-@stage(AddChosen)
-def _add_chosen(address: int) -> None:
-    products, pairs = unpack(address, AddChosen)
-    for k in range(pairs.margins.size):
-        pairs.margins[k] += products[pairs.rows[k], pairs.functions[k]]
-
-
 class AddIndexed(NamedTuple):
-    """Takes the products of a whole chunk of functions at once, from weights listed by feature."""
+    """Takes a sparse row's products with a whole block of functions at once.
 
-    X: Sparse
-    by_feature: Weights  # Their indices are the functions' slots, which are sorted by chunk.
-    slots: Ints  # Of each function, like `chunks`.
-    chunks: Ints
-    chunk_offsets: Ints
+    The common features' weights are a full table, and the rare ones' are listed by feature. A
+    function's *slot* is its column there; functions that are needed together share a block.
+    """
+
+    common: Sparse
+    table: Singles  # By block, then by feature, and then by slot.
+    rare: Sparse
+    postings: Weights
+    masks: Keys  # Of each rare feature: a bit for each block that it has weights in, modulo 64.
+    slots: Ints
     pairs: Pairs
-    is_ready: ByteRows  # By row and chunk.
+    is_ready: ByteRows  # By row and block.
     sums: FloatRows  # By row and slot.
 
 
 @stage(AddIndexed)
 def _add_indexed(address: int) -> None:
-    own = unpack(address, AddIndexed)
-    X = own.X
-    weights, slots, starts = own.by_feature
-    for k in range(own.pairs.margins.size):
-        row = own.pairs.rows[k]
-        chunk = own.chunks[own.pairs.functions[k]]
-        sums = own.sums[row]
-        if not own.is_ready[row, chunk]:
-            own.is_ready[row, chunk] = 1
-            first = own.chunk_offsets[chunk]
-            last = own.chunk_offsets[chunk + 1]
-            for slot in range(first, last):
-                sums[slot] = 0
-            for j in range(X.offsets[row], X.offsets[row + 1]):
-                at = starts[X.indices[j]]
-                end = starts[np.int64(X.indices[j]) + 1]
-                size = (end - at) * (first > 0)
-                while size > 4:
-                    at += size // 2 * (slots[at + size // 2] < first)
-                    size -= size // 2
-                while at < end and slots[at] < first:
-                    at += 1
-                value = X.values[j]
-                for posting in range(np.uint64(at), np.uint64(end)):
-                    if slots[posting] >= last:
+    common, table, rare, postings, masks, slots, pairs, is_ready, all_sums = unpack(address, AddIndexed)
+    weights, owners, starts = postings
+    for k in range(pairs.margins.size):
+        row = pairs.rows[k]
+        slot = slots[pairs.functions[k]]
+        block = slot // LANES
+        sums = all_sums[row]
+        if not is_ready[row, block]:
+            is_ready[row, block] = 1
+            first = block * LANES
+            totals = splat(0.0)
+            for j in range(np.uint64(common.offsets[row]), np.uint64(common.offsets[row + 1])):
+                own = load(table, (block * common.width + np.int64(common.indices[j])) * LANES)
+                totals = fma(widen(own), splat(common.values[j]), totals)
+            store(sums, first, totals)
+            bit = np.uint64(1) << np.uint64(block & 63)
+            for j in range(np.uint64(rare.offsets[row]), np.uint64(rare.offsets[row + 1])):
+                if not masks[rare.indices[j]] & bit:
+                    continue
+                at = np.uint64(starts[rare.indices[j]])
+                end = np.uint64(starts[np.int64(rare.indices[j]) + 1])
+                size = end - at
+                while size > 1:
+                    half = size >> np.uint64(1)
+                    at += half * np.uint64(owners[at + half] < first)
+                    size -= half
+                for posting in range(at + np.uint64(owners[at] < first), end):
+                    if owners[posting] >= first + LANES:
                         break
-                    sums[slots[posting]] += weights[posting] * value
-        own.pairs.margins[k] += sums[own.slots[own.pairs.functions[k]]]
+                    sums[owners[posting]] += weights[posting] * rare.values[j]
+        pairs.margins[k] += sums[slot]
 
 
 class AddSpread(NamedTuple):
