@@ -60,7 +60,9 @@ class CatBoost(Booster):
     def train(self, X, y):
         import catboost  # Here, so that it adds nothing to the others' memory.
 
-        model = catboost.CatBoostClassifier(verbose=False, allow_writing_files=False, thread_count=1)
+        model = catboost.CatBoostClassifier(
+            verbose=False, allow_writing_files=False, thread_count=1
+        )
         return model.fit(X, y, cat_features=list(self.levels))
 
     def encode(self, X):

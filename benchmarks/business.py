@@ -24,7 +24,10 @@ SMALL = [
     )
 ]
 LARGE = [
-    *(f"business/{n}" for n in ("music-genre", "diamond-clarity", "hr-promotion", "give-me-credit")),
+    *(
+        f"business/{n}"
+        for n in ("music-genre", "diamond-clarity", "hr-promotion", "give-me-credit")
+    ),
     *(f"large/{n}" for n in ("adult", "connect-4", "covertype", "diamonds", "fars")),
     *(f"large/{n}" for n in ("hotel-bookings", "nyc-flights", "otto", "water-pumps")),
 ]
@@ -95,7 +98,11 @@ def tabulate_sets(results, suite):
     labels = ["svmtree", *peers]
     found = zip(*(collect(results, suite, label) for label in labels), strict=True)
     rows = [
-        [name.split("/")[1], *(f"{r['accuracy']:.1f}" for r in own), *(figure(r["fit"]) for r in own)]
+        [
+            name.split("/")[1],
+            *(f"{r['accuracy']:.1f}" for r in own),
+            *(figure(r["fit"]) for r in own),
+        ]
         for name, own in zip(names, found, strict=True)
     ]
     return table(["set", *(f"{n}, %" for n in labels), *(f"{n}, s" for n in labels)], rows)
@@ -118,7 +125,9 @@ def summarize(results):
 
 
 def tabulate_costs(results):
-    found = zip(SMALL, *(collect(results, "small", n) for n in ("svmtree", "CatBoost")), strict=True)
+    found = zip(
+        SMALL, *(collect(results, "small", n) for n in ("svmtree", "CatBoost")), strict=True
+    )
     costs = {name.split("/")[1]: [a["cost"], b["cost"]] for name, a, b in found if "cost" in a}
     costs["mean"] = np.mean(list(costs.values()), 0)
     rows = [[name, *(f"{cost:.3f}" for cost in own)] for name, own in costs.items()]

@@ -14,10 +14,9 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-import measures
 import suites
 from outside import run_peer
-from recording import status_bytes, Results, figure, publish, seconds, table
+from recording import Results, figure, publish, seconds, status_bytes, table
 from svmtree import SDTClassifier, TableClassifier
 
 PAGE = "many-classes.md"

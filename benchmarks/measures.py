@@ -4,7 +4,6 @@ import ctypes
 import functools
 import multiprocessing
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -20,10 +19,9 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 import contenders
-from recording import status_bytes
 import suites
 import tables
-from recording import seconds, taking_turns
+from recording import seconds, status_bytes, taking_turns
 from svmtree import SDTClassifier
 from svmtree.datasets import make_planted
 

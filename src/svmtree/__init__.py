@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from svmtree._estimators.persistence import export_onnx, load, save
     from svmtree._estimators.table import TableClassifier
     from svmtree._estimators.tuned import SDTClassifierCV
-    from svmtree._model.predictor import Predictor
+    from svmtree._serving.predictor import Predictor
 
 
 __version__ = "0.4.0.dev0"
@@ -35,7 +35,7 @@ __all__ = [
 # Imported on first use: scikit-learn and Numba take a second, which `svmtree --help` must not.
 _HOMES = {
     "MaxMarginClustering": "_estimators.clusterer",
-    "Predictor": "_model.predictor",
+    "Predictor": "_serving.predictor",
     "SDTClassifier": "_estimators.classifier",
     "SDTClassifierCV": "_estimators.tuned",
     "TableClassifier": "_estimators.table",

@@ -15,6 +15,7 @@ _MOVED = {
         "baselines",
         ["DAGSVM", "HierarchicalSVM", "OneVsAllSVM", "OneVsOneSVM", "OutputCodeSVM"],
     ),
+    "_model.predictor": ("_serving.predictor", ["Predictor"]),
     "_preprocessing": ("", []),
     "_preprocessing.matrix_encoder": ("_tables.matrix_encoder", ["MatrixEncoder"]),
     "_preprocessing.pipeline": ("_features.pipeline", ["FeaturePipeline"]),

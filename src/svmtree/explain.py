@@ -16,10 +16,12 @@ from svmtree._inspection.against import compare_answers
 from svmtree._inspection.evaluation import ALL_ROWS
 from svmtree._inspection.explain import column_importance, importance, tracing
 from svmtree._inspection.explain.deciding_words import add_deciding_words
+from svmtree._inspection.explain.effects import trace_effects
 from svmtree._inspection.explain.shapley import compute_contributions
 from svmtree._inspection.explain.similar import SimilarRows
 from svmtree._inspection.explain.suspects import find_suspects_in
-from svmtree._inspection.in_memory import evaluate_rows, stored_code_list
+from svmtree._inspection.in_memory import evaluate_rows, monitor_rows, stored_code_list
+from svmtree._inspection.monitoring import Monitor
 from svmtree._inspection.report.page import render_report
 from svmtree._inspection.view import ModelView
 from svmtree._model.ensemble import top_class
@@ -27,12 +29,14 @@ from svmtree._paper import bound
 from svmtree._tables.table_encoder import TableEncoder
 from svmtree._utils import rules
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import InputData
+from svmtree._utils.arrays import InputData, Label
 from svmtree._utils.dask.collections import materialize, materialize_all
 from svmtree._utils.files import PathLike, atomic_write
 
 __all__ = [
     "contributions",
+    "drift",
+    "effects",
     "error_bound",
     "errors",
     "evaluate",
@@ -87,24 +91,70 @@ def importances(model: Model, X: InputData, y: InputData = None) -> list[Content
     return column_importance.rank_columns(view, *view.encode_with_classes(X, y))
 
 
-def contributions(model: Model, X: InputData) -> list[dict[str, float]]:
+def contributions(model: Model, X: InputData, label: Label | None = None) -> list[dict[str, float]]:
     """Return, for each row, what each original column added to the log odds of its answer.
 
     These are sampled Shapley values of the whole model, the largest first. They add up to the
     answer's log odds against all other classes, less their mean over a background of made-up rows
-    with usual values and empty texts. `paths` has the words of a text.
+    with usual values and empty texts. With a `label`, they are towards that class for every row.
+    `paths` has the words of a text.
     """
     view = ModelView(get_predictor(model))
-    return compute_contributions(view, view.encode(X))
+    towards = None if label is None else view.find_class(label)
+    return compute_contributions(view, view.encode(X), towards)
 
 
-def evaluate(model: Model, X: InputData, y: InputData, against: Model | None = None) -> Content:
-    """Return the model's figures on labelled rows, as `svmtree evaluate --json` prints them.
+def effects(model: Model, X: InputData, column: str) -> list[Content]:
+    """Return the partial dependence of the classes' probabilities on one column.
 
-    With an older model as `against`, the entry of that name compares the two. Rows count from 0.
+    Each entry has a `value` and the `probabilities` by label. They are the means over up to 2,000
+    rows of `X`, all given that value. There are at most 20 values, all from `X`: the quantiles of a
+    number or date, or a category's commonest.
+    """
+    view = ModelView(get_predictor(model))
+    return trace_effects(view, view.encode(X), column)
+
+
+def drift(model: Model, X: InputData) -> list[Content]:
+    """Return how far each column of `X` is from training, the most moved first.
+
+    Each has its `column`, its largest `gap` in any share of the rows, that `change` in words, and
+    whether it has `moved`: by a gap that is both large and beyond chance.
+    """
+    predictor = get_predictor(model)
+    monitor = Monitor(predictor)
+    if isinstance(predictor.encoder, TableEncoder):
+        monitor.add_cells(predictor.encoder.align(materialize(X)))
+    found = monitor.list_drift()
+    if found is None:
+        raise ValueError(
+            "This model has no profile of its training columns. Fit a TableClassifier on rows."
+        )
+    return found
+
+
+def evaluate(
+    model: Model,
+    X: InputData,
+    y: InputData = None,
+    against: Model | None = None,
+    by: str | None = None,
+) -> Content:
+    """Return the model's figures, as `svmtree evaluate --json` prints them.
+
+    With an older model as `against`, the entry of that name compares the two on the rows that
+    neither was trained on. Rows count from 0. With a column as `by`, `segments` has the figures for
+    each of its values, or for each month of a date.
+
+    Without `y` there are only the `rows`, their `drift`, and the `estimated_accuracy`, which is the
+    mean probability of the answers. If a column has moved, `estimate_is_void`.
     """
     X, y = materialize_all(X, y)
-    found, rows, answers = evaluate_rows(get_predictor(model), X, y)
+    if y is None:
+        if against is not None or by is not None:
+            raise ValueError("against and by need the rows' labels as y.")
+        return monitor_rows(get_predictor(model), X)
+    found, rows, answers = evaluate_rows(get_predictor(model), X, y, by=by)
     figures = found.figures(stored_code_list(found.view.predictor))
     if against is not None:
         _, _, before = evaluate_rows(get_predictor(against), X, y)
@@ -180,7 +230,7 @@ def errors(model: Model, X: InputData, y: InputData) -> list[Content]:
 
 
 def suspect_labels(model: Model, X: InputData, y: InputData) -> list[Content]:
-    """Return the rows for which another label is likelier than the given one, the worst first.
+    """Return the rows whose label is unlikely even for its class, the worst first.
 
     Each has its `row` number from 0, its `label` and `label_probability`, and the `likelier_label`
     and its `likelier_probability`. These come from five fits with the model's settings, each

@@ -68,7 +68,7 @@ def test_train_tunes_and_says_what_it_understood(shell):
         "ring +ignored +an identifier",
         "mass +number +8 missing",
         "notes +text",
-        "Chosen +kernel",
+        "Guessing +33",
         r"accuracy +(9\d|100)\.",
     ):
         assert re.search(line, told.out)

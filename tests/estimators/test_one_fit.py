@@ -85,7 +85,8 @@ def test_a_category_that_decides_the_label_needs_no_contest():
     rng = np.random.default_rng(0)
     shops = rng.integers(0, 100, 1500)
     X = pd.DataFrame({"shop": [f"V{k}" for k in shops], "amount": rng.lognormal(4, 1, 1500)})
-    model = TableClassifier().fit(X, shops % 5)
+    with pytest.warns(UserWarning, match="gives the label away"):
+        model = TableClassifier().fit(X, shops % 5)
     assert model.score(X, shops % 5) == 1
     assert "screening" not in model.estimator_.cv_results_["stage"]
 

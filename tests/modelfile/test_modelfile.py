@@ -245,7 +245,7 @@ def test_unknown_keys_do_not_make_a_file_damaged(path):
 
 @pytest.mark.parametrize("limit", ["MOST_FEATURES", "MOST_CLASSES"])
 def test_what_load_would_refuse_is_not_saved(path, monkeypatch, limit):
-    monkeypatch.setattr(f"svmtree._model.predictor.{limit}", 3)
+    monkeypatch.setattr(f"svmtree._serving.predictor.{limit}", 3)
     with pytest.raises(ValueError, match=r"cannot be saved.*limit of 3"):
         save(fitted("rbf")[0], path)
     assert not path.exists()

@@ -9,8 +9,8 @@ import pytest
 
 from samples import as_dense, birds
 from svmtree import SDTClassifier, SDTClassifierCV, TableClassifier
-from svmtree._model import trust
 from svmtree._tables.frames import as_table
+from svmtree._trust import promises
 
 ODD_CELLS = {
     "wing": [None, float("nan"), "21.5", " 1,234.5 ", "NA", 7, np.float64(3)],
@@ -99,8 +99,8 @@ def test_thresholds_are_found_once_and_again_after_calibrating(monkeypatch):
     y = X[:, 0] > 0
     model = SDTClassifierCV(kernels="linear").fit(X[:500], y[:500])
     calls = []
-    find = trust.precision_thresholds
-    monkeypatch.setattr(trust, "precision_thresholds", lambda *a: calls.append(a[1]) or find(*a))
+    find = promises.precision_thresholds
+    monkeypatch.setattr(promises, "precision_thresholds", lambda *a: calls.append(a[1]) or find(*a))
     for precision in 0.9, 0.9, 0.8, 0.9:
         model.predict_selective(X[:1], precision)
     model.calibrate(X[500:], y[500:]).predict_selective(X[:1], 0.9)

@@ -16,9 +16,9 @@ from samples import birds, blobs, patchwork
 from svmtree import Predictor, SDTClassifier, SDTClassifierCV, TableClassifier, explain, load, save
 from svmtree._io.codes.parents import read_parents
 from svmtree._io.options import ReadOptions
-from svmtree._model.guarantees import CodeList, precision_thresholds
 from svmtree._model.held_out import HeldOut, Judged
 from svmtree._model.ranking import rank_scores
+from svmtree._trust.guarantees import CodeList, precision_thresholds
 
 X, Y = patchwork(12_000, 6)
 TRAIN, FRESH, TEST = slice(2000), slice(2000, 4000), slice(4000, None)

@@ -23,7 +23,7 @@ COMMANDS = {
     "predict": "write a prediction for every row",
     "review": "write a sheet of the rows that need a person, and a random audit",
     "recode": "bring a coded file into the codes of a revised list",
-    "evaluate": "judge a model on labelled rows",
+    "evaluate": "judge a model on labelled rows, or watch rows without labels for drift",
     "calibrate": "make a model's promises exact, on labelled rows that it was not trained on",
     "audit": "list the rows whose label is probably wrong, the worst first",
     "show": "print a model's tree, the columns that it needs and its validated accuracy",

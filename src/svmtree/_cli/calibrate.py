@@ -11,10 +11,10 @@ from svmtree._cli import console, flags
 from svmtree._cli.model_input import UNLABELLED, ModelInput
 from svmtree._estimators.base import set_ensemble
 from svmtree._estimators.persistence import load, write_model
-from svmtree._model import recalibration, trust
 from svmtree._model.ensemble import Ensemble
 from svmtree._model.held_out import MOST_ROWS, HeldOut
 from svmtree._tables.table import DataError, locate_errors
+from svmtree._trust import promises, recalibration
 from svmtree._utils.text import format_count, format_table
 
 EXAMPLES = ["birds.model fresh.csv -o birds.model"]
@@ -67,7 +67,7 @@ def calibrate_on_file(model_input: ModelInput) -> tuple[Ensemble, str]:
     shares = []
     for level in _LEVELS:
         with contextlib.suppress(ValueError):  # There are too few rows for it.
-            selector = trust.Selector(ensemble, level, model_input.read_code_list(None))
+            selector = promises.Selector(ensemble, level, model_input.read_code_list(None))
             shares.append([f"{level:.0%}", f"{selector.share_answered(record):.0%}"])
     if shares:
         summary += "\n\n" + format_table([["Precision", "Rows answered"], *shares], ">>")

@@ -3,8 +3,8 @@
 import argparse
 
 from svmtree._cli import console, flags
-from svmtree._model.predictor import Predictor
 from svmtree._onnx.export import serialize_onnx
+from svmtree._serving.predictor import Predictor
 
 EXAMPLES = ["birds.model -o birds.onnx"]
 

@@ -8,7 +8,7 @@ from typing import Any
 from svmtree._cli.console import say
 from svmtree._cli.model_input import ModelInput
 from svmtree._io.options import ReadOptions
-from svmtree._model.predictor import Predictor
+from svmtree._serving.predictor import Predictor
 
 FORMATS = ("csv", "xlsx", "parquet", "jsonl", "arff", "libsvm", "fasttext", "lines")
 DATA_HELP = (
@@ -116,6 +116,14 @@ def configure_estimator(estimator: Any, arguments: argparse.Namespace) -> Any:
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     return estimator.set_params(
         **{name: given[name] for name in estimator.get_params() if name in given}
+    )
+
+
+def add_segments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--by",
+        metavar="COLUMN",
+        help="also judge each value of this column, or each month of a date",
     )
 
 

@@ -13,9 +13,8 @@ from svmtree._io import readers
 from svmtree._io.codes.parents import read_parents
 from svmtree._io.options import Expectation, ReadOptions
 from svmtree._model.ensemble import Answer, BestClasses
-from svmtree._model.guarantees import CodeList
-from svmtree._model.predictor import Predictor
 from svmtree._model.ranking import Ranking
+from svmtree._serving.predictor import Predictor
 from svmtree._tables.cells import as_text, factorize, first_spellings
 from svmtree._tables.column import Column
 from svmtree._tables.labels import absent_labels, default_target, named_target
@@ -26,6 +25,7 @@ from svmtree._tables.schema import IndexRange, ParsedColumns, TableSchema
 from svmtree._tables.spellings import settle_spellings
 from svmtree._tables.table import Table, locate_errors, loose_name
 from svmtree._tables.table_encoder import TableEncoder, add_vectors
+from svmtree._trust.guarantees import CodeList
 from svmtree._utils.arrays import Array, Matrix, batch_slices, issparse
 from svmtree._utils.checks import canonical_sparse
 from svmtree._utils.text import format_count, format_list
@@ -186,6 +186,13 @@ class ModelInput:
             return UNLABELLED if known is None else known
 
         return np.array(list(map(code, distinct)))[places]
+
+    def has_labels(self, piece: Piece) -> bool:
+        """Whether the file has a label column, or was said to have one."""
+        schema = self._trained_schema
+        if piece.target is None:
+            return bool(schema and named_target(piece.table, schema.used_names))
+        return bool(self.target) or piece.target in piece.table.names
 
     def _label_column(self, piece: Piece) -> str:
         schema = self._trained_schema

@@ -16,11 +16,11 @@ from svmtree._cli.similar_answers import SimilarAnswers
 from svmtree._inspection.view import ModelView
 from svmtree._io.review.record import CORRECTION, RecordedRow, SheetRecord
 from svmtree._io.writers import Columns, Numbers
-from svmtree._model import trust
-from svmtree._model.familiarity import score_familiarity
 from svmtree._model.ranking import Ranking
 from svmtree._tables.cells import as_text
 from svmtree._tables.table import Table, named_columns
+from svmtree._trust import promises
+from svmtree._trust.familiarity import score_familiarity
 from svmtree._utils.arrays import Array
 from svmtree._utils.text import format_count
 from svmtree._utils.warn import warn_caller
@@ -136,7 +136,7 @@ def predict_columns(
     outcomes = Counter[str]()
     if extras.precision:
         codes = model_input.read_code_list(extras.parents)
-        selector = trust.Selector(model_input.predictor.ensemble, extras.precision, codes)
+        selector = promises.Selector(model_input.predictor.ensemble, extras.precision, codes)
     results_per_row = labels.size if full_rows else min(labels.size, extras.top or 1)
     for piece in model_input.pieces(results_per_row):
         best = model_input.rank_piece(piece, extras.top) if extras.top else None
@@ -220,7 +220,7 @@ def _record_rows(record: SheetRecord, piece: Piece, results: Columns, guesses: l
 def _select(
     model_input: ModelInput,
     piece: Piece,
-    selector: trust.Selector,
+    selector: promises.Selector,
     guesses: list[str],
     outcomes: Counter[str],
 ) -> Columns:
@@ -243,7 +243,7 @@ def _make_trust_columns(
     n_jobs = model_input.predictor.n_jobs
     columns = []
     if extras.set:
-        sets = trust.predict_sets(ensemble, labels, piece.batch, extras.set, n_jobs)
+        sets = promises.predict_sets(ensemble, labels, piece.batch, extras.set, n_jobs)
         columns.append(("set", list(map(" | ".join, sets))))
     if extras.novelty:
         columns.append(("novelty", _format_numbers(-score_familiarity(ensemble, piece.X, n_jobs))))

@@ -14,6 +14,7 @@ EXAMPLES = ["birds.model test.csv -o report.html"]
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the page to write")
+    flags.add_segments(parser)
     flags.add_parents(parser.add_argument)
     flags.add_model_and_data(parser)
 
@@ -23,7 +24,7 @@ def run(arguments: argparse.Namespace) -> None:
     with console.open_output(arguments.output, inputs, text=True) as file:
         model_input = flags.open_model_input(arguments)
         codes = model_input.read_code_list(arguments.parents)
-        found = evaluate_file(model_input, ALL_ROWS)
+        found = evaluate_file(model_input, ALL_ROWS, arguments.by)
         title = f"{Path(arguments.model).name} on {Path(arguments.data).name}"
         n_nodes = model_input.predictor.classes_.size - 1
         with console.progress_bar(arguments, "nodes", n_nodes) as bar:

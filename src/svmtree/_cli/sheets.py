@@ -7,10 +7,10 @@ import numpy as np
 from svmtree._cli.model_input import ModelInput, Piece
 from svmtree._io.review.record import CORRECTION, RecordedColumn, SheetRecord, make_keys
 from svmtree._io.writers import Columns, ToFill
-from svmtree._model import trust
-from svmtree._model.guarantees import CodeList
 from svmtree._tables.cells import as_text
 from svmtree._tables.code_book import CodeBook
+from svmtree._trust import promises
+from svmtree._trust.guarantees import CodeList
 
 
 def list_inputs(piece: Piece) -> Columns:
@@ -70,10 +70,10 @@ def add_titles(columns: Columns, book: CodeBook | None) -> Columns:
     return titled
 
 
-def make_selector(model_input: ModelInput, precision: float) -> trust.Selector | None:
+def make_selector(model_input: ModelInput, precision: float) -> promises.Selector | None:
     """Return the selector of full codes or, with a note, None if the model can promise nothing."""
     codes = CodeList.build(np.array(model_input.labels, object), None)
-    selector = trust.Selector(model_input.predictor.ensemble, precision, codes)
+    selector = promises.Selector(model_input.predictor.ensemble, precision, codes)
     try:
         selector.answers_new_rows  # noqa: B018  (it finds the thresholds)
     except ValueError:

@@ -6,9 +6,10 @@ import sys
 from svmtree._cli import console, flags
 from svmtree._estimators.base import get_predictor
 from svmtree._estimators.persistence import describe_model, deserialize
-from svmtree._inspection import structure
+from svmtree._estimators.tuned import SDTClassifierCV
+from svmtree._inspection import structure, summaries
 from svmtree._inspection.view import ModelView
-from svmtree._model.predictor import open_model
+from svmtree._serving.predictor import open_model
 
 EXAMPLES = ["birds.model", "birds.model --max-depth 2", "birds.model --dot | dot -Tsvg > tree.svg"]
 
@@ -51,4 +52,6 @@ def run(arguments: argparse.Namespace) -> None:
     if note:
         print(note, file=sys.stderr if arguments.json or arguments.dot else sys.stdout)
     if not arguments.json and not arguments.dot:
-        print(f"\n{structure.format_about(view, about)}")
+        inner = getattr(model, "estimator_", model)
+        members = summaries.list_members(inner) if isinstance(inner, SDTClassifierCV) else []
+        print(f"\n{structure.format_about(view, about, members)}")

@@ -11,12 +11,14 @@ from svmtree._estimators.equal_rows import count_conflicts
 from svmtree._estimators.persistence import write_model
 from svmtree._estimators.tuned import SDTClassifierCV
 from svmtree._inspection import summaries
+from svmtree._inspection.training_summary import format_outcome
 from svmtree._tuning.representations import list_kernels, list_metrics
 from svmtree._utils.text import format_count
 
 EXAMPLES = [
     "birds.csv --target species -o birds.model",
     "tickets.jsonl --text subject,body --ignore agent --time-budget 60 -o tickets.model",
+    "loans.csv --target status --costs default=10 -o loans.model",
     "data.libsvm --kernel rbf -C 8 --gamma 0.5 -o data.model",
     "coded.csv --codes list.csv --corrections review.xlsx -o jobs.model",
 ]
@@ -58,6 +60,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--class-weight",
         choices=["balanced"],
         help="make rare classes count as much as common ones",
+    )
+    add(
+        "--costs",
+        type=_read_cost,
+        nargs="+",
+        action="extend",
+        metavar="LABEL=COST",
+        help="what it costs to miss a row of this label, where any other miss costs 1",
     )
     add("--encoder", metavar="NAME", help="a sentence encoder for text: a hub name or a folder")
     add("--node-kernels", action="store_true", help="also try a kernel of its own for each node")
@@ -105,12 +115,22 @@ def run(arguments: argparse.Namespace) -> None:
         if stream.isatty():  # In a pipe, a reader that leaves early must not cost the model.
             print(understood, end="\n\n", file=stream, flush=True)
         data.model.encoder = arguments.encoder
+        data.model.costs = dict(arguments.costs) if arguments.costs else None
         model = data.fit(estimator)
         write_model(model, file)
-    tuning = summaries.format_tuning(
-        model.estimator_, model.predictor_.code_book, bool(data.marks.unfair.any())
+    is_unfair = bool(data.marks.unfair.any())
+    outcome = format_outcome(model.estimator_, model.predictor_, is_unfair, arguments.output)
+    parts = [understood] * (not stream.isatty()) + summaries.format_code_list(
+        model.predictor_.code_book
     )
-    print(*[understood, ""] * (not stream.isatty()), tuning, sep="\n", file=stream)
+    print(*parts, outcome, sep="\n\n", file=stream)
+
+
+def _read_cost(text: str) -> tuple[str, float]:
+    label, sign, cost = text.rpartition("=")
+    if not sign:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like fraud=20; put --costs after DATA")
+    return label, flags.positive(cost)
 
 
 def _list_facts(data: PreparedData) -> list[list[str]]:

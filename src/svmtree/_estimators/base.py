@@ -17,10 +17,10 @@ from sklearn.utils.validation import check_is_fitted
 from svmtree._estimators.reporting import CallbackSupportMixin
 from svmtree._estimators.targets import plain_labels
 from svmtree._estimators.validation import check_features
-from svmtree._model.answers import PredictionMethods, Reader
 from svmtree._model.ensemble import Answer, Ensemble, top_class
-from svmtree._model.predictor import Predictor
 from svmtree._model.tree import Tree, format_tree
+from svmtree._serving.answers import PredictionMethods, Reader
+from svmtree._serving.predictor import Predictor
 from svmtree._tables.matrix_encoder import MatrixEncoder
 from svmtree._tables.origin import Batch
 from svmtree._utils import rules

@@ -9,7 +9,7 @@ from svmtree._estimators.review_marks import ReviewMarks
 from svmtree._features.training_set import hash_rows
 from svmtree._model.corrections import Corrections
 from svmtree._model.ensemble import Ensemble, top_class
-from svmtree._model.predictor import Predictor
+from svmtree._serving.predictor import Predictor
 from svmtree._tables.cells import factorize, text_cells
 from svmtree._tables.labels import match_labels
 from svmtree._tables.schema import ParsedColumns, TableSchema

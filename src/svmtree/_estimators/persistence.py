@@ -20,13 +20,13 @@ from svmtree._estimators.clusterer import MaxMarginClustering
 from svmtree._estimators.table import TableClassifier, attach_estimator
 from svmtree._estimators.tuned import SDTClassifierCV
 from svmtree._model.file.migration import migrate
-from svmtree._model.predictor import (
+from svmtree._onnx.export import serialize_onnx
+from svmtree._serving.predictor import (
     Predictor,
     deserialize_predictor,
     open_model,
     serialize_predictor,
 )
-from svmtree._onnx.export import serialize_onnx
 from svmtree._tables.matrix_encoder import MatrixEncoder
 from svmtree._tables.table_encoder import TableEncoder
 from svmtree._utils import archive, rules

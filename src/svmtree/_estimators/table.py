@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 from svmtree._estimators import parameters
 from svmtree._estimators.base import TreeClassifier, TreeEstimator, get_predictor
 from svmtree._estimators.classifier import SDTClassifier
+from svmtree._estimators.costs import COSTS
 from svmtree._estimators.reporting import delegate_callbacks, with_callbacks
 from svmtree._estimators.review_marks import ReviewMarks
 from svmtree._estimators.settling import (
@@ -26,7 +27,7 @@ from svmtree._estimators.targets import check_class_count
 from svmtree._estimators.tuned import SDTClassifierCV
 from svmtree._estimators.validation import clear_fit
 from svmtree._io.encoder_files import load_encoder
-from svmtree._model.answers import Reader
+from svmtree._serving.answers import Reader
 from svmtree._tables.cells import first_spellings
 from svmtree._tables.code_book import CodeBook
 from svmtree._tables.dates import ORDERS
@@ -51,6 +52,7 @@ _RULES = dict.fromkeys(["numeric", "categorical", "text", "ignore"], _NAMES) | {
     "estimator": _TREES | rules.NONE,
     "encoder": rules.Rule(lambda v: isinstance(v, str | os.PathLike), "a hub name, a folder")
     | rules.NONE,
+    "costs": COSTS,
     "dates": rules.one_of(*ORDERS) | rules.NONE,
 }
 _PASSED_ON = ("class_weight", "n_jobs", "random_state")
@@ -63,14 +65,13 @@ class TableClassifier(TreeClassifier):
 
     `svmtree train` makes one of these. `X` may be a pandas, polars or Arrow table, a dict of
     columns, a list of records, one record, or a matrix. Columns are matched by name, and by
-    position where there are no names. A column that at prediction is mostly empty, unseen or far
-    out of range, unlike in training, draws a warning.
+    position where there are no names. A column whose values at prediction are clearly unlike
+    training's draws a warning.
 
     Parameters
     ----------
     estimator : SDTClassifierCV or SDTClassifier, default=None
-        Fitted on the encoded columns. None is `SDTClassifierCV()`, inside whose validation folds
-        the encoding is learned afresh.
+        Fitted on the encoded columns. None is `SDTClassifierCV()`.
     numeric, categorical, text, ignore : column name or list of them, default=None
         Overrule what a column is taken for.
     dates : "day-first" or "month-first", default=None
@@ -87,6 +88,9 @@ class TableClassifier(TreeClassifier):
     recode : path or dict, default=None
         A concordance to a revised list, which maps each old code to a list of new ones. The rows
         of a split code go to its likeliest successor.
+    costs : dict, default=None
+        The cost of missing a row of each class, such as `{"fraud": 20}`. The others cost 1. The
+        model then answers with the least expected cost, and its probabilities stay as they are.
     scoring, cv, time_budget
         As in `SDTClassifierCV`. A value other than None overrules that of `estimator`.
     class_weight, n_jobs, random_state
@@ -113,6 +117,7 @@ class TableClassifier(TreeClassifier):
 
     estimator_: TreeEstimator
     feature_names_in_: Array
+    costs: dict[Label, float] | None = None  # Pickles before format 4 have none.
 
     def __init__(
         self,
@@ -126,6 +131,7 @@ class TableClassifier(TreeClassifier):
         encoder: PathLike | None = None,
         codes: InputData = None,
         recode: InputData = None,
+        costs: dict[Label, float] | None = None,
         scoring: str | Callable[..., float] | None = None,
         cv: InputData = None,
         time_budget: float | None = None,
@@ -142,6 +148,7 @@ class TableClassifier(TreeClassifier):
         self.encoder = encoder
         self.codes = codes
         self.recode = recode
+        self.costs = costs
         self.scoring = scoring
         self.cv = cv
         self.time_budget = time_budget
@@ -230,7 +237,10 @@ class TableClassifier(TreeClassifier):
         given = {name: value for name, value in own.items() if value is not None}
         if not isinstance(estimator, SDTClassifierCV) and given.keys() & _PASSED_TO_TUNING:
             raise ValueError("An SDTClassifier is not tuned, so it takes no scoring, cv or budget.")
-        return estimator.set_params(**given)
+        estimator.set_params(**given)
+        if self.costs and estimator.class_weight is not None:
+            raise ValueError("Give costs or class_weight, but not both: each would count a miss.")
+        return estimator
 
     @with_callbacks
     def _fit_settled(

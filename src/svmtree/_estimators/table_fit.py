@@ -7,6 +7,7 @@ import numpy as np
 
 from svmtree._estimators.base import TreeEstimator, set_ensemble
 from svmtree._estimators.code_list import apply_code_list
+from svmtree._estimators.costs import apply_costs, list_costs
 from svmtree._estimators.equal_rows import (
     overrule_equal_rows,
     overrule_equal_texts,
@@ -24,12 +25,12 @@ from svmtree._model.background import Background, sample_rows
 from svmtree._tables.cells import factorize, text_cells
 from svmtree._tables.code_book import CodeBook
 from svmtree._tables.drift import ColumnProfile
-from svmtree._tables.labels import find_label_copies
+from svmtree._tables.leaks import find_leaks
 from svmtree._tables.schema import ParsedColumns
 from svmtree._tables.sentence_encoder import SentenceEncoder
 from svmtree._tables.table import Table, locate_errors
 from svmtree._tables.table_encoder import Recoder, TableEncoder, add_vectors
-from svmtree._utils.arrays import Array, InputData
+from svmtree._utils.arrays import Array, InputData, Label
 from svmtree._utils.warn import warn_caller
 
 
@@ -45,6 +46,7 @@ class TableRows(NamedTuple):
     titles: Array | None  # Marks the rows that are the code list's titles.
     corrected: Array  # The numbers of the rows whose labels must hold.
     marks: ReviewMarks
+    costs: dict[Label, float] | None
 
 
 def prepare_rows(
@@ -54,7 +56,7 @@ def prepare_rows(
     n_rows = len(settled.table)
     weights = check_weights(sample_weight, n_rows)
     if n_rows:
-        _warn_of_label_copies(settled, y)
+        _warn_of_leaks(settled, y)
     book = None
     titles = None
     if model.codes is not None or model.recode is not None:
@@ -69,9 +71,20 @@ def prepare_rows(
         if settled.schema.having("text"):
             weights = overrule_equal_texts(parsed, y, weights, marks, titles)
         weights, winners = overrule_equal_rows(parsed, weights, marks.reviewed, titles)
+    if model.costs:  # A mistyped label should not cost a whole fit.
+        list_costs(model.costs, list(dict.fromkeys(np.asarray(y, object).flat)))
     unweighted = sample_weight is None and weights.all()
     return TableRows(
-        settled, table, parsed, y, None if unweighted else weights, book, titles, winners, marks
+        settled,
+        table,
+        parsed,
+        y,
+        None if unweighted else weights,
+        book,
+        titles,
+        winners,
+        marks,
+        model.costs,
     )
 
 
@@ -91,6 +104,9 @@ def fit_rows(
             _tune(estimator, encoder, rows._replace(parsed=parsed))
         else:
             estimator.fit(encoder.encode(parsed), rows.y, rows.sample_weight)
+    if rows.costs:
+        costs = list_costs(rows.costs, estimator.classes_.tolist())
+        set_ensemble(estimator, apply_costs(estimator.predictor_.ensemble, costs))
     if rows.corrected.size:
         ensemble = with_corrections(estimator.predictor_, encoder, parsed, rows.y, rows.corrected)
         set_ensemble(estimator, ensemble)
@@ -135,13 +151,15 @@ def _fit_profile(rows: TableRows) -> ColumnProfile | None:
     return ColumnProfile.fit(schema, rows.table.rows(own), rows.parsed.take(own))
 
 
-def _warn_of_label_copies(settled: SettledTable, y: InputData) -> None:
+def _warn_of_leaks(settled: SettledTable, y: InputData) -> None:
     table = settled.schema.align(settled.table)
     codes = factorize(text_cells(np.asarray(y, object).flat))[1]
-    names = [column.name for column in settled.schema.used] if codes.size == len(table) else []
-    for name in find_label_copies(table, names, codes):
+    if codes.size != len(table):
+        return
+    # A source that has one label is no leak: its new sources are judged apart.
+    for name, how in find_leaks(table, settled.schema.needed, codes).items():
         advice = table.advice("--ignore", "ignore=")
         warn_caller(
-            f"The column {name!r} has one value for each class, so it gives the label away. "
+            f"The column {name!r} {how}, so it gives the label away. "
             f"Unless it is known at prediction too, pass it to {advice}."
         )

@@ -6,11 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
+from svmtree._inspection.against import AUC_UP_TO_CLASSES, Answers
+from svmtree._inspection.monitoring import Monitor
+from svmtree._inspection.rare_classes import describe_rare_classes
+from svmtree._inspection.segments import Hits, Segments, read_groups
 from svmtree._inspection.tally import Tally
 from svmtree._inspection.view import ModelView
-from svmtree._model.guarantees import CodeList
 from svmtree._model.ranking import Ranking, rank_scores
+from svmtree._tables.cells import TEXT
 from svmtree._tables.table import Table
+from svmtree._trust.guarantees import CodeList
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Label, Matrix
 from svmtree._utils.csr import stack_rows
@@ -35,8 +40,13 @@ class Mistake(NamedTuple):
 class Evaluation:
     """Running results. Labels that the model lacks have the numbers after its own."""
 
-    def __init__(self, view: ModelView, keep_rows: int = 0) -> None:
+    def __init__(
+        self, view: ModelView, keep_rows: int = 0, segments: Segments | None = None
+    ) -> None:
         self.view = view
+        self.segments = segments
+        self.monitor = Monitor(view.predictor)
+        self._hits = Hits()
         self.tally = Tally()
         self.labels: Sequence[Label] = view.labels
         self.mistakes: list[Mistake] = []
@@ -44,11 +54,50 @@ class Evaluation:
         self._rows = _Reservoir(keep_rows)
         self._probabilities = _Reservoir(_AUC_VALUES // view.tree.n_classes)
 
-    def add(self, X: Matrix, truth: Array, table: Table | None, lines: Array, unit: str) -> Array:
-        """Count some rows, and return their predicted classes. `lines` number them for a reader."""
-        best = self._rank(X, truth)
-        self.tally.add(truth, best, truth < self.view.tree.n_classes)
+    def add(
+        self,
+        X: Matrix,
+        truth: Array,
+        table: Table | None,
+        whole: Table | None,
+        lines: Array,
+        unit: str,
+    ) -> Answers:
+        """Count some rows, and return the answers. `lines` number them for a reader.
+
+        `table` has the model's columns under its own names, and `whole` has all that were given.
+        """
+        best, probabilities = self._rank(X, truth)
+        guesses = best.classes[:, 0]
+        is_known = truth < self.view.tree.n_classes
+        groups = read_groups(self.view.predictor, whole)
+        self.tally.add(truth, best, is_known)
+        self._hits.add(guesses == truth, groups)
+        if self.segments and whole:
+            self.segments.add(self.segments.read(whole), truth, best, is_known, groups)
         self._rows.add(X, truth)
+        self._keep_mistakes(X, truth, best, table, lines, unit)
+        return Answers(
+            truth,
+            guesses,
+            np.where(is_known, best.own, np.nan),
+            probabilities
+            if probabilities.shape[1] <= AUC_UP_TO_CLASSES
+            else np.empty((truth.size, 0)),
+            self._mark_training_rows(X),
+            np.zeros(truth.size, TEXT) if groups is None else groups,
+        )
+
+    def _mark_training_rows(self, X: Matrix) -> Array:
+        """Where rows recur by nature, a copy is a new row like any other."""
+        ensemble = self.view.ensemble
+        if ensemble.memory is None or (ensemble.held_out and ensemble.held_out.copies.any()):
+            return np.zeros(X.shape[0], bool)
+        return ensemble.memory.find(X) >= 0
+
+    def _keep_mistakes(
+        self, X: Matrix, truth: Array, best: Ranking, table: Table | None, lines: Array, unit: str
+    ) -> None:
         guesses = best.classes[:, 0]
         p = best.probabilities[:, 0]
         wrong = np.flatnonzero(truth != guesses)
@@ -60,7 +109,6 @@ class Evaluation:
             )
             self.mistakes.append(mistake)
         self.mistakes = sorted(self.mistakes, key=lambda each: -each.probability)[:_MISTAKES]
-        return guesses
 
     def sample(self) -> tuple[Matrix, Array]:
         """Return the features and true classes of a random `keep_rows` of the rows."""
@@ -68,8 +116,14 @@ class Evaluation:
 
     def figures(self, codes: CodeList, most_confused: int = 10) -> Content:
         """Return what `explain.evaluate` describes."""
-        figures = self.tally.figures(self.labels, most_confused)
-        figures["auc"] = self._measure_auc()
+        figures = self._hits.widen(self.tally.figures(self.labels, most_confused))
+        figures |= {"auc": None, "rare_classes": [], "drift": self.monitor.list_drift()}
+        if self.view.tree.n_classes <= _AUC_UP_TO_CLASSES:
+            p, truth, _ = self._probabilities.thin()
+            figures["auc"] = _measure_auc(p, truth)
+            figures["rare_classes"] = describe_rare_classes(p, truth, self.labels)
+        if self.segments:
+            figures["segments"] = self.segments.figures(self.labels)
         if self.view.tree.n_classes < _TOP_FROM_CLASSES:
             figures["top5_accuracy"] = None
         book = self.view.predictor.code_book
@@ -79,30 +133,30 @@ class Evaluation:
             figures["levels"] = self.tally.levels(codes)
         return figures
 
-    def _rank(self, X: Matrix, truth: Array) -> Ranking:
+    def _rank(self, X: Matrix, truth: Array) -> tuple[Ranking, Array]:
         ensemble = self.view.ensemble
         n_classes = self.view.tree.n_classes
         given = np.minimum(truth, n_classes - 1)
         if n_classes > _AUC_UP_TO_CLASSES:
-            return ensemble.rank(X, _TOP, self.view.predictor.n_jobs, given)
+            return ensemble.rank(X, _TOP, self.view.predictor.n_jobs, given), np.empty(
+                (truth.size, 0)
+            )
         scores = self.view.predict_in_batches(X, np.asarray)
         p = ensemble.probabilities(scores)
         self._probabilities.add(p[truth < n_classes], truth[truth < n_classes])
-        return rank_scores(scores, p, min(_TOP, n_classes), given, np.zeros(truth.size))
+        return rank_scores(scores, p, min(_TOP, n_classes), given, np.zeros(truth.size)), p
 
-    def _measure_auc(self) -> float | None:
-        """Return the mean area under the ROC curve of each class that occurs, against the rest."""
-        if self.view.tree.n_classes > _AUC_UP_TO_CLASSES:
-            return None
-        p, truth, _ = self._probabilities.thin()
-        present, sizes = np.unique(truth, return_counts=True)
-        if present.size < 2:
-            return None
-        if p.shape[1] == 2:  # The first class's curve is the same.
-            present = present[1:]
-            sizes = sizes[1:]
-        ranks = np.array([rankdata(p[:, k])[truth == k].sum() for k in present])
-        return float(np.mean((ranks - sizes * (sizes + 1) / 2) / (sizes * (truth.size - sizes))))
+
+def _measure_auc(p: Array, truth: Array) -> float | None:
+    """Return the mean area under the ROC curve of each class that occurs, against the rest."""
+    present, sizes = np.unique(truth, return_counts=True)
+    if present.size < 2:
+        return None
+    if p.shape[1] == 2:  # The first class's curve is the same.
+        present = present[1:]
+        sizes = sizes[1:]
+    ranks = np.array([rankdata(p[:, k])[truth == k].sum() for k in present])
+    return float(np.mean((ranks - sizes * (sizes + 1) / 2) / (sizes * (truth.size - sizes))))
 
 
 def results_per_row(n_classes: int) -> int:

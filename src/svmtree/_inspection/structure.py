@@ -63,8 +63,8 @@ def format_annotated_tree(view: ModelView, max_depth: int | None) -> str:
     )
 
 
-def format_about(view: ModelView, about: Content) -> str:
-    """Return the release that wrote a model, what it takes, and how well it did."""
+def format_about(view: ModelView, about: Content, members: list[list[str]]) -> str:
+    """Return the release that wrote a model, what it takes, its members and how well it did."""
     columns = [f"{shorten(each['name'])} ({each['role']})" for each in about["columns"]]
     accuracy = about["validated_accuracy"]
     held_out = view.ensemble.held_out
@@ -76,6 +76,7 @@ def format_about(view: ModelView, about: Content) -> str:
                 "Columns",
                 format_list(columns, 40) or format_count(view.predictor.encoder.width, "feature"),
             ],
+            *members,
             ["Validated accuracy", "unknown" if accuracy is None else f"{accuracy:.2%}{rows}"],
             *list_row_kinds(view.ensemble),
             ["Holds", view.ensemble.describe_stored_rows()],

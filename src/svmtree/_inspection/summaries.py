@@ -1,6 +1,5 @@
 """Format what the commands print: how a table was read, clusters, tuning, and a model's scores."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -8,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from svmtree._model.ensemble import Ensemble
-from svmtree._model.familiarity import list_accuracies
 from svmtree._model.tree import Tree, format_tree
 from svmtree._tables.code_book import CodeBook
 from svmtree._tables.schema import TableSchema
+from svmtree._trust.familiarity import list_accuracies
 from svmtree._tuning.representations import REPRESENTATIONS
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array
@@ -128,39 +127,21 @@ def format_settings(params: Content) -> str:
     return f"kernel {kernel}, C {C:.12g}{gamma}, metric {metric}{varied}"
 
 
-def format_tuning(
-    estimator: "SDTClassifierCV", book: CodeBook | None, has_unfair_rows: bool
-) -> str:
-    """Return the settings that a search chose, and their score on each kind of new row."""
-    results = estimator.cv_results_
-    best = estimator.best_index_
-    score = "unknown: no fold was finished" if estimator.time_budget else "unknown: too few rows"
-    if has_unfair_rows and not estimator.time_budget:
-        score = "unknown: too few rows are a fair sample; judge a review sheet's whole audit"
-    if best >= 0:
-        folds = [column[best] for name, column in results.items() if name.startswith("split")]
-        folds = [each for each in folds if not math.isnan(each)] or [math.nan]
-        figure = "{:.4g}".format if estimator.scoring else "{:.2%}".format
-        spread = f", from {figure(min(folds))} to {figure(max(folds))}" if len(folds) > 1 else ""
-        score = f"{figure(estimator.best_score_)} ({format_count(len(folds), 'fold')}{spread})"
-        if results["stage"][best] == "screening":
-            score += ", before the run-off, as time ran out"
-    name = f"Cross-validated {estimator.scoring or 'accuracy'}"
-    kinds = list_row_kinds(estimator.predictor_.ensemble)
-    listed = []
-    if book:
-        levels = 1 + max(len(book.ancestors(code)) for code in book.leaves)
-        size = f"{len(book.leaves):,} full codes, on {format_count(levels, 'level')}"
-        listed = [["Code list", size], *[["Its columns", book.reading]] * bool(book.reading)]
-    ensemble = estimator.predictor_.ensemble
-    held = [["Holds", ensemble.describe_stored_rows()]] if ensemble.n_stored_rows else []
-    return format_table([*listed, *_list_members(estimator), [name, score], *kinds, *held])
+def format_code_list(book: CodeBook | None) -> list[str]:
+    """Return how a code list was read, as the only entry of a list, or else nothing."""
+    if not book:
+        return []
+    levels = 1 + max(len(book.ancestors(code)) for code in book.leaves)
+    size = f"{len(book.leaves):,} full codes, on {format_count(levels, 'level')}"
+    return [
+        format_table([["Code list", size], *[["Its columns", book.reading]] * bool(book.reading)])
+    ]
 
 
-def _list_members(estimator: "SDTClassifierCV") -> list[list[str]]:
+def list_members(estimator: "SDTClassifierCV") -> list[list[str]]:
     """Return a table row for each tree of the model, the leader first."""
     results = estimator.cv_results_
-    rows = [["Chosen", format_settings(estimator.best_params_)]]
+    rows = [["Leading tree", format_settings(estimator.best_params_)]]
     members = estimator.predictor_.ensemble.members
     if len(members) == 1:
         return rows

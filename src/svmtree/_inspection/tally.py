@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from svmtree._model.guarantees import CodeList
 from svmtree._model.ranking import Ranking
+from svmtree._trust.guarantees import CodeList
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Label
 
@@ -91,7 +91,7 @@ class Tally:
         return {
             "rows": int(rows.sum()),
             "accuracy": float(hits.sum() / rows.sum()),
-            "accuracy_interval": _wilson_interval(hits.sum(), rows.sum()),
+            "accuracy_interval": wilson_interval(hits.sum(), rows.sum()),
             "majority_share": float(rows.max() / rows.sum()),
             "top5_accuracy": float(self._top_hits / rows.sum()),
             "macro_f1": float(np.mean(2 * hits[met] / (rows + calls)[met])),
@@ -120,7 +120,7 @@ class Tally:
         }
 
 
-def _wilson_interval(hits: float, n_rows: float) -> list[float]:
+def wilson_interval(hits: float, n_rows: float) -> list[float]:
     """Return the 95% interval of a share, which holds near 0 and 1 too."""
     centre = hits + Z_95**2 / 2
     margin = Z_95 * math.sqrt(hits * (n_rows - hits) / n_rows + Z_95**2 / 4)

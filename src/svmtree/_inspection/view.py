@@ -8,11 +8,12 @@ import numpy as np
 
 from svmtree._model.ensemble import Answer, top_class
 from svmtree._model.functions import DecisionFunctions, Expansion
-from svmtree._model.predictor import Predictor
+from svmtree._serving.predictor import Predictor
 from svmtree._tables.labels import match_labels
 from svmtree._utils.arrays import Array, InputData, Label, Matrix
 from svmtree._utils.csr import Rows
 from svmtree._utils.dask.collections import materialize, materialize_all
+from svmtree._utils.text import format_list
 
 
 class ModelView:
@@ -55,6 +56,14 @@ class ModelView:
     def predict_in_batches(self, X: Matrix, answer: Answer) -> Array:
         """Return `answer` applied to the class scores of encoded rows, joined over all batches."""
         return self.ensemble.predict_in_batches(X, answer, self.predictor.n_jobs)
+
+    def find_class(self, label: Label) -> int:
+        """Return a label's number, or raise `ValueError` if the model lacks it."""
+        code = int(match_labels([label], self.predictor.classes_, 1)[0])
+        if code == len(self.labels):
+            known = format_list(list(map(repr, self.labels)))
+            raise ValueError(f"The model has no label {label!r}. Its labels are {known}.")
+        return code
 
     def check_node(self, node: object) -> int:
         """Return `node` as an int, or raise `ValueError` if it is not an inner node's number."""

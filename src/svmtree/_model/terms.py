@@ -135,8 +135,8 @@ class SparseLinearTerm:
             by_function = Weights(*weights.arrays)
             return lambda pairs: plan.add(margins.AddSpread(X, by_function, pairs, spread))
         index = self._index = self._index or _build_index(weights, chunks)
-        common = take_columns(plan, X, index.common), index.table
-        rare = take_columns(plan, X, index.rare), index.postings, index.masks
+        common: Slot = take_columns(plan, X, index.common), index.table
+        rare: Slot = take_columns(plan, X, index.rare), index.postings, index.masks
         width = pad_to_lanes(len(weights))
         room = _make_marks(plan, width // LANES), plan.space("f8", ROWS, width, is_aligned=True)
         return lambda pairs: plan.add(margins.AddIndexed(*common, *rare, index.slots, pairs, *room))

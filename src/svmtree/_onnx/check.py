@@ -10,8 +10,8 @@ from svmtree._features.class_scores import LinearScores
 from svmtree._features.pipeline import LevellingStep
 from svmtree._features.row_keys import RowKeys
 from svmtree._features.scaler import inverse_spread
-from svmtree._model.predictor import Predictor
 from svmtree._onnx.columns import TOKENS, Input
+from svmtree._serving.predictor import Predictor
 from svmtree._tables import words
 from svmtree._tables.column import HIDDEN, Column
 from svmtree._tables.frames import as_table

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from svmtree._model.predictor import Encoder
 from svmtree._onnx.categories import flag_category
 from svmtree._onnx.text import count_terms, embed_tokens
+from svmtree._serving.predictor import Encoder
 from svmtree._tables.numbers import MARKERS
 from svmtree._tables.table_encoder import TableEncoder
 from svmtree._utils.onnx_graph import Tensor

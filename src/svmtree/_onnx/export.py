@@ -14,10 +14,10 @@ from svmtree._model.corrections import LEAD
 from svmtree._model.ensemble import Ensemble
 from svmtree._model.held_out import KnownSources
 from svmtree._model.members import Member
-from svmtree._model.predictor import Encoder, Predictor
 from svmtree._onnx.check import check_graph, check_rounding
 from svmtree._onnx.columns import Input, encode_inputs, list_inputs
 from svmtree._predict.routine import SQUARE_OVERFLOWS
+from svmtree._serving.predictor import Encoder, Predictor
 from svmtree._tables.table_encoder import TableEncoder
 from svmtree._utils.onnx_graph import STRING_OPSET, USUAL_OPSET, Graph, Tensor
 from svmtree._utils.text import format_list

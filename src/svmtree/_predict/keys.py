@@ -49,7 +49,7 @@ def _sum_keys(address: int) -> None:
         for at in range(X.offsets[row], X.offsets[row + 1]):
             feature = X.indices[at]
             if X.values[at] != 0 and owners[feature] >= 0:
-                k = min(np.int64(feature), scales.size - 1)
+                k = feature if scales.size > 1 else np.uint32(0)
                 steps = _round((X.values[at] - offsets[k]) * scales[k])
                 steps -= _round(-offsets[k] * scales[k])
                 out[row, owners[feature]] += np.uint64(steps * factors[feature])

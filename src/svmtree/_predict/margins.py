@@ -180,7 +180,9 @@ class AddIndexed(NamedTuple):
 
 @stage(AddIndexed)
 def _add_indexed(address: int) -> None:
-    common, table, rare, postings, masks, slots, pairs, is_ready, all_sums = unpack(address, AddIndexed)
+    common, table, rare, postings, masks, slots, pairs, is_ready, all_sums = unpack(
+        address, AddIndexed
+    )
     weights, owners, starts = postings
     for k in range(pairs.margins.size):
         row = pairs.rows[k]

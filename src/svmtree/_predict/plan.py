@@ -5,7 +5,7 @@ scratch buffer. Each run has a buffer of its own, so threads can share a plan.
 """
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -67,7 +67,7 @@ class Plan:
         self.registers: Any = Space((0, 0, 0), np.dtype("i8"), (_N_REGISTERS, 0, 0, 0, 0))
         self._end = 8 * (_N_REGISTERS + _MOST_WORDS) * ONE[:3]
         self._size = self._end
-        self._shared: dict[Hashable, Any] = {}
+        self._shared: dict[Any, Any] = {}
 
     def space(
         self, dtype: DTypeLike, length: Array = ROWS, *widths: int, is_aligned: bool = False
@@ -88,7 +88,7 @@ class Plan:
         """Append work that only Python can do, such as calling the user's own kernel."""
         self.steps.append(function)
 
-    def share(self, key: Hashable, lay_out: Callable[[], Result]) -> Result:
+    def share(self, key: Any, lay_out: Callable[[], Result]) -> Result:
         """Return what `lay_out` gives. It adds its stages only once for each key."""
         if key not in self._shared:
             self._shared[key] = lay_out()
@@ -144,7 +144,8 @@ class Plan:
             else:
                 _list_words(step, type(step), words, held)
                 assert len(words) - first <= _MOST_WORDS
-                steps.append((find_address(type(step)), first, len(words)))
+                kind: Any = type(step)
+                steps.append((find_address(kind), first, len(words)))
         return (
             np.array(steps, np.int64).reshape(-1, 3),
             np.array(words, np.int64).reshape(-1, 7),

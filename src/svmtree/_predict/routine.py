@@ -46,7 +46,7 @@ class MatrixFeed:
         self._X = as_csr(X) if issparse(X) else X
         self.kind = issparse(X), X.shape[1]
         self.n_rows = X.shape[0]
-        self.n_values = self._X.data.size if self.kind[0] else 0
+        self.n_values = as_csr(self._X).data.size if self.kind[0] else 0
 
     def lay_out(self, plan: Plan) -> tuple[Any, Slot]:
         is_sparse, width = self.kind
@@ -100,7 +100,7 @@ class Routine:
         self, task: Callable[[list[Any], slice], Result], X: Matrix | Feed, n_jobs: int | None
     ) -> list[Result]:
         """Return `task` of each batch's results and of its place among the rows."""
-        feed: Any = X if hasattr(X, "settle") else MatrixFeed(X)  # type: ignore[arg-type]
+        feed: Any = X if hasattr(X, "settle") else MatrixFeed(X)
         laid_out = self._plans.get(feed.kind) or self._make_plan(feed)
         plan = laid_out[0]
         n_rows = feed.n_rows

@@ -25,7 +25,7 @@ _STAND_IN = 1e18  # For a value beyond float32. Its square is still finite there
 
 
 @helper
-def find_last_not_above(ranked: Floats, x: float) -> np.uint64:
+def find_last_not_above(ranked: Floats, x: float | np.uint64) -> np.uint64:
     """A binary search without branches. It gives 0 if all are above."""
     at = np.uint64(0)
     size = np.uint64(ranked.size)

@@ -1,22 +1,24 @@
-"""Notice columns whose new values are mostly empty, unseen or far out of range.
+"""Notice columns whose new values are unlike training's.
 
-For each column and each of those faults, training gives the share of cells that had it. A column is
-reported when new cells have it far more often, by a margin that chance cannot explain. So a column
-that was always patchy stays silent, and so does one odd row.
+There are two tests. One finds a column that is mostly empty, unseen or far out of range, and needs
+only a few rows. The other compares histograms. Each reports only a gap that is both large and
+beyond chance, so a column that was always patchy stays silent, and so does one odd row.
 """
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from svmtree._features.blurring import round_between
-from svmtree._tables.cells import as_text
+from svmtree._predict.encode import UNSEEN, UNSEEN_GAP
+from svmtree._tables.cells import as_text, factorize
 from svmtree._tables.column import Column
 from svmtree._tables.dates import N_FEATURES
+from svmtree._tables.histograms import EMPTY, LEAST_ROWS, WHOLE, ZERO, Histograms
 from svmtree._tables.numbers import is_marker
 from svmtree._tables.schema import ParsedColumns, TableSchema
 from svmtree._tables.table import Table
@@ -36,17 +38,29 @@ _BLUR = 0.01  # The limits move so much, lest a row's own number be worked out f
 _REACH = 4.0  # How far beyond the middle 90% of training's values a value is far out.
 
 
+class ColumnCounts(NamedTuple):
+    """What some new rows hold."""
+
+    odd: Array  # As `_count_numbers` gives it, for all columns.
+    bands: Array | None  # As `Histograms.count` does.
+
+    def plus(self, other: "ColumnCounts") -> "ColumnCounts":
+        bands = None if self.bands is None else self.bands + other.bands
+        return ColumnCounts(self.odd + other.odd, bands)
+
+
 @dataclass(frozen=True)
 class ColumnProfile:
     """What the training columns were like: the numbers and dates first, then the others."""
 
     bounds: Array  # Shape (5, n_numbers): see `_usual_bounds`.
     rates: Array  # Shape (2, n_columns): the shares of empty cells, and of strange filled ones.
+    histograms: Histograms | None = None  # Models before format 4 have none.
 
     @classmethod
     def fit(cls, schema: TableSchema, table: Table, parsed: ParsedColumns) -> Self:
         """Describe an aligned training table."""
-        _, values = _sample_numbers(schema, parsed)
+        values = _sample_numbers(schema, parsed)
         bounds = np.array([_usual_bounds(each) for each in values.T]).reshape(-1, 5).T
         # Time moves on, so no date is too late.
         bounds[1, len(bounds.T) - len(schema.having("date")) :] = np.finfo(float).max
@@ -54,39 +68,82 @@ class ColumnProfile:
         counts += [_count_held_out(c, table) for c in schema.having("category", "text")]
         odd, total = np.concatenate(counts, 2)
         # Smoothed, since against a rate of 0 or 1 a single cell would be infinitely surprising.
-        return cls(bounds, (odd + 1) / (total + 2))
+        rates = (odd + 1) / (total + 2)
+        if schema.sparse:
+            return cls(bounds, rates)
+        categories = schema.having("category")
+        is_gap = np.array([is_marker(level) for c in categories for level in c.levels], bool)
+        cells = _sample_for_histograms(schema, table, parsed)
+        return cls(bounds, rates, Histograms.fit(*cells, _count_levels(schema), is_gap))
 
     def check(self, schema: TableSchema, table: Table, parsed: ParsedColumns) -> dict[str, str]:
         """Return a message for each column of an aligned table that is unlike in training."""
         if len(table) < 2:
             return {}
-        names, values = _sample_numbers(schema, parsed)
+        moved = (e for e in self.describe(schema, self.count(schema, table, parsed)) if e["moved"])
+        return {
+            e["column"]: f"{table.source}: in column {e['column']!r}, {e['change']}. "
+            "Predictions may be wrong."
+            for e in moved
+        }
+
+    def count(self, schema: TableSchema, table: Table, parsed: ParsedColumns) -> ColumnCounts:
         others = schema.having("category", "text")
-        counts = [_count_numbers(values, self.bounds)]
+        counts = [_count_numbers(_sample_numbers(schema, parsed), self.bounds)]
         counts += [_count_cells(c, _sample_cells(c, table), c.knows) for c in others]
-        odd, total = np.concatenate(counts, 2)
+        bands = None
+        if self.histograms:
+            bands = self.histograms.count(*_sample_for_histograms(schema, table, parsed))
+        return ColumnCounts(np.concatenate(counts, 2), bands)
+
+    def describe(self, schema: TableSchema, counts: ColumnCounts) -> list[Content]:
+        """Return each column's `gap` in a share of the rows, its `change`, and whether it `moved`."""
+        found = dict(self._describe_faults(schema, counts.odd))
+        if self.histograms and counts.bands is not None:
+            columns = schema.having("number") + schema.having("category")
+            gaps = self.histograms.compare(counts.bands).tolist()
+            for column, (gap, kind, is_clear), own in zip(columns, gaps, counts.bands, strict=True):
+                if not found[column.name]["moved"]:
+                    change = _describe_gap(column, gap, int(kind))
+                    moved = bool(is_clear and own.sum() >= LEAST_ROWS)
+                    found[column.name] = {"gap": gap, "change": change, "moved": moved}
+        found.pop(schema.source or "", None)  # New sources are to be expected.
+        return [{"column": name} | entry for name, entry in found.items()]
+
+    def has_moved(self, schema: TableSchema, numbers: Array, levels: Array) -> bool:
+        """Whether some gathered cells fail the test of the histograms."""
+        if self.histograms is None:
+            return False
+        is_clear = self.histograms.compare(self.histograms.count(numbers, levels))[:, 2]
+        if not is_clear.any():
+            return False
+        columns = schema.having("number") + schema.having("category")
+        return any(columns[k].name != schema.source for k in np.flatnonzero(is_clear))
+
+    def _describe_faults(self, schema: TableSchema, counts: Array) -> Iterator[tuple[str, Content]]:
+        odd, total = counts
         shares = odd / np.maximum(total, 1)
         rates = self.rates
         # Chernoff's bound on the binomial tail.
         surprise = total * (_divergence(shares, rates) + _divergence(1 - shares, 1 - rates))
         alarms = (shares > (1 + rates) / 2) & (surprise > LEAST_SURPRISE)
-        strange = ["far outside the range of training"] * len(names)
-        strange += [
-            "unseen in training" if c.role == "category" else "mostly unknown words" for c in others
-        ]
-        names += [column.name for column in others]
-        messages = {}
-        for fault, k in zip(*alarms.nonzero(), strict=True):
-            what = f"values are {strange[k]}" if fault else "cells are empty, unlike in training"
-            messages[names[k]] = (
-                f"{table.source}: in column {names[k]!r}, {shares[fault, k]:.0%} of the {what}. "
-                "Predictions may be wrong."
+        gaps = np.maximum(shares - rates, 0)
+        strange = dict.fromkeys(find_number_places(schema), "far outside the range of training")
+        for column in schema.having("category", "text"):
+            is_text = column.role == "text"
+            strange[column.name] = "mostly unknown words" if is_text else "unseen in training"
+        for k, (name, how) in enumerate(strange.items()):
+            fault = (gaps[:, k] + alarms[:, k]).argmax()
+            what = f"values are {how}" if fault else "cells are empty, unlike in training"
+            change = f"{shares[fault, k]:.0%} of the {what}"
+            yield (
+                name,
+                {"gap": float(gaps[fault, k]), "change": change, "moved": bool(alarms[fault, k])},
             )
-        messages.pop(schema.source or "", None)  # New sources are to be expected.
-        return messages
 
     def serialize(self) -> Content:
-        return {"bounds": self.bounds, "rates": self.rates}
+        histograms = self.histograms and self.histograms.serialize()
+        return {"bounds": self.bounds, "rates": self.rates, "histograms": histograms}
 
     @classmethod
     def deserialize(cls, fields: Fields, schema: TableSchema) -> Self:
@@ -95,7 +152,10 @@ class ColumnProfile:
             "rates", np.float64, 2, n_numbers + len(schema.having("category", "text"))
         )
         require(((rates > 0) & (rates < 1)).all(), "rates")
-        return cls(fields.array("bounds", np.float64, 5, n_numbers), rates)
+        shape = len(schema.having("number")), _count_levels(schema)
+        histograms = fields.optional("histograms", Histograms.deserialize, *shape)
+        require(not (histograms and schema.sparse), "histograms")
+        return cls(fields.array("bounds", np.float64, 5, n_numbers), rates, histograms)
 
 
 def find_number_places(schema: TableSchema) -> dict[str, int]:
@@ -109,11 +169,45 @@ def find_number_places(schema: TableSchema) -> dict[str, int]:
     return places | {column.name: len(places) + N_FEATURES * k for k, column in days}
 
 
-def _sample_numbers(schema: TableSchema, parsed: ParsedColumns) -> tuple[list[str], Array]:
+def _sample_numbers(schema: TableSchema, parsed: ParsedColumns) -> Array:
     places = find_number_places(schema)
     numbers = parsed.numbers
     sample = numbers[:: stride_for(numbers.shape[0], _SAMPLE_ROWS, at_most=True)]
-    return list(places), to_dense(sample[:, list(places.values())])
+    return to_dense(sample[:, list(places.values())])
+
+
+def _describe_gap(column: Column, gap: float, kind: int) -> str:
+    shares = {EMPTY: "empty cells", ZERO: "zeros", WHOLE: "whole numbers"}
+    what = shares.get(kind, "one of the values" if column.role == "category" else None)
+    if what:
+        return f"the share of {what} differs from training's by {100 * gap:.0f} points"
+    return f"the values have shifted from training's, by {gap:.0%} of the rows"
+
+
+def _count_levels(schema: TableSchema) -> list[int]:
+    return [len(column.levels) for column in schema.having("category")]
+
+
+def _sample_for_histograms(
+    schema: TableSchema, table: Table, parsed: ParsedColumns
+) -> tuple[Array, Array]:
+    """Return the numbers and the levels of some rows, as `Histograms.count` takes them."""
+    rows = take_evenly(np.arange(len(table)), _SAMPLE_ROWS, at_most=True)
+    levels = np.empty((rows.size, len(schema.having("category"))), np.int64)
+    first = 0
+    for k, column in enumerate(schema.having("category")):
+        distinct, places = factorize(table.column(column.name)[rows])
+        levels[:, k] = np.array([number_level(column, cell, first) for cell in distinct])[places]
+        first += len(column.levels)
+    return to_dense(parsed.numbers[rows])[:, : len(schema.having("number"))], levels
+
+
+def number_level(column: Column, cell: str, first: int) -> int:
+    """Return a cell's level, counted from `first`, or what stands in for one."""
+    found = column.find_category(cell)
+    if found:
+        return first + found[0]
+    return UNSEEN_GAP if is_marker(cell) else UNSEEN
 
 
 def _usual_bounds(values: Array) -> Array:

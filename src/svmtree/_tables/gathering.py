@@ -14,13 +14,12 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from svmtree._predict.encode import UNSEEN, UNSEEN_GAP
 from svmtree._predict.plan import Plan, Run
 from svmtree._predict.rows import Slot
 from svmtree._tables import dates, terms, words
 from svmtree._tables.cells import cell_text, text_cells
 from svmtree._tables.column import Column
-from svmtree._tables.numbers import is_marker
+from svmtree._tables.drift import number_level
 from svmtree._tables.schema import TableSchema
 from svmtree._tables.table import DataError, Table
 from svmtree._utils.arrays import Array
@@ -86,6 +85,12 @@ class Cells:
             self.kind, rows.stop - rows.start, cut(self._numbers), cut(self._levels), texts
         )
 
+    def as_rows(self) -> tuple[Array, Array]:
+        """Return the numbers and the levels, with a row for each row."""
+        numbers = np.asarray(self._numbers, float).reshape(self.n_rows, -1)
+        self._levels = np.asarray(self._levels, np.int64)
+        return numbers, self._levels.reshape(self.n_rows, -1)
+
     def settle(self, flags: int) -> None:
         raise Unusual
 
@@ -100,9 +105,7 @@ class _Levels(dict[object, int]):
     def __missing__(self, cell: Any) -> int:
         if type(cell) is not str:  # As keys, 1 and True would be the same.
             return self[_spell(cell)]
-        text = cell_text(cell)
-        found = self._column.find_category(text)
-        level = self._first + found[0] if found else UNSEEN_GAP if is_marker(text) else UNSEEN
+        level = number_level(self._column, cell_text(cell), self._first)
         if len(self) < _MOST_SPELLINGS and len(cell) < 100:
             self[cell] = level
         return level

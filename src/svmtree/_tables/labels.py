@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
 from svmtree._tables import numbers
-from svmtree._tables.cells import as_text, compose, factorize, first_spellings
+from svmtree._tables.cells import as_text, compose, first_spellings
 from svmtree._tables.numbers import spelling_free
 from svmtree._tables.table import Table, loose_name
 from svmtree._utils.arrays import Array, InputData, Labels
@@ -134,21 +134,6 @@ def match_labels(y: InputData, classes: Labels, n_rows: int) -> Array:
     if (codes == classes.size).all():
         raise ValueError(f"The model knows none of the labels in y, such as {labels[0]!r}.")
     return codes
-
-
-def find_label_copies(table: Table, names: Iterable[str], codes: Array) -> list[str]:
-    """Return the columns that have one value for each class, and so give the label away."""
-    sizes = np.bincount(codes)
-    if codes.size < max(20, 2 * sizes.size):  # So few rows may agree by chance.
-        return []
-    probe = np.flatnonzero(codes == sizes.argmax())[:50]
-    found = []
-    for name in names:
-        if name in table.columns and len(factorize(table.columns[name][probe])[0]) == 1:
-            distinct, places = table.distinct(name)
-            if len(distinct) == sizes.size == np.unique(places * sizes.size + codes).size:
-                found.append(name)
-    return found
 
 
 def _check_classes(table: Table, target: str, classes: list[str], n_rows: int, named: bool) -> None:

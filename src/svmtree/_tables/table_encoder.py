@@ -28,6 +28,7 @@ from svmtree._tables.drift import ColumnProfile
 from svmtree._tables.feature_names import name_features
 from svmtree._tables.frames import as_table
 from svmtree._tables.gathering import Cells, CellSpaces, Gatherer, Unusual
+from svmtree._tables.histograms import LEAST_ROWS
 from svmtree._tables.origin import Batch, Origin
 from svmtree._tables.schema import ParsedColumns, TableSchema
 from svmtree._tables.sentence_encoder import SentenceEncoder
@@ -173,7 +174,10 @@ class TableEncoder:
 
     def gather(self, X: InputData) -> Cells | None:
         """Return rows in memory as a plan takes them, or None if they must be parsed as a table."""
-        return self._gatherer and self._gatherer.gather(X)
+        cells = self._gatherer.gather(X) if self._gatherer else None
+        if cells and cells.n_rows >= LEAST_ROWS and self.profile:
+            return None if self.profile.has_moved(self.schema, *cells.as_rows()) else cells
+        return cells
 
     @cached_property
     def _gatherer(self) -> Gatherer | None:

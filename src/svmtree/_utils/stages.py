@@ -8,7 +8,7 @@ of stages, and a model compiles only those that it has.
 import functools
 import itertools
 from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple, TypeVar, get_args
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar, get_args
 
 import numba
 import numpy as np
@@ -19,6 +19,7 @@ from numba.np.arrayobj import populate_array
 
 from svmtree._utils.arrays import Array
 from svmtree._utils.jit import compiled
+from svmtree._utils.simd import CONFIG
 
 # What a stage's fields may be, besides int, float and other named tuples. All are contiguous.
 Floats = Annotated[Array, "f8", 1]
@@ -60,7 +61,7 @@ def stage(tables: type) -> Callable[[Callable[[int], None]], None]:
 
 
 @functools.cache
-def find_address(tables: type) -> int:
+def find_address(tables: Any) -> int:
     """Return where a stage's machine code lies, after compiling or loading it."""
     dispatcher = STAGES[tables]
     dispatcher.compile((types.int64,))
@@ -91,8 +92,8 @@ def _emit_unpack(context: Any, builder: Any, signature: Any, arguments: Any) -> 
         return builder.load(builder.gep(words, [_WORD(next(places))]))
 
     def read(kind: Any) -> ir.Value:
-        if isinstance(kind, types.BaseTuple):
-            return context.make_tuple(builder, kind, [read(field) for field in kind])
+        if isinstance(kind, types.NamedTuple | types.NamedUniTuple):
+            return context.make_tuple(builder, kind, list(map(read, kind.types)))
         if not isinstance(kind, types.Array):
             return builder.bitcast(load(), context.get_value_type(kind))
         array = context.make_array(kind)(context, builder)
@@ -124,10 +125,11 @@ def _type_call(_: Any, function: Any, address: Any) -> Any:
     return types.none(types.int64, types.int64), _emit_call
 
 
-def _pass_through(address: Any, tables: type[Tables]) -> Tables:
+def unpack(address: Any, tables: type[Tables]) -> Tables:
+    """Return the named tuple whose words lie at an address."""
     return address  # Without compiling, a stage is given the tuple itself.
 
 
-# Returns the named tuple whose words lie at an address.
-unpack = _pass_through if numba.config.DISABLE_JIT else intrinsic(_type_unpack)  # type: ignore[attr-defined]
+if not (TYPE_CHECKING or CONFIG.DISABLE_JIT):
+    unpack = intrinsic(_type_unpack)
 call_stage: Any = intrinsic(_type_call)  # Takes the addresses of a stage and of its words.

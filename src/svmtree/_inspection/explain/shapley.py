@@ -38,13 +38,17 @@ class _Walks(NamedTuple):
         return cls(np.arange(2 * count) % count % n_background, orders, orders.argsort(1))
 
 
-def compute_contributions(view: ModelView, X: Matrix) -> list[dict[str, float]]:
-    """Return each encoded row's shares by column, the largest first."""
+def compute_contributions(
+    view: ModelView, X: Matrix, towards: int | None = None
+) -> list[dict[str, float]]:
+    """Return each encoded row's shares by column, the largest first, `towards` a class if given."""
     if view.pipeline.has_given_kernel and not view.ensemble.background:
         raise ValueError("Kernel values are no columns, so they cannot be given shares.")
     names, sources = view.predictor.encoder.feature_sources()
     background = _choose_background(view, len(names))
     answers = view.predict_in_batches(X, top_class)
+    if towards is not None:
+        answers[:] = towards
     starts = view.ensemble.log_odds(view.predict_in_batches(_like(background, X), np.asarray))
     found = []
     for row, answer in enumerate(answers):

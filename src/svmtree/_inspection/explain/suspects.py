@@ -18,6 +18,8 @@ from svmtree._tuning.representations import list_metrics
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, InputData, Matrix
 
+_LEAST_FACTOR = 0.25  # Of its class's usual probability, below which a label is always suspect.
+
 
 def find_suspects(
     model: Model,
@@ -39,6 +41,7 @@ def find_suspects(
         clues = clues._replace(source=clues.source._replace(is_feature=False))
     arranged = arrange_rows(LabelledData.from_codes(X, classes, weights), clues, 0, groups, True)
     found: list[Content] = []
+    sums = np.zeros((2, labels.size))  # Of each class: its judged rows, and their own probability.
     for split in covering_splits(arranged.whole, arranged.structure, arranged.data, USUAL_FOLDS):
         others = np.flatnonzero(split.training)
         present = np.unique(classes[others])
@@ -54,6 +57,7 @@ def find_suspects(
             twin.fit(*rest)
         given = present.searchsorted(classes[rows])
         best = twin.predictor_.ensemble.rank(X[rows], 1, predictor.n_jobs, given)
+        sums += [np.bincount(classes[rows], each, labels.size) for each in (None, best.own)]
         for k in np.flatnonzero(best.probabilities[:, 0] > best.own):
             label, likelier = labels[[classes[rows[k]], present[best.classes[k, 0]]]].tolist()
             found.append(
@@ -65,6 +69,10 @@ def find_suspects(
                     "likelier_probability": float(best.probabilities[k, 0]),
                 }
             )
+    # A class that the model seldom recognises is unlikely everywhere, which accuses none of it.
+    usual = sums[1] / np.maximum(sums[0], 1)
+    limits = usual * np.maximum(usual, _LEAST_FACTOR)
+    found = [each for each in found if each["label_probability"] < limits[classes[each["row"]]]]
     return sorted(found, key=lambda each: each["label_probability"] / each["likelier_probability"])
 
 

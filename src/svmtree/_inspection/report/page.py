@@ -7,7 +7,7 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
 
@@ -17,10 +17,11 @@ from svmtree._estimators.base import Model
 from svmtree._inspection import structure, summaries
 from svmtree._inspection.evaluation import Evaluation, Mistake
 from svmtree._inspection.explain import column_importance, importance, tracing
+from svmtree._inspection.explain.effects import choose_classes, find_role, trace_effects
 from svmtree._inspection.explain.reasons import format_words, list_reasons
 from svmtree._inspection.view import ModelView
-from svmtree._model.guarantees import CodeList
-from svmtree._model.predictor import Predictor
+from svmtree._serving.predictor import Predictor
+from svmtree._trust.guarantees import CodeList
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix
 from svmtree._utils.blas import single_threaded_blas
@@ -31,6 +32,9 @@ _FEATURES_PER_NODE = 8
 _CONFUSIONS = 30
 _COLUMNS = 20
 _REASONS = 5
+_EFFECTS = 4  # Columns, each with curves for as many classes.
+_EFFECT_ROWS = 500
+_EFFECTS_UP_TO_CLASSES = 2000
 _MATRIX_SIZE = 100  # More classes share its rows and columns.
 _NODES_WITH_FEATURES = 2000  # The upper ones. Ranking takes a pass over the rows for each.
 
@@ -68,6 +72,7 @@ def _content(
     data = evaluation.sample()
     figures = evaluation.figures(codes, _CONFUSIONS)
     _number_labels(figures, evaluation)
+    columns = _rank_columns(view, *data)
     nodes = []
     with single_threaded_blas():
         for node, errors in enumerate(tracing.count_node_errors(view.tree, tally.pairs)):
@@ -85,7 +90,8 @@ def _content(
         "labels": [escape_controls(view.describe(label)) for label in evaluation.labels],
         "nodes": nodes,
         "average": view.ensemble.describe_average(),
-        "columns": _rank_columns(view, *data, evaluation.shown),
+        "columns": [e | {"column": _name(evaluation, e["column"])} for e in columns],
+        "effects": _trace_effects(evaluation, data[0], [e["column"] for e in columns]),
         "figures": figures,
         "matrix": _fold_confusions(evaluation),
         "calibration": tally.calibration(),
@@ -97,9 +103,13 @@ def _content(
 def _number_labels(figures: Content, evaluation: Evaluation) -> None:
     """Replace the labels by their places, so that the page holds each only once."""
     places = {label: place for place, label in enumerate(evaluation.labels)}
-    for each in figures["classes"] + figures["confusions"]:
+    for each in figures["classes"] + figures["confusions"] + figures["rare_classes"]:
         each.pop("title", None)
         each.update({key: places[each[key]] for key in ("label", "prediction") if key in each})
+    for each in figures.get("segments", ()):
+        each.update(value=escape_controls(each["value"]), classes=None, calibration=None)
+    for each in figures["drift"] or ():
+        each["column"] = escape_controls(each["column"])
 
 
 def _fold_confusions(evaluation: Evaluation) -> Content:
@@ -137,13 +147,36 @@ def _describe_mistake(evaluation: Evaluation, mistake: Mistake) -> Content:
     return {name: getattr(mistake, name) for name in names} | {"reasons": cells}
 
 
-def _rank_columns(
-    view: ModelView, X: Matrix, truth: Array, shown: Mapping[str, str]
-) -> list[Content]:
+def _name(evaluation: Evaluation, column: str) -> str:
+    return escape_controls(evaluation.shown.get(column, column))
+
+
+def _rank_columns(view: ModelView, X: Matrix, truth: Array) -> list[Content]:
     if view.pipeline.has_given_kernel or not (truth < view.tree.n_classes).any():
         return []
-    found = column_importance.rank_columns(view, X, truth)[:_COLUMNS]
-    return [e | {"column": escape_controls(shown.get(e["column"], e["column"]))} for e in found]
+    return column_importance.rank_columns(view, X, truth)[:_COLUMNS]
+
+
+def _trace_effects(evaluation: Evaluation, X: Matrix, columns: list[str]) -> list[Content]:
+    view = evaluation.view
+    if view.tree.n_classes > _EFFECTS_UP_TO_CLASSES:
+        return []
+    found = []
+    for column in [name for name in columns if find_role(view, name) != "text"][:_EFFECTS]:
+        points = trace_effects(view, X, column, _EFFECT_ROWS)
+        if len(points) < 2:
+            continue
+        p = np.array([list(each["probabilities"].values()) for each in points])
+        values = [each["value"] for each in points]
+        found.append(
+            {
+                "column": _name(evaluation, column),
+                "role": find_role(view, column),
+                "values": [escape_controls(v) if isinstance(v, str) else v for v in values],
+                "curves": [[k, p[:, k].round(4).tolist()] for k in choose_classes(p, _EFFECTS)],
+            }
+        )
+    return found
 
 
 def _features(view: ModelView, node: int, data: tuple[Matrix, Array]) -> list[list[Any]]:

@@ -1,5 +1,5 @@
 "use strict";
-const { title, settings, average, columns, labels, nodes, figures, matrix, calibration, automation, mistakes } = JSON.parse(byId("data").textContent);
+const { title, settings, average, columns, effects, labels, nodes, figures, matrix, calibration, automation, mistakes } = JSON.parse(byId("data").textContent);
 const [MOST_MATCHES, MOST_LISTED, MOST_NAMED] = [12, 2000, 35];
 const parents = new Map(nodes.flatMap((node, id) => node.children.map((child) => [child, id])));
 const shown = new Map(); // Tree items are made when first unfolded, so a large tree opens at once.
@@ -237,6 +237,64 @@ function drawAutomation() {
   byId("automation-rows").append(...figures.automation.map((each) => row([], [percent(each.precision), percent(each.share)])));
 }
 
+function drawDrift() {
+  const moved = (figures.drift ?? []).filter((each) => each.moved);
+  byId("drift").hidden = !moved.length;
+  byId("drift-rows").append(...moved.map((each) => row([make("bdi", "", each.column), each.change], [])));
+}
+
+function drawRareClasses() {
+  byId("rare").hidden = !figures.rare_classes.length;
+  for (const each of figures.rare_classes) {
+    const { recall } = figures.classes[each.label];
+    const head = make("tr", "", ...["Threshold", "Flagged", "Precision", "Recall", "Lift"].map((name) => make("th", "figure", name)));
+    const rows = each.thresholds.map((own) => row([], [
+      ...[own.threshold, own.flagged, own.precision, own.recall].map(percent), own.lift === null ? "-" : `${own.lift.toFixed(1)}x`]));
+    byId("rare").append(
+      make("p", "", make("b", "", label(each.label)), ` has ${percent(each.share)} of the rows, and the model's answers find ${percent(recall)} of those. `,
+        `Its average precision is ${each.average_precision.toFixed(3)}.`),
+      make("table", "", make("thead", "", head), make("tbody", "", ...rows)));
+  }
+}
+
+function drawSegments() {
+  byId("segments").hidden = !figures.segments;
+  byId("segment-rows").append(...(figures.segments ?? []).map((each) => row([make("bdi", "", each.value || "(empty)")],
+    [count(each.rows), percent(each.accuracy), each.accuracy_interval.map((share) => (100 * share).toFixed(1)).join("\u2013"), percent(each.stated_accuracy)])));
+}
+
+function drawEffect({ column, role, values, curves }) {
+  const chart = drawShape(document.createElementNS(byId("matrix").namespaceURI, "g"), "svg", { viewBox: "0 0 320 230", role: "img", "aria-label": `The effect of ${column}` });
+  const draw = (...shape) => drawShape(chart, ...shape);
+  const places = values.map((value, k) => (role === "category" ? k : role === "date" ? Date.parse(value) : value));
+  const top = Math.max(0.04, 0.04 * Math.ceil(Math.max(...curves.flatMap(([, shares]) => shares)) / 0.04));
+  const x = (k) => 60 + (240 * (places[k] - places[0])) / (places.at(-1) - places[0]);
+  const y = (share) => 160 - (150 * share) / top;
+  for (const share of [0, top / 2, top]) {
+    draw("line", { x1: 50, x2: 310, y1: y(share), y2: y(share) });
+    draw("text", { x: 45, y: y(share) + 4, "text-anchor": "end" }, `${Math.round(100 * share)}%`);
+  }
+  let right = -Infinity;
+  for (const [k, value] of values.entries()) {
+    if (x(k) - right < (role === "category" ? 12 : 45)) continue;
+    right = x(k);
+    const text = role === "number" ? count(Number(value.toPrecision(3))) : [...(value || "(empty)")].slice(0, 10).join("");
+    draw("text", { transform: `translate(${x(k) + 4} 172) rotate(-45)`, "text-anchor": "end" }, text);
+  }
+  for (const [place, [, shares]] of curves.entries()) {
+    const curve = draw("g", { class: `curve-${place}` });
+    if (role !== "category") drawShape(curve, "polyline", { points: shares.map((share, k) => `${x(k)},${y(share)}`).join(" ") });
+    shares.forEach((share, k) => drawShape(drawShape(curve, "circle", { cx: x(k), cy: y(share), r: role === "category" ? 4 : 2 }), "title", {}, `${values[k]}: ${percent(share)}`));
+  }
+  const keys = curves.map(([code], place) => make("span", `curve-${place}`, "\u25cf\u00a0", label(code), " "));
+  return make("div", "", make("p", "", make("b", "", make("bdi", "", column))), make("p", "", ...keys), chart);
+}
+
+function drawEffects() {
+  byId("effects").hidden = !effects.length;
+  byId("curves").append(...effects.map(drawEffect));
+}
+
 function drawMistakes() {
   const rows = mistakes.map((each) => {
     const reasons = each.reasons.map(([name, cell, share, words]) => make("div", "reason",
@@ -278,8 +336,12 @@ function drawSummary() {
 }
 
 drawSummary();
+drawDrift();
+drawRareClasses();
+drawSegments();
 drawAutomation();
 drawColumns();
+drawEffects();
 drawTree();
 drawClassHeadings();
 drawClasses("recall", 1);

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from svmtree._model import familiarity, recalibration, trust
 from svmtree._model.ensemble import Answer, BestClasses, Ensemble
-from svmtree._model.guarantees import CodeList
 from svmtree._tables.cells import text_cells
 from svmtree._tables.code_book import CodeBook
 from svmtree._tables.gathering import Cells, Unusual
 from svmtree._tables.labels import match_labels
 from svmtree._tables.origin import Batch
+from svmtree._trust import familiarity, promises, recalibration
+from svmtree._trust.guarantees import CodeList
 from svmtree._utils import rules
 from svmtree._utils.arrays import Array, InputData, Label, Labels
 from svmtree._utils.checks import RowError, remap_row_numbers
@@ -87,7 +87,9 @@ class PredictionMethods:
         """
         model = self._reader()
         with model.read(X) as batch:
-            return trust.predict_sets(model.ensemble, model.labels, batch, confidence, model.n_jobs)
+            return promises.predict_sets(
+                model.ensemble, model.labels, batch, confidence, model.n_jobs
+            )
 
     def predict_selective(
         self,
@@ -177,12 +179,12 @@ class Reader(NamedTuple):
 
     def make_selector(
         self, precision: float, parents: Mapping[Label, Sequence[Label]] | None
-    ) -> trust.Selector:
+    ) -> promises.Selector:
         """Return a selector, which keeps its thresholds from one call to the next."""
         rules.check("precision", precision, rules.BELOW_ONE)
 
-        def select_under(paths: Any) -> trust.Selector:
-            return trust.Selector(self.ensemble, precision, CodeList.build(self.labels, paths))
+        def select_under(paths: Any) -> promises.Selector:
+            return promises.Selector(self.ensemble, precision, CodeList.build(self.labels, paths))
 
         book = self.code_book
         if parents is None:

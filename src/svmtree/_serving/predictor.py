@@ -9,9 +9,9 @@ from typing import TypeAlias
 import numpy as np
 
 from svmtree._features.given_kernels import CallableKernel
-from svmtree._model.answers import PredictionMethods, Reader
 from svmtree._model.ensemble import Ensemble
 from svmtree._model.file.migration import migrate
+from svmtree._serving.answers import PredictionMethods, Reader
 from svmtree._tables.code_book import CodeBook
 from svmtree._tables.matrix_encoder import MatrixEncoder
 from svmtree._tables.table_encoder import TableEncoder

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtree._model.ensemble import Ensemble
-from svmtree._model.familiarity import Familiarity, assess_rows
-from svmtree._model.guarantees import CodeList, precision_thresholds, set_threshold
 from svmtree._model.held_out import STRANGE_FIT, HeldOut
 from svmtree._model.ranking import Ranking
 from svmtree._tables.origin import Batch
+from svmtree._trust.familiarity import Familiarity, assess_rows
+from svmtree._trust.guarantees import CodeList, precision_thresholds, set_threshold
 from svmtree._utils import rules
 from svmtree._utils.arrays import Array, Labels, batch_slices
 

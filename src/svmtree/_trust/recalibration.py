@@ -6,9 +6,9 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from svmtree._model.ensemble import Ensemble
-from svmtree._model.familiarity import assess_rows
 from svmtree._model.held_out import RANKED_CLASSES, HeldOut, Judged
 from svmtree._tables.origin import Batch
+from svmtree._trust.familiarity import assess_rows
 from svmtree._utils.arrays import Array
 from svmtree._utils.text import format_count
 

@@ -1,0 +1,1 @@
+"""`Predictor`, and the prediction methods that it shares with the classifiers."""

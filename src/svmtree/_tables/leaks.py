@@ -1,0 +1,64 @@
+"""Find the columns that give the label away, and so are probably unknown at prediction."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from svmtree._tables.cells import factorize, is_empty
+from svmtree._tables.column import Column
+from svmtree._tables.table import Table
+from svmtree._utils.arrays import Array, take_evenly
+
+_SAMPLE_ROWS = 5000
+_LEAST_ROWS = 20  # Fewer may agree by chance.
+_LEAST_OTHER_ROWS = 10  # Outside the commonest class, likewise.
+_ERRORS_LEFT = 0.02  # Of those of always guessing the commonest class.
+_PROBE_ROWS = 100  # Of one class. They rule out most columns quickly.
+
+
+def find_leaks(table: Table, columns: list[Column], codes: Array) -> dict[str, str]:
+    """Return what gives the label away, for each such column of an aligned table."""
+    rows = take_evenly(np.arange(codes.size), _SAMPLE_ROWS)
+    codes = np.unique(codes[rows], return_inverse=True)[1]
+    sizes = np.bincount(codes)
+    n_others = codes.size - sizes.max()
+    if codes.size < max(_LEAST_ROWS, 2 * sizes.size) or n_others < _LEAST_OTHER_ROWS:
+        return {}
+    found = {}
+    for column in columns:
+        if column.name not in table.columns:
+            continue
+        cells = table.columns[column.name][rows]
+        for how, values in _list_readings(column, cells, len(columns) > 1, codes):
+            if _count_errors(values, codes) <= _ERRORS_LEFT * n_others:
+                found[column.name] = how
+                break
+    return found
+
+
+def _list_readings(
+    column: Column, cells: Array, has_others: bool, codes: Array
+) -> Iterator[tuple[str, Array]]:
+    """A lone column is all that there is to learn from, so only a plain copy is suspect there."""
+    n_classes = codes.max() + 1
+    probe = take_evenly(np.flatnonzero(codes == np.bincount(codes).argmax()), _PROBE_ROWS)
+    n_probed = len(factorize(cells[probe])[0])
+    if n_probed == 1 or (has_others and column.role == "category"):
+        distinct, values = factorize(cells)
+        if len(distinct) == n_classes:
+            yield "has one value for each class", values
+        elif has_others:
+            yield "has values that each belong to one class", values
+    if has_others and n_classes == 2:
+        yield "is empty for just one class", is_empty(cells) * 1
+        if column.role == "number":
+            zero = "0" if cells.dtype.kind == "T" else np.zeros((), cells.dtype)
+            yield "is zero for just one class", (cells == zero) * 1
+
+
+def _count_errors(values: Array, codes: Array) -> int:
+    """Return how many rows lack the label that most of the other rows of their value have."""
+    pairs, counts = np.unique(values * (codes.max() + 1) + codes, return_counts=True)
+    owners = pairs // (codes.max() + 1)
+    most = np.maximum.reduceat(counts, np.flatnonzero(np.diff(owners, prepend=-1)))
+    return int(codes.size - most[most > 1].sum())

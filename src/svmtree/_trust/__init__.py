@@ -1,0 +1,1 @@
+"""Which answers can be trusted: how familiar a row is, and the promises that follow."""
