@@ -38,14 +38,6 @@ SUITES = {
 MISS_COST = 10  # Of a row of the rarer of two classes.
 
 
-def load(name):
-    parts = []
-    for part in ("train", "test"):
-        rows = pd.read_csv(next(suites.FOLDER.glob(f"{name}.{part}.csv*")), low_memory=False)
-        parts += [rows.drop(columns="class"), rows["class"].to_numpy(str)]
-    return suites.Split(*parts)
-
-
 def make_model(label, **settings):
     if label != "svmtree":
         return getattr(boosters, label)()
@@ -58,9 +50,9 @@ def measure(name, label):
     warnings.simplefilter("ignore")
     if label in ("svmtree", "ChimeraBoost"):  # So that no compiled code is loaded on the clock.
         for own in "business/attrition", "business/wage-education":
-            warm = load(own)
+            warm = suites.raw_table(own)
             make_model(label).fit(warm.X, warm.y).predict_proba(warm.X_test)
-    data = load(name)
+    data = suites.raw_table(name)
     start = time.process_time()
     model = make_model(label).fit(data.X, data.y)
     found = {"fit": time.process_time() - start, "memory": status_bytes("VmHWM")}

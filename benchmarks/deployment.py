@@ -16,19 +16,16 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import suites
-import tables
-import text
-from recording import ROOT, Results, figure, publish, seconds, table, taking_turns
+from recording import ROOT, figure, publish, seconds, table, taking_turns
 from svmtree import TableClassifier, export_onnx, save
 
 PAGE = "deploying.md"
 NAMES = [
     "penguins_raw",
-    tables.MIXED,
+    "large/adult",
     "banking77",
     "short/massive-ja",
     "coding/naics",
-    "coding/pricerunner",
 ]
 
 
@@ -37,8 +34,8 @@ def load(name):
         rows = pd.read_csv(suites.FOLDER / "wild/penguins_raw.csv")
         X, y = rows.drop(columns="Species"), rows["Species"]
         return X[::2], y[::2], X[1::2]
-    if name == tables.MIXED:
-        return (data := tables.load(name)).X, data.y, data.X_test[:1000]
+    if name.startswith("large/"):
+        return (data := suites.raw_table(name)).X, data.y, data.X_test[:1000]
     data = suites.texts(name)
     return pd.DataFrame({"text": data.X}), data.y, pd.DataFrame({"text": data.X_test[:1000]})
 
@@ -64,7 +61,7 @@ def exported(name, folder):
 
 
 def start_up(folder):
-    data = tables.load("yeast")
+    data = suites.raw_table("business/maternal-health")
     save(TableClassifier().fit(data.X, data.y), folder / "model")
     joblib.dump(make_pipeline(StandardScaler(), SVC()).fit(data.X, data.y), folder / "joblib")
     data.X_test[:1].to_csv(folder / "row.csv", index=False)
@@ -84,30 +81,9 @@ def start_up(folder):
     )
 
 
-def one_request():
-    """fastText runs in an environment of its own, so it cannot take turns with us."""
-    data = tables.load("bank")
-    ours = TableClassifier().fit(data.X, data.y).predictor_
-    peer = tables.CatBoost().fit(data.X, data.y).model
-    record = data.X_test.iloc[0].to_dict()
-    texts = suites.texts("banking77")
-    on_texts = TableClassifier().fit(texts.X, texts.y).predictor_
-    actions = {
-        "a record of bank": lambda: ours.predict(record),
-        "the same by CatBoost, as a list": lambda: peer.predict(list(record.values())),
-        "a text of banking77": lambda: on_texts.predict(texts.X_test[0]),
-        "the same by `predict_selective`": lambda: on_texts.predict_selective(texts.X_test[0]),
-    }
-    times = {name: taking_turns({name: action}, 1001)[name] for name, action in actions.items()}
-    found = Results("text").get("banking77 fastText", text.fasttext, "banking77")
-    times["the same by fastText"] = found["one"]
-    return table(["one request", "µs"], [[name, figure(1e6 * t)] for name, t in times.items()])
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as scratch:
-        publish(PAGE, "one_request", one_request())
         publish(PAGE, "start_up", start_up(Path(scratch)))
         header = [
             "set",

@@ -10,7 +10,7 @@ import pandas as pd
 import shap
 from scipy.special import logit
 
-import tables
+import suites
 from recording import figure, publish, table
 from svmtree import SDTClassifier, TableClassifier, explain
 
@@ -45,7 +45,7 @@ def beside_exact():
     """The exact values use real training rows as their background, and not the model's own."""
     rows = []
     for name in NARROW:
-        data = tables.load(name)
+        data = suites.raw_table(f"tables/{name}")
         rng = np.random.default_rng(0)
         X, new = (each.assign(noise=rng.normal(size=len(each))) for each in (data.X, data.X_test))
         model = TableClassifier().fit(X, data.y)
@@ -60,7 +60,7 @@ def beside_exact():
 
 def beside_shap(n_rows=10):
     """The error is against a long run of `shap.KernelExplainer`, relative to its values' size."""
-    data = tables.load("bank")
+    data = suites.raw_table("tables/bank")
     model = TableClassifier().fit(data.X, data.y)
     new = data.X_test[:n_rows]
     signs = 2 * model.classes_.searchsorted(model.predict(new))[:, None] - 1

@@ -20,7 +20,6 @@ from sklearn.svm import SVC
 
 import contenders
 import suites
-import tables
 from recording import seconds, status_bytes, taking_turns
 from svmtree import SDTClassifier
 from svmtree.datasets import make_planted
@@ -170,7 +169,7 @@ def small_table(name):
     if name in ("digits", "iris"):
         X, y = (load_digits if name == "digits" else load_iris)(return_X_y=True)
     else:
-        data = tables.load(name)
+        data = suites.raw_table(f"tables/{name}")
         X, y = pd.get_dummies(data.X, dtype=float).fillna(0), pd.factorize(data.y)[0]
     X, models = np.ascontiguousarray(scale(X)), {"svmtree": contenders.ours(name)}
     models |= {label: make() for label, make in contenders.peers(name).items()}

@@ -7,7 +7,7 @@ import numpy as np
 
 import contenders
 import measures
-import tables
+import suites
 from recording import Results, figure, geometric_mean, publish, save_chart, table
 from suites import DENSE, MANY_CLASSES, TEXT
 
@@ -58,7 +58,7 @@ def speed_tables(results):
 
 
 def small_tables(results):
-    names, rows, ratios = [*tables.NAMES, "digits", "iris"], [], []
+    names, rows, ratios = [*suites.TABLES, "digits", "iris"], [], []
     for name in names:
         found = results.get(f"small {name}", measures.small_table, name)
         ours, *peers = found["fit"].values()

@@ -12,6 +12,11 @@ from sklearn.preprocessing import StandardScaler
 DENSE = ("satimage", "pendigits", "usps", "letter", "shuttle", "corel5k", "leaves100")
 TEXT = ("20news", "banking77", "clinc150")
 SMALL = ("iris", "glass", "vowel", "vehicle", "segment")
+TABLES = [
+    *("annealing", "bank", "car", "cardiotocography", "characters", "cnae9", "contraceptive"),
+    *("mfeat-fourier", "nursery", "page-blocks", "semeion", "spambase", "theorem", "thyroid"),
+    *("wall-robot", "yeast"),
+]
 MANY_CLASSES = "omniglot64"
 
 FOLDER = Path(os.environ.get("SVMTREE_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -59,6 +64,15 @@ def load(name, scaled=True):
         X, X_test = scaler.transform(X), scaler.transform(X_test)
     _, codes = np.unique(np.concatenate([y, y_test]), return_inverse=True)
     return Split(X, codes[: len(y)], X_test, codes[len(y) :])
+
+
+def raw_table(stem):
+    """A table with fixed test rows, as pandas reads it."""
+    parts = []
+    for part in ("train", "test"):
+        rows = pd.read_csv(next(FOLDER.glob(f"{stem}.{part}.csv*")), low_memory=False)
+        parts += [rows.drop(columns="class"), rows["class"].to_numpy(str)]
+    return Split(*parts)
 
 
 def settings(name):

@@ -18,7 +18,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 import suites
-import tables
 import text
 from recording import Results, publish, table
 from svmtree import TableClassifier, explain
@@ -35,7 +34,7 @@ def load(name):
         return suites.Split(
             np.array(data.X, object), data.y, np.array(data.X_test, object), data.y_test
         )
-    data = suites.load(name) if name == "letter" else tables.load(name)
+    data = suites.load(name) if name == "letter" else suites.raw_table(f"tables/{name}")
     return suites.Split(*map(np.asarray, (data.X, data.y, data.X_test, data.y_test)))
 
 

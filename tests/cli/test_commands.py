@@ -68,8 +68,8 @@ def test_train_tunes_and_says_what_it_understood(shell):
         "ring +ignored +an identifier",
         "mass +number +8 missing",
         "notes +text",
-        "Guessing +33",
-        r"accuracy +(9\d|100)\.",
+        "Guessing +3",
+        r"Accuracy +(9\d|100)\.",
     ):
         assert re.search(line, told.out)
     assert (
@@ -273,7 +273,7 @@ def test_a_folder_of_texts(shell):
         ("train model -o other", "this is a model file"),
         ("predict birds.csv birds.csv", "birds.csv: this is not an svmtree model"),
         ("predict model part.csv", "missing here: wing"),
-        ("evaluate model bare.csv", "the label column 'species' is missing"),
+        ("evaluate model bare.csv --by site", "the label column 'species' is missing"),
         ("explain model --node 7", "no node 7"),
         ("explain model new.csv --row 91", "the last is 90"),
     ],
@@ -387,7 +387,7 @@ def test_compare(shell):
 def test_files_as_they_were_published(shell, public, name, least):
     path = shlex.quote(str(public.FOLDER / "wild")) + "/" + name
     told = shell(f"train {path} -o model").out
-    assert float(re.search(r"accuracy +([\d.]+)%", told)[1]) > 100 * least
+    assert float(re.search(r"Accuracy +([\d.]+)%", told)[1]) > 100 * least
     assert json.loads(shell(f"evaluate model {path} --json").out)["accuracy"] > least
 
 

@@ -154,10 +154,12 @@ def test_the_shell_says_when_it_takes_landmarks(shell, monkeypatch):
     command = "train data.csv -o model --kernel rbf --metric uniform -C 4 --gamma 1"
     with warnings.catch_warnings(action="default"):
         told = shell(command)
-        assert "60 landmarks" in told.out
+        assert "60 landmarks" in shell("show model").out
         assert "too many rows for an exact" in told.err
-        assert "40 landmarks" in shell(f"{command} --n-landmarks 40").out
-        assert "landmarks" not in shell(f"{command} --exact").out
+        shell(f"{command} --n-landmarks 40")
+        assert "40 landmarks" in shell("show model").out
+        shell(f"{command} --exact")
+        assert "landmarks" not in shell("show model").out
 
 
 @pytest.mark.parametrize("name", ["letter", "usps"])

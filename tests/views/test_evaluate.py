@@ -9,7 +9,7 @@ from sklearn import metrics
 import svmtree
 from samples import birds, blobs
 from svmtree import SDTClassifier, TableClassifier, explain
-from svmtree._inspection.against import Answers, compare_answers
+from svmtree._inspection.against import Answers, Contender, compare_answers
 
 
 @pytest.mark.parametrize("n_classes", [2, 12])
@@ -36,10 +36,13 @@ def test_every_figure_is_scikit_learns(n_classes):
 def test_the_paired_interval_covers_the_true_difference():
     rng = np.random.default_rng(0)
     truth = np.zeros(400, int)
+    rest = np.ones(400), np.empty((400, 0)), np.zeros(400, bool), np.full(400, "")
     covered = 0
     for _ in range(400):
         kinds = rng.choice(4, 400, p=[0.8, 0.05, 0.03, 0.12])  # Both right, new, old, neither.
-        new, old = (Answers(truth, 1 * ~np.isin(kinds, [0, k]), "ab") for k in (1, 2))
+        new, old = (
+            Contender(Answers(truth, 1 * ~np.isin(kinds, [0, k]), *rest), "ab") for k in (1, 2)
+        )
         low, high = compare_answers(new, old, np.arange(400))["interval"]
         covered += low <= 0.02 <= high
     assert 0.93 < covered / 400 < 0.98

@@ -22,6 +22,7 @@ from svmtree._utils.csr import stack_rows
 
 ALL_ROWS = 1 << 60  # As `keep_rows`, more than any file has.
 _MISTAKES = 20  # The surest, which the report lists: few enough to read through.
+_DISTINCT_COPIES = 0.4  # Of the copies. If fewer differ, the rows recur by nature.
 _TOP = 5
 _TOP_FROM_CLASSES = 10  # Among fewer, the best five say little.
 _AUC_UP_TO_CLASSES = 2000  # It needs every class's probability, which takes too long beyond.
@@ -93,7 +94,9 @@ class Evaluation:
         ensemble = self.view.ensemble
         if ensemble.memory is None or (ensemble.held_out and ensemble.held_out.copies.any()):
             return np.zeros(X.shape[0], bool)
-        return ensemble.memory.find(X) >= 0
+        places = ensemble.memory.find(X)
+        found = places[places >= 0]
+        return (places >= 0) & (np.unique(found).size > _DISTINCT_COPIES * found.size)
 
     def _keep_mistakes(
         self, X: Matrix, truth: Array, best: Ranking, table: Table | None, lines: Array, unit: str

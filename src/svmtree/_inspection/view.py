@@ -9,6 +9,7 @@ import numpy as np
 from svmtree._model.ensemble import Answer, top_class
 from svmtree._model.functions import DecisionFunctions, Expansion
 from svmtree._serving.predictor import Predictor
+from svmtree._tables.cells import cell_text
 from svmtree._tables.labels import match_labels
 from svmtree._utils.arrays import Array, InputData, Label, Matrix
 from svmtree._utils.csr import Rows
@@ -59,11 +60,11 @@ class ModelView:
 
     def find_class(self, label: Label) -> int:
         """Return a label's number, or raise `ValueError` if the model lacks it."""
-        code = int(match_labels([label], self.predictor.classes_, 1)[0])
-        if code == len(self.labels):
+        texts = list(map(cell_text, self.labels))
+        if cell_text(label) not in texts:
             known = format_list(list(map(repr, self.labels)))
             raise ValueError(f"The model has no label {label!r}. Its labels are {known}.")
-        return code
+        return texts.index(cell_text(label))
 
     def check_node(self, node: object) -> int:
         """Return `node` as an int, or raise `ValueError` if it is not an inner node's number."""

@@ -56,7 +56,7 @@ class Rerankers(NamedTuple):
         constants: PredictionConstants,
         blend: Array | None = None,
     ) -> Slot:
-        """Return the features of `evidence`, and add their `blend` to the listed classes' scores."""
+        """Return the features of `evidence`, and add their `blend` to the classes' scores."""
         are_scorers = self.pairs is None
         capacity = (length if are_scorers else length * (length - 1) // 2) * ALL_ROWS
         pairs = make_pairs(plan, capacity)

@@ -88,7 +88,7 @@ class SparseKernelTerm(_BlockedTerm):
 
 
 class DenseKernelTerm(_BlockedTerm):
-    """Kernel values are computed block by block when first needed, and then serve every function."""
+    """Kernel values are computed block by block when first needed, and serve every function."""
 
     def __init__(self, kernel: Kernel, coefs: Csr, vectors: Array) -> None:
         super().__init__(coefs)
@@ -135,11 +135,12 @@ class SparseLinearTerm:
             by_function = Weights(*weights.arrays)
             return lambda pairs: plan.add(margins.AddSpread(X, by_function, pairs, spread))
         index = self._index = self._index or _build_index(weights, chunks)
-        common: Slot = take_columns(plan, X, index.common), index.table
-        rare: Slot = take_columns(plan, X, index.rare), index.postings, index.masks
+        common = take_columns(plan, X, index.common)
+        rare = take_columns(plan, X, index.rare)
         width = pad_to_lanes(len(weights))
         room = _make_marks(plan, width // LANES), plan.space("f8", ROWS, width, is_aligned=True)
-        return lambda pairs: plan.add(margins.AddIndexed(*common, *rare, index.slots, pairs, *room))
+        tables = common, index.table, rare, index.postings, index.masks, index.slots
+        return lambda pairs: plan.add(margins.AddIndexed(*tables, pairs, *room))
 
 
 def _make_marks(plan: Plan, width: int) -> Slot:

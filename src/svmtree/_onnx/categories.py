@@ -17,14 +17,16 @@ from svmtree._tables.numbers import MARKERS
 from svmtree._utils.onnx_graph import Tensor, count_up, sum_into
 
 SPACE = r"[\s\x0b\x1c-\x1f\x85\p{Z}]"  # What Python strips.
+_NO_LEVEL = -2  # For a gap, where training had none. A spelling that is not listed gives -1.
 _LONGEST = 200  # Characters. Each takes about seven operators.
 
 
 def flag_category(column: Column, cells: Tensor) -> Tensor:
     """Return a flag for each level, shape (n_samples, n_levels). An unseen cell has none."""
     readable = {level: k for k, level in enumerate(column.levels) if level != HIDDEN}
-    exact = _look_up(cells, keys_strings=list(readable), values_int64s=list(readable.values()))
     spellings = _list_spellings(column, list(readable))
+    usual = {"": spellings.get("", _NO_LEVEL)} | readable
+    exact = _look_up(cells, keys_strings=list(usual), values_int64s=list(usual.values()))
     longest = max(column.longest, *map(len, spellings), 1)
     if longest > _LONGEST:
         raise ValueError(
@@ -37,9 +39,14 @@ def flag_category(column: Column, cells: Tensor) -> Tensor:
         hidden = column.hashes[0][:, 0].view(np.int64).tolist()
         table |= dict(zip(hidden, column.hidden_levels, strict=True))
     alphabet = sorted({*column.alphabet, *"".join(spellings), "0"})
-    found, valid = _hash_cells(cells, alphabet, longest)
-    loose = _look_up(found, keys_int64s=list(table), values_int64s=list(table.values()))
-    places = (exact >= 0).where(exact, valid.where(loose, -1))
+
+    def match_loosely() -> Tensor:
+        found, valid = _hash_cells(cells, alphabet, longest)
+        loose = _look_up(found, keys_int64s=list(table), values_int64s=list(table.values()))
+        return (exact >= 0).where(exact, valid.where(loose, -1))
+
+    # That takes hundreds of operators, and most requests spell every category as training did.
+    places = cells.graph.if_any(exact.equals(-1), match_loosely, exact)
     ones = (places >= 0).cast(np.float64)
     rows = count_up(cells.length())
     return sum_into(cells.length(), len(column.levels), rows, places.op("Max", 0), ones)

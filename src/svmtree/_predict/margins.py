@@ -258,8 +258,8 @@ def _narrow_bins(address: int) -> None:
 
 
 class AddTrees(NamedTuple):
-    # From the lowest bits: 8 for the way to the left child, 0 in a leaf; 8 for the threshold; 16 for
-    # the column; and 32 for the set of categories that go right.
+    # From the lowest bits: 8 for the way to the left child, 0 in a leaf; 8 for the threshold; 16
+    # for the column; and 32 for the set of categories that go right.
     nodes: Keys
     values: Singles
     tree_offsets: Ints

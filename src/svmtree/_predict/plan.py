@@ -128,7 +128,7 @@ class Plan:
 
     @cached_property
     def code(self) -> tuple[Array, Array, list[Array]]:
-        """Each step's address, first word and last word or target; the words; and what they point to.
+        """Each step's address and range of words, or its target; the words; and their arrays.
 
         A word is a sum of multiples of the five lengths and of the buffer's address, and a mask.
         """

@@ -311,7 +311,7 @@ def _spread_scores(address: int) -> None:
 
 
 class WeighEnds(NamedTuple):
-    """Turns the ends' scores into odds against the best, as `TreeModel.log_odds` does for classes."""
+    """Turns the ends' scores into odds against the best, damped as in `TreeModel.log_odds`."""
 
     nodes: IntRows
     scores: FloatRows

@@ -97,7 +97,7 @@ class ColumnProfile:
         return ColumnCounts(np.concatenate(counts, 2), bands)
 
     def describe(self, schema: TableSchema, counts: ColumnCounts) -> list[Content]:
-        """Return each column's `gap` in a share of the rows, its `change`, and whether it `moved`."""
+        """Return each column's entry of `explain.drift`."""
         found = dict(self._describe_faults(schema, counts.odd))
         if self.histograms and counts.bands is not None:
             columns = schema.having("number") + schema.having("category")

@@ -103,6 +103,22 @@ class Graph:
         found = self.ops("Loop", len(dtypes), [turns, np.True_, *empty], {"body": step})
         return [each.op("ConcatFromSequence", axis=0) for each in found]
 
+    def if_any(
+        self, marks: "Tensor", work: Callable[[], "Tensor"], otherwise: "Tensor"
+    ) -> "Tensor":
+        """Return the whole numbers of `work`, whose operators run only if some mark is set."""
+        helper = self.onnx.helper
+        is_needed = marks.cast(np.int64).op("ReduceSum", keepdims=0).cast(bool)
+        outer = self._parts["nodes"]
+        branches: dict[str, object] = {}
+        for name, make in ("then_branch", work), ("else_branch", lambda: otherwise):
+            self._parts["nodes"] = []
+            result = make().op("Identity")
+            declared = helper.make_tensor_value_info(result.name, self.element_type(np.int64), None)
+            branches[name] = helper.make_graph(self._parts["nodes"], name, [], [declared])
+        self._parts["nodes"] = outer
+        return self.ops("If", 1, [is_needed], branches)[0]
+
     def include(self, content: bytes, inputs: dict[str, "Tensor"], output: str) -> "Tensor":
         """Add another ONNX model's operators, fed by `inputs`, and return one of its outputs."""
         self.reserve(len(content))

@@ -251,7 +251,7 @@ function drawRareClasses() {
     const rows = each.thresholds.map((own) => row([], [
       ...[own.threshold, own.flagged, own.precision, own.recall].map(percent), own.lift === null ? "-" : `${own.lift.toFixed(1)}x`]));
     byId("rare").append(
-      make("p", "", make("b", "", label(each.label)), ` has ${percent(each.share)} of the rows, and the model's answers find ${percent(recall)} of those. `,
+      make("p", "", make("strong", "", label(each.label)), ` has ${percent(each.share)} of the rows, and the model's answers find ${percent(recall)} of those. `,
         `Its average precision is ${each.average_precision.toFixed(3)}.`),
       make("table", "", make("thead", "", head), make("tbody", "", ...rows)));
   }
@@ -287,7 +287,7 @@ function drawEffect({ column, role, values, curves }) {
     shares.forEach((share, k) => drawShape(drawShape(curve, "circle", { cx: x(k), cy: y(share), r: role === "category" ? 4 : 2 }), "title", {}, `${values[k]}: ${percent(share)}`));
   }
   const keys = curves.map(([code], place) => make("span", `curve-${place}`, "\u25cf\u00a0", label(code), " "));
-  return make("div", "", make("p", "", make("b", "", make("bdi", "", column))), make("p", "", ...keys), chart);
+  return make("div", "", make("p", "", make("strong", "", make("bdi", "", column))), make("p", "", ...keys), chart);
 }
 
 function drawEffects() {
