@@ -7,6 +7,8 @@ PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dis
 PYTEST += --no-loadscope-reorder
 QUICK_WITHOUT_JIT := (a_class_weight_is or a_loaded_model or values_match or margins_in_any_order)
 QUICK_WITHOUT_JIT += and not cccp and not node-kernels
+BENCHMARKS := business one_request deployment text code_lists review_loop structure trust explaining
+BENCHMARKS += many_classes performance scaling few_labels svc_examples paper
 
 .PHONY: demo test lint docs bounds coverage bench
 
@@ -33,7 +35,7 @@ docs: $(VENV)/.docs
 	$(BIN)/mkdocs build
 
 bench: $(VENV)/.bench
-	$(BIN)/python benchmarks/performance.py
+	for script in $(BENCHMARKS); do $(BIN)/python benchmarks/$$script.py || exit; done
 
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

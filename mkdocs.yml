@@ -36,6 +36,7 @@ nav:
       - text.md
       - code-lists.md
       - trust.md
+      - decisions.md
       - deploying.md
       - explaining.md
       - tuning.md
@@ -49,8 +50,7 @@ nav:
       - terms.md
   - Benchmarks:
       - benchmarks/index.md
-      - benchmarks/large-tables.md
-      - benchmarks/tables.md
+      - benchmarks/business.md
       - benchmarks/text.md
       - benchmarks/code-lists.md
       - benchmarks/many-classes.md
@@ -58,7 +58,6 @@ nav:
       - benchmarks/explaining.md
       - benchmarks/deploying.md
       - benchmarks/performance.md
-      - benchmarks/tuning.md
       - benchmarks/scaling.md
       - benchmarks/few-labels.md
       - benchmarks/from-svc.md
