@@ -46,8 +46,9 @@ def time_calls(actions, n_calls=300):
 def time_sizes(predictor, rows):
     found = []
     for size in SIZES:
-        batch = list(itertools.islice(itertools.cycle(rows), size))
-        found.append(time_calls({0: (predictor.predict, [batch])}, 1 + 300 // size)[0] / size)
+        stream = itertools.cycle(rows)  # Rows that came again at once would be in the cache.
+        batches = [list(itertools.islice(stream, size)) for _ in range(1 + 1000 // size)]
+        found.append(time_calls({0: (predictor.predict, batches)}, len(batches))[0] / size)
     return found
 
 

@@ -13,10 +13,11 @@ from svmtree._features.training_set import make_training_set
 from svmtree._tables import dates, numbers
 from svmtree._tables.cells import TEXT, factorize, text_cells
 from svmtree._tables.column import Column
+from svmtree._tables.number_summary import list_times
 from svmtree._tables.roles import infer_column
 from svmtree._tables.schema import ParsedColumns, TableSchema, infer_schema
 from svmtree._tables.table import Table
-from svmtree._tables.table_encoder import TableEncoder, list_times
+from svmtree._tables.table_encoder import TableEncoder
 from svmtree._training.validation.clues import Clues, Source
 from svmtree._training.validation.likeness import Likeness
 from svmtree._training.validation.ordering import is_sorted_time

@@ -52,8 +52,8 @@ class SDTClassifierCV(SVCAttributes):
         the scaled features.
     kernels : "rbf" or "laplacian" or "linear" or "boosted" or a list of them, default=None
         None tries those that suit the data: only "linear" on sparse data of 2,000 features or more.
-        A table of 20,000 rows or more, with nothing fixed, gets boosted nodes without a search, and
-        kernel trees in cells beside them if a trial favours that.
+        With nothing fixed, a table gets additive and boosted nodes first, and kernels beside them
+        if a trial favours that.
     metrics : str or list of str, default=None
         How to scale the features. "standard" gives each the same spread, and "uniform" keeps their
         proportions. For dense data, "within" equalises their spread within classes, "whiten" also

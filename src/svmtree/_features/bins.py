@@ -56,8 +56,9 @@ class Bins:
         numbers = np.flatnonzero(is_number)
         usual = int(np.clip(rows.size / _ROWS_PER_BIN, _SCORE_BINS, _MOST_BINS))
         rare = _list_rare_rows(training_set, usual)
-        sample = X[np.union1d(take_evenly(rows, _SAMPLE_ROWS), np.concatenate([rows[:0], *rare]))]
-        sample = np.sort(sample[:, numbers].T)
+        sampled = np.union1d(take_evenly(rows, _SAMPLE_ROWS), np.concatenate([rows[:0], *rare]))
+        sample = X[np.ix_(sampled, numbers)].T
+        sample.sort()
         ends = [np.quantile(X[own], _RARE_ENDS, 0, method="nearest")[:, numbers].T for own in rare]
         cuts = []
         for k, column in enumerate(numbers):

@@ -24,11 +24,13 @@ from svmtree._predict.rows import (
     Slot,
 )
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix
+from svmtree._utils.arrays import Array, Matrix, batch_slices
 from svmtree._utils.checks import extreme_value_error, remap_row_numbers
 from svmtree._utils.csr import Csr, Rows
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
+
+_CHUNK_ROWS = 4096
 
 
 class Step(Protocol):
@@ -103,7 +105,14 @@ class FeaturePipeline:
         """Return some rows of `X`, all by default, in shape (n_rows, width)."""
         if not self.steps:
             return self.scaler.transform(X, rows)
-        return self.scaler.transform(self.apply_steps(X if rows is None else X[rows]))
+        if self.sparse or self.has_given_kernel:
+            return self.scaler.transform(self.apply_steps(X if rows is None else X[rows]))
+        rows = np.arange(X.shape[0]) if rows is None else rows
+        out = np.empty((rows.size, self.width), np.float32)
+        for part in batch_slices(rows.size, _CHUNK_ROWS):  # So that no copy of all is float64.
+            with remap_row_numbers(range(part.start, part.stop)):
+                out[part] = self.scaler.transform(self.apply_steps(X[rows[part]]))
+        return out
 
     def apply_steps(self, X: Matrix) -> Matrix:
         return self._all_steps(X)[0]

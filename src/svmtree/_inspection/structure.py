@@ -20,9 +20,10 @@ def node_facts(view: ModelView, node: int) -> Content:
         name = " + ".join(kinds)
     else:
         name = "given" if view.pipeline.has_given_kernel else "linear"
-    if model.functions.forest:
-        name = "boosted"
     norm = float(model.statistics.squared_norms[node]) ** 0.5
+    if model.constants.logistic:  # It is no SVM, and so has no margin.
+        name = "boosted" if model.functions.forest else "additive"
+        norm = 0.0
     return {
         "kernel": name,
         "rows": int(model.statistics.rows[node]),
@@ -49,6 +50,8 @@ def format_node_note(view: ModelView, node: int) -> str:
     if forest:
         return f"{format_count(forest.count_trees(node), 'round')} of boosting"
     facts = node_facts(view, node)
+    if facts["kernel"] == "additive":
+        return "a curve for each column"
     margin = "no margin" if facts["margin"] is None else f"margin {facts['margin']:.3g}"
     return f"{margin}, {format_count(facts['support_vectors'], 'support vector')}"
 

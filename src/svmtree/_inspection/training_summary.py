@@ -60,6 +60,9 @@ def _list_figures(
     commonest = shorten(str(predictor.classes_[shares.argmax()]))
     count = format_count(record.truth.size, "row")
     rows.append(["Accuracy", f"{record.accuracy:.1%} on {count} that it was not trained on"])
+    hardest = predictor.ensemble.held_out
+    if hardest and hardest is not record:
+        rows[-1][1] += f", and {hardest.accuracy:.1%} on the harder kind below"
     rows.append(["Guessing", f"{shares.max():.1%}, by always answering {commonest!r}"])
     is_priced = predictor.ensemble.offsets is not None or estimator.class_weight
     if 1 - record.accuracy > (1 - _BARELY_BETTER) * (1 - shares.max()) and not is_priced:

@@ -36,7 +36,9 @@ class Forest:
     def select(self, function: int) -> "Forest":
         """Return the forest of one function alone."""
         offsets = self.function_offsets[function : function + 2]
-        return Forest(self.nodes, self.values, self.tree_offsets, offsets)
+        trees = self.tree_offsets[offsets[0] : offsets[1] + 1]
+        own = slice(trees[0], trees[-1])
+        return Forest(self.nodes[own], self.values[own], trees - trees[0], offsets - offsets[0])
 
     def count_trees(self, function: int) -> int:
         return int(self.function_offsets[function + 1] - self.function_offsets[function])

@@ -24,8 +24,8 @@ def compute_bound(view: ModelView, X: Matrix, classes: Array, delta: float) -> C
     """
     if view.pipeline.has_given_kernel:
         raise ValueError("The bound needs the data's radius, which a given kernel does not tell.")
-    if view.model.functions.forest:
-        raise ValueError("The bound is for SVMs, and this model's nodes are boosted.")
+    if view.model.constants.logistic:
+        raise ValueError("The bound is for SVMs, and this model's nodes are boosted or additive.")
     tree = view.tree
     rows = view.transform(X)
     n = X.shape[0]

@@ -8,6 +8,7 @@ from svmtree._utils.jit import helper
 from svmtree._utils.stages import Bytes, FloatRows, Floats, IntRows, Ints, Sparse, stage, unpack
 
 UNSEEN, UNSEEN_GAP = -1, -2  # In place of a category's level.
+EMPTY_GAP = 0.25  # A rise in the share of empty cells that is always large.
 _SURE_FROM_ROWS = 8  # They may be one batch of many, so nothing then rules out an alarm.
 
 
@@ -64,10 +65,10 @@ def _set_flags(address: int) -> None:
 
 
 @helper
-def may_alarm(n_odd: int, n_cells: int, rate: float, surprise: float) -> bool:
+def may_alarm(n_odd: int, n_cells: int, rate: float, gap: float, surprise: float) -> bool:
     """Whether so many odd cells could pass the test of `ColumnProfile.check`."""
-    is_enough = n_cells >= _SURE_FROM_ROWS or -n_cells * math.log(rate) > surprise
-    return n_odd > 0.9 * n_cells * (1 + rate) / 2 and is_enough
+    is_enough = n_odd >= _SURE_FROM_ROWS or -n_odd * math.log(rate) > surprise
+    return n_odd > 0.9 * n_cells * min((1 + rate) / 2, rate + gap) and is_enough
 
 
 class Watch(NamedTuple):
@@ -109,6 +110,6 @@ def _watch(address: int) -> None:
             n_empty += is_empty
             n_judged += is_judged
             n_strange += is_judged and not is_usual
-        stops |= may_alarm(n_empty, n_rows, rates[0, k], surprise)
-        stops |= may_alarm(n_strange, n_judged, rates[1, k], surprise)
+        stops |= may_alarm(n_empty, n_rows, rates[0, k], EMPTY_GAP, surprise)
+        stops |= may_alarm(n_strange, n_judged, rates[1, k], 1.0, surprise)
     registers[FLAGS] |= FAULT * stops

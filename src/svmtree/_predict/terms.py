@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._predict.encode import may_alarm
+from svmtree._predict.encode import EMPTY_GAP, may_alarm
 from svmtree._predict.plan import FAULT, FLAGS
 from svmtree._utils.arrays import Array
 from svmtree._utils.jit import compiled, helper
@@ -255,16 +255,18 @@ def _count_terms(address: int) -> None:
     look_up(own.hashes[: offsets[-1]], own.keys, own.slots, width < 0, terms)
     n_texts = offsets.size - 1
     if own.rates.size and n_texts > 1:
-        n_short = n_strange = 0 * n_texts
+        n_empty = n_short = n_strange = 0 * n_texts
         for text in range(n_texts):
             n_unknown = 0
             for at in range(offsets[text], offsets[text + 1]):
                 n_unknown += terms[at] < 0
-            is_short = own.raw_offsets[text + 1] - own.raw_offsets[text] <= _LONGEST_MARKER
-            n_short += is_short
+            length = own.raw_offsets[text + 1] - own.raw_offsets[text]
+            n_empty += length == 0
+            n_short += length <= _LONGEST_MARKER
             n_strange += 2 * n_unknown > offsets[text + 1] - offsets[text]
-        stops = may_alarm(n_short, n_texts, own.rates[0], own.surprise)
-        stops |= may_alarm(n_strange, n_texts, own.rates[1], own.surprise)
+        stops = may_alarm(n_empty, n_texts, own.rates[0], EMPTY_GAP, own.surprise)
+        stops |= may_alarm(n_short, n_texts, own.rates[0], 1.0, own.surprise)
+        stops |= may_alarm(n_strange, n_texts, own.rates[1], 1.0, own.surprise)
         own.registers[FLAGS] |= FAULT * stops
     is_counted = own.counts_unknown != 0
     for at in range(merge_terms(terms, offsets, width, is_counted, own.spare, own.buckets, counts)):

@@ -57,15 +57,17 @@ def boost(
     settings: BoostingSettings,
     seed: int,
     workers: Workers,
+    start: Array | None = None,
 ) -> Boosted:
     """Add trees while they lower the held-out rows' logistic loss, and return the best sum.
 
-    `n_bins` and the mask `categorical` have shape (n_columns,).
+    `n_bins` and the mask `categorical` have shape (n_columns,). With the margins of earlier trees
+    as `start`, it returns only further ones, and no row may be held out.
     """
     # Half a row on each side keeps the bias finite.
     left, right = (training.weights[training.signs == side].sum() + 0.5 for side in (1, -1))
     bias = float(np.log(left / right))
-    margins = np.full(training.signs.size, bias)
+    margins = np.full(training.signs.size, bias) if start is None else start
     held_margins = np.full(held_out.signs.size, bias)
     entries = _list_entries(training.bins, n_bins, categorical)
     useful = np.flatnonzero(np.ptp(entries.by_column, axis=1))

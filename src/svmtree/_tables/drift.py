@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from svmtree._features.blurring import round_between
-from svmtree._predict.encode import UNSEEN, UNSEEN_GAP
+from svmtree._predict.encode import EMPTY_GAP, UNSEEN, UNSEEN_GAP
 from svmtree._tables.cells import as_text, factorize
 from svmtree._tables.column import Column
 from svmtree._tables.dates import N_FEATURES
@@ -126,7 +126,9 @@ class ColumnProfile:
         rates = self.rates
         # Chernoff's bound on the binomial tail.
         surprise = total * (_divergence(shares, rates) + _divergence(1 - shares, 1 - rates))
-        alarms = (shares > (1 + rates) / 2) & (surprise > LEAST_SURPRISE)
+        limits = (1 + rates) / 2
+        limits[0] = np.minimum(limits[0], rates[0] + EMPTY_GAP)  # A text has no histogram.
+        alarms = (shares > limits) & (surprise > LEAST_SURPRISE)
         gaps = np.maximum(shares - rates, 0)
         strange = dict.fromkeys(find_number_places(schema), "far outside the range of training")
         for column in schema.having("category", "text"):

@@ -8,10 +8,9 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy.sparse as sp
 
-from svmtree._features.blurring import SHARED_FROM, round_between
-from svmtree._features.scaler import Scaler, inverse_spread, weighted_moments
+from svmtree._features.blurring import SHARED_FROM
+from svmtree._features.scaler import Scaler, inverse_spread
 from svmtree._features.tfidf import TfIdf, document_frequencies
 from svmtree._predict.encode import EncodeNumbers
 from svmtree._predict.plan import ROWS, Plan
@@ -29,6 +28,7 @@ from svmtree._tables.feature_names import name_features
 from svmtree._tables.frames import as_table
 from svmtree._tables.gathering import Cells, CellSpaces, Gatherer, Unusual
 from svmtree._tables.histograms import LEAST_ROWS
+from svmtree._tables.number_summary import limit_dates, list_times, summarize_numbers, used_indices
 from svmtree._tables.origin import Batch, Origin
 from svmtree._tables.schema import ParsedColumns, TableSchema
 from svmtree._tables.sentence_encoder import SentenceEncoder
@@ -43,7 +43,6 @@ from svmtree._utils.onnx_graph import Tensor
 from svmtree._utils.warn import warn_caller
 
 _DENSE_UP_TO_WIDTH = 100  # Features. Beyond it, categories and terms make a row mostly zeros.
-_HASHED_FROM_WIDTH = 100_000  # Features. Among fewer, those that never occur cost little to keep.
 _BESIDE_TEXT = 0.5  # The length of all other columns together, beside a text's length of 1.
 # The lengths of a text's two blocks. Their squares add up to 1, as for a text without n-grams.
 _WORDS_LENGTH = 0.6
@@ -105,14 +104,14 @@ class TableEncoder:
             count_weights.append(step)
         fill = np.zeros(1)
         flagged = np.empty(0, np.int64)
-        kept = _used_indices(schema, parsed)
+        kept = used_indices(schema, parsed)
         width = schema.n_numbers if kept is None else kept.size
         scaler = Scaler(width, schema.sparse, scale=np.array([unit]))
         by_date = [limit_features(d[weights > 0]) for d in list_times(schema, parsed).values()]
         limits = np.hstack(by_date) if by_date else None
         if not schema.sparse:
-            numbers = _limit_dates(parsed.numbers, limits)
-            fill, spreads, flagged = _summarize_numbers(numbers, weights)
+            numbers = limit_dates(parsed.numbers, limits)
+            fill, spreads, flagged = summarize_numbers(numbers, weights)
             flagged = flagged if flags is None else flags
             # A gap must not pass for the median source. Their numbers are whole.
             is_source = [column.name == schema.source for column in schema.having("number")]
@@ -352,7 +351,7 @@ class TableEncoder:
         return limits
 
     def _encode_sparse_numbers(self, numbers: Matrix) -> Matrix:
-        numbers = as_csr(_limit_dates(numbers, self.limits))
+        numbers = as_csr(limit_dates(numbers, self.limits))
         numbers = numbers.copy() if self.kept is None else numbers[:, self.kept]
         numbers.data[np.isnan(numbers.data)] = 0
         return as_matrix(self.scaler.transform(numbers, dtype=float))
@@ -385,26 +384,6 @@ def add_vectors(
     return parsed._replace(vectors=[sentences.embed(texts, show_progress) for texts in columns])
 
 
-def list_times(schema: TableSchema, parsed: ParsedColumns) -> dict[str, Array]:
-    """Return each date column in days since 1970, with NaN for gaps."""
-    first = len(schema.having("number"))
-    return {
-        column.name: to_dense(parsed.numbers[:, [first + N_FEATURES * k]])[:, 0]
-        for k, column in enumerate(schema.having("date"))
-    }
-
-
-def _limit_dates(numbers: Matrix, limits: Array | None) -> Matrix:
-    """Return the numbers with the dates' features, which come last, held within their limits."""
-    if limits is None:
-        return numbers
-    first = numbers.shape[1] - limits.shape[1]
-    held = np.clip(to_dense(numbers[:, first:]), *limits)
-    if issparse(numbers):
-        return sp.hstack([numbers[:, :first], sp.csr_array(held)], "csr")
-    return np.hstack([numbers[:, :first], held])
-
-
 def _block_length(column: Column, vocabulary: list[str]) -> float:
     if not column.ngrams:
         return 1.0
@@ -416,32 +395,3 @@ def _block_length(column: Column, vocabulary: list[str]) -> float:
 def _unpickle(content: Content, version: int) -> TableEncoder:
     check_pickle_version(version)
     return TableEncoder.deserialize(Fields(content))
-
-
-def _used_indices(schema: TableSchema, parsed: ParsedColumns) -> Array | None:
-    """Return the indices that occur, if the features look hashed: far more than stored values."""
-    numbers = parsed.numbers
-    if schema.indexed and issparse(numbers):
-        hashed = schema.n_numbers > max(_HASHED_FROM_WIDTH, numbers.nnz)
-        if hashed:
-            return np.union1d(numbers.indices, [0]).astype(np.int64)
-    return None
-
-
-def _summarize_numbers(numbers: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """Return each column's median, its deviation once filled with that, and those with gaps."""
-    numbers = numbers[weights > 0]
-    weights = weights[weights > 0]
-    missing = np.isnan(numbers)
-    medians = np.zeros(numbers.shape[1])
-    for place in np.flatnonzero(~missing.all(0)):
-        known = ~missing[:, place]
-        values = numbers[known, place]
-        medians[place] = np.quantile(values, 0.5, weights=weights[known], method="inverted_cdf")
-        if weights[known][values == medians[place]].sum() < SHARED_FROM:  # It would be a row's own.
-            above = values[values > medians[place]].min(initial=np.inf, keepdims=True)
-            if np.isfinite(above[0]):
-                medians[place] = round_between(medians[place : place + 1], above)[0]
-    np.copyto(numbers, medians, where=missing)
-    _, variances = weighted_moments(numbers, np.arange(weights.size), weights, False, medians)
-    return medians, np.sqrt(np.nan_to_num(variances, nan=np.inf)), np.flatnonzero(missing.any(0))

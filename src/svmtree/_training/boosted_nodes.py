@@ -36,6 +36,8 @@ _LEAF_SHARE = 0.01  # Of a node's rows. It bounds the least leaf where they are 
 _USUAL_RATE_UP_TO_ROWS = 100_000
 _MOST_RATE = 0.3
 _MORE_ROUNDS = 1.1  # For a fit on all rows, beside one that held some out.
+_CARRIED_ON_FROM = 0.88  # Of the rows. The others would add too little for a whole second fit.
+_FURTHER_ROUNDS = 0.15
 
 
 def fit_boosted_matrix(
@@ -90,14 +92,19 @@ def refit_boosted_nodes(
     earlier: TreeMember,
     workers: Workers,
     progress: Progress,
+    share: float,
 ) -> FittedTree:
-    """Fit on all rows, with the bins, the order and about the rounds of a fit on most of them."""
+    """Fit on all rows, with the bins and the order of a fit on a `share` of them.
+
+    If that is most of them, its trees stay and a few more follow. Otherwise it gives the rounds.
+    """
     binning = cast(Bins, earlier.pipeline.steps[-1])
     counts = np.diff(cast(Forest, earlier.model.functions.forest).function_offsets)
     training = _ByClass.of(training_set, binning, config)
     nothing = _ByClass(training.bins[:0], training.weights[:0], 0 * training.offsets)
-    rounds = np.ceil(_MORE_ROUNDS * counts).astype(int)
-    task = _Task(earlier.model.tree, training, nothing, binning, config, rounds)
+    kept = earlier.model.functions if share >= _CARRIED_ON_FROM else None
+    rounds = np.ceil((_FURTHER_ROUNDS if kept else _MORE_ROUNDS) * counts).astype(int)
+    task = _Task(earlier.model.tree, training, nothing, binning, config, rounds, kept)
     return _boost_nodes(task, workers, progress)
 
 
@@ -125,6 +132,7 @@ class _Task(NamedTuple):
     binning: Bins
     config: FitConfig
     rounds: Array | None = None  # Of each node, where no held-out rows say when to stop.
+    earlier: DecisionFunctions | None = None  # That those rounds carry on from.
 
 
 def _fit_bins(training_set: TrainingSet, spans: Sequence[ColumnSpan]) -> Bins:
@@ -171,7 +179,15 @@ def _boost_node(task: _Task, workers: Workers, node: int) -> Boosted:
     categorical = np.arange(binning.width) >= binning.numbers.size
     held_out = task.held_out.of_node(task.tree, node)
     seed = task.config.seed + node
-    return boost(rows, held_out, binning.n_bins, categorical, settings, seed, workers)
+    problem = rows, held_out, binning.n_bins, categorical, settings, seed, workers
+    if task.earlier is None:
+        return boost(*problem)
+    forest = cast(Forest, task.earlier.forest).select(node)
+    alone = DecisionFunctions(task.earlier.bias[node : node + 1], False, forest=forest)
+    found = boost(*problem, alone.evaluate_first(rows.bins))
+    spans = forest.tree_offsets
+    nodes, values = (np.split(each, spans)[1:-1] for each in (forest.nodes, forest.values))
+    return Boosted(float(alone.bias[0]), nodes + found.nodes, values + found.values)
 
 
 def _join(found: list[Boosted]) -> Forest:

@@ -148,7 +148,8 @@ class NewRows:
         usual_errors = -selection_score(_score_rows(self.main.average))
         if -selection_score(as_it_is) > (1 + _HARDER_BY) * usual_errors:
             whole = self._cautious_whole
-            folds = [fold.under(whole.study) for fold in self._hard.folds]
+            # Stopping by the very source that is judged would flatter boosted nodes.
+            folds = [replace(f.under(whole.study), may_stop=False) for f in self._hard.folds]
             fitted = fit_members(whole, folds, self.job, is_better, usual_errors)
             if fitted and fitted.is_complete and fitted.n_fitted_rows >= fitted.n_rows:
                 return fitted.average, fitted

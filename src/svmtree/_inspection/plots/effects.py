@@ -44,5 +44,6 @@ def effects(model: Model, X: InputData, column: str, *, ax: "Axes | None" = None
         text.set(**literal_text())
     ax.set_xlabel(shorten(column), **literal_text(10))
     ax.set_ylabel("mean probability, %")
-    ax.set_ylim(bottom=0)
+    ax.set_ylim(0, 110 * p[:, classes].max(initial=1e-3))
+    ax.margins(x=0.1)
     return ax

@@ -51,14 +51,14 @@ function group(id, className, most) {
 function facts(id) {
   const node = nodes[id];
   const margin = node.margin === null ? "no margin" : `margin ${node.margin.toPrecision(3)}`;
-  const size = node.kernel === "boosted" ? "Boosted on" : `Kernel ${node.kernel}, ${margin}, ${counted(node.support_vectors, "support vector")} among`;
+  const size = { boosted: "Boosted on", additive: "Additive, on" }[node.kernel] ?? `Kernel ${node.kernel}, ${margin}, ${counted(node.support_vectors, "support vector")} among`;
   const panel = make("div", "facts",
     make("p", "", "First: ", group(node.children[0], "first", 20)),
     make("p", "", "Second: ", group(node.children[1], "second", 20)),
     make("p", "", `${size} ${count(node.rows)} training rows. `,
       `Of ${counted(node.reached, "row")} that got here rightly, ${count(node.errors)} took the wrong side.`));
   if (node.features.length) {
-    const measure = node.kernel === "linear" ? "Weight" : "Loss when shuffled";
+    const measure = ["linear", "additive"].includes(node.kernel) ? "Weight" : "Loss when shuffled";
     const head = make("tr", "", make("th", "", "Feature"), make("th", "", "High in"), make("th", "figure", measure));
     const rows = node.features.map(([name, importance, side]) => {
       const which = side === "left" ? "first" : "second";

@@ -26,6 +26,7 @@ from svmtree._utils.arrays import (
     Array,
     SparseMatrix,
     as_csr,
+    batch_slices,
     issparse,
     segment_ids,
     to_dense,
@@ -52,6 +53,7 @@ _SEARCHED_ROWS = 25_000  # A sample breaks up small groups, so it is large.
 _SEARCHED_NUMBERS = 64  # Wider rows are pixels or signals, whose exact values tell nothing.
 _SEARCHED_TARGETS = 4
 _LEAST_SEARCHED_ROWS = 300
+_CHUNK_ROWS = 8192
 _LARGEST_VALUE = 1e150
 
 
@@ -111,11 +113,15 @@ def derive_columns(
     if not (steps or crosses):
         return Derived((), to_dense(X), tuple(spans))
     dense = np.zeros((X.shape[0], step.width + (crosses.kinds.size if crosses else 0)))
-    dense[:, : step.kept.size] = to_dense(X if kept.all() else X[:, step.kept])
-    if steps:
-        dense[rows, step.kept.size : step.width] = np.hstack(text_scores + value_scores)
+    first = step.kept.size
+    for scores in text_scores + value_scores:
+        dense[rows, first : first + scores.shape[1]] = scores
+        first += scores.shape[1]
+    for part in batch_slices(len(dense), _CHUNK_ROWS):  # So that nothing large is copied.
+        dense[part, : step.kept.size] = to_dense(X[part][:, step.kept])
+        if crosses:
+            dense[part, step.width :] = crosses.cross(dense[part, : step.width])
     if crosses:
-        dense[:, step.width :] = crosses.cross(dense[:, : step.width])
         steps += (replace(crosses, n_features=step.width),)
     places = kept.cumsum() - 1
     moved = [

@@ -108,7 +108,10 @@ class BoostedNodes(Representation):
         middle = sorted(complete, key=lambda fitted: fitted.steps)[len(complete) // 2]
         earlier = cast(TreeMember, middle.member)
         config = whole.config(candidate.C)
-        return refit_boosted_nodes(whole.training, config, earlier, workers, progress)
+        own = trials[0].fold
+        # A hard fold lacks whole sources, which are worth learning from the start.
+        share = 0.0 if own.is_hard else own.training.rows.size / whole.training.rows.size
+        return refit_boosted_nodes(whole.training, config, earlier, workers, progress, share)
 
 
 def _suits(whole: Fold) -> bool:
