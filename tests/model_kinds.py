@@ -165,6 +165,25 @@ def record_with_cells(folder):
     assert model.predictor_.ensemble.n_stored_rows
 
 
+def record_with_derived_columns(folder):
+    """Its label shows only in a ratio and in exact values, and one miss costs more."""
+    rng = np.random.default_rng(0)
+    u, v = rng.lognormal(0, 1, (2, 1500))
+    codes = rng.integers(150, size=1500)
+    X = {"u": u.tolist(), "v": v.tolist(), "price": (1.25 * codes).tolist()}
+    y = (u > v) + 2 * (codes * 7919 % 11 < 4)
+    model = TableClassifier(SDTClassifierCV(kernels="boosted"), costs={0: 3})
+    record(folder, "derived", model, lambda: (X, y))
+    assert len(model.predictor_.ensemble.leader.pipeline.steps) == 3
+
+
+def record_with_additive_nodes(folder):
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    y = X[:, 0] + np.random.default_rng(1).logistic(size=400) > 0
+    record(folder, "additive", model := TableClassifier(), lambda: (X, y))
+    assert any(m.model.functions.linear for m in model.predictor_.ensemble.members)
+
+
 def record_with_codes(folder):
     """It has a code list, centroids, and a correction that its tree cannot learn."""
     model = TableClassifier(SDTClassifierCV(Cs=0.01), codes=JOBS)
@@ -199,4 +218,6 @@ if __name__ == "__main__":
         record(folder, name, *kind)
     record_with_encoder(folder)
     record_with_cells(folder)
+    record_with_derived_columns(folder)
+    record_with_additive_nodes(folder)
     record_with_codes(folder)

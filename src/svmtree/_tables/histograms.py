@@ -100,7 +100,7 @@ def _count_cells(
 @compiled
 def _compare_counts(old: Array, new: Array, n_numbers: int, found: Array) -> None:
     """Chance is bounded as in the test of Kolmogorov and Smirnov, which holds for any one share."""
-    surprise = math.log(2 * len(old) / _CHANCE)
+    surprise = math.log(2 * max(1, len(old)) / _CHANCE)
     for k in range(len(old)):
         n_old = n_new = 0.0
         for band in range(SPREAD, _WIDTH):
