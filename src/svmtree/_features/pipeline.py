@@ -111,7 +111,7 @@ class FeaturePipeline:
         out = np.empty((rows.size, self.width), np.float32)
         for part in batch_slices(rows.size, _CHUNK_ROWS):  # So that no copy of all is float64.
             with remap_row_numbers(range(part.start, part.stop)):
-                out[part] = self.scaler.transform(self.apply_steps(X[rows[part]]))
+                out[part] = np.asarray(self.scaler.transform(self.apply_steps(X[rows[part]])))
         return out
 
     def apply_steps(self, X: Matrix) -> Matrix:
