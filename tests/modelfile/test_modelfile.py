@@ -88,7 +88,14 @@ def test_a_pickle_names_no_private_module(file):
 
 def test_the_current_format_has_a_fixture_of_every_kind():
     files = RELEASED.glob(f"format-{archive.VERSION}/*.model")
-    assert {file.stem for file in files} == {*KINDS, "encoder", "cells", "codes"}
+    assert {file.stem for file in files} == {
+        *KINDS,
+        "encoder",
+        "additive",
+        "derived",
+        "cells",
+        "codes",
+    }
 
 
 @pytest.mark.parametrize(
