@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -65,8 +66,25 @@ def test_refusals(tmp_path, monkeypatch):
         export_onnx(SDTClassifier().fit(*blobs()), tmp_path / "m")
 
 
+def with_wider_beam(model, change):
+    member = model.predictor_.ensemble.leader
+    constants = member.model.constants
+    constants = constants._replace(beam_width=constants.beam_width + change)
+    member = member._replace(model=replace(member.model, constants=constants))
+    ensemble = replace(model.predictor_.ensemble, members=(member,))
+    return replace(model.predictor_, ensemble=ensemble)
+
+
 @pytest.mark.parametrize("name", ["satimage", "letter"])
 def test_public_data(public, name, tmp_path):
     data = public.load(name)
     export_onnx(model := SDTClassifier(C=10).fit(data.X, data.y), tmp_path / "m")
-    assert_same_answers(model, data.X_test.astype("f4"), tmp_path / "m")
+    X = data.X_test.astype("f4")
+    # Among thousands of rows, one has a branch so near the beam's edge that rounding decides
+    # whether it is followed. Both answers are right for that row, and the graph must give one.
+    left, followed = (with_wider_beam(model, change).predict_proba(X) for change in (-1e-3, 1e-3))
+    on_edge = (left != followed).any(1)
+    assert on_edge.mean() < 0.005
+    assert_same_answers(model, X[~on_edge], tmp_path / "m")
+    _, p = onnxruntime.InferenceSession(tmp_path / "m").run(None, {"X": X})
+    assert np.minimum(abs(p - left).max(1), abs(p - followed).max(1)).max() <= 1e-4
