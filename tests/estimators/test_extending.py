@@ -13,7 +13,7 @@ from svmtree._features.scaler import Scaler
 from svmtree._features.selection import Selection
 from svmtree._model.members import MEMBER_READERS
 from svmtree._predict.combine import TakePowers
-from svmtree._predict.rows import through_python
+from svmtree._predict.rows import make_filled, through_python
 from svmtree._training.fitting import FittedTree
 from svmtree._tuning.folds import Features
 from svmtree._tuning.representations import REPRESENTATIONS
@@ -49,8 +49,8 @@ class NearestMean(NamedTuple):
         through_python(plan, lambda X: -5 * np.square(X[:, :1] - self.means), X, out.values)
         plan.add(TakePowers(out, -100.0, plan.registers))
 
-    def strangeness(self, X):
-        return np.zeros(len(X))
+    def lay_out_strangeness(self, plan, X):
+        return make_filled(plan, 0.0)
 
     def to_onnx(self, X):
         gaps = X.columns([0]) - self.means

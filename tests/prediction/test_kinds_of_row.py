@@ -2,7 +2,6 @@
 
 import warnings
 import zipfile
-from functools import partial
 
 import numpy as np
 import onnxruntime
@@ -11,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from samples import repeat_visits
+from samples import blobs, repeat_visits
 from svmtree import SDTClassifier, SDTClassifierCV, TableClassifier, export_onnx, load, save
 from svmtree._features.row_keys import RowKeys
 from svmtree._model.neighbours import RANKS, Neighbours
@@ -122,7 +121,11 @@ def test_a_row_is_answered_alike_alone_in_a_batch_from_a_file_and_from_a_graph(c
         table.iloc[old], y[old], groups="patient" * (column == "given") or None
     )
     ensemble = model.predictor_.ensemble
-    share_rows = partial(ensemble.cautious.lay_out_shares, ensemble.known)
+
+    def share_rows(plan, X):
+        held = ensemble.lay_out_limits(plan, X)
+        return ensemble.cautious.lay_out_shares(ensemble.known, plan, X, held)
+
     shares = apply_stages(share_rows, model.predictor_.encoder.transform(table))
     assert shares[5:590:6].mean() < (1e-9 if column else 0.2)
     assert shares[600:].mean() > (1 - 1e-9 if column else 0.7)
@@ -245,3 +248,24 @@ def test_rows_share_a_key_only_if_they_are_equal(shift, scale):
     keys = RowKeys.fit(X, np.arange(5000), np.ones(4, bool)).compute(X)
     by_row = np.unique(X, axis=0, return_inverse=True)[1]
     assert np.unique(keys).size == len(set(zip(keys, by_row, strict=True))) == by_row.max() + 1
+
+
+@pytest.mark.parametrize("metric", ["standard", "uniform", "whiten", "warp"])
+def test_a_number_far_beyond_the_range_is_answered_as_its_edge_and_is_strange(metric, tmp_path):
+    X, y = blobs(4, 150)
+    model = SDTClassifierCV(metrics=[metric], kernels=["rbf", "laplacian"]).fit(X, y)
+    edge, far = X.copy(), X.copy()
+    edge[:, 0] = X[:, 0].max()
+    far[:, 0] = 1e6
+    expected = model.predict(edge)
+    assert np.unique(expected).size > 1
+    assert np.mean(model.predict(far) == expected) > 0.95
+    with pytest.warns(UserWarning, match="unlike the held-out"):
+        assert set(model.predict_selective(far, 0.8)) == {None}
+    save(model, tmp_path / "model")
+    export_onnx(load(tmp_path / "model"), tmp_path / "graph", dtype="float64")
+    _, p = onnxruntime.InferenceSession(tmp_path / "graph").run(None, {"X": far[:50]})
+    np.testing.assert_allclose(p, model.predict_proba(far[:50]), atol=1e-4)
+    far[3, 1] = np.inf
+    with pytest.raises(ValueError, match=r"row 3.*column 1"):
+        model.predictor_.predict(far)

@@ -133,7 +133,7 @@ def predict_columns(
     full_rows = extras.probabilities or extras.confidence
     selector = None
     kinds = Counter[str]()
-    outcomes = Counter[str]()
+    outcomes = np.zeros(promises.N_OUTCOMES, np.int64)
     if extras.precision:
         codes = model_input.read_code_list(extras.parents)
         selector = promises.Selector(model_input.predictor.ensemble, extras.precision, codes)
@@ -222,14 +222,14 @@ def _select(
     piece: Piece,
     selector: promises.Selector,
     guesses: list[str],
-    outcomes: Counter[str],
+    outcomes: Array,
 ) -> Columns:
     """Return the columns for --precision: the answer if any, its kind, and the best guess.
 
     The piece's outcomes are added to `outcomes`.
     """
     places, counts = selector.select(piece.batch, model_input.predictor.n_jobs)
-    outcomes.update(counts)
+    outcomes += counts
     kinds = np.select([places < 0, places < len(model_input.labels)], ["none", "label"], "parent")
     answers = np.append(selector.codes.names, [""])[places]
     return [("prediction", answers.tolist()), ("answer", kinds.tolist()), ("best_guess", guesses)]

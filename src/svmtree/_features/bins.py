@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from svmtree._features.blurring import round_between
+from svmtree._features.blurring import round_between, round_outwards
 from svmtree._features.training_set import TrainingSet
 from svmtree._predict.plan import ROWS, Plan
 from svmtree._predict.routine import Routine
@@ -15,7 +15,7 @@ from svmtree._predict.rows import (
 )
 from svmtree._predict.steps import FindBins, RequireFinite
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix, batch_slices, take_evenly, to_dense
+from svmtree._utils.arrays import Array, batch_slices, take_evenly
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
 
@@ -27,7 +27,6 @@ _RARE_BINS = 4  # A class is rare if it would fill fewer bins than this.
 _MOST_RARE = 8
 _RARE_ENDS = (0.0, 0.1, 0.9, 1.0)  # Quantiles.
 _CHUNK_VALUES = 1 << 17
-_MARGIN = 0.01  # Of a column's range. Its ends lie so far out, and are no row's own number.
 _SAMPLE_ROWS = 50_000  # Enough for that many quantiles.
 
 
@@ -65,13 +64,10 @@ class Bins:
             around = np.array([own[k] for own in ends]).reshape(-1, len(_RARE_ENDS))
             cuts.append(_find_cuts(sample[k], _SCORE_BINS if column in scores else usual, around))
         edges = np.full((numbers.size, 1 + max(map(len, cuts), default=0)), np.finfo(float).max)
-        lows = sample[:, 0].astype(float)
-        highs = sample[:, -1].astype(float)
-        margins = _MARGIN * highs - _MARGIN * lows
-        edges[:, 0] = -round_between(-lows, margins - lows)
+        edges[:, 0], highs = round_outwards(sample[:, 0].astype(float), sample[:, -1].astype(float))
         for row, own in zip(edges, cuts, strict=True):
             row[1 : 1 + own.size] = own
-        return cls(numbers, edges, round_between(highs, highs + margins), flags)
+        return cls(numbers, edges, highs, flags)
 
     def bin_rows(self, X: Array, rows: Array) -> Array:
         """Return the bins of some rows that are known to be finite, as bytes."""
@@ -98,12 +94,9 @@ class Bins:
         plan.add(FindBins(X, self.numbers, self.edges, self.flags, out))
         return out
 
-    def overshoot(self, X: Matrix) -> Array:
-        """Return how far each row lies outside training's values, in units of a column's range."""
-        values = to_dense(X)[:, self.numbers]
-        lows = self.edges[:, 0]
-        ranges = np.where(self.highs > lows, self.highs - lows, np.inf)
-        return (np.maximum(lows - values, values - self.highs) / ranges).max(1, initial=0)
+    @property
+    def ranges(self) -> tuple[Array, Array, Array]:
+        return self.numbers, self.edges[:, 0], self.highs
 
     def place_rows(self, X: Array, rng: np.random.Generator) -> None:
         """Draw values inside the bins, where rounding matters as little as it does to real rows."""

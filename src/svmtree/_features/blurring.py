@@ -6,6 +6,7 @@ from svmtree._utils.arrays import Array
 
 SHARED_FROM = 3  # Training rows. What fewer of them hold may be somebody's secret.
 _NEAR = 1 / 8  # Of the gap to the next value.
+_MARGIN = 0.01  # Of a range.
 
 
 def round_between(lows: Array, highs: Array) -> Array:
@@ -14,6 +15,12 @@ def round_between(lows: Array, highs: Array) -> Array:
         steps = np.ldexp(1.0, np.frexp(highs / 4 - lows / 4)[1] - 1)
         found = np.round((lows / 2 + highs / 2) / steps) * steps
     return np.where((lows < found) & (found < highs), found, highs)
+
+
+def round_outwards(lows: Array, highs: Array) -> tuple[Array, Array]:
+    """Return the ends of ranges, each moved a little outwards to a round number."""
+    margins = _MARGIN * highs - _MARGIN * lows
+    return -round_between(-lows, margins - lows), round_between(highs, highs + margins)
 
 
 def blur_values(distinct: Array, counts: Array) -> Array:

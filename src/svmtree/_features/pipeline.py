@@ -20,9 +20,8 @@ from svmtree._features.tfidf import TfIdf
 from svmtree._features.warp import Warp
 from svmtree._predict.plan import Plan
 from svmtree._predict.routine import Routine
-from svmtree._predict.rows import (
-    Slot,
-)
+from svmtree._predict.rows import Slot, make_dense
+from svmtree._predict.strangeness import AddOvershoot
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, batch_slices
 from svmtree._utils.checks import extreme_value_error, remap_row_numbers
@@ -56,8 +55,9 @@ class Step(Protocol):
 class LevellingStep(Protocol):
     """A step that is level beyond the training values, and so hides how far out a value is."""
 
-    def overshoot(self, X: Matrix) -> Array:
-        """Return how far each row lies beyond them."""
+    @property
+    def ranges(self) -> tuple[Array, Array, Array]:
+        """The columns that it reads, and the lowest and the highest value that it tells apart."""
 
     def place_rows(self, X: Array, rng: np.random.Generator) -> None:
         """Overwrite the columns of `X` that it reads with values like the training values."""
@@ -126,7 +126,9 @@ class FeaturePipeline:
 
     def lay_out_rows(self, is_bounded: bool, plan: Plan, X: Slot) -> tuple[Slot]:
         """Return what the steps and then the scaler give."""
-        return (self.scaler.lay_out(plan, self.lay_out(plan, X), is_bounded),)
+        X = self.lay_out(plan, X)
+        scale = partial(self.scaler.lay_out, plan, X, is_bounded)
+        return (plan.share((X, id(self.scaler), is_bounded), scale),)
 
     def transform_for_tree(self, X: Matrix, is_bounded: bool) -> Rows:
         """Return the very rows that a prediction works on."""
@@ -137,20 +139,12 @@ class FeaturePipeline:
     def _for_trees(self) -> list[Routine]:
         return [Routine(partial(self.lay_out_rows, is_bounded)) for is_bounded in (False, True)]
 
-    def _lay_out_steps(self, count: int, plan: Plan, X: Slot) -> tuple[Slot]:
-        return (replace(self, steps=self.steps[:count]).lay_out(plan, X),)
-
     @cached_property
     def _all_steps(self) -> Routine:
-        return Routine(partial(self._lay_out_steps, len(self.steps)))
+        return Routine(self._lay_out_steps)
 
-    @cached_property
-    def _levelling(self) -> tuple[LevellingStep, Routine | None] | None:
-        """The first step that levels off, and those before it."""
-        for k, step in enumerate(self.steps):
-            if isinstance(step, LevellingStep):
-                return step, Routine(partial(self._lay_out_steps, k)) if k else None
-        return None
+    def _lay_out_steps(self, plan: Plan, X: Slot) -> tuple[Slot]:
+        return (self.lay_out(plan, X),)
 
     def transform_checked(self, X: Matrix, rows: Array) -> Rows:
         """Like `transform`, but refuse values that are missing or too large to train on."""
@@ -161,12 +155,13 @@ class FeaturePipeline:
             raise extreme_value_error(X, rows)
         return found
 
-    def overshoot(self, X: Matrix) -> Array:
-        """Return how far each row lies beyond where a step levels off, or else zeros."""
-        if not self._levelling:
-            return np.zeros(X.shape[0])
-        step, before = self._levelling
-        return step.overshoot(before(X)[0] if before else X)
+    def lay_out_overshoot(self, plan: Plan, X: Slot, cost: float, out: Slot) -> None:
+        """Add a cost to `out` for how far each row lies beyond where a step first levels off."""
+        for k, step in enumerate(self.steps):
+            if isinstance(step, LevellingStep):
+                before = replace(self, steps=self.steps[:k]).lay_out(plan, X)
+                plan.add(AddOvershoot(make_dense(plan, before), *step.ranges, cost, out))
+                return
 
     def output_names(self, names: list[str]) -> list[str]:
         for step in self.steps:

@@ -14,7 +14,7 @@ from svmtree._predict.rows import (
 )
 from svmtree._predict.steps import Interpolate, RequireFinite
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix, to_dense
+from svmtree._utils.arrays import Array, Matrix
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
 
@@ -44,14 +44,6 @@ class Warp:
         plan.add(RequireFinite(X.flat(), plan.registers))
         plan.add(Interpolate(X, self.columns, self.knots, self.heights, out))
         return out
-
-    def overshoot(self, X: Matrix) -> Array:
-        """Return how far each row lies outside the knots, in units of a column's range."""
-        columns, low, high = self.ranges
-        values = to_dense(X)[:, columns]
-        beyond = np.maximum(low - values, values - high)
-        ranges = np.where(high > low, high - low, np.inf)
-        return (beyond / ranges).max(1, initial=0)
 
     @cached_property
     def ranges(self) -> tuple[Array, Array, Array]:

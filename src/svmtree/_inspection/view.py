@@ -8,6 +8,7 @@ import numpy as np
 
 from svmtree._model.ensemble import Answer, top_class
 from svmtree._model.functions import DecisionFunctions, Expansion
+from svmtree._predict.routine import apply_stages
 from svmtree._serving.predictor import Predictor
 from svmtree._tables.cells import cell_text
 from svmtree._tables.labels import match_labels
@@ -101,4 +102,6 @@ class ModelView:
 
     def transform(self, X: Matrix) -> Rows:
         """Return encoded rows after the pipeline, as the decision functions take them."""
+        if self.ensemble.limits:
+            X = apply_stages(self.ensemble.lay_out_limits, X)
         return self.ensemble.leader.transform(X)

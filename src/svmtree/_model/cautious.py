@@ -28,21 +28,21 @@ class Cautious:
     # Where no column tells: the weight of each log distance in a logistic curve, and its bias.
     slopes: Array | None = None
 
-    def lay_out_shares(self, known: KnownSources, plan: Plan, X: Slot) -> Slot:
-        """Return each row's share of this model."""
+    def lay_out_shares(self, known: KnownSources, plan: Plan, X: Slot, held: Slot) -> Slot:
+        """Return each row's share of this model. `held` has the features within their limits."""
         if known.gate:
             return known.gate.lay_out(plan, X)
-        (distances,) = cast(Neighbours, known.neighbours).lay_out(plan, X)
+        (distances,) = cast(Neighbours, known.neighbours).lay_out(plan, held)
         shares = plan.space("f8")
         plan.add(ShareByDistance(distances, cast(Array, self.slopes), shares))
         return shares
 
-    def share_in_onnx(self, known: KnownSources, X: Tensor) -> Tensor:
+    def share_in_onnx(self, known: KnownSources, X: Tensor, held: Tensor) -> Tensor:
         """Return each row's share, in shape (n_samples, 1)."""
         if known.gate:
             return known.gate.to_onnx(X).op("Not").cast(np.float64)
         slopes = cast(Array, self.slopes)
-        logs = (cast(Neighbours, known.neighbours).to_onnx(X) + LEAST_DISTANCE).op("Log")
+        logs = (cast(Neighbours, known.neighbours).to_onnx(held) + LEAST_DISTANCE).op("Log")
         curve = (logs @ slopes[:-1, None] + slopes[-1]).op("Sigmoid")
         return ((curve - SNAP) / (1 - 2 * SNAP)).clip(0.0, 1.0)
 

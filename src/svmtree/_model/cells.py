@@ -1,5 +1,6 @@
 """The member that is many small kernel trees, each for one cell of the learned metric's space."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self, cast
 
@@ -13,6 +14,7 @@ from svmtree._model.novelty import STRANGE_FROM
 from svmtree._model.tree_model import TreeModel
 from svmtree._predict.combine import AddShare, FindNearest, FitByBest, MarkRows, Odds
 from svmtree._predict.plan import ONE, ROWS, Plan
+from svmtree._predict.routine import apply_stages
 from svmtree._predict.rows import (
     Slot,
     fill,
@@ -20,8 +22,9 @@ from svmtree._predict.rows import (
     on_some_rows,
     widen,
 )
+from svmtree._predict.strangeness import KeepLarger
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix, batch_slices
+from svmtree._utils.arrays import Array
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.onnx_graph import Tensor
 
@@ -46,14 +49,14 @@ class Cell(NamedTuple):
 
 def find_nearest(rows: Array, centres: Array, count: int) -> Array:
     """Return each row's `count` nearest centres in order, shape (n_rows, count)."""
-    found = np.empty((len(rows), count), np.int64)
+    return apply_stages(lambda plan, X: _lay_out_nearest(plan, X, centres, count), rows)
+
+
+def _lay_out_nearest(plan: Plan, rows: Slot, centres: Array, count: int) -> Slot:
+    nearest = plan.space("i8", ROWS, count)
     halves = np.square(centres).sum(1) / 2
-    for part in batch_slices(len(rows), 1e6 / len(centres)):
-        distances = halves - rows[part] @ centres.T
-        for k in range(count):
-            found[part, k] = distances.argmin(1)
-            distances[np.arange(len(distances)), found[part, k]] = np.inf
-    return found
+    plan.add(FindNearest(rows, centres.T, halves, plan.space("f8", halves.size * ONE), nearest))
+    return nearest
 
 
 @dataclass(frozen=True)
@@ -80,35 +83,37 @@ class CellsMember:
         return replace(self, pipeline=self.pipeline.behind(step))
 
     def lay_out(self, plan: Plan, X: Slot, out: Odds) -> None:
-        plan.least_rows = max(plan.least_rows, min(_MOST_ROWS, _ROWS_PER_CELL * len(self.cells)))
-        rows = widen(plan, *self.pipeline.lay_out_rows(False, plan, X))
-        nearest = plan.space("i8", ROWS, CELLS_PER_ROW)
-        halves = np.square(self.centres).sum(1) / 2
-        plan.add(
-            FindNearest(rows, self.centres.T, halves, plan.space("f8", halves.size * ONE), nearest)
-        )
         fill(plan, out.values, _LEAST_PROBABILITY)
         fill(plan, out.fit, 0.0)
         total = Odds(*(space.whole() for space in cast(Slot, out)))
-        marks = plan.space("f8")
-        for number, (classes, model) in enumerate(self.cells):
-            plan.add(MarkRows(nearest, number, marks))
-            with on_some_rows(plan, rows, marks) as (own, places):
-                odds = Odds(make_filled(plan, 1.0, classes.size), make_filled(plan, 0.0))
-                if model:
-                    model.lay_out(plan, Scaler(own.width, False).lay_out(plan, own, False), odds)
-                plan.add(AddShare(odds, 1 / CELLS_PER_ROW, places, np.empty(0), classes, total))
+        for (classes, model), rows, places in self._visit_cells(plan, X, CELLS_PER_ROW):
+            odds = Odds(make_filled(plan, 1.0, classes.size), make_filled(plan, 0.0))
+            if model:
+                model.lay_out(plan, rows, odds)
+            plan.add(AddShare(odds, 1 / CELLS_PER_ROW, places, np.empty(0), classes, total))
         plan.add(FitByBest(out))
 
-    def strangeness(self, X: Matrix) -> Array:
-        rows = np.asarray(self.pipeline.transform_for_tree(X, False))
-        nearest = find_nearest(rows, self.centres, 1)[:, 0]
-        found = np.zeros(len(rows))
-        for number in np.unique(nearest):
-            model = self.cells[number].model
-            if model:
-                found[nearest == number] = model.novelty.measure(rows[nearest == number])
-        return found + STRANGE_FROM * np.log1p(self.pipeline.overshoot(X))
+    def lay_out_strangeness(self, plan: Plan, X: Slot) -> Slot:
+        out = make_filled(plan, -np.inf)
+        for (_, model), rows, places in self._visit_cells(plan, X, 1):
+            own = model.novelty.lay_out(plan, rows) if model else make_filled(plan, 0.0)
+            plan.add(KeepLarger(own, places, out.whole()))
+        self.pipeline.lay_out_overshoot(plan, X, STRANGE_FROM, out)
+        return out
+
+    def _visit_cells(self, plan: Plan, X: Slot, count: int) -> Iterator[tuple[Cell, Slot, Slot]]:
+        """Yield each cell, the rows that have it among their `count` nearest, and their numbers.
+
+        The stages that the caller adds meanwhile run on those rows alone.
+        """
+        plan.least_rows = max(plan.least_rows, min(_MOST_ROWS, _ROWS_PER_CELL * len(self.cells)))
+        rows = widen(plan, *self.pipeline.lay_out_rows(False, plan, X))
+        nearest = _lay_out_nearest(plan, rows, self.centres, count)
+        marks = plan.space("f8")
+        for number, cell in enumerate(self.cells):
+            plan.add(MarkRows(nearest, number, marks))
+            with on_some_rows(plan, rows, marks) as (own, places):
+                yield cell, Scaler(own.width, False).lay_out(plan, own, False), places
 
     def to_onnx(self, X: Tensor) -> tuple[Tensor, Tensor]:
         """A graph cannot skip cells, so it computes them all and masks the far ones."""

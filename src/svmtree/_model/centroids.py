@@ -8,24 +8,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-import numpy as np
-
 from svmtree._features.pipeline import FeaturePipeline, Step
 from svmtree._predict.combine import Odds, TakePowers
+from svmtree._predict.margins import Weights
 from svmtree._predict.plan import Plan
 from svmtree._predict.rows import (
     Slot,
     as_sparse,
     fill,
+    make_filled,
     widen,
 )
 from svmtree._predict.steps import AddSparseProducts
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix
 from svmtree._utils.csr import Csr
 from svmtree._utils.fields import Fields, csr_content
 from svmtree._utils.onnx_graph import Tensor
-from svmtree._utils.stages import Sparse
 
 _LEAST_LOG_ODDS = -100.0  # Keeps every probability above zero.
 
@@ -48,9 +46,8 @@ class CentroidsMember:
         return replace(self, pipeline=self.pipeline.behind(step))
 
     @cached_property
-    def _by_feature(self) -> Sparse:
-        transposed = Csr.from_scipy(self.centroids.to_scipy().T.tocsr(), float)
-        return Sparse(*transposed.arrays, transposed.width)
+    def _by_feature(self) -> Weights:
+        return Weights(*Csr.from_scipy(self.centroids.to_scipy().T.tocsr()).arrays)
 
     def lay_out(self, plan: Plan, X: Slot, out: Odds) -> None:
         (rows,) = self.pipeline.lay_out_rows(False, plan, X)
@@ -60,8 +57,8 @@ class CentroidsMember:
         )
         plan.add(TakePowers(out, _LEAST_LOG_ODDS, plan.registers))
 
-    def strangeness(self, X: Matrix) -> Array:
-        return np.zeros(X.shape[0])
+    def lay_out_strangeness(self, plan: Plan, X: Slot) -> Slot:
+        return make_filled(plan, 0.0)
 
     def to_onnx(self, X: Tensor) -> tuple[Tensor, Tensor]:
         scores = self.pipeline.to_onnx(X).times(self.centroids)

@@ -54,8 +54,7 @@ class Descent(NamedTuple):
 
     def places_of(self, tree: Tree, classes: Array) -> Array:
         """Return the column whose node holds each row's class, shape (n_samples,)."""
-        ahead = tree.first[tree.n_inner + classes][:, None] - tree.first[self.nodes]
-        return ((ahead >= 0) & (ahead < self.class_counts(tree))).argmax(1)
+        return tree.find_holders(self.nodes, classes)
 
 
 def descend_tree(
@@ -102,6 +101,7 @@ def lay_out_descent(
         plan.add(
             Branch(tree.children, own_slopes, beam.logistic, visits, margins, children, registers)
         )
-        limits = tree.sizes, is_greedy, beam.width, beam.size_cost
+        size_costs = np.log(tree.sizes) * (0.0 if is_greedy else beam.size_cost)
+        limits = tree.sizes, is_greedy, beam.width, size_costs
         plan.add(Prune(*limits, children, ends, *room, visits, registers))
     return ends

@@ -2,24 +2,25 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
+from svmtree._features.limits import Limits
 from svmtree._model.background import Background
 from svmtree._model.cautious import Cautious
 from svmtree._model.corrections import Corrections
-from svmtree._model.descent import Descent
 from svmtree._model.held_out import HeldOut, KnownSources
 from svmtree._model.members import Member, TreeMember, deserialize_member, lay_out_mean
 from svmtree._model.memory import Memory
-from svmtree._model.ranking import Ranking, rank_classes, rank_descent, rank_scores
+from svmtree._model.ranking import Ranked, Ranking, lay_out_best, rank_scores
 from svmtree._model.tree import Tree
 from svmtree._predict.combine import AddShare, Odds, Shift, TakeLogs, TakePowers
 from svmtree._predict.gating import Complement
 from svmtree._predict.plan import ROWS, Plan
-from svmtree._predict.routine import Feed, Routine
+from svmtree._predict.ranking import Normalize
+from svmtree._predict.routine import Feed, Routine, Routines
 from svmtree._predict.rows import (
     Slot,
     make_filled,
@@ -27,17 +28,13 @@ from svmtree._predict.rows import (
 )
 from svmtree._predict.search import SpreadScores
 from svmtree._utils.archive import VERSION, Content, check_pickle_version
-from svmtree._utils.arrays import Array, Labels, Matrix, batch_slices
-from svmtree._utils.checks import remap_row_numbers
+from svmtree._utils.arrays import Array, Labels, Matrix
 from svmtree._utils.fields import Fields, require
 from svmtree._utils.text import format_count
-from svmtree._utils.workers import Workers, thread_count
 
 # From a batch's scores to one result for each row.
 Answer: TypeAlias = "Callable[[Array], Array] | BestClasses"
 
-STRANGENESS_ROWS = 1024  # In one batch.
-_RANKED_DIRECTLY_FROM = 200  # Classes.
 _MOST_RECALLED = 100  # Thresholds. A service asks for a few levels again and again.
 _MOST_RANKED = 128  # A longer list is sorted out of the full row.
 
@@ -45,15 +42,13 @@ Result = TypeVar("Result")
 
 
 class BestClasses(NamedTuple):
-    """An `Answer` that needs only each row's best classes, which a single tree finds directly."""
+    """An `Answer` that needs only each row's best classes, which are found without a full sort."""
 
     k: int = 1
     flat: bool = True  # Whether the result has shape (n_samples,), and not (n_samples, k).
     labels: Labels | None = None  # What to give in place of the classes' numbers.
 
     def __call__(self, scores: Array) -> Array:
-        if self.k == 1:
-            return self.finish(scores.argmax(1)[:, None])
         return self.finish((-scores).argsort(1, kind="stable")[:, : self.k])
 
     def finish(self, classes: Array) -> Array:
@@ -85,6 +80,7 @@ class Ensemble:
     priors: Array | None = None  # Log odds that move the probabilities too.
     cautious: Cautious | None = None
     n_support_rows: int | None = None
+    limits: Limits | None = None  # Only for a member that does not level off by itself.
 
     def __reduce__(self) -> tuple[object, ...]:
         # For a cluster's workers. The cached functions could not be sent.
@@ -99,6 +95,10 @@ class Ensemble:
                 return value
             found[key] = value
         return found[key]
+
+    @cached_property
+    def routines(self) -> Routines:
+        return Routines(self)
 
     @cached_property
     def _found(self) -> dict[Hashable, Any]:
@@ -148,12 +148,9 @@ class Ensemble:
 
     def predict_in_batches(self, X: Matrix | Feed, answer: Answer, n_jobs: int | None) -> Array:
         """Apply `answer` to one batch of rows after another, and join the results."""
-        if isinstance(answer, BestClasses) and self._ranks_directly and answer.k <= _MOST_RANKED:
+        if isinstance(answer, BestClasses) and answer.k <= _MOST_RANKED:
             k = min(answer.k, self.tree.n_classes)
-            found = self._descend.map(
-                lambda ends, _: rank_classes(self.tree, Descent(*ends), k)[0], X, n_jobs
-            )
-            return answer.finish(np.concatenate(found))
+            return answer.finish(self.routines[Ensemble._lay_out_best, k](X, n_jobs)[0])
         found = self._score.map(lambda results, _: answer(results[0]), X, n_jobs)
         return np.concatenate(found) if found[1:] else found[0]
 
@@ -162,17 +159,17 @@ class Ensemble:
         k = min(k, self.tree.n_classes)
         classes = np.zeros(X.shape[0], np.int64) if given is None else given
 
-        def rank_in_full(results: list[Array], rows: slice) -> Ranking:
+        def sort_in_full(results: list[Array], rows: slice) -> Ranking:
             scores, fit = self._add_fit(*results)
             return rank_scores(scores, self.probabilities(scores), k, classes[rows], fit)
 
-        def rank_ends(ends: list[Array], rows: slice) -> Ranking:
-            return rank_descent(self.leader.model, Descent(*ends), k, classes[rows])
+        def add_own(results: list[Array], rows: slice) -> Ranking:
+            return Ranked(*results).with_own(self.tree, classes[rows])
 
-        if self._ranks_directly and k <= _MOST_RANKED:
-            batches = self._descend.map(rank_ends, X, n_jobs)
+        if k <= _MOST_RANKED:
+            batches = self.routines[Ensemble.lay_out_ranking, k].map(add_own, X, n_jobs)
         else:
-            batches = self._score.map(rank_in_full, X, n_jobs)
+            batches = self._score.map(sort_in_full, X, n_jobs)
         if len(batches) == 1:
             return batches[0]
         return Ranking(*map(np.concatenate, zip(*batches, strict=True)))
@@ -183,30 +180,53 @@ class Ensemble:
 
     def strangeness(self, X: Matrix, n_jobs: int | None) -> Array:
         """Return each row's distance from the training data, by each member, shape (n, members)."""
+        return np.column_stack(self.routines[Ensemble.lay_out_strangeness,](X, n_jobs))
 
-        def measure(rows: slice) -> Array:
-            with remap_row_numbers(range(rows.start, rows.stop)):
-                own = X if rows.stop - rows.start == X.shape[0] else X[rows]
-                return np.column_stack([member.strangeness(own) for member in self.members])
+    def lay_out_strangeness(self, plan: Plan, X: Slot) -> tuple[Slot, ...]:
+        plan.has_members = len(self.all_members) > 1
+        return tuple(member.lay_out_strangeness(plan, X) for member in self.members)
 
-        if X.shape[0] <= STRANGENESS_ROWS:
-            return measure(slice(0, X.shape[0]))
-        with Workers(thread_count(n_jobs)) as workers:
-            return np.concatenate(workers.map(measure, batch_slices(X.shape[0], STRANGENESS_ROWS)))
+    def lay_out_ranking(self, k: int, plan: Plan, X: Slot) -> Ranked:
+        model = self.leader.model
+        nodes, scores, fit = self._lay_out_candidates(plan, X)
+        classes, places = lay_out_best(plan, self.tree, nodes, scores, k)
+        if self.is_plain:
+            model.weigh_ends(plan, nodes, scores, fit)
+        else:
+            if self.offsets is not None:
+                plan.add(Shift(-self.offsets, scores))
+            odds = Odds(scores, plan.space("f8"))
+            plan.add(TakePowers(odds, model.constants.least_log_odds, plan.registers))
+        probabilities = plan.space("f8", ROWS, k)
+        plan.add(Normalize(nodes, self.tree.sizes, scores, places, probabilities))
+        return Ranked(classes, probabilities, fit, nodes, scores)
+
+    def lay_out_limits(self, plan: Plan, X: Slot) -> Slot:
+        """Return the features as the members get them."""
+        limits = self.limits
+        return plan.share(("limits", X), partial(limits.lay_out, plan, X)) if limits else X
 
     def _add_fit(self, scores: Array, fit: Array | None = None) -> tuple[Array, Array]:
         return scores, self.leader.model.temperature * scores.max(1) if fit is None else fit
 
-    @cached_property
+    @property
     def _score(self) -> Routine:
-        return Routine(self._lay_out_scores)
+        return self.routines[Ensemble._lay_out_scores,]
 
-    @cached_property
-    def _descend(self) -> Routine:
-        return Routine(self._lay_out_ends)
+    def _lay_out_best(self, k: int, plan: Plan, X: Slot) -> tuple[Slot]:
+        nodes, scores, _ = self._lay_out_candidates(plan, X)
+        return lay_out_best(plan, self.tree, nodes, scores, k)[:1]
+
+    def _lay_out_candidates(self, plan: Plan, X: Slot) -> tuple[Slot, ...]:
+        """Return nodes and scores as `FindBest` takes them, and the fit or room for it."""
+        if self.is_plain:  # One tree needs no score for every class.
+            ends = self._lay_out_ends(plan, X)
+            return ends.nodes, ends.scores, plan.space("f8")
+        return plan.space("i8", ROWS, 0), *self._lay_out_scores(plan, X)
 
     def _lay_out_ends(self, plan: Plan, X: Slot) -> Slot:
-        return self.leader.model.search.lay_out(plan, self.leader.lay_out_rows(plan, X))
+        rows = self.leader.lay_out_rows(plan, self.lay_out_limits(plan, X))
+        return self.leader.model.search.lay_out(plan, rows)
 
     def _lay_out_scores(self, plan: Plan, X: Slot) -> tuple[Slot, ...]:
         """Return the scores and, unless they are those of one tree, each row's `Ranking.fit`."""
@@ -219,7 +239,8 @@ class Ensemble:
         if self.cautious:
             scores, fit = self._lay_out_both_models(plan, X, self.cautious)
         else:
-            scores, fit = self._lay_out_logs(plan, X, self.members, self.temperature)
+            held = self.lay_out_limits(plan, X)
+            scores, fit = self._lay_out_logs(plan, held, self.members, self.temperature)
         if self.priors is not None:
             plan.add(Shift(self.priors, scores))
         if self.memory:
@@ -240,7 +261,8 @@ class Ensemble:
 
     def _lay_out_both_models(self, plan: Plan, X: Slot, cautious: Cautious) -> Slot:
         """Return the log probabilities and the fit, with each model's share of each row."""
-        new = cautious.lay_out_shares(cast(KnownSources, self.known), plan, X)
+        held = self.lay_out_limits(plan, X)
+        new = cautious.lay_out_shares(cast(KnownSources, self.known), plan, X, held)
         known = plan.space("f8")
         plan.add(Complement(new, known))
         values, fit = make_filled(plan, 0.0, self.tree.n_classes), make_filled(plan, 0.0)
@@ -249,7 +271,7 @@ class Ensemble:
             (cautious.members or self.members, cautious.temperature, new),
         ]
         for members, temperature, shares in models:
-            with on_some_rows(plan, X, shares) as (own, rows):
+            with on_some_rows(plan, held, shares) as (own, rows):
                 odds = self._lay_out_logs(plan, own, members, temperature)
                 plan.add(TakePowers(Odds(odds.values, plan.space("f8")), -np.inf, plan.registers))
                 total = Odds(values.whole(), fit.whole())
@@ -292,6 +314,7 @@ class Ensemble:
             "corrections": self.corrections and self.corrections.serialize(),
             "background": self.background and self.background.serialize(),
             "n_support_rows": self.n_support_rows,
+            "limits": self.limits and self.limits.serialize(),
             "cautious": self.cautious and self.cautious.serialize(),
         }
 
@@ -314,6 +337,7 @@ class Ensemble:
             _read_shifts(fields, "priors", n_classes),
             fields.optional("cautious", Cautious.deserialize, known, n_classes, n_features),
             fields.whole("n_support_rows", 0, 2**62) if fields.has("n_support_rows") else None,
+            fields.optional("limits", Limits.deserialize, n_features),
         )
 
     @cached_property
@@ -322,11 +346,6 @@ class Ensemble:
         shifted = self.offsets is not None or self.priors is not None
         adjusted = self.temperature != 1 or shifted or self.corrections or self.cautious
         return len(self.members) == 1 and not (adjusted or (self.memory and self.memory.votes))
-
-    @cached_property
-    def _ranks_directly(self) -> bool:
-        """Whether its best classes are quicker to find without a score for every class."""
-        return self.is_plain and self.tree.n_classes >= _RANKED_DIRECTLY_FROM
 
     def _confident_nodes(self, scores: Array, confidence: float) -> Array:
         tree = self.tree

@@ -12,7 +12,6 @@ from svmtree._features.row_keys import RowKeys
 from svmtree._predict.combine import MarkRows
 from svmtree._predict.gating import MarkOutside
 from svmtree._predict.plan import Plan
-from svmtree._predict.routine import apply_stages
 from svmtree._predict.rows import (
     Slot,
     as_sparse,
@@ -42,9 +41,6 @@ class SourceGate:
         keys = RowKeys.fit(own, rows, np.ones(len(features), bool))
         return cls(features.start, features.stop, keys, np.unique(keys.compute(own)[rows]))
 
-    def mark_known(self, X: Matrix) -> Array:
-        return apply_stages(self.lay_out, X) == 0
-
     def lay_out(self, plan: Plan, X: Slot) -> Slot:
         """Return 1 for each new row, and 0 for each known one."""
         own = take_columns(plan, as_sparse(plan, X), np.arange(self.start, self.stop))
@@ -54,7 +50,7 @@ class SourceGate:
         return out
 
     def to_onnx(self, X: Tensor) -> Tensor:
-        """Return what `mark_known` does, in shape (n_samples, 1)."""
+        """Return whether each row is known, in shape (n_samples, 1)."""
         keys = self.keys.to_onnx(X.cut(self.start, self.stop, 1))
         places = RowKeys.locate_in_onnx(keys, self.sources)
         return places.reshape(-1, 1) >= 0
@@ -79,13 +75,10 @@ class TimeGate:
     first: float
     last: float
 
-    def mark_known(self, X: Matrix) -> Array:
-        return apply_stages(self.lay_out, X) == 0
-
     def lay_out(self, plan: Plan, X: Slot) -> Slot:
         days = make_dense(plan, take_columns(plan, X, np.array([self.feature])))
         out = plan.space("f8")
-        plan.add(MarkOutside(days.flat(), self.first, self.last, out))
+        plan.add(MarkOutside(days, self.first, self.last, out))
         return out
 
     def to_onnx(self, X: Tensor) -> Tensor:

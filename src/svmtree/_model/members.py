@@ -18,10 +18,7 @@ from svmtree._model.tree_model import TreeModel
 from svmtree._predict.combine import AddShare, Odds
 from svmtree._predict.plan import ROWS, Plan
 from svmtree._predict.routine import Routine
-from svmtree._predict.rows import (
-    Slot,
-    make_filled,
-)
+from svmtree._predict.rows import Slot, make_filled
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix
 from svmtree._utils.csr import Rows
@@ -58,7 +55,7 @@ class Member(Protocol):
     def lay_out(self, plan: Plan, X: Slot, out: Odds) -> None:
         """Add the stages that write each class's odds, and each row's `Ranking.fit`."""
 
-    def strangeness(self, X: Matrix) -> Array:
+    def lay_out_strangeness(self, plan: Plan, X: Slot) -> Slot:
         """Return about how many standard deviations each row is stranger than a usual one."""
 
     def to_onnx(self, X: Tensor) -> tuple[Tensor, Tensor]:
@@ -107,9 +104,10 @@ class TreeMember(NamedTuple):
     def lay_out(self, plan: Plan, X: Slot, out: Odds) -> None:
         self.model.lay_out(plan, self.lay_out_rows(plan, X), out)
 
-    def strangeness(self, X: Matrix) -> Array:
-        found = self.model.novelty.measure(self.transform(X))
-        return found + STRANGE_FROM * np.log1p(self.pipeline.overshoot(X))
+    def lay_out_strangeness(self, plan: Plan, X: Slot) -> Slot:
+        out = self.model.novelty.lay_out(plan, self.lay_out_rows(plan, X))
+        self.pipeline.lay_out_overshoot(plan, X, STRANGE_FROM, out)
+        return out
 
     def to_onnx(self, X: Tensor) -> tuple[Tensor, Tensor]:
         rows = self.pipeline.to_onnx(X)

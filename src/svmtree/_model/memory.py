@@ -1,6 +1,7 @@
 """A key of each distinct training row, by which a copy is known and gets its remembered labels."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,16 +12,14 @@ from svmtree._features.training_set import fingerprint_rows
 from svmtree._predict.combine import AddVotes
 from svmtree._predict.margins import Weights
 from svmtree._predict.plan import Plan
-from svmtree._predict.rows import (
-    Slot,
-)
+from svmtree._predict.ranking import GUESSED
+from svmtree._predict.rows import Slot, through_python
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, SparseMatrix, segment_ids
 from svmtree._utils.csr import Csr
 from svmtree._utils.fields import Fields, csr_content, require
 from svmtree._utils.onnx_graph import Tensor, count_up, expand_ranges, sum_into
 
-GUESSED = -1.0  # In place of a chance, for a row whose label no person has seen.
 _MOST_ROWS = 1_000_000  # They take 16 MB. Of more, the heaviest are kept.
 # Where fewer of the rows repeat, new rows are seldom copies by chance. A copy is then taken to be
 # the very same thing, as when an index entry is looked up.
@@ -88,10 +87,15 @@ class Memory:
 
     def lay_out(self, plan: Plan, X: Slot, scores: Slot) -> None:
         """Add the votes of the rows that are copies to their log odds."""
-        if self.votes and isinstance(self.keys, RowKeys):
-            places = self.keys.lay_out_places(plan, X, self.hashes)
+        if self.votes:
             counts = Weights(*self.votes.counts.arrays)
-            plan.add(AddVotes(places, counts, self.votes.model_rows, scores))
+            plan.add(AddVotes(self.lay_out_places(plan, X), counts, self.votes.model_rows, scores))
+
+    def lay_out_places(self, plan: Plan, X: Slot) -> Slot:
+        """Return what `find` does."""
+        if isinstance(self.keys, BitHashes):
+            return through_python(plan, self.find, X, plan.space("i8"))
+        return plan.share((X, id(self)), partial(self.keys.lay_out_places, plan, X, self.hashes))
 
     def blend_in_onnx(self, X: Tensor, odds: Tensor) -> Tensor:
         """Return what `lay_out` does, for odds in place of their logarithms."""

@@ -4,7 +4,7 @@ Support vectors will not do for that: deep inside a class, they are far from eve
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -42,6 +42,9 @@ class Neighbours:
         return self._routine(X)[0]
 
     def lay_out(self, plan: Plan, X: Slot) -> tuple[Slot]:
+        return plan.share((X, id(self)), partial(self._lay_out_distances, plan, X))
+
+    def _lay_out_distances(self, plan: Plan, X: Slot) -> tuple[Slot]:
         out = plan.space("f8", ROWS, RANKS.size)
         room = plan.space("f4", BLOCK * ONE), plan.space("f4", (self._ranks[-1] + 1) * ONE)
         plan.add(

@@ -11,7 +11,8 @@ from svmtree._kernels.sparse import SparseColumns, norms
 from svmtree._predict import margins
 from svmtree._predict.margins import Blocks, Pairs, Weights
 from svmtree._predict.plan import ONE, ROWS, Plan, Run
-from svmtree._predict.rows import Slot, read_rows, take_columns
+from svmtree._predict.rows import Slot, fill, read_rows, take_columns
+from svmtree._predict.steps import AddSparseProducts
 from svmtree._utils.arrays import (
     Array,
     as_csr,
@@ -25,7 +26,9 @@ from svmtree._utils.simd import LANES, aligned_empty, pad_to_lanes
 
 Adder: TypeAlias = Callable[[Pairs], None]  # Adds the stages that add a term to the margins.
 
-_COMMON_FROM = 1 / 16  # Of the functions. A feature with so many weights gets a full row of them.
+_COMMON_FROM = 1 / 8  # Of the functions. A feature with so many weights gets a full row of them.
+# Functions. Of fewer, adding all a rare feature's weights is quicker than finding the needed ones.
+_SEARCHED_FROM = 8192
 
 
 class Term(Protocol):
@@ -74,17 +77,27 @@ class SparseKernelTerm(_BlockedTerm):
         self._norms = norms(kernel, vectors)
 
     def lay_out(self, plan: Plan, X: Slot, chunks: Array | None) -> Adder:
-        values = plan.space("f4", ROWS, self._stride)
-
-        def fill(run: Run) -> None:
-            rows = Csr.from_scipy(as_csr(read_rows(run, X)))
-            columns = SparseColumns(self._kernel, rows, self._vectors, self._norms, self._used)
-            out = run[values]
-            out[:] = 0
-            columns.fill(np.arange(len(rows)), out.reshape(-1), np.arange(len(rows)))
-
-        plan.add_python(fill)
+        values = lay_out_sparse_kernel(
+            plan, X, self._kernel, self._vectors, self._norms, self._used
+        )
         return self._make_adder(plan, values)
+
+
+def lay_out_sparse_kernel(
+    plan: Plan, X: Slot, kernel: Kernel, vectors: Csr, lengths: Array, used: Array
+) -> Slot:
+    """Return the kernel between sparse rows and the `used` vectors, padded with zeros."""
+    values = plan.space("f4", ROWS, pad_to_lanes(max(1, used.size)))
+
+    def compute(run: Run) -> None:
+        rows = Csr.from_scipy(as_csr(read_rows(run, X)))
+        columns = SparseColumns(kernel, rows, vectors, lengths, used)
+        out = run[values]
+        out[:] = 0
+        columns.fill(np.arange(len(rows)), out.reshape(-1), np.arange(len(rows)))
+
+    plan.add_python(compute)
+    return values
 
 
 class DenseKernelTerm(_BlockedTerm):
@@ -138,8 +151,14 @@ class SparseLinearTerm:
         common = take_columns(plan, X, index.common)
         rare = take_columns(plan, X, index.rare)
         width = pad_to_lanes(len(weights))
-        room = _make_marks(plan, width // LANES), plan.space("f8", ROWS, width, is_aligned=True)
-        tables = common, index.table, rare, index.postings, index.masks, index.slots
+        sums = plan.space("f8", ROWS, width, is_aligned=True)
+        masks = index.masks
+        if width <= _SEARCHED_FROM or not masks.size:
+            masks = masks[:0]
+            fill(plan, sums, 0.0)
+            plan.add(AddSparseProducts(rare, index.postings, sums))
+        room = _make_marks(plan, width // LANES), sums
+        tables = common, index.table, rare, index.postings, masks, index.slots
         return lambda pairs: plan.add(margins.AddIndexed(*tables, pairs, *room))
 
 

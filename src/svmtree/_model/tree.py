@@ -66,6 +66,11 @@ class Tree:
         widest = int(np.bincount(self.depths[: self.n_inner]).max())
         return min(widest, most_branches or widest)
 
+    def find_holders(self, nodes: Array, classes: Array) -> Array:
+        """Return, for each row of `nodes`, the column whose node holds its class. -1 is no node."""
+        ahead = self.first[self.n_inner + classes][:, None] - self.first[nodes]
+        return ((ahead >= 0) & (ahead < self.sizes[nodes]) & (nodes >= 0)).argmax(1)
+
     def lowest_classes(self, count: int) -> Array:
         """Return the `count` lowest classes under each node, padded with `n_classes`.
 

@@ -57,12 +57,15 @@ class TreeModel:
 
     def lay_out(self, plan: Plan, X: Slot, out: Odds) -> None:
         """Write the classes' odds and the fit, for rows that have been through the pipeline."""
-        constants = self.constants
         with plan.borrowing():
             nodes, scores, *_ = self.search.lay_out(plan, X)
-            damping = self.temperature, constants.tail, constants.least_log_odds
-            plan.add(WeighEnds(nodes, scores, *damping, out.fit))
+            self.weigh_ends(plan, nodes, scores, out.fit)
             plan.add(SpreadScores(self.tree.shape, nodes, scores, out.values))
+
+    def weigh_ends(self, plan: Plan, nodes: Slot, scores: Slot, fit: Slot) -> None:
+        """Turn the scores of the search's ends into odds against the best, and write the fit."""
+        damping = self.temperature, self.constants.tail, self.constants.least_log_odds
+        plan.add(WeighEnds(nodes, scores, *damping, fit))
 
     def log_odds(self, scores: Array) -> Array:
         """Return damped log odds relative to each sample's top class, shaped like `scores`."""

@@ -87,12 +87,13 @@ def _add_ensemble(ensemble: Ensemble, X: Tensor) -> tuple[Tensor, Tensor]:
     Both have shape (n_samples, n_classes).
     """
     X = X.require_within(SQUARE_OVERFLOWS)
-    scores, mean = _add_members(ensemble.members, X)
+    held = ensemble.limits.to_onnx(X) if ensemble.limits else X
+    scores, mean = _add_members(ensemble.members, held)
     total = mean if ensemble.temperature == 1 else mean.op("Pow", ensemble.temperature)
     cautious = ensemble.cautious
     if cautious:
-        new = cautious.share_in_onnx(cast(KnownSources, ensemble.known), X)
-        own = _add_members(cautious.members, X)[1] if cautious.members else mean
+        new = cautious.share_in_onnx(cast(KnownSources, ensemble.known), X, held)
+        own = _add_members(cautious.members, held)[1] if cautious.members else mean
         own = own.op("Pow", cautious.temperature)
         total = total / total.sum() * (-new + 1.0) + own / own.sum() * new
     if ensemble.priors is not None:

@@ -14,9 +14,9 @@ SNAP = 0.03  # A share so near to 0 or 1 becomes that, which spares the row one 
 
 
 class MarkOutside(NamedTuple):
-    """Gives 1 to the values outside a range, and 0 to the others."""
+    """Gives 1 to the rows whose first value is outside a range, and 0 to the others."""
 
-    values: Floats
+    values: FloatRows
     low: float
     high: float
     out: Floats
@@ -26,7 +26,7 @@ class MarkOutside(NamedTuple):
 def _mark_outside(address: int) -> None:
     values, low, high, out = unpack(address, MarkOutside)
     for row in range(out.size):
-        out[row] = not low <= values[row] <= high
+        out[row] = not low <= values[row, 0] <= high
 
 
 class Complement(NamedTuple):

@@ -171,7 +171,9 @@ class AddIndexed(NamedTuple):
     table: Singles  # By block, then by feature, and then by slot.
     rare: Sparse
     postings: Weights
-    masks: Keys  # Of each rare feature: a bit for each block that it has weights in, modulo 64.
+    # Of each rare feature: a bit for each block that it has weights in, modulo 64. Without masks,
+    # the sums hold the rare features' products already.
+    masks: Keys
     slots: Ints
     pairs: Pairs
     is_ready: ByteRows  # By row and block.
@@ -192,13 +194,14 @@ def _add_indexed(address: int) -> None:
         if not is_ready[row, block]:
             is_ready[row, block] = 1
             first = block * LANES
-            totals = splat(0.0)
+            totals = splat(0.0) if masks.size else load(sums, first)
             for j in range(np.uint64(common.offsets[row]), np.uint64(common.offsets[row + 1])):
                 own = load(table, (block * common.width + np.int64(common.indices[j])) * LANES)
                 totals = fma(widen(own), splat(common.values[j]), totals)
             store(sums, first, totals)
             bit = np.uint64(1) << np.uint64(block & 63)
-            for j in range(np.uint64(rare.offsets[row]), np.uint64(rare.offsets[row + 1])):
+            last = rare.offsets[row + 1] if masks.size else 0
+            for j in range(np.uint64(rare.offsets[row]), np.uint64(last)):
                 if not masks[rare.indices[j]] & bit:
                     continue
                 at = np.uint64(starts[rare.indices[j]])

@@ -175,6 +175,12 @@ class Run:
         start = fixed + by_row * self.n_rows + by_value * self.n_values
         return np.ndarray((length, *widths), dtype, self._buffer, start)
 
+    def put(self, space: Space, content: bytes) -> None:
+        """Write to the start of a space. For a few values that is quicker than a view."""
+        fixed, by_row, by_value = space.start
+        start = fixed + by_row * self.n_rows + by_value * self.n_values
+        self._buffer.data.cast("B")[start : start + len(content)] = content
+
     def go(self, first: int = 0) -> int:
         """Run the plan from a step to its end, and return the flags."""
         if CONFIG.DISABLE_JIT:

@@ -1,6 +1,7 @@
 """Feed rows through a plan, batch by batch and on as many threads as are allowed."""
 
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -44,12 +45,12 @@ class Feed(Protocol):
 class MatrixFeed:
     def __init__(self, X: Matrix) -> None:
         self._X = as_csr(X) if issparse(X) else X
-        self.kind = issparse(X), X.shape[1]
+        self.kind: tuple = issparse(X), X.shape[1]
         self.n_rows = X.shape[0]
         self.n_values = as_csr(self._X).data.size if self.kind[0] else 0
 
     def lay_out(self, plan: Plan) -> tuple[Any, Slot]:
-        is_sparse, width = self.kind
+        is_sparse, width = self.kind[:2]
         X = make_sparse(plan, VALUES, width) if is_sparse else plan.space("f8", ROWS, width)
         return X, X
 
@@ -71,7 +72,7 @@ class RowsFeed(MatrixFeed):
         super().__init__(as_matrix(X))
 
     def lay_out(self, plan: Plan) -> tuple[Any, Slot]:
-        is_sparse, width = self.kind
+        is_sparse, width = self.kind[:2]
         X = make_sparse(plan, VALUES, width) if is_sparse else plan.space("f4", ROWS, width)
         return X, X
 
@@ -89,9 +90,9 @@ class Routine:
     def __reduce__(self) -> tuple[object, ...]:
         return Routine, (self._lay_out,)  # A plan holds addresses in this process.
 
-    def __call__(self, X: Matrix | Feed) -> list[Any]:
+    def __call__(self, X: Matrix | Feed, n_jobs: int | None = 1) -> list[Any]:
         """Return each of the results, for all rows."""
-        batches = self.map(lambda results, _: results, X, 1)
+        batches = self.map(_keep_results, X, n_jobs)
         if len(batches) == 1:
             return batches[0]
         return list(map(_stack, zip(*batches, strict=True)))
@@ -125,7 +126,18 @@ class Routine:
         return self._plans[feed.kind]
 
 
-def apply_stages(lay_out: Callable[[Plan, Slot], Slot], X: Matrix) -> Any:
+class Routines(dict[tuple, Routine]):
+    """An object's routines. A key is a function that lays one out, and its first arguments."""
+
+    def __init__(self, owner: object) -> None:
+        self._owner = owner
+
+    def __missing__(self, key: tuple) -> Routine:
+        lay_out, *arguments = key
+        return self.setdefault(key, Routine(partial(lay_out, self._owner, *arguments)))
+
+
+def apply_stages(lay_out: Callable[[Plan, Slot], Slot], X: Matrix | Feed) -> Any:
     """Return the one result of stages that are needed only once."""
     return Routine(lambda plan, slot: (lay_out(plan, slot),))(X)[0]
 
@@ -137,6 +149,10 @@ def _run_batch(feed: Feed, plan: Plan, spaces: Any, results: tuple[Slot, ...]) -
     if flags:
         feed.settle(flags)
     return [read_rows(run, slot) for slot in results]
+
+
+def _keep_results(results: list[Any], rows: slice) -> list[Any]:
+    return results
 
 
 def _stack(parts: tuple[Any, ...]) -> Matrix:

@@ -129,7 +129,7 @@ class Prune(NamedTuple):
     sizes: Ints
     is_greedy: int
     width: float
-    size_cost: float
+    size_costs: Floats  # What each class under a node pays if the node is left.
     children: Visits
     ends: Ends
     best: Floats  # Each row's highest score on this level, or of a leaf.
@@ -172,9 +172,7 @@ def _prune(address: int) -> None:
         place = counts[row, 0]
         counts[row, 0] += 1
         ends[row, place] = node
-        if not own.is_greedy and sizes[node] > 1:
-            value -= own.size_cost * math.log(sizes[node])
-        scores[row, place] = value
+        scores[row, place] = value - own.size_costs[node]
         if followed and sizes[node] == 1:
             listed = 0 * most  # A literal 0 would make Numba compile the helper a second time.
             while listed < top_places.shape[1] and top_places[row, listed] >= 0:

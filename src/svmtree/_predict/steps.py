@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svmtree._predict.margins import Weights
 from svmtree._predict.plan import FAULT, FLAGS, OVERFLOW
+from svmtree._predict.routine import SQUARE_OVERFLOWS
 from svmtree._utils.jit import helper
 from svmtree._utils.stages import (
     FloatRows,
@@ -50,6 +52,25 @@ def _require_finite(address: int) -> None:
     for k in range(own.values.size):
         is_odd |= not abs(own.values[k]) < np.inf
     own.registers[FLAGS] |= FAULT * is_odd
+
+
+class Clip(NamedTuple):
+    X: FloatRows
+    lows: Floats
+    highs: Floats
+    registers: Ints
+    out: FloatRows
+
+
+@stage(Clip)
+def _clip(address: int) -> None:
+    X, lows, highs, registers, out = unpack(address, Clip)
+    is_odd = False
+    for row in range(out.shape[0]):
+        for k in range(lows.size):
+            is_odd |= not abs(X[row, k]) < SQUARE_OVERFLOWS
+            out[row, k] = min(max(X[row, k], lows[k]), highs[k])
+    registers[FLAGS] |= FAULT * is_odd
 
 
 class Interpolate(NamedTuple):
@@ -146,7 +167,7 @@ def _add_products(address: int) -> None:
 
 class AddSparseProducts(NamedTuple):
     X: Sparse
-    by_feature: Sparse
+    by_feature: Weights
     out: FloatRows
 
 
@@ -154,11 +175,13 @@ class AddSparseProducts(NamedTuple):
 def _add_sparse_products(address: int) -> None:
     X, weights, out = unpack(address, AddSparseProducts)
     for row in range(out.shape[0]):
-        for at in range(X.offsets[row], X.offsets[row + 1]):
-            feature = np.int64(X.indices[at])
+        sums = out[row]
+        for at in range(np.uint64(X.offsets[row]), np.uint64(X.offsets[row + 1])):
+            feature = np.uint64(X.indices[at])
             value = X.values[at]
-            for k in range(weights.offsets[feature], weights.offsets[feature + 1]):
-                out[row, weights.indices[np.uint64(k)]] += value * weights.values[np.uint64(k)]
+            end = np.uint64(weights.offsets[feature + np.uint64(1)])
+            for k in range(np.uint64(weights.offsets[feature]), end):
+                sums[weights.indices[k]] += value * weights.values[k]
 
 
 class WeighCounts(NamedTuple):

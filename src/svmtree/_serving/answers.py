@@ -107,15 +107,7 @@ class PredictionMethods:
         default they are those of the model's code list, if it has one; `{}` leaves them out.
         """
         model = self._reader()
-        selector = model.make_selector(precision, parents)
-        with model.read(X) as batch:
-            places, outcomes = selector.select(batch, model.n_jobs)
-        remark = selector.explain(outcomes)
-        if remark:
-            warn_caller(remark)
-        answers = selector.codes.names[places]
-        answers[places < 0] = None
-        return answers
+        return model.select(X, model.make_selector(precision, parents))
 
     def score_samples(self, X: InputData) -> Array:
         """Return how like the training data each row is, shape (n_samples,). Lower is stranger.
@@ -209,3 +201,17 @@ class Reader(NamedTuple):
             return map_partitions(X, partial(self._replace(n_jobs=1).answer, answer=answer), empty)
         with self.naming_errors():
             return self.ensemble.predict_in_batches(self.encode(X).X, answer, self.n_jobs)
+
+    def select(self, X: InputData, selector: promises.Selector) -> Array:
+        """Return the selector's answers to the rows of `X`."""
+        known = self.ensemble.known
+        # Without a gate, a source's column is read from the table, beside the features.
+        needs_table = known and known.column and not known.gate
+        cells = None if needs_table else self.gather and self.gather(X)
+        if cells:
+            try:
+                return selector.answer(cells, self.n_jobs)
+            except (Unusual, RowError):
+                pass
+        with self.read(X) as batch:
+            return selector.answer(batch, self.n_jobs)

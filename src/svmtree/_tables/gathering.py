@@ -7,6 +7,7 @@ or calls for a message, is left to that way.
 import math
 import operator
 import re
+from array import array
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, chain, cycle
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from svmtree._tables.cells import cell_text, text_cells
 from svmtree._tables.column import Column
 from svmtree._tables.drift import number_level
 from svmtree._tables.schema import TableSchema
-from svmtree._tables.table import DataError, Table
+from svmtree._tables.table import Table
 from svmtree._utils.arrays import Array
 
 _NUMBERS = frozenset({int, float, np.int64, np.float64})
@@ -54,7 +55,9 @@ class Cells:
         """`numbers` and `levels` are flat: row after row."""
         self.kind = kind
         self.n_rows = n_rows
-        self.n_values = max([sum(map(len, column)) for column in texts], default=0)
+        self.n_values = 0
+        for column in texts:
+            self.n_values = max(self.n_values, sum(map(len, column)))
         self._numbers = numbers
         self._levels = levels
         self._texts = texts
@@ -69,11 +72,11 @@ class Cells:
             run[spaces.levels][:] = self._levels
         for texts, (codes, offsets) in zip(self._texts, spaces.texts, strict=False):
             joined = "".join(texts)
-            points = np.frombuffer(joined.encode("utf-32-le"), np.uint32)
+            points = joined.encode("utf-32")[4:]  # In this machine's byte order, less the mark.
             if not joined.isascii():
-                self.kind.classify(points)
-            run[codes][: points.size] = points
-            run[offsets][:] = list(accumulate(map(len, texts), initial=0))
+                self.kind.classify(np.frombuffer(points, np.uint32))
+            run.put(codes, points)
+            run.put(offsets, array("q", accumulate(map(len, texts), initial=0)).tobytes())
 
     def take(self, rows: slice) -> "Cells":
         def cut(flat: Any) -> Any:
@@ -135,12 +138,13 @@ class Gatherer:
                 X = [X]
             elif kind is not list:
                 return self._gather_frame(X)
-            kinds = set(map(type, X))
-            if kinds == {dict} and self._schema.named:
+            else:
+                (kind,) = set(map(type, X))
+            if kind is dict and self._schema.named:
                 return self._gather_rows(X, self._by_name)
-            if kinds == {str} and self._takes_texts:
+            if kind is str and self._takes_texts:
                 return Cells(self, len(X), (), (), [_read_texts(X)])
-        except (Unusual, DataError, KeyError, TypeError, OverflowError):
+        except (Unusual, KeyError, TypeError, ValueError, OverflowError):
             pass
         return None
 

@@ -180,9 +180,8 @@ class TableEncoder:
 
     @cached_property
     def _gatherer(self) -> Gatherer | None:
-        return (
-            None if self.schema.sparse or self.sentences else Gatherer(self.schema, self._lay_out)
-        )
+        needs_table = self.schema.sparse or self.sentences
+        return None if needs_table else Gatherer(self.schema, self._lay_out)
 
     @cached_property
     def _features(self) -> Routine:

@@ -10,7 +10,8 @@ from svmtree._features.row_keys import RowKeys
 from svmtree._features.training_set import TrainingSet
 from svmtree._model.ensemble import Ensemble
 from svmtree._model.held_out import HeldOut
-from svmtree._model.memory import GUESSED, Memory
+from svmtree._model.memory import Memory
+from svmtree._predict.ranking import GUESSED
 from svmtree._utils.arrays import Array, segment_ids, take_evenly
 
 _PROBED_ROWS = 400

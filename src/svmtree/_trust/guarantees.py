@@ -9,6 +9,8 @@ import numpy as np
 
 from svmtree._model.held_out import HeldOut
 from svmtree._model.ranking import Ranking
+from svmtree._predict.plan import run_stage
+from svmtree._predict.ranking import Climb
 from svmtree._tables.cells import cell_text
 from svmtree._utils.arrays import Array, Label, Labels, take_evenly
 
@@ -108,8 +110,9 @@ class CodeList(NamedTuple):
     def climb(self, ranking: Ranking) -> tuple[Array, Array]:
         """Return each row's predicted class and its ancestors, and the probability under each."""
         chains = self.chains[ranking.classes[:, 0]]
-        under = self.holds(chains[:, None], ranking.classes)
-        return chains, np.einsum("nkd,nk->nd", under, ranking.probabilities.astype(np.float32))
+        masses = np.empty(chains.shape, np.float32)
+        run_stage(Climb(self.chains, ranking.classes, ranking.probabilities, masses))
+        return chains, masses
 
     def holds(self, codes: Array, classes: Array) -> Array:
         """Return whether each of `codes`, shape (*classes.shape, depth), has the class under it."""

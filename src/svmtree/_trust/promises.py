@@ -2,22 +2,26 @@
 
 import contextlib
 import math
-from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from svmtree._model.ensemble import Ensemble
 from svmtree._model.held_out import STRANGE_FIT, HeldOut
-from svmtree._model.ranking import Ranking
+from svmtree._predict.plan import ROWS, Plan
+from svmtree._predict.ranking import ANSWERED, COPY, NEW, STRANGE, Climb, Decide, Remembered, Rules
+from svmtree._predict.routine import Feed, Routine
+from svmtree._predict.rows import Slot
 from svmtree._tables.origin import Batch
-from svmtree._trust.familiarity import Familiarity, assess_rows
+from svmtree._trust.familiarity import assess_rows, lay_out_familiarity, make_feed
 from svmtree._trust.guarantees import CodeList, precision_thresholds, set_threshold
 from svmtree._utils import rules
 from svmtree._utils.arrays import Array, Labels, batch_slices
+from svmtree._utils.warn import warn_caller
 
+N_OUTCOMES = 2 * NEW
 # Rows that fit worse than all but this share of the held-out ones are declined. An off-topic text
 # looks like any other but for its fit, while an odd row of numbers also shows by its distance.
 _ODD_SHARE = 0.005
@@ -94,63 +98,52 @@ class Selector:
     precision: float
     codes: CodeList
 
-    def select(self, batch: Batch, n_jobs: int | None) -> tuple[Array, Counter[str]]:
+    def select(self, batch: Batch, n_jobs: int | None) -> tuple[Array, Array]:
         """Return each row's place in `codes.names`, or -1, and the counts that `explain` takes."""
-        new_rule = self._new_rule
-        held_out = self.ensemble.held_out
-        ranking = self.ensemble.rank(
-            batch.X, held_out.ranking.classes.shape[1] if held_out else 1, n_jobs
-        )
-        familiarity = assess_rows(self.ensemble, batch, n_jobs)
-        places, usual = self._apply(new_rule, ranking, familiarity)
-        known = np.zeros(places.size, bool)
-        if self._known_rule:
-            known = familiarity.known
-            known_places, known_usual = self._apply(self._known_rule, ranking, familiarity)
-            places = np.where(known, known_places, places)
-            usual = np.where(known, known_usual, usual)
-        if self.ensemble.memory:
-            recalled = self.ensemble.memory.recall(familiarity.copies, self.precision)
-            places = np.where(recalled >= 0, recalled, places)
-            places[self.ensemble.memory.mark_guesses(familiarity.copies)] = -1
-        marks = {
-            "rows": np.ones(places.size, bool),
-            "answered": places >= 0,
-            "copies": familiarity.copies >= 0,
-            "strange": ~usual & (places < 0),
-            "new": ~known & (places < 0),
-        }
-        return places, Counter({name: int(each.sum()) for name, each in marks.items()})
+        places, outcomes = self._routine(make_feed(batch), n_jobs)
+        return places, np.bincount(outcomes, None, N_OUTCOMES)
 
-    def explain(self, counts: Counter[str]) -> str:
+    def answer(self, X: Feed | Batch, n_jobs: int | None) -> Array:
+        """Return each row's label, ancestor or None, with a warning if `explain` has a remark."""
+        places, outcomes = self._routine(make_feed(X) if isinstance(X, Batch) else X, n_jobs)
+        if places.size >= _LEAST_BATCH or not self.answers_new_rows:
+            remark = self.explain(np.bincount(outcomes, None, N_OUTCOMES))
+            if remark:
+                warn_caller(remark)
+        return self._names[places]
+
+    def explain(self, counts: Array) -> str:
         """Return why a batch gets few answers or no promise, or "" if all is well."""
-        rows = counts["rows"]
+        rows = counts.sum()
+        answered, copies, strange, new = (
+            counts[np.arange(N_OUTCOMES) & bit > 0].sum() for bit in (ANSWERED, COPY, STRANGE, NEW)
+        )
         level = f"{100 * self.precision:g}%"
-        if counts["new"] > (1 - _FEW_ANSWERS) * rows and not self.answers_new_rows:
+        if new > (1 - _FEW_ANSWERS) * rows and not self.answers_new_rows:
             return self._refusal
         if rows < _LEAST_BATCH:
             return ""
         expected = self.ensemble.held_out.copies.mean() if self.ensemble.held_out else 0.0
-        if counts["copies"] < (expected - _UNLIKE_FROM) * rows:
+        if copies < (expected - _UNLIKE_FROM) * rows:
             return (
-                f"Only {counts['copies'] / rows:.0%} of these rows repeat a training row, where "
+                f"Only {copies / rows:.0%} of these rows repeat a training row, where "
                 f"{expected:.0%} of the held-out ones did, so a precision of {level} cannot be "
                 "promised until the model is calibrated on rows like these."
             )
-        if counts["strange"] > (_UNLIKE_FROM + _ODD_TEXT_SHARE) * rows:
+        if strange > (_UNLIKE_FROM + _ODD_TEXT_SHARE) * rows:
             return (
-                f"{counts['strange'] / rows:.0%} of these rows are unlike the held-out ones and "
+                f"{strange / rows:.0%} of these rows are unlike the held-out ones and "
                 f"got no answer, so a precision of {level} cannot be promised for the others until "
                 "the model is calibrated on rows like these."
             )
-        if counts["answered"] < _FEW_ANSWERS * rows:
+        if answered < _FEW_ANSWERS * rows:
             return (
-                f"Only {counts['answered']:,} of {rows:,} rows got an answer, because held-out "
+                f"Only {answered:,} of {rows:,} rows got an answer, because held-out "
                 f"rows as doubtful as the rest could not be shown to be right {level} of the time."
             )
         return ""
 
-    @property
+    @cached_property
     def answers_new_rows(self) -> bool:
         """Whether any row of the hardest kind can get an answer."""
         return self._new_rule.answers_any
@@ -177,15 +170,31 @@ class Selector:
             f"{advice} the model on more labelled rows."
         )
 
-    def _apply(
-        self, rule: _Rule, ranking: Ranking, familiarity: Familiarity
-    ) -> tuple[Array, Array]:
-        """Return each row's answer under a rule, and whether it is like that rule's rows."""
-        chains, masses = self.codes.climb(ranking)
-        usual = (ranking.fit >= rule.least_fit) & (familiarity.strangeness <= rule.reach)
-        sure = masses >= rule.thresholds[ranking.classes[:, :1]]
-        found = chains[np.arange(len(chains)), sure.argmax(1)]
-        return np.where(usual & sure[:, -1], found, -1), usual
+    @cached_property
+    def _names(self) -> Array:
+        return np.append(self.codes.names, np.array([None]))
+
+    @cached_property
+    def _routine(self) -> Routine:
+        return Routine(self._lay_out)
+
+    def _lay_out(self, plan: Plan, X: Slot) -> tuple[Slot, Slot]:
+        own = [self._new_rule, *filter(None, [self._known_rule])]
+        by_kind = Rules(*map(np.array, zip(*own, strict=True)))
+        ensemble = self.ensemble
+        k = cast(HeldOut, ensemble.held_out).ranking.classes.shape[1]
+        chains = self.codes.chains
+        ranked = ensemble.lay_out_ranking(k if chains.shape[1] > 1 else 1, plan, X)
+        masses = plan.space("f4", ROWS, chains.shape[1])
+        plan.add(Climb(chains, ranked.classes, ranked.probabilities, masses))
+        evidence = ranked.classes, masses, ranked.fit, lay_out_familiarity(ensemble, plan, X)
+        memory = ensemble.memory
+        nothing = Remembered(np.empty(0), np.empty(0))
+        remembered = Remembered(memory.classes, memory.chances) if memory else nothing
+        answers = plan.space("i8")
+        outcomes = plan.space("u1")
+        plan.add(Decide(chains, *evidence, by_kind, remembered, self.precision, answers, outcomes))
+        return answers, outcomes
 
     @cached_property
     def _new_rule(self) -> _Rule:

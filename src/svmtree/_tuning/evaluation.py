@@ -7,12 +7,13 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.special import softmax
 
-from svmtree._model.ensemble import STRANGENESS_ROWS, Ensemble
+from svmtree._model.ensemble import Ensemble
 from svmtree._model.held_out import RANKED_CLASSES, Judged
 from svmtree._model.members import Member, TreeMember, judge_rows
 from svmtree._model.ranking import Ranking, rank_scores
+from svmtree._predict.routine import apply_stages
 from svmtree._tuning.folds import Fold
-from svmtree._utils.arrays import Array, Matrix, batch_slices
+from svmtree._utils.arrays import Array, Matrix
 
 
 class Scorer(Protocol):
@@ -88,9 +89,7 @@ class Evaluator(NamedTuple):
         # Short texts of a small set may be half unknown as a rule, which is then not strange.
         reads_terms = isinstance(member, TreeMember) and member.reads_terms
         if fold.study.structure.kind or fold.study.has_new_rows or reads_terms:
-            parts = batch_slices(X.shape[0], STRANGENESS_ROWS)
-            strangeness = np.concatenate([member.strangeness(X[part]) for part in parts])
-            result = result._replace(strangeness=strangeness)
+            result = result._replace(strangeness=apply_stages(member.lay_out_strangeness, X))
         return result
 
     def _evaluate_odds(self, fold: Fold, member: Member, X: Matrix) -> FoldResult:

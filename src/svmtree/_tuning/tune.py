@@ -8,8 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svmtree._features.limits import Limits
+from svmtree._features.pipeline import LevellingStep
 from svmtree._model.background import Background
 from svmtree._model.ensemble import Ensemble
+from svmtree._model.members import Member, TreeMember
 from svmtree._training.config import FitConfig, Progress
 from svmtree._training.fitting import FittedTree
 from svmtree._training.large.partitioned import Partitioned
@@ -178,4 +181,13 @@ def _join(main: Fitted, assessment: Assessment, voters: Voters, whole: Fold, own
         cautious=assessment.cautious,
         n_support_rows=np.unique(np.concatenate(supports)).size,
     )
+    if not whole.study.sparse and any(map(_loses_far_rows, ensemble.all_members)):
+        ensemble = replace(ensemble, limits=Limits.fit(whole.X, whole.training.rows))
     return widen_reach(ensemble, whole.training)
+
+
+def _loses_far_rows(member: Member) -> bool:
+    """Whether it is a tree with no step that levels off beyond the training values."""
+    if not isinstance(member, TreeMember) or member.pipeline.has_given_kernel:
+        return False
+    return not any(isinstance(step, LevellingStep) for step in member.pipeline.steps)

@@ -7,6 +7,7 @@ that returns arrays in a tuple.
 
 import contextlib
 import functools
+import gc
 import hashlib
 import inspect
 import signal
@@ -76,6 +77,18 @@ def _holding_signals() -> Iterator[None]:
             signal.signal(number, handler)
         for number, frame in held:
             handlers[number](number, frame)
+
+
+@contextlib.contextmanager
+def _pausing_collection() -> Iterator[None]:
+    """The compiler makes so many objects that looking for garbage takes a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _SignedFiles(IndexDataCacheFile):
@@ -153,12 +166,13 @@ class _ForgivingCache(FunctionCache):
             super().save_overload(sig, data)
 
 
-def compiled(function: Function) -> Function:
-    """Compile a function that Python calls; keep the result on disk where that is possible."""
+def compiled(function: Function, for_python: bool = True) -> Function:
+    """Compile a function, and keep the result on disk where that is possible."""
     if simd.CONFIG.DISABLE_JIT:
         return function
-    dispatcher: Any = numba.njit(**_OPTIONS)(function)
-    dispatcher.compile = _holding_signals()(dispatcher.compile)
+    options: Any = {**_OPTIONS, "no_cpython_wrapper": not for_python}
+    dispatcher: Any = numba.njit(**options)(function)
+    dispatcher.compile = _holding_signals()(_pausing_collection()(dispatcher.compile))
     with contextlib.suppress(RuntimeError, OSError):  # Nowhere is writable.
         dispatcher._cache = _ForgivingCache(function)  # noqa: SLF001  (Numba has no hook)
     return dispatcher

@@ -55,7 +55,7 @@ def stage(tables: type) -> Callable[[Callable[[int], None]], None]:
     """Make a function the stage that runs on `tables`. It begins by calling `unpack`."""
 
     def register(function: Callable[[int], None]) -> None:
-        STAGES[tables] = compiled(function)
+        STAGES[tables] = compiled(function, for_python=False)
 
     return register
 
