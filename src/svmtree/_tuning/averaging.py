@@ -25,6 +25,7 @@ from svmtree._tuning.evaluation import (
     spread_probabilities,
 )
 from svmtree._tuning.folds import Fold, Study
+from svmtree._tuning.representations import REPRESENTATIONS
 from svmtree._tuning.rounds import Round
 from svmtree._tuning.trials import try_candidates
 from svmtree._utils.arrays import Array
@@ -129,6 +130,8 @@ def validate_average(
     average: Average, folds: list[Fold], evaluator: Evaluator, workers: Workers
 ) -> Average:
     """Return the average with its answers on other folds, on which its members are fitted again."""
+    for name in dict.fromkeys(candidate.metric for candidate in average.weights):
+        REPRESENTATIONS[name].prepare(folds, workers)
     tried = try_candidates(list(average.weights), folds, evaluator, workers)
     results = {candidate: own for candidate, (_, own) in tried.items()}
     final = Round("final", folds, results)

@@ -145,8 +145,9 @@ class Search:
             return contested, apart
         apart.remove(learned)
         is_thorough = self._effort != USUAL_EFFORT or not (self._grid.is_open and has_cheap)
-        if self._folds[0].is_hard and self._grid.is_open and not self._needs_cells():
-            return contested, apart  # A metric would be learned from the known sources' quirks.
+        if self._folds[0].is_hard and self._grid.is_open:
+            # A metric would be learned from the known sources' quirks.
+            return [] if self._needs_cells() else contested, apart
         if not is_thorough and self._errors < _PERFECT:
             return [], apart
         leads = (is_thorough or self._shows_interactions(workers)) and self._try_metric(workers)

@@ -73,6 +73,9 @@ class Representation:
         """Learn the pipeline from a fold's training rows."""
         raise NotImplementedError
 
+    def prepare(self, folds: Sequence[Fold], workers: Workers) -> None:
+        """Learn at once what several folds will need, if that costs less than one by one."""
+
     def fix_gamma(self, kernel: str) -> float | None:
         """Return the one gamma to try, or None to search for it."""
         return None

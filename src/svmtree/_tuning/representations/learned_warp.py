@@ -53,15 +53,22 @@ class LearnedWarp(Representation):
     def fix_gamma(self, kernel: str) -> float | None:
         return 1.0 if kernel == LEARNED_FOR else None  # Gamma is part of what was learned.
 
+    def prepare(self, folds: Sequence[Fold], workers: Workers) -> None:
+        self._learn_each(folds, workers)
+
     def learn_candidate(self, folds: Sequence[Fold], workers: Workers) -> Candidate:
         """Learn each fold's metric. Under the squared hinge, its ridge is 1 / 2C."""
+        ridges = [features.ridge for features in self._learn_each(folds, workers)]
+        ridge = np.exp(np.mean(np.log(ridges)))
+        return Candidate(self.name, LEARNED_FOR, 1.0, float(f"{np.clip(0.5 / ridge, *_CS):.2g}"))
+
+    def _learn_each(self, folds: Sequence[Fold], workers: Workers) -> list[Features]:
         views = [self.view(fold, workers) for fold in folds]
         n_steps = max(_LEAST_STEPS, _STEPS // len(folds))
         learned = workers.map(lambda fold: _learn(fold, n_steps, workers), views)
         for fold, features in zip(views, learned, strict=True):
             fold.keep_features(self, features)
-        ridge = np.exp(np.mean(np.log([features.ridge for features in learned])))
-        return Candidate(self.name, LEARNED_FOR, 1.0, float(f"{np.clip(0.5 / ridge, *_CS):.2g}"))
+        return learned
 
     def finish(
         self,
