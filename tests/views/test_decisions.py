@@ -150,6 +150,20 @@ def test_a_broken_feed_is_named(model, name, change):
     assert explain.evaluate(model, broken)["estimate_is_void"]
 
 
+def test_a_text_column_that_is_stuck_on_one_text_is_named(tmp_path):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=900)
+    notes = [f"topic{k} about item{rng.integers(40)} and part{rng.integers(40)}" for k in y]
+    table = pd.DataFrame({"note": notes, "size": rng.normal(y)})
+    svmtree.save(TableClassifier().fit(table[:600], y[:600]), tmp_path / "model")
+    model = svmtree.load(tmp_path / "model")
+    assert not any(each["moved"] for each in explain.drift(model, table[600:]))
+    broken = table[600:].assign(note=notes[0])
+    for rows in broken, broken[:20].to_dict("records"), broken.to_dict("list"):
+        with pytest.warns(UserWarning, match="column 'note', 100% of the cells hold one and the"):
+            model.predict(rows)
+
+
 def test_intact_rows_draw_no_warning_and_a_true_estimate(model):
     for size in 20, 100, 1000:
         for start in range(0, 3000, 3 * size):

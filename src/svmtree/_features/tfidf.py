@@ -16,7 +16,7 @@ from svmtree._predict.steps import WeighCounts
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, Matrix, SparseMatrix, as_csr, wrap_csr
 from svmtree._utils.fields import Fields
-from svmtree._utils.onnx_graph import Tensor
+from svmtree._utils.onnx_graph import Tensor, sum_into
 from svmtree._utils.stages import Sparse
 
 # Text columns use "1+log", as scikit-learn's `sublinear_tf` does. Counts in a caller's matrix may
@@ -73,15 +73,31 @@ class TfIdf:
         return names
 
     def to_onnx(self, X: Tensor) -> Tensor:
+        X = self._damp_in_onnx(X) * self.weights
+        return self._shorten_in_onnx(X, (X * X).sum()) if self.normalize else X
+
+    def occurrences_to_onnx(self, n_rows: Tensor, rows: Tensor, terms: Tensor) -> Tensor:
+        """Return what `to_onnx` gives for the terms' counts, without a pass over the zeros."""
+        places = rows * self.width + terms
+        zeros = n_rows.graph.op("Expand", 0.0, n_rows * self.width)
+        ones = places.cast(np.float64) * 0.0 + 1.0
+        counts = zeros.op("ScatterElements", places, ones, reduction="add").take(places)
+        values = self._damp_in_onnx(counts) * n_rows.graph.op("Gather", self.weights, terms)
+        if self.normalize:
+            squares = sum_into(n_rows, 1, rows, rows * 0, values * values / counts)
+            values = self._shorten_in_onnx(values, squares.reshape(-1).take(rows))
+        return zeros.op("ScatterElements", places, values).reshape(-1, self.width)
+
+    def _damp_in_onnx(self, X: Tensor) -> Tensor:
         size = X.op("Abs")
         if self.formula == "log1p":
             damped = size + 1.0
         else:
             damped = size.op("Max", 1.0) * math.e  # log(e x) is 1 + log(x).
-        X = X.op("Sign") * damped.op("Log") * self.weights
-        if self.normalize:
-            return X / (X * X).sum().op("Sqrt").op("Max", 1e-300) * self.length
-        return X
+        return X.op("Sign") * damped.op("Log")
+
+    def _shorten_in_onnx(self, values: Tensor, squares: Tensor) -> Tensor:
+        return values / squares.op("Sqrt").op("Max", 1e-300) * self.length
 
     def serialize(self) -> Content:
         return {

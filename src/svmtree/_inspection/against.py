@@ -112,15 +112,16 @@ def _compare_areas(new: Answers, old: Answers, groups: Array) -> Content | None:
     has_all = new.probabilities.size and old.probabilities.size
     if not has_all or np.unique(new.truth[both]).size < 2:
         return None
-    return _compare_means(_share_area(new.take(both)), _share_area(old.take(both)), groups[both])
+    areas = [share_area(each.probabilities[both], each.truth[both]) for each in (new, old)]
+    return _compare_means(areas[0], areas[1], groups[both])
 
 
-def _share_area(answers: Answers) -> Array:
+def share_area(probabilities: Array, truth: Array) -> Array:
     """Return a value for each row, whose mean is the AUC and whose spread is its noise."""
     parts = []
-    for k in np.unique(answers.truth):
-        p = answers.probabilities[:, k]
-        is_own = answers.truth == k
+    for k in np.unique(truth):
+        p = probabilities[:, k]
+        is_own = truth == k
         share = is_own.mean()
         passed = rankdata(p)  # Less the rank on a row's own side, it counts the other side's.
         passed[is_own] = (passed[is_own] - rankdata(p[is_own])) / np.count_nonzero(~is_own)

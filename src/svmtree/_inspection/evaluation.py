@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
-from svmtree._inspection.against import AUC_UP_TO_CLASSES, Answers
+from svmtree._inspection.against import AUC_UP_TO_CLASSES, Answers, share_area
 from svmtree._inspection.monitoring import Monitor
 from svmtree._inspection.rare_classes import describe_rare_classes
 from svmtree._inspection.segments import Hits, Segments, read_groups
@@ -123,7 +122,8 @@ class Evaluation:
         figures |= {"auc": None, "rare_classes": [], "drift": self.monitor.list_drift()}
         if self.view.tree.n_classes <= _AUC_UP_TO_CLASSES:
             p, truth, _ = self._probabilities.thin()
-            figures["auc"] = _measure_auc(p, truth)
+            has_rivals = np.unique(truth).size > 1
+            figures["auc"] = float(share_area(p, truth).mean()) if has_rivals else None
             figures["rare_classes"] = describe_rare_classes(p, truth, self.labels)
         if self.segments:
             figures["segments"] = self.segments.figures(self.labels)
@@ -148,18 +148,6 @@ class Evaluation:
         p = ensemble.probabilities(scores)
         self._probabilities.add(p[truth < n_classes], truth[truth < n_classes])
         return rank_scores(scores, p, min(_TOP, n_classes), given, np.zeros(truth.size)), p
-
-
-def _measure_auc(p: Array, truth: Array) -> float | None:
-    """Return the mean area under the ROC curve of each class that occurs, against the rest."""
-    present, sizes = np.unique(truth, return_counts=True)
-    if present.size < 2:
-        return None
-    if p.shape[1] == 2:  # The first class's curve is the same.
-        present = present[1:]
-        sizes = sizes[1:]
-    ranks = np.array([rankdata(p[:, k])[truth == k].sum() for k in present])
-    return float(np.mean((ranks - sizes * (sizes + 1) / 2) / (sizes * (truth.size - sizes))))
 
 
 def results_per_row(n_classes: int) -> int:

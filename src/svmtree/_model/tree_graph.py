@@ -39,50 +39,55 @@ def _descend_tree(model: TreeModel, margins: Tensor) -> tuple[Tensor, Tensor]:
     This is the beam search, one level at a time, or the greedy descent if there are no slopes.
     """
     tree = model.tree
-    greedy = model.slopes is None
+    taken, left = _price_branches(model, margins)
     zero = margins.columns([0]) * 0.0
     nodes = np.zeros(1, np.int64)
     # Greedy scores are minima, and so start from the top. Path scores start from zero.
-    offset = _NEVER if greedy else -0.0
-    values = zero - offset
-    followed = zero + 1.0
+    values = zero - (_NEVER if model.slopes is None else 0.0)
+    kept = zero.op("Less", 1.0)
     best_leaf = zero + _NEVER
-    leaves = []
+    places = nodes  # Of the inner nodes, among those of their level.
+    levels = []
     while nodes.size:
-        parents = np.arange(nodes.size).repeat(2)
         children = tree.children[nodes].ravel()
-        signed = margins.columns(nodes[parents]) * np.tile([1.0, -1.0], nodes.size)
-        above = values.columns(parents)
-        visited = followed.columns(parents) >= 1.0
+        branches = (2 * nodes[:, None] + [0, 1]).ravel()
+        above = values.columns(places.repeat(2))
+        visited = kept.columns(places.repeat(2))
+        is_inner = children < tree.n_inner
         if model.slopes is None:
-            values = visited.where(above.op("Min", signed), above)
+            values = visited.where(above.op("Min", taken.columns(branches)), above)
             kept = visited & (values >= 0.0)
         else:
-            shares = model.constants.size_cost * np.log(
-                tree.sizes[children] / tree.sizes[nodes[parents]]
-            )
-            costs = _branch_cost(signed, model.slopes[nodes[parents]], model.constants.logistic)
-            values = above + visited.where(-costs, shares)
-            best = visited.where(values, _NEVER).max().op("Max", best_leaf)
-            kept = visited & (values >= best - model.constants.beam_width)
-            kept = _limit_branches(
-                kept, values, children < tree.n_inner, model.constants.most_branches
-            )
-        followed = kept.cast(np.float64)
-        is_leaf = children >= tree.n_inner
-        if is_leaf.any():
-            places = is_leaf.nonzero()[0]
-            leaves.append((children[places], values.columns(places), followed.columns(places)))
-            best_leaf = kept.where(values, _NEVER).columns(places).max().op("Max", best_leaf)
-        inner = (~is_leaf).nonzero()[0]
-        nodes = children[inner]
-        values = values.columns(inner)
-        followed = followed.columns(inner)
-    numbers, scores, marks = zip(*leaves, strict=True)
-    by_class = np.concatenate(numbers).argsort()
+            values = above + visited.where(taken.columns(branches), left[branches])
+            open_values = visited.where(values, _NEVER)
+            best = open_values.max().op("Max", best_leaf)
+            kept = open_values >= best - model.constants.beam_width
+            kept = _limit_branches(kept, values, is_inner, model.constants.most_branches)
+            if not is_inner.all():
+                leaves = kept.where(values, _NEVER).columns(np.flatnonzero(~is_inner))
+                best_leaf = leaves.max().op("Max", best_leaf)
+        levels.append((children, values, kept))
+        places = np.flatnonzero(is_inner)
+        nodes = children[places]
+    numbers, scores, marks = zip(*levels, strict=True)
+    by_class = np.concatenate(numbers).argsort()[-tree.n_classes :]
     path = margins.graph.op("Concat", *scores, axis=1).columns(by_class)
     reached = margins.graph.op("Concat", *marks, axis=1).columns(by_class)
-    return path, reached
+    return path, reached.cast(np.float64)
+
+
+def _price_branches(model: TreeModel, margins: Tensor) -> tuple[Tensor, Array]:
+    """Return what each node's two branches give a row that visits the node, and one that does not.
+
+    In a greedy descent the former is the signed margin.
+    """
+    tree = model.tree
+    parents = np.arange(tree.n_inner).repeat(2)
+    signed = margins.columns(parents) * np.tile([1.0, -1.0], tree.n_inner)
+    shares = np.log(tree.sizes[tree.children.ravel()] / tree.sizes[parents])
+    if model.slopes is not None:
+        signed = -_branch_cost(signed, model.slopes[parents], model.constants.logistic)
+    return signed, model.constants.size_cost * shares
 
 
 def _limit_branches(kept: Tensor, values: Tensor, is_inner: Array, most: int) -> Tensor:

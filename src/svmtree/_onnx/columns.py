@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from svmtree._onnx.categories import flag_category
-from svmtree._onnx.text import count_terms, embed_tokens
+from svmtree._onnx.text import embed_tokens, list_terms
 from svmtree._serving.predictor import Encoder
 from svmtree._tables.numbers import MARKERS
 from svmtree._tables.table_encoder import TableEncoder
@@ -63,19 +63,19 @@ def encode_inputs(encoder: Encoder, inputs: list[Input], tensors: list[Tensor]) 
     if inputs[0].role == "matrix":
         return encoder.numbers_to_onnx(tensors[0].cast(np.float64))
     schema = encoder.schema
-    counts = []
     numbers = [given[column.name].reshape(-1, 1) for column in schema.having("number")]
     numbers += [
         part for column in schema.having("date") for part in _date_features(given[column.name])
     ]
     parts = [encoder.numbers_to_onnx(graph.op("Concat", *numbers, axis=1))] if numbers else []
+    steps = iter(encoder.count_weights)
     for column in schema.having("category", "text"):
         cells = given[column.name]
         if column.role == "text":
-            counts += count_terms(column, cells)
+            for rows, terms in list_terms(column, cells):
+                parts.append(next(steps).occurrences_to_onnx(cells.length(), rows, terms))
         else:
-            counts.append(flag_category(column, cells))
-    parts += [step.to_onnx(each) for step, each in zip(encoder.count_weights, counts, strict=True)]
+            parts.append(next(steps).to_onnx(flag_category(column, cells)))
     sentences = encoder.sentences
     if sentences:
         parts += [embed_tokens(sentences, given[c.name + TOKENS]) for c in schema.having("text")]

@@ -1,4 +1,4 @@
-"""The part of the graph that counts a text's terms: `_tables/terms.py`, written in tensors.
+"""The part of the graph that finds a text's terms: `_tables/terms.py`, written in tensors.
 
 No standard operator splits a string into characters, so a text comes in as its code points.
 """
@@ -10,14 +10,14 @@ from svmtree._tables import terms
 from svmtree._tables.column import Column
 from svmtree._tables.sentence_encoder import POOLED_OUTPUT, SentenceEncoder
 from svmtree._utils.arrays import Array
-from svmtree._utils.onnx_graph import Tensor, count_up, sum_into
+from svmtree._utils.onnx_graph import Tensor, count_up
 
 _BASE = int(terms.HASH_BASE)
 _DIGIT = 1024  # A power is the product of three, one for each digit of its exponent in this base.
 
 
-def count_terms(column: Column, codes: Tensor) -> list[Tensor]:
-    """Return the counts of each of the column's vocabularies, shape (n_samples, its size)."""
+def list_terms(column: Column, codes: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Return, for each of the column's vocabularies, the row and the term of each occurrence."""
     codes = codes.cast(np.int64).op("Pad", [0, 1, 0, 1])
     kinds = _classify(codes, column.symbols)
     found = []
@@ -37,9 +37,7 @@ def count_terms(column: Column, codes: Tensor) -> list[Tensor]:
         places = hashes.op("LabelEncoder", domain="ai.onnx.ml", **table)
         # A term that is not found has place -1, and counts only for a leading unknown term.
         counted = places >= (-1 if known[0] == terms.hash_string(terms.UNKNOWN) else 0)
-        found.append(
-            sum_into(codes.length(), len(keys), rows, places.op("Max", 0), counted.cast(np.float64))
-        )
+        found.append((rows.keep(counted), places.op("Max", 0).keep(counted)))
     return found
 
 

@@ -25,7 +25,7 @@ class _Counted(NamedTuple):
     column: Column
     steps: list[TfIdf]
     place: int
-    rates: Array  # Of empty and of strange cells. There are none if it is not watched.
+    rates: Array  # As in `ColumnProfile`. There are none if it is not watched.
 
 
 class CellStages:
@@ -89,7 +89,7 @@ class CellStages:
             by_column = [self._profile.rates[:, : self._places.size]]
             for column, _, _, own in self._categories:
                 is_source = column.name == self._schema.source  # New sources are to be expected.
-                by_column.append(np.full(2, 2.0) if is_source else own)
+                by_column.append(np.full(own.size, 2.0) if is_source else own)
             rates = np.column_stack(by_column)
         is_gap = [is_marker(level) for each in self._categories for level in each.column.levels]
         marks = np.array(is_gap, np.uint8)

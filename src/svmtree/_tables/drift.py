@@ -1,8 +1,9 @@
 """Notice columns whose new values are unlike training's.
 
-There are two tests. One finds a column that is mostly empty, unseen or far out of range, and needs
-only a few rows. The other compares histograms. Each reports only a gap that is both large and
-beyond chance, so a column that was always patchy stays silent, and so does one odd row.
+There are two tests. One finds a column that is mostly empty, unseen, far out of range or one and
+the same text, and needs only a few rows. The other compares histograms. Each reports only a gap
+that is both large and beyond chance, so a column that was always patchy stays silent, and so does
+one odd row.
 """
 
 import math
@@ -34,6 +35,7 @@ _TEXT_START = 300  # Of a text, only so many characters are looked at.
 _MOST_SPARSE_WIDTH = 2000  # Columns. The sample is made dense, so wider tables go unwatched.
 # Of a false alarm. Its chance is small because every column of every batch is tested.
 LEAST_SURPRISE = -math.log(1e-5)
+_SAME_FROM = 0.9  # The share of one text from which its column counts as constant.
 _BLUR = 0.01  # The limits move so much, lest a row's own number be worked out from them.
 _REACH = 4.0  # How far beyond the middle 90% of training's values a value is far out.
 
@@ -54,7 +56,9 @@ class ColumnProfile:
     """What the training columns were like: the numbers and dates first, then the others."""
 
     bounds: Array  # Shape (5, n_numbers): see `_usual_bounds`.
-    rates: Array  # Shape (2, n_columns): the shares of empty cells, and of strange filled ones.
+    # Shape (3, n_columns): the shares of empty cells, of strange filled ones, and of the commonest
+    # text.
+    rates: Array
     histograms: Histograms | None = None  # Models before format 4 have none.
 
     @classmethod
@@ -110,8 +114,13 @@ class ColumnProfile:
         found.pop(schema.source or "", None)  # New sources are to be expected.
         return [{"column": name} | entry for name, entry in found.items()]
 
-    def has_moved(self, schema: TableSchema, numbers: Array, levels: Array) -> bool:
-        """Whether some gathered cells fail the test of the histograms."""
+    def has_moved(
+        self, schema: TableSchema, numbers: Array, levels: Array, texts: list[list[str]]
+    ) -> bool:
+        """Whether some gathered cells fail the test of the histograms, or may be constant."""
+        samples = (own[:: stride_for(len(own), _SAMPLE_TEXTS, at_most=True)] for own in texts)
+        if any(len(set(own)) <= 1 + (1 - _SAME_FROM) * len(own) for own in samples):
+            return True
         if self.histograms is None:
             return False
         is_clear = self.histograms.compare(self.histograms.count(numbers, levels))[:, 2]
@@ -128,6 +137,7 @@ class ColumnProfile:
         surprise = total * (_divergence(shares, rates) + _divergence(1 - shares, 1 - rates))
         limits = (1 + rates) / 2
         limits[0] = np.minimum(limits[0], rates[0] + EMPTY_GAP)  # A text has no histogram.
+        limits[2] = np.maximum(limits[2], _SAME_FROM)
         alarms = (shares > limits) & (surprise > LEAST_SURPRISE)
         gaps = np.maximum(shares - rates, 0)
         strange = dict.fromkeys(find_number_places(schema), "far outside the range of training")
@@ -136,8 +146,12 @@ class ColumnProfile:
             strange[column.name] = "mostly unknown words" if is_text else "unseen in training"
         for k, (name, how) in enumerate(strange.items()):
             fault = (gaps[:, k] + alarms[:, k]).argmax()
-            what = f"values are {how}" if fault else "cells are empty, unlike in training"
-            change = f"{shares[fault, k]:.0%} of the {what}"
+            what = (
+                "cells are empty, unlike in training",
+                f"values are {how}",
+                "cells hold one and the same text, unlike in training",
+            )
+            change = f"{shares[fault, k]:.0%} of the {what[fault]}"
             yield (
                 name,
                 {"gap": float(gaps[fault, k]), "change": change, "moved": bool(alarms[fault, k])},
@@ -150,10 +164,11 @@ class ColumnProfile:
     @classmethod
     def deserialize(cls, fields: Fields, schema: TableSchema) -> Self:
         n_numbers = len(find_number_places(schema))
-        rates = fields.array(
-            "rates", np.float64, 2, n_numbers + len(schema.having("category", "text"))
-        )
-        require(((rates > 0) & (rates < 1)).all(), "rates")
+        width = n_numbers + len(schema.having("category", "text"))
+        rates = fields.array("rates", np.float64, None, width)
+        if len(rates) == 2:  # Before format 4 the commonest text was not counted, so none alarms.
+            rates = np.vstack([rates, np.full(width, 1 - 1e-9)])
+        require(len(rates) == 3 and ((rates > 0) & (rates < 1)).all(), "rates")
         shape = len(schema.having("number")), _count_levels(schema)
         histograms = fields.optional("histograms", Histograms.deserialize, *shape)
         require(not (histograms and schema.sparse), "histograms")
@@ -232,13 +247,14 @@ def _usual_bounds(values: Array) -> Array:
 
 
 def _count_numbers(values: Array, bounds: Array) -> Array:
-    """Return shape (2, 2, n_columns): odd cells and all cells, for gaps and for strange values."""
+    """Return shape (2, 3, n_columns): odd cells and all cells, for each of the `rates`."""
     low, high, small, large, has_zeros = bounds
     sizes = np.abs(values)
     # No change of unit moves a zero, so where they are usual they would only hide one.
     judged = (sizes > 0) | ((sizes == 0) & (has_zeros == 0))
     far = judged & ((values < low) | (values > high) | (sizes < small) | (sizes > large))
-    return np.array([[np.isnan(values), far], [np.ones_like(far), judged]]).sum(2)
+    none = np.zeros_like(far)
+    return np.array([[np.isnan(values), far, none], [~none, judged, none]]).sum(2)
 
 
 def _sample_cells(column: Column, table: Table) -> list[str]:
@@ -254,8 +270,12 @@ def _count_cells(column: Column, cells: list[str], knows: Callable[[str], bool])
         parts = words(cell[:_TEXT_START]) if column.role == "text" else [cell]
         if 2 * sum(map(knows, parts)) < len(parts):
             strange += count
-    counts = np.array([[len(cells) - filled.total(), strange], [len(cells), filled.total()]])
-    return counts[..., None]
+    odd = [len(cells) - filled.total(), strange, 0]
+    total = [len(cells), filled.total(), 0]
+    if column.role == "text" and len(cells) >= LEAST_ROWS:
+        odd[2] = max(filled.values(), default=0)
+        total[2] = len(cells)
+    return np.array([odd, total])[..., None]
 
 
 def _count_held_out(column: Column, table: Table) -> Array:

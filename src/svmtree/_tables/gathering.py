@@ -88,11 +88,11 @@ class Cells:
             self.kind, rows.stop - rows.start, cut(self._numbers), cut(self._levels), texts
         )
 
-    def as_rows(self) -> tuple[Array, Array]:
-        """Return the numbers and the levels, with a row for each row."""
+    def as_rows(self) -> tuple[Array, Array, list[list[str]]]:
+        """Return the numbers and the levels, with a row for each row, and each column's texts."""
         numbers = np.asarray(self._numbers, float).reshape(self.n_rows, -1)
         self._levels = np.asarray(self._levels, np.int64)
-        return numbers, self._levels.reshape(self.n_rows, -1)
+        return numbers, self._levels.reshape(self.n_rows, -1), self._texts
 
     def settle(self, flags: int) -> None:
         raise Unusual

@@ -258,8 +258,9 @@ class Tensor:
         return self + self.graph.check(index, fault)
 
     def require_within(self, limit: float) -> "Tensor":
-        """Return these floats, but fail on NaN or on one whose size reaches `limit`."""
-        return self.require(self.op("Abs").op("Less", limit), "a value is missing or too large")
+        """Return these rows, but fail on NaN or on a row whose sizes add up to `limit`."""
+        sizes = self.op("Abs").sum()
+        return self.require(sizes.op("Less", limit), "a value is missing or too large")
 
     def clip(self, least: float, most: float) -> "Tensor":
         """Return the values limited to the range from `least` to `most`."""
@@ -277,10 +278,10 @@ class Tensor:
         """
         flat = self.graph.op("Identity", edges.ravel())
         size = edges.shape[1]
-        # The first term is zeros in this tensor's shape.
-        at = self.equals(self).cast(np.int64) * 0 + np.arange(len(edges)) * size
+        at = self.graph.op("Expand", np.arange(len(edges)) * size, self.op("Shape"))
         while size > 1:
-            at += (self >= flat.op("Gather", at + size // 2)).cast(np.int64) * (size // 2)
+            middle = at + size // 2
+            at = self.op("Less", flat.op("Gather", middle)).where(at, middle)
             size -= size // 2
         return at
 
