@@ -8,7 +8,7 @@ PYTEST += --no-loadscope-reorder
 QUICK_WITHOUT_JIT := (a_class_weight_is or a_loaded_model or values_match or margins_in_any_order)
 QUICK_WITHOUT_JIT += and not cccp and not node-kernels
 BENCHMARKS := business one_request deployment text code_lists review_loop structure trust explaining
-BENCHMARKS += many_classes performance scaling few_labels svc_examples paper
+BENCHMARKS += many_classes performance scaling few_labels paper
 
 .PHONY: demo test lint docs bounds coverage bench
 

@@ -60,7 +60,6 @@ nav:
       - benchmarks/performance.md
       - benchmarks/scaling.md
       - benchmarks/few-labels.md
-      - benchmarks/from-svc.md
       - benchmarks/paper.md
   - Background:
       - method.md

@@ -3,7 +3,6 @@
 import importlib.util
 import pickle
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import joblib
@@ -59,13 +58,6 @@ def size_in_bytes(model):
     with tempfile.TemporaryDirectory() as folder:
         svmtree.save(model, path := Path(folder, "model"))
         return path.stat().st_size
-
-
-def leader_alone(predictor):
-    """A predictor without the other members of its average."""
-    ensemble = predictor.ensemble
-    members = (ensemble.leader._replace(weight=1.0),)
-    return replace(predictor, ensemble=type(ensemble)(members, ensemble.n_features))
 
 
 def _has(module):

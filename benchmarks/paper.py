@@ -1,10 +1,9 @@
-"""Rerun the paper's experiments, and write the tables of docs/paper.md. It can be resumed."""
+"""Rerun the paper's experiments, and write their tables."""
 
 import argparse
 import functools
 import itertools
 import warnings
-from pathlib import Path
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -14,6 +13,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import paper_data
 import paper_toy
+import suites
 from recording import Results, publish, table
 from svmtree import SDTClassifier, baselines
 
@@ -143,12 +143,11 @@ def rows_of(results, folder, printed, measure):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--data", type=Path, metavar="FOLDER", help="default: download with scikit-learn"
-    )
-    parser.add_argument("--fresh", action="store_true", help="forget what earlier runs measured")
+    parser.add_argument("--fetch", action="store_true", help="download the data with scikit-learn")
+    parser.add_argument("--resume", action="store_true", help="keep what earlier runs measured")
     arguments = parser.parse_args()
-    kept = Results("paper" if arguments.data else "paper-fetched", arguments.fresh)
+    kept = Results("paper-fetched" if arguments.fetch else "paper", fresh=not arguments.resume)
+    data_folder = None if arguments.fetch else suites.FOLDER
     paper_toy.draw()
     header = ["set", "kernel", *METHODS]
     publish(
@@ -156,8 +155,8 @@ if __name__ == "__main__":
         "uci",
         table(
             [*header, "SDT, nested", "default, nested"],
-            rows_of(kept, arguments.data, PRINTED, uci),
+            rows_of(kept, data_folder, PRINTED, uci),
             2,
         ),
     )
-    publish(PAGE, "larger", table(header, rows_of(kept, arguments.data, PRINTED_LARGER, larger), 2))
+    publish(PAGE, "larger", table(header, rows_of(kept, data_folder, PRINTED_LARGER, larger), 2))

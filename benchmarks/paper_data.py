@@ -34,7 +34,7 @@ def _fetched(name):
 def images(folder):
     """25 classes of Corel photos, drawn at random."""
     if folder is None:
-        raise FileNotFoundError("scikit-learn cannot fetch corel5k; pass --data")
+        raise FileNotFoundError("scikit-learn cannot fetch corel5k")
     parts = [suites.read(f"corel5k.{part}", folder) for part in ("train", "test")]
     X, y = map(np.concatenate, zip(*parts, strict=True))
     labels, counts = np.unique(y, return_counts=True)

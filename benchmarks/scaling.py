@@ -1,4 +1,4 @@
-"""Measure landmarks and Dask, and write the tables of docs/scaling.md."""
+"""Measure landmarks and Dask, and write their tables."""
 
 import argparse
 import time

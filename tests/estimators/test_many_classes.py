@@ -9,7 +9,6 @@ from svmtree import SDTClassifier, TableClassifier
 from svmtree._model.descent import Descent, descend_tree
 from svmtree._solvers import linear_learner
 from svmtree._solvers.learner import Problems, Stage
-from svmtree._training.large import upper_nodes
 from svmtree._utils.workers import Workers
 
 
@@ -113,17 +112,6 @@ def test_unscaled_features_of_tiny_classes_converge():
     X, y = blobs(2000, 4, 3, spread=0.01)
     model = SDTClassifier(kernel="linear").fit(X * [1, 100, 1e4], y)
     assert model.optimality_gap_ <= model.tol
-
-
-def test_upper_nodes_are_linear_only_where_a_plane_will_do(monkeypatch):
-    monkeypatch.setattr(upper_nodes, "_KERNEL_UP_TO_ROWS", 600)
-    monkeypatch.setattr(upper_nodes, "_EXACT_UP_TO_ROWS", 600)
-    X, y = blobs(300, 6, 10, spread=0.8)
-    mirrored = X * np.where(np.arange(y.size) % 2, 1, -1)[:, None]
-    plain, patchy = (SDTClassifier(C=10).fit(each, y) for each in (X, mirrored))
-    assert plain.predictor_.ensemble.leader.model.functions.linear is not None
-    assert patchy.predictor_.ensemble.leader.model.functions.linear is None
-    assert min(plain.score(X, y), patchy.score(mirrored, y)) > 0.9
 
 
 def test_a_hierarchy_holds_among_many_classes():

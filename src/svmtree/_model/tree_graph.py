@@ -50,7 +50,7 @@ def _descend_tree(model: TreeModel, margins: Tensor) -> tuple[Tensor, Tensor]:
     levels = []
     while nodes.size:
         children = tree.children[nodes].ravel()
-        branches = (2 * nodes[:, None] + [0, 1]).ravel()
+        branches: Array = (2 * nodes[:, None] + np.arange(2)).ravel()
         above = values.columns(places.repeat(2))
         visited = kept.columns(places.repeat(2))
         is_inner = children < tree.n_inner

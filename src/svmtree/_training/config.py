@@ -1,7 +1,6 @@
 """All the settings of one fit, and the receiver of its progress."""
 
 import contextlib
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -34,7 +33,6 @@ class FitConfig(NamedTuple):
     seed: int = 0
     n_landmarks: int | None = None
     node_kernels: bool = False
-    linear_above: float = math.inf  # Nodes of more rows are linear, and split by class means.
     max_iter: int = NO_LIMIT
 
     def weights(self, training_set: TrainingSet) -> Array:

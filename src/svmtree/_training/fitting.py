@@ -1,8 +1,6 @@
 """The one function that fits a tree, whoever asks for it and wherever the rows lie."""
 
 import contextlib
-import math
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -24,7 +22,6 @@ from svmtree._training.large.pass_losses import make_block
 from svmtree._training.large.pass_starts import WarmStarter
 from svmtree._training.large.pass_trainer import PassTrainer
 from svmtree._training.large.sampling import Sample
-from svmtree._training.large.upper_nodes import plan_upper_nodes, with_linear_upper_nodes
 from svmtree._training.node_kernels import choose_node_kernels
 from svmtree._training.splits.induction import grow_tree
 from svmtree._training.trainer import Trainer, TrainingBackend
@@ -75,7 +72,6 @@ def fit_tree_model(
     with remap_row_numbers(sample.rows) if sample else contextlib.nullcontext():
         data = make_kernel_data(training_set, config.kernel, workers, largest_cost)
     if tree is None:
-        config = plan_upper_nodes(data, config)
         tree = grow_tree(data, config, progress)
     data.learner.max_iter = config.max_iter
     if sample and not sample.is_everything:
@@ -85,12 +81,6 @@ def fit_tree_model(
     if config.node_kernels:
         data, train_nodes = choose_node_kernels(data, tree, config.C * config.weights(training_set))
         backend = backend._replace(train_nodes=train_nodes)
-    else:
-        if config.linear_above < math.inf:
-            data = replace(data, stored=None)
-        backend = backend._replace(
-            train_nodes=with_linear_upper_nodes(data, config, backend.train_nodes)
-        )
     model, support, gaps, held_out, steps = Trainer(data, tree, config, backend, progress).fit()
     support = training_set.rows[support]
     pipeline = data.pipeline

@@ -29,7 +29,6 @@ from svmtree._training.kernel_data import (
     make_gram,
     make_kernel_data,
 )
-from svmtree._training.large.upper_nodes import plan_upper_nodes, with_linear_upper_nodes
 from svmtree._training.splits.induction import grow_tree
 from svmtree._training.trainer import node_problems
 from svmtree._tuning.candidates import Family
@@ -74,12 +73,11 @@ class Screen:
         config = fold.config(Cs[len(Cs) // 2])
         if self._tree is None:
             split = "margin" if config.split in ("cccp", "exhaustive") else config.split
-            self._plan = plan_upper_nodes(data, config._replace(split=split))
-            self._tree = grow_tree(data, self._plan)
+            self._tree = grow_tree(data, config._replace(split=split))
         weights = config.weights(fold.training)
         problems = node_problems(self._tree, fold.training.class_offsets)
-        train = with_linear_upper_nodes(data, self._plan, data.learner.train)
-        found = train(problems, [Stage(C * weights, _TOL) for C in Cs], ignore_progress)
+        stages = [Stage(C * weights, _TOL) for C in Cs]
+        found = data.learner.train(problems, stages, ignore_progress)
         return _path_scores(data, self._tree, found, validation, config.decision == "greedy")
 
     def _prepare_rows(self, gamma: float | None) -> tuple[KernelData, Rows]:

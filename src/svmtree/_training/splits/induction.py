@@ -1,6 +1,5 @@
 """Find the tree's shape: divide the classes, level by level, until each stands alone."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 
@@ -29,32 +28,13 @@ def grow_tree(data: KernelData, config: FitConfig, progress: Progress = SILENT) 
     weights = config.weights(data.training_set)
     context = SplitContext(data.learner, offsets, weights, config.C, config.seed, config.clustering)
     under = config.grouping.classes()
-    by_node = partial(_split_each, context, SPLITS[config.split], under)
-    linear = config.split == "margin" and data.training_set.has_many_classes and data.learner.linear
-    split: _SplitLevel = by_node
-    most_rows = 0 if linear else config.linear_above
-    if most_rows < math.inf:
+    split: _SplitLevel = partial(_split_each, context, SPLITS[config.split], under)
+    if config.split == "margin" and data.training_set.has_many_classes and data.learner.linear:
         # A tree that had seen the held-out rows would make their scores far too sure.
         unseen = weights * (1 - choose_holdout(data.training_set).shares)
-        by_means = MeansSplitter(data.X, offsets, unseen, under, data.learner.workers).split_level
-        sizes = np.append(
-            np.diff(offsets), [np.diff(offsets)[group].sum() for group in under[:0:-1]]
-        )
-        split = by_means if linear else partial(_split_by_size, sizes, most_rows, by_node, by_means)
+        split = MeansSplitter(data.X, offsets, unseen, under, data.learner.workers).split_level
     with progress.phase("splits", 0.1) as report:
         return _split_levels(split, config.grouping, under, report)
-
-
-def _split_by_size(
-    sizes: Array, most_rows: float, small: _SplitLevel, large: _SplitLevel, level: list[list[int]]
-) -> list[Array]:
-    """Split the nodes of up to `most_rows` rows one way, and the others another."""
-    is_large = [bool(sizes[units].sum() > most_rows) for units in level]
-    small_nodes = [units for units, own in zip(level, is_large, strict=True) if not own]
-    large_nodes = [units for units, own in zip(level, is_large, strict=True) if own]
-    small_sides = iter(small(small_nodes) if small_nodes else [])
-    large_sides = iter(large(large_nodes) if large_nodes else [])
-    return [next(large_sides if own else small_sides) for own in is_large]
 
 
 def _split_each(
