@@ -92,3 +92,24 @@ def test_being_killed_leaves_no_draft(shell, monkeypatch):
     shell("train data.csv -o model", 143)
     assert os.listdir() == ["data.csv"]
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+
+@pytest.mark.parametrize(
+    ("first", "n_rows", "note"),
+    [
+        ("job", 2, "taken as the header"),
+        ("Job title", 2, "taken as the header"),
+        ("q12_verbatim", 2, "taken as the header"),
+        ("JobTitles", 2, "taken as the header"),
+        ("baker", 3, "pass --header"),
+        ("job coach", 3, "pass --header"),
+    ],
+)
+def test_a_lone_column_under_a_heading_that_the_model_never_learned(shell, first, n_rows, note):
+    Path("list.csv").write_text("code,title\n11,Bakers\n12,Cooks\n21,Nurses\n")
+    Path("new.csv").write_text(f"{first}\nnight baker\nschool cook\n")
+    shell("train --codes list.csv -o model")
+    run = shell("predict model new.csv")
+    assert [line[:2] for line in run.out.splitlines()[n_rows - 1 :]] == ["11", "12"]
+    assert note in run.err
+    assert len(shell("predict model new.csv --header").out.splitlines()) == 3

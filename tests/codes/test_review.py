@@ -118,10 +118,7 @@ def test_only_a_fair_sample_gives_a_figure_and_a_promise(coder, survey, shell):
 def test_a_sheet_has_each_input_once_with_its_count_and_choices(small, shell):
     jobs = ["cook", "Ward  sister", "baker", "ward sister", "baker", "WARD SISTER"]
     write("new.csv", id=range(6), job=jobs)
-    assert (
-        "3 doubtful inputs, for 6"
-        in shell("review model new.csv --precision 0.9 -o sheet.xlsx").out
-    )
+    assert "6 need a person" in shell("review model new.csv --precision 0.9 -o sheet.xlsx").out
     rows = fill("sheet.xlsx", lambda row: {3: "22 Nurses", 2: "OK"}.get(row["count"]))
     assert [(row["job"], row["count"]) for row in rows] == [
         ("Ward  sister", 3),

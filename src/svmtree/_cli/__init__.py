@@ -48,7 +48,7 @@ Results go to standard output and messages to standard error. The exit code is 0
 def parser(chosen: Container[str] = COMMANDS) -> argparse.ArgumentParser:
     """Return a parser that lists all commands, and knows the flags of the `chosen` ones."""
     plain = argparse.RawDescriptionHelpFormatter
-    about = "Classify rows into many classes with a tree of SVMs."
+    about = "Classify tables and short texts with a tree of two-class models."
     top = argparse.ArgumentParser(
         "svmtree", description=about, epilog=_EXAMPLES, formatter_class=plain
     )

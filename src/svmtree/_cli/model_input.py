@@ -17,6 +17,7 @@ from svmtree._model.ranking import Ranking
 from svmtree._serving.predictor import Predictor
 from svmtree._tables.cells import as_text, factorize, first_spellings
 from svmtree._tables.column import Column
+from svmtree._tables.drift import word_drift
 from svmtree._tables.labels import absent_labels, default_target, named_target
 from svmtree._tables.matrix_encoder import MatrixEncoder
 from svmtree._tables.numbers import spelling_free
@@ -269,10 +270,10 @@ class ModelInput:
             return [(slice(0, len(table)), X)]
         encoder = replace(self.predictor.encoder, schema=schema)
         parsed = ParsedColumns(numbers, [])
-        for name, message in encoder.find_drift(table, parsed).items():
-            if name not in self._drifted:
-                self._drifted.add(name)
-                warn_caller(message)
+        changes = encoder.find_drift(table, parsed)
+        for message in word_drift(table.source, changes, self._drifted):
+            warn_caller(message)
+        self._drifted.update(changes)
         parsed = add_vectors(parsed, schema, table, encoder.sentences)
         return encode_in_parts(encoder, table, parsed, self.predictor.n_jobs)
 

@@ -22,7 +22,7 @@ from svmtree._tables.table import Table, named_columns
 from svmtree._trust import promises
 from svmtree._trust.familiarity import score_familiarity
 from svmtree._utils.arrays import Array
-from svmtree._utils.text import format_count
+from svmtree._utils.text import format_count, shorten
 from svmtree._utils.warn import warn_caller
 
 if TYPE_CHECKING:
@@ -133,6 +133,7 @@ def predict_columns(
     full_rows = extras.probabilities or extras.confidence
     selector = None
     kinds = Counter[str]()
+    guessed = Counter[str]()
     outcomes = np.zeros(promises.N_OUTCOMES, np.int64)
     if extras.precision:
         codes = model_input.read_code_list(extras.parents)
@@ -143,6 +144,7 @@ def predict_columns(
         classes = best.classes[:, 0] if best else model_input.classify_piece(piece)
         guesses = labels[classes].tolist()
         if selector:
+            guessed.update(guesses)
             columns = _select(model_input, piece, selector, guesses, outcomes)
         else:
             columns = [("prediction", guesses)]
@@ -169,6 +171,11 @@ def predict_columns(
         remark = selector.explain(outcomes)
         if remark:
             warn_caller(remark)
+        for label in selector.list_unanswered(guessed):
+            model_input.note_once(
+                f"{shorten(label)!r} is the best guess for {format_count(guessed[label], 'row')}, "
+                "but is never sure enough for this precision."
+            )
         parents = f", {kinds['parent']:,} a parent," if selector.codes.levels.any() else ""
         model_input.note_once(
             f"of {format_count(kinds.total(), 'row')}, {kinds['label']:,} got a label{parents} "

@@ -167,10 +167,9 @@ class _Sheet:
         total = self._counts.total()
         doubtful = sum(self._counts[key] for key in self._doubtful)
         return (
-            f"Of {format_count(total, 'row')}, {1 - doubtful / total:.0%} need no person. "
-            f"The sheet has {format_count(n_listed, 'row')}: "
-            f"{format_count(len(self._doubtful), 'doubtful input')}, for {doubtful:,} of the rows, "
-            f"and an audit of {len(self._drawn):,} drawn at random.\n"
+            f"Of {format_count(total, 'row')}, {doubtful:,} need a person and "
+            f"{1 - doubtful / total:.0%} do not. The sheet has {format_count(n_listed, 'row')}: "
+            f"each doubtful input once, and an audit of {len(self._drawn):,} drawn at random.\n"
             f"Under 'correction', type {OK} or the right label. Only an audit that is judged in "
             "full gives the next model an accuracy and a promise."
         )

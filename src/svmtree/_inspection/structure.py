@@ -69,6 +69,13 @@ def format_annotated_tree(view: ModelView, max_depth: int | None) -> str:
 def format_about(view: ModelView, about: Content, members: list[list[str]]) -> str:
     """Return the release that wrote a model, what it takes, its members and how well it did."""
     columns = [f"{shorten(each['name'])} ({each['role']})" for each in about["columns"]]
+    ensemble = view.ensemble
+    source = ensemble.known.column if ensemble.known and ensemble.known.gate else None
+    if source and source not in [each["name"] for each in about["columns"]]:
+        columns.insert(0, f"{shorten(source)} (the source, which may be left out)")
+    if ensemble.cautious and ensemble.cautious.members:
+        count = format_count(len(ensemble.cautious.members), "member")
+        members = [*members, ["For new sources or dates", f"a cautious model of {count}"]]
     accuracy = about["validated_accuracy"]
     held_out = view.ensemble.held_out
     rows = f" on {format_count(held_out.truth.size, 'held-out row')}" if held_out else ""

@@ -28,7 +28,7 @@ _FINDINGS = {
     "near copies": "Many rows are near copies of each other, as if they had one source.",
 }
 _SOURCES = {"known": "Rows of known sources", "new": "Rows of new sources"}
-_KINDS_OF_ROW = {
+KINDS_OF_ROW = {
     "groups": {"known": "Rows of known groups", "new": "Rows of new groups"},
     "time": {"known": "Rows of the same period", "new": "Later rows"},
     "order": _SOURCES,
@@ -187,7 +187,7 @@ def list_row_kinds(ensemble: Ensemble) -> list[list[str]]:
         if known.date_column:
             column += f", and follow the dates in {shorten(known.date_column)!r}"
         rows.append(["Structure", _FINDINGS[known.structure].format(column)])
-        names |= _KINDS_OF_ROW[known.structure]
+        names |= KINDS_OF_ROW[known.structure]
     accuracies = list_accuracies(ensemble)
     if known or len(accuracies) > 1:
         rows += [[names[kind], f"{share:.2%} right"] for kind, share in accuracies.items()]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmtree._inspection.summaries import list_row_kinds
+from svmtree._inspection.summaries import KINDS_OF_ROW, list_row_kinds
 from svmtree._model.held_out import HeldOut
 from svmtree._serving.predictor import Predictor
 from svmtree._utils.text import format_count, format_table, shorten
@@ -29,11 +29,15 @@ def format_outcome(
     scope = list_row_kinds(ensemble)
     if record and not ensemble.known:
         scope.insert(0, ["Holds for", "new rows that are drawn like these"])
-    if ensemble.n_stored_rows:
-        scope.append(["Holds", ensemble.describe_stored_rows()])
+    stored = [["Holds", ensemble.describe_stored_rows()]] if ensemble.n_stored_rows else []
     rare = _find_unanswered_class(predictor, record)
     steps = _list_next_steps(predictor, shlex.quote(path), rare) if path != "-" else []
-    parts = {"How good it is": quality, "For which rows": scope, "What to type next": steps}
+    parts = {
+        "How good it is": quality,
+        "For which rows": scope,
+        "The model file": stored,
+        "What to type next": steps,
+    }
     return "\n\n".join(
         f"{title}\n{_indent(format_table(rows))}" for title, rows in parts.items() if rows
     )
@@ -59,21 +63,33 @@ def _list_figures(
     shares = _find_shares(predictor, record)
     commonest = shorten(str(predictor.classes_[shares.argmax()]))
     count = format_count(record.truth.size, "row")
-    rows.append(["Accuracy", f"{record.accuracy:.1%} on {count} that it was not trained on"])
-    hardest = predictor.ensemble.held_out
-    if hardest and hardest is not record:
-        rows[-1][1] += f", and {hardest.accuracy:.1%} on the harder kind below"
+    ensemble = predictor.ensemble
+    if ensemble.known and ensemble.held_out and ensemble.held_out is not record:
+        names = {
+            kind: name.lower() for kind, name in KINDS_OF_ROW[ensemble.known.structure].items()
+        }
+        hard = f"{ensemble.held_out.accuracy:.1%} on {names['new']}"
+        rows.append(["Accuracy", f"{hard}, and {record.accuracy:.1%} on {names['known']}"])
+    else:
+        rows.append(["Accuracy", f"{record.accuracy:.1%} on {count} that it was not trained on"])
     rows.append(["Guessing", f"{shares.max():.1%}, by always answering {commonest!r}"])
     is_priced = predictor.ensemble.offsets is not None or estimator.class_weight
     if 1 - record.accuracy > (1 - _BARELY_BETTER) * (1 - shares.max()) and not is_priced:
         rows.append(["So", "its answers are little better than that guess"])
     if shares.size == 2 and shares.min() > 0:
         rarer = int(shares.argmin())
-        found = _find_recall(record, rarer)
-        rows.append(
-            ["Finds", f"{found:.0%} of the rows of {shorten(str(predictor.classes_[rarer]))!r}"]
-        )
+        rows.append(["Finds", _describe_finds(record, rarer, str(predictor.classes_[rarer]))])
+    if ensemble.offsets is not None and not estimator.scoring:
+        rows.append(["Costs", "it gives up accuracy to miss fewer of the costly rows"])
     return rows
+
+
+def _describe_finds(record: HeldOut, code: int, label: str) -> str:
+    text = f"{_find_recall(record, code):.0%} of the rows of {shorten(label)!r}"
+    is_flagged = record.ranking.classes[:, 0] == code
+    if is_flagged.any():
+        text += f", and {record.take(is_flagged).accuracy:.0%} of those that it flags are right"
+    return text
 
 
 def _find_shares(predictor: Predictor, record: HeldOut) -> np.ndarray:

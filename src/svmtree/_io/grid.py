@@ -12,14 +12,16 @@ from svmtree._io.options import PIECE_CELLS, PIECE_CHARACTERS
 from svmtree._io.source import Source
 from svmtree._tables.cells import TEXT
 from svmtree._tables.numbers import decimal_mark, is_marker, is_number
-from svmtree._tables.table import Table, distinct_names
+from svmtree._tables.table import Table, distinct_names, loose_name
 from svmtree._utils.limits import MOST_COLUMNS
-from svmtree._utils.text import format_count
+from svmtree._utils.text import format_count, shorten
 
 Row = tuple[int, list[str]]  # With its line number.
 
 # The sample that settles width, title and header. The limit on cells keeps wide tables cheap.
 _SAMPLE_ROWS = 1000
+_TABLE_ENDING = re.compile(r"\.(csv|tsv|xlsx)(\.\w+)?$", re.IGNORECASE)
+_MOST_HEADING_WORDS = 3
 _SAMPLE_CELLS = 200_000
 _TOTAL = re.compile(r"\s*(?:((?:grand )?totals?)|sum|average):?\s*", re.IGNORECASE)
 
@@ -87,10 +89,27 @@ def _is_named(rows: list[list[str]], source: Source, line: int) -> bool:
     if max(map(len, rows)) > MOST_COLUMNS:
         raise source.fault(f"there are more than the limit of {MOST_COLUMNS:,} columns.")
     named = source.options.header
+    expected = source.options.expected
+    is_lone_text = expected.lone_role == "text" and expected.headless and len(rows[0]) == 1
+    if named is None and is_lone_text and _TABLE_ENDING.search(source.name):
+        return _heads_texts(rows[0][0], source, line)
     if named is None:
         named = heading.has_header(rows, source.options.expected)
     if named is None:
         raise source.fault("this could be names or data. Pass --header or --no-header.", line)
+    return named
+
+
+def _heads_texts(cell: str, source: Source, line: int) -> bool:
+    """Whether a lone column has a header, for a model that never learned a name for it."""
+    named = heading.names_texts(cell)
+    if named and loose_name(cell) not in source.options.expected.names:
+        source.options.note(f"{source.name}: {cell!r} is taken as the header; see --no-header.")
+    elif not named and len(cell.split()) <= _MOST_HEADING_WORDS:
+        source.options.note(
+            f"{source.name}: {shorten(cell)!r}, on line {line}, is taken as a text and gets a "
+            "prediction. If it names the column, pass --header."
+        )
     return named
 
 

@@ -1,6 +1,7 @@
 """Tell what the first rows of a grid are: a title, the columns' names, or data."""
 
 import itertools
+import re
 from collections import Counter
 
 import numpy as np
@@ -19,6 +20,11 @@ _MOST_TITLE_ROWS = 30  # A run of thin rows this long is taken for data with man
 # A corner of the table tells names from data, and each of its cells may have to be parsed.
 _ROWS_LOOKED_AT = 300
 _COLUMNS_LOOKED_AT = 2000
+_TEXT_WORDS = {
+    *("text", "answer", "response", "verbatim", "description", "desc", "comment", "message"),
+    *("query", "question", "q", "sentence", "utterance", "title", "name", "job", "occupation"),
+    *("activity", "industry", "product", "item", "content", "input", "free", "raw"),
+}
 _LONGEST_NAME = 40  # Characters. Where nothing else tells, a longer cell is taken for data.
 
 
@@ -51,6 +57,13 @@ def _plainly_headed(rows: list[Cells], width: int) -> bool:
         return False
     words, typed = _words_over_numbers(_below(rows))
     return 0 < words == typed
+
+
+def names_texts(cell: str) -> bool:
+    """Whether a cell is made of words by which people name a column of texts, like "Job title"."""
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).lower())
+    is_plain = cell.isascii() and 0 < len(words) <= 3
+    return is_plain and all(word.removesuffix("s") in _TEXT_WORDS for word in words)
 
 
 def has_header(rows: list[Cells], expected: Expectation) -> bool | None:

@@ -8,7 +8,7 @@ one odd row.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -27,6 +27,7 @@ from svmtree._tables.words import words
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, stride_for, take_evenly, to_dense
 from svmtree._utils.fields import Fields, require
+from svmtree._utils.text import format_list
 
 # Every prediction pays for the check, so it takes a sample; of texts, which cost more, a small one.
 _SAMPLE_ROWS = 4000
@@ -35,6 +36,7 @@ _TEXT_START = 300  # Of a text, only so many characters are looked at.
 _MOST_SPARSE_WIDTH = 2000  # Columns. The sample is made dense, so wider tables go unwatched.
 # Of a false alarm. Its chance is small because every column of every batch is tested.
 LEAST_SURPRISE = -math.log(1e-5)
+_MOST_WARNINGS = 3
 _SAME_FROM = 0.9  # The share of one text from which its column counts as constant.
 _BLUR = 0.01  # The limits move so much, lest a row's own number be worked out from them.
 _REACH = 4.0  # How far beyond the middle 90% of training's values a value is far out.
@@ -81,15 +83,12 @@ class ColumnProfile:
         return cls(bounds, rates, Histograms.fit(*cells, _count_levels(schema), is_gap))
 
     def check(self, schema: TableSchema, table: Table, parsed: ParsedColumns) -> dict[str, str]:
-        """Return a message for each column of an aligned table that is unlike in training."""
+        """Return how an aligned table's columns differ from training, the most moved first."""
         if len(table) < 2:
             return {}
-        moved = (e for e in self.describe(schema, self.count(schema, table, parsed)) if e["moved"])
-        return {
-            e["column"]: f"{table.source}: in column {e['column']!r}, {e['change']}. "
-            "Predictions may be wrong."
-            for e in moved
-        }
+        found = self.describe(schema, self.count(schema, table, parsed))
+        found.sort(key=lambda entry: -entry["gap"])
+        return {entry["column"]: entry["change"] for entry in found if entry["moved"]}
 
     def count(self, schema: TableSchema, table: Table, parsed: ParsedColumns) -> ColumnCounts:
         others = schema.having("category", "text")
@@ -173,6 +172,19 @@ class ColumnProfile:
         histograms = fields.optional("histograms", Histograms.deserialize, *shape)
         require(not (histograms and schema.sparse), "histograms")
         return cls(fields.array("bounds", np.float64, 5, n_numbers), rates, histograms)
+
+
+def word_drift(source: str, changes: dict[str, str], told: Container[str] = ()) -> list[str]:
+    """Return the warnings for the moved columns that were not `told` of. Many share one."""
+    names = [name for name in changes if name not in told]
+    messages = [
+        f"{source}: in column {name!r}, {changes[name]}. Predictions may be wrong."
+        for name in names[:_MOST_WARNINGS]
+    ]
+    others = list(map(repr, names[_MOST_WARNINGS:]))
+    if others:
+        messages.append(f"{source}: these columns have moved too: {format_list(others, 20)}.")
+    return messages
 
 
 def find_number_places(schema: TableSchema) -> dict[str, int]:

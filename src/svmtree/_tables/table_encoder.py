@@ -23,7 +23,7 @@ from svmtree._tables.cell_stages import CellStages
 from svmtree._tables.cells import as_text
 from svmtree._tables.column import Column
 from svmtree._tables.dates import N_FEATURES, limit_features
-from svmtree._tables.drift import ColumnProfile
+from svmtree._tables.drift import ColumnProfile, word_drift
 from svmtree._tables.feature_names import name_features
 from svmtree._tables.frames import as_table
 from svmtree._tables.gathering import Cells, CellSpaces, Gatherer, Unusual
@@ -196,7 +196,7 @@ class TableEncoder:
 
     def _transform_aligned(self, table: Table) -> Matrix:
         parsed = self.parse(table)
-        for message in self.find_drift(table, parsed).values():
+        for message in word_drift(table.source, self.find_drift(table, parsed)):
             warn_caller(message)
         return self.encode(parsed)
 
@@ -219,7 +219,7 @@ class TableEncoder:
         return add_vectors(self.schema.parse(table), self.schema, table, self.sentences)
 
     def find_drift(self, table: Table, parsed: ParsedColumns) -> dict[str, str]:
-        """Return a message for each column of an aligned table that is unlike in training."""
+        """Return what `ColumnProfile.check` does, or nothing for a model without a profile."""
         if self.profile:
             return self.profile.check(self.schema, table, parsed)
         return {}

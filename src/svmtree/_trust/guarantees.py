@@ -26,9 +26,10 @@ def require_rows(held_out: HeldOut | None, needed: int, goal: str) -> HeldOut:
     """Return the record, or raise an error that says how many rows `goal` needs."""
     if held_out is None or held_out.truth.size < needed:
         has = 0 if held_out is None else held_out.truth.size
+        advice = "Ask for less, or calibrate" if has else "Calibrate"
         raise ValueError(
             f"{goal} needs at least {needed:,} held-out rows, and this model has {has:,}. "
-            "Ask for less, or calibrate it on labelled rows that it was not trained on."
+            f"{advice} it on labelled rows that it was not trained on."
         )
     return held_out
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple, cast
@@ -18,7 +19,7 @@ from svmtree._tables.origin import Batch
 from svmtree._trust.familiarity import assess_rows, lay_out_familiarity, make_feed
 from svmtree._trust.guarantees import CodeList, precision_thresholds, set_threshold
 from svmtree._utils import rules
-from svmtree._utils.arrays import Array, Labels, batch_slices
+from svmtree._utils.arrays import Array, Label, Labels, batch_slices
 from svmtree._utils.warn import warn_caller
 
 N_OUTCOMES = 2 * NEW
@@ -30,6 +31,7 @@ _FALLBACKS = (0.99, 0.98, 0.95, 0.9, 0.8, 0.7)  # The precisions that a refusal 
 _LEAST_BATCH = 20  # Rows. Of fewer, no share is worth a remark.
 _FEW_ANSWERS = 0.1  # A batch with a smaller share of answers is told why.
 _UNLIKE_FROM = 0.2  # The share by which a batch must differ from the held-out rows.
+_MOST_NAMED = 3
 _MOST_SCORES = 1 << 22  # At a time.
 
 
@@ -148,6 +150,12 @@ class Selector:
         """Whether any row of the hardest kind can get an answer."""
         return self._new_rule.answers_any
 
+    def list_unanswered(self, guesses: Container[Label]) -> list[Label]:
+        """Return a few of the `guesses` that never become an answer, although other labels do."""
+        least = np.min([rule.thresholds for rule in self._rules], 0)
+        never = self.codes.names[: least.size][least == math.inf] if least.min() < math.inf else []
+        return [label for label in never if label in guesses][:_MOST_NAMED]
+
     def share_answered(self, held_out: HeldOut) -> float:
         """Return the share of some of the model's held-out rows that get a label."""
         rule = self._make_rule(held_out)
@@ -179,8 +187,7 @@ class Selector:
         return Routine(self._lay_out)
 
     def _lay_out(self, plan: Plan, X: Slot) -> tuple[Slot, Slot]:
-        own = [self._new_rule, *filter(None, [self._known_rule])]
-        by_kind = Rules(*map(np.array, zip(*own, strict=True)))
+        by_kind = Rules(*map(np.array, zip(*self._rules, strict=True)))
         ensemble = self.ensemble
         k = cast(HeldOut, ensemble.held_out).ranking.classes.shape[1]
         chains = self.codes.chains
@@ -195,6 +202,10 @@ class Selector:
         outcomes = plan.space("u1")
         plan.add(Decide(chains, *evidence, by_kind, remembered, self.precision, answers, outcomes))
         return answers, outcomes
+
+    @property
+    def _rules(self) -> list[_Rule]:
+        return [self._new_rule, *filter(None, [self._known_rule])]
 
     @cached_property
     def _new_rule(self) -> _Rule:
