@@ -250,10 +250,13 @@ def test_rows_share_a_key_only_if_they_are_equal(shift, scale):
     assert np.unique(keys).size == len(set(zip(keys, by_row, strict=True))) == by_row.max() + 1
 
 
-@pytest.mark.parametrize("metric", ["standard", "uniform", "whiten", "warp"])
-def test_a_number_far_beyond_the_range_is_answered_as_its_edge_and_is_strange(metric, tmp_path):
+@pytest.mark.parametrize(
+    ("metric", "kernel"),
+    [("standard", "rbf"), ("uniform", "linear"), ("whiten", "rbf"), ("warp", "laplacian")],
+)
+def test_a_far_number_is_answered_as_its_ranges_edge_and_is_strange(metric, kernel, tmp_path):
     X, y = blobs(4, 150)
-    model = SDTClassifierCV(metrics=[metric], kernels=["rbf", "laplacian"]).fit(X, y)
+    model = SDTClassifierCV(metrics=[metric], kernels=kernel).fit(X, y)
     edge, far = X.copy(), X.copy()
     edge[:, 0] = X[:, 0].max()
     far[:, 0] = 1e6

@@ -321,3 +321,48 @@ def test_gaps_and_constant_columns_are_no_ancestors(gap, tmp_path):
     (tmp_path / "codes").write_text("\n".join(["code,sub,list,top", *rows, ",,,one", ",,,two"]))
     found = read_parents(str(tmp_path / "codes"), list("012345678"), ReadOptions())
     assert [found[code] for code in "028"] == [["one", "x"], ["one"], ["ten"]]
+
+
+def test_repeats_among_fresh_rows_show_nothing_more():
+    model = SDTClassifier().fit(X[TRAIN], Y[TRAIN])
+    rows = np.arange(2000, 2300)
+    once, thrice = (copy.copy(model).calibrate(X[r], Y[r]) for r in (rows, np.tile(rows, 3)))
+    for precision in 0.7, 0.8, 0.9:
+        answers = [each.predict_selective(X[TEST], precision) for each in (once, thrice)]
+        np.testing.assert_array_equal(*answers)
+
+
+@pytest.mark.parametrize("rows", [np.arange(2000, 2010), np.arange(2000, 2010).repeat(20)])
+def test_a_handful_of_fresh_rows_leaves_the_promises_as_they_were(rows):
+    model = SDTClassifier().fit(X[TRAIN], Y[TRAIN])
+    before = model.accuracies_
+    with pytest.raises(ValueError, match=r"at least 19 other rows that differ.*there are 10"):
+        model.calibrate(X[rows], Y[rows])
+    assert model.accuracies_ == before
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_fresh_rows_of_a_few_new_sources_keep_the_promise():
+    rng = np.random.default_rng(0)
+    centres = 2 * np.random.default_rng(1).normal(size=(3, 4))
+    effects = 1.2 * rng.normal(size=(3000, 4))
+
+    def draw(n_rows, first, count):
+        y, sources = rng.integers(3, size=n_rows), rng.integers(first, first + count, n_rows)
+        table = pd.DataFrame(centres[y] + effects[sources] + rng.normal(size=(n_rows, 4)))
+        return table.add_prefix("c").assign(patient=[f"p{k}" for k in sources]), y
+
+    model = TableClassifier(n_jobs=1).fit(*draw(900, 0, 30))
+    table, y = draw(3000, 100, 800)
+    reached = []
+    for k in range(40):
+        answers = model.calibrate(*draw(600, 1000 + 6 * k, 6)).predict_selective(table, 0.9)
+        is_answered = np.not_equal(answers, None)
+        reached.append(np.mean((answers == y)[is_answered]) if is_answered.any() else 1)
+    assert np.count_nonzero(np.array(reached) < 0.89) <= 4
+    fresh, truth = draw(1500, 2000, 500)  # So many sources cost few answers.
+    counts = [
+        np.not_equal(model.calibrate(rows, truth).predict_selective(table, 0.8), None).sum()
+        for rows in (fresh, fresh.drop(columns="patient"))
+    ]
+    assert counts[0] > 0.9 * counts[1] > 0

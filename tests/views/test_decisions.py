@@ -226,3 +226,40 @@ def test_from_the_shell(shell):
     assert found["classes"][0]["recall"] > 0.3
     assert len(found["segments"]) == 3
     assert "void" in shell("evaluate plain broken.csv").out
+
+
+def test_under_costs_no_remembered_label_clears_a_flagged_row():
+    rng = np.random.default_rng(0)
+    answers = rng.integers(3, size=(4000, 4))
+    table = pd.DataFrame(np.array(list("abc"))[answers]).add_prefix("q")
+    y = np.where(rng.random(4000) < expit(answers.sum(1) - 7.0), "bad", "ok")
+    model = TableClassifier(costs={"bad": 20}).fit(table[:2000], y[:2000])
+    selected = model.predict_selective(table[2000:], 0.8)
+    is_flagged = model.predict(table[2000:]) == "bad"
+    assert np.mean(selected[is_flagged] == "ok") < 0.01
+    assert np.mean(selected[~is_flagged] == "ok") > 0.9
+    assert model.best_score_ == pytest.approx(model.score(table[2000:], y[2000:]), abs=0.1)
+
+
+def test_the_figure_counts_a_dear_class_that_is_seldom_among_the_likeliest():
+    rng = np.random.default_rng(0)
+    y = rng.integers(30, size=4000)
+    X = rng.normal(size=(30, 6))[y] + rng.normal(size=(4000, 6))
+    model = TableClassifier(costs={3: 3000}).fit(X[:1200], y[:1200])
+    assert model.accuracies_["known"] == pytest.approx(model.score(X[1200:], y[1200:]), abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("leak", "how"),
+    [
+        (lambda y, noise: np.where(y == 2, noise, np.nan), "is filled for just one class"),
+        (lambda y, noise: np.where(y == 1, np.nan, noise), "is empty for just one class"),
+        (lambda y, noise: 10 * y + np.floor(4 * noise), "has values that each belong to one"),
+    ],
+)
+def test_a_number_that_gives_one_of_several_classes_away_is_named(leak, how):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=600)
+    table = {"size": rng.normal(y), "leak": leak(y, rng.random(600))}
+    with pytest.warns(UserWarning, match=f"'leak' {how}"):
+        TableClassifier(SDTClassifier()).fit(table, y)

@@ -11,6 +11,7 @@ from svmtree._cli import console, flags
 from svmtree._cli.model_input import UNLABELLED, ModelInput
 from svmtree._estimators.base import set_ensemble
 from svmtree._estimators.persistence import load, write_model
+from svmtree._inspection.segments import read_groups
 from svmtree._model.ensemble import Ensemble
 from svmtree._model.held_out import MOST_ROWS, HeldOut
 from svmtree._tables.table import DataError, locate_errors
@@ -82,7 +83,8 @@ def _judge_file(model_input: ModelInput) -> tuple[str, list[recalibration.FreshR
         truth = model_input.truth(piece, {})
         rows = np.flatnonzero(truth != UNLABELLED)
         if rows.size:
-            with locate_errors(piece.table.rows(rows), predictor.encoder.feature_names):
-                given = piece.batch.take(rows), truth[rows]
+            table = piece.table.rows(rows)
+            with locate_errors(table, predictor.encoder.feature_names):
+                given = piece.batch.take(rows), truth[rows], read_groups(predictor, table)
                 parts.append(recalibration.judge_rows(predictor.ensemble, *given, predictor.n_jobs))
     return piece.table.source, parts

@@ -212,7 +212,11 @@ class TableClassifier(TreeClassifier):
 
     @property
     def best_score_(self) -> float:
-        return self.estimator_.best_score_
+        score = self.estimator_.best_score_
+        held_out = self.predictor_.ensemble.held_out
+        # The search scores the likeliest classes, which under costs are not the answers.
+        is_priced = self.costs and not self.estimator_.scoring
+        return held_out.accuracy if is_priced and held_out else score
 
     @property
     def titles_(self) -> dict[Label, str]:
@@ -299,6 +303,7 @@ class TableClassifier(TreeClassifier):
             n_jobs,
             predictor.code_book,
             encoder.gather,
+            encoder.read_sources,
         )
 
 

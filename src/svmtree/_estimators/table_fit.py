@@ -128,7 +128,9 @@ def _tune(estimator: SDTClassifierCV, encoder: TableEncoder, rows: TableRows) ->
     schema = encoder.schema
     recode = Recoder(schema, parsed, encoder.flagged).encode if schema.having("text") else None
     groups = rows.settled.groups
-    estimator._fit_features(features, rows.y, rows.sample_weight, groups, clues, recode)  # noqa: SLF001
+    estimator._fit_features(  # noqa: SLF001
+        features, rows.y, rows.sample_weight, groups, clues, recode, rows.costs
+    )
 
 
 def _fit_background(encoder: TableEncoder, rows: TableRows, weights: Array) -> Background | None:

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmtree._estimators import parameters
 from svmtree._estimators.computing import open_workers
+from svmtree._estimators.costs import list_costs
 from svmtree._estimators.reporting import report_progress, warn_if_unconverged, with_callbacks
 from svmtree._estimators.scoring import Scoring, make_scorer
 from svmtree._estimators.svc_attributes import SVCAttributes
@@ -23,7 +24,7 @@ from svmtree._tuning.settings import TuningData, TuningSettings
 from svmtree._tuning.tune import Tuned, tune
 from svmtree._utils import rules
 from svmtree._utils.archive import pickled_under
-from svmtree._utils.arrays import Array, InputData, Matrix
+from svmtree._utils.arrays import Array, InputData, Label, Matrix
 from svmtree._utils.warn import warn_caller
 
 _SCORING = rules.Rule(lambda v: isinstance(v, str) or callable(v), "a name, a callable")
@@ -174,6 +175,7 @@ class SDTClassifierCV(SVCAttributes):
         groups: InputData,
         clues: Clues,
         recode: Callable[[Array], Matrix] | None = None,
+        costs: Mapping[Label, float] | None = None,
     ) -> Self:
         """Do the work of `fit`. A table also gives what `TuningData` takes about its features."""
         self._check_parameters()
@@ -182,7 +184,9 @@ class SDTClassifierCV(SVCAttributes):
             with make_workers() as workers:
                 data = check_training_data(self, X, y, sample_weight, workers)
             settings = self._make_settings(data, groups, weighted=sample_weight is not None)
-            tuned = tune(TuningData(data, groups, clues, recode), settings, make_workers, progress)
+            by_class = list_costs(costs, data.classes.tolist()) if costs else None
+            given = TuningData(data, groups, clues, recode, by_class)
+            tuned = tune(given, settings, make_workers, progress)
             self._keep(tuned, data)
             if not clues.spans:
                 self._keep_support_rows(data)

@@ -14,6 +14,7 @@ from svmtree._model.corrections import Corrections
 from svmtree._model.held_out import HeldOut, KnownSources
 from svmtree._model.members import Member, TreeMember, deserialize_member, lay_out_mean
 from svmtree._model.memory import Memory
+from svmtree._model.novelty import STRANGE_FROM
 from svmtree._model.ranking import Ranked, Ranking, lay_out_best, rank_scores
 from svmtree._model.tree import Tree
 from svmtree._predict.combine import AddShare, Odds, Shift, TakeLogs, TakePowers
@@ -23,10 +24,12 @@ from svmtree._predict.ranking import Normalize
 from svmtree._predict.routine import Feed, Routine, Routines
 from svmtree._predict.rows import (
     Slot,
+    make_dense,
     make_filled,
     on_some_rows,
 )
 from svmtree._predict.search import SpreadScores
+from svmtree._predict.strangeness import AddOvershoot
 from svmtree._utils.archive import VERSION, Content, check_pickle_version
 from svmtree._utils.arrays import Array, Labels, Matrix
 from svmtree._utils.fields import Fields, require
@@ -184,7 +187,12 @@ class Ensemble:
 
     def lay_out_strangeness(self, plan: Plan, X: Slot) -> tuple[Slot, ...]:
         plan.has_members = len(self.all_members) > 1
-        return tuple(member.lay_out_strangeness(plan, X) for member in self.members)
+        found = tuple(member.lay_out_strangeness(plan, X) for member in self.members)
+        # Without support vectors to measure against, only the limits show that a row is far out.
+        if self.limits and not self.leader.n_stored_rows:
+            every = np.arange(self.n_features)
+            plan.add(AddOvershoot(make_dense(plan, X), every, *self.limits, STRANGE_FROM, found[0]))
+        return found
 
     def lay_out_ranking(self, k: int, plan: Plan, X: Slot) -> Ranked:
         model = self.leader.model

@@ -140,6 +140,7 @@ class Remembered(NamedTuple):
 
     classes: ShortInts
     chances: Singles
+    overrules_from: float  # The chance from which a label is given against the best guess.
 
 
 class Decide(NamedTuple):
@@ -162,7 +163,7 @@ def _decide(address: int) -> None:
     own = unpack(address, Decide)
     copies, is_new, strangeness = own.familiar
     thresholds, least_fits, reaches = own.rules
-    labels, chances = own.remembered
+    labels, chances, overrules_from = own.remembered
     for row in range(own.answers.size):
         rule = 0 if is_new[row] else reaches.size - 1
         best = own.classes[row, 0]
@@ -176,7 +177,8 @@ def _decide(address: int) -> None:
         if copy >= 0 and chances[copy] == GUESSED:
             answer = -1
         elif copy >= 0 and chances[copy] >= np.float32(own.precision):
-            answer = labels[copy]
+            is_heeded = labels[copy] == best or chances[copy] >= overrules_from
+            answer = labels[copy] if is_heeded else answer
         own.answers[row] = answer
         reasons = STRANGE * (not is_usual) + NEW * (rule == 0)
         own.outcomes[row] = COPY * (copy >= 0) + (ANSWERED if answer >= 0 else reasons)

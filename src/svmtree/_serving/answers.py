@@ -133,10 +133,10 @@ class PredictionMethods:
             truth = match_labels(y, labels, batch.X.shape[0])
             labelled = (truth < labels.size) | (text_cells(np.asarray(y, object).flat) != "")
             rows = np.flatnonzero(labelled)
+            sources = model.read_sources and model.read_sources(X)
+            given = batch.take(rows), truth[rows], None if sources is None else sources[rows]
             with remap_row_numbers(rows):
-                fresh = recalibration.judge_rows(
-                    ensemble, batch.take(rows), truth[rows], model.n_jobs
-                )
+                fresh = recalibration.judge_rows(ensemble, *given, model.n_jobs)
         self._set_ensemble(recalibration.with_fresh_rows(ensemble, [fresh]))
         if fresh.n_copies:
             warn_caller(recalibration.describe_copies(fresh.n_copies))
@@ -162,6 +162,7 @@ class Reader(NamedTuple):
     n_jobs: int | None
     code_book: CodeBook | None = None
     gather: Callable[[InputData], Cells | None] | None = None
+    read_sources: Callable[[InputData], Array | None] | None = None
 
     @contextmanager
     def read(self, X: InputData) -> Iterator[Batch]:

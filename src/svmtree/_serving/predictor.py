@@ -108,6 +108,7 @@ class Predictor(PredictionMethods):
             self.n_jobs,
             self.code_book,
             encoder.gather,
+            encoder.read_sources,
         )
 
     def _set_ensemble(self, ensemble: Ensemble) -> None:

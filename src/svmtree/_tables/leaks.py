@@ -13,6 +13,8 @@ _SAMPLE_ROWS = 5000
 _LEAST_ROWS = 20  # Fewer may agree by chance.
 _LEAST_OTHER_ROWS = 10  # Outside the commonest class, likewise.
 _ERRORS_LEFT = 0.02  # Of those of always guessing the commonest class.
+_MOST_SUBCODES = 20  # Of one class, in a column of numbers.
+_OPPOSITES = {"empty": "filled", "zero": "other than zero"}
 _PROBE_ROWS = 100  # Of one class. They rule out most columns quickly.
 
 
@@ -29,8 +31,10 @@ def find_leaks(table: Table, columns: list[Column], codes: Array) -> dict[str, s
         if column.name not in table.columns:
             continue
         cells = table.columns[column.name][rows]
-        for how, values in _list_readings(column, cells, len(columns) > 1, codes):
-            if _count_errors(values, codes) <= _ERRORS_LEFT * n_others:
+        for how, values, labels in _list_readings(column, cells, len(columns) > 1, codes):
+            n_others = labels.size - np.bincount(labels).max()
+            is_close = _count_errors(values, labels) <= _ERRORS_LEFT * n_others
+            if is_close and n_others >= _LEAST_OTHER_ROWS:
                 found[column.name] = how
                 break
     return found
@@ -38,22 +42,31 @@ def find_leaks(table: Table, columns: list[Column], codes: Array) -> dict[str, s
 
 def _list_readings(
     column: Column, cells: Array, has_others: bool, codes: Array
-) -> Iterator[tuple[str, Array]]:
-    """A lone column is all that there is to learn from, so only a plain copy is suspect there."""
+) -> Iterator[tuple[str, Array, Array]]:
+    """Yield ways to read a column as values, each with the labels that those may give away.
+
+    A lone column is all that there is to learn from, so only a plain copy is suspect there.
+    """
     n_classes = codes.max() + 1
     probe = take_evenly(np.flatnonzero(codes == np.bincount(codes).argmax()), _PROBE_ROWS)
     n_probed = len(factorize(cells[probe])[0])
-    if n_probed == 1 or (has_others and column.role == "category"):
+    are_codes = column.role == "number" and n_probed <= _MOST_SUBCODES < probe.size / 2
+    if n_probed == 1 or (has_others and (column.role == "category" or are_codes)):
         distinct, values = factorize(cells)
         if len(distinct) == n_classes:
-            yield "has one value for each class", values
+            yield "has one value for each class", values, codes
         elif has_others:
-            yield "has values that each belong to one class", values
-    if has_others and n_classes == 2:
-        yield "is empty for just one class", is_empty(cells) * 1
-        if column.role == "number":
-            zero = "0" if cells.dtype.kind == "T" else np.zeros((), cells.dtype)
-            yield "is zero for just one class", (cells == zero) * 1
+            yield "has values that each belong to one class", values, codes
+    if not has_others:
+        return
+    marks = {"empty": is_empty(cells)}
+    if column.role == "number" and n_classes == 2:  # Among more, a flag may well define a class.
+        marks["zero"] = cells == ("0" if cells.dtype.kind == "T" else np.zeros((), cells.dtype))
+    for name, is_marked in marks.items():
+        for side, how in (is_marked, name), (~is_marked, _OPPOSITES[name]):
+            if 0 < side.sum() < side.size:
+                is_own = codes == np.bincount(codes[side]).argmax()
+                yield f"is {how} for just one class", side * 1, is_own * 1
 
 
 def _count_errors(values: Array, codes: Array) -> int:

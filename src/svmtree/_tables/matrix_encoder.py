@@ -44,6 +44,9 @@ class MatrixEncoder:
     def gather(self, X: InputData) -> None:
         """A matrix has no cells to gather."""
 
+    def read_sources(self, X: InputData) -> None:
+        """A matrix has no column that names them."""
+
     def naming_errors(self) -> contextlib.AbstractContextManager[None]:
         """A matrix's errors give its own row and column already."""
         return contextlib.nullcontext()

@@ -171,6 +171,12 @@ class TableEncoder:
         known = self.origin.mark_known(self.schema, table) if self.origin else None
         return Batch(self._transform_aligned(table), known)
 
+    def read_sources(self, X: InputData) -> Array | None:
+        """Return each row's source as text, if the model knows of such a column and `X` has it."""
+        name = self.schema.source
+        table = self.align(X) if name else None
+        return as_text(table.column(name)) if name and table and name in table.columns else None
+
     def gather(self, X: InputData) -> Cells | None:
         """Return rows in memory as a plan takes them, or None if they must be parsed as a table."""
         cells = self._gatherer.gather(X) if self._gatherer else None

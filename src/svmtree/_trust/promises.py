@@ -19,7 +19,7 @@ from svmtree._tables.origin import Batch
 from svmtree._trust.familiarity import assess_rows, lay_out_familiarity, make_feed
 from svmtree._trust.guarantees import CodeList, precision_thresholds, set_threshold
 from svmtree._utils import rules
-from svmtree._utils.arrays import Array, Label, Labels, batch_slices
+from svmtree._utils.arrays import Array, Labels, batch_slices
 from svmtree._utils.warn import warn_caller
 
 N_OUTCOMES = 2 * NEW
@@ -150,7 +150,7 @@ class Selector:
         """Whether any row of the hardest kind can get an answer."""
         return self._new_rule.answers_any
 
-    def list_unanswered(self, guesses: Container[Label]) -> list[Label]:
+    def list_unanswered(self, guesses: Container[str]) -> list[str]:
         """Return a few of the `guesses` that never become an answer, although other labels do."""
         least = np.min([rule.thresholds for rule in self._rules], 0)
         never = self.codes.names[: least.size][least == math.inf] if least.min() < math.inf else []
@@ -196,8 +196,9 @@ class Selector:
         plan.add(Climb(chains, ranked.classes, ranked.probabilities, masses))
         evidence = ranked.classes, masses, ranked.fit, lay_out_familiarity(ensemble, plan, X)
         memory = ensemble.memory
-        nothing = Remembered(np.empty(0), np.empty(0))
-        remembered = Remembered(memory.classes, memory.chances) if memory else nothing
+        labels, chances = (memory.classes, memory.chances) if memory else np.empty((2, 0))
+        # Under costs a likely label is not the one to give, so only a certain one overrules.
+        remembered = Remembered(labels, chances, 0.0 if ensemble.offsets is None else 1.0)
         answers = plan.space("i8")
         outcomes = plan.space("u1")
         plan.add(Decide(chains, *evidence, by_kind, remembered, self.precision, answers, outcomes))

@@ -141,6 +141,17 @@ def validate_average(
     return _judge_leader(average, final)
 
 
+def shift_average(average: Average, offsets: Array) -> Average:
+    """Return the average that answers under other offsets, if its log odds were kept."""
+    if not average.log_odds:
+        return average
+    judged = [
+        _judge_odds(fold, odds, offsets, old.ranking.fit, old.strangeness)
+        for fold, odds, old in zip(average.folds, average.log_odds, average.judged, strict=True)
+    ]
+    return average._replace(offsets=offsets, judged=judged)
+
+
 def cool_average(average: Average) -> Average:
     """Return the average at the temperature that suits its folds of new rows."""
     plain = [odds / average.temperature for odds in average.log_odds]

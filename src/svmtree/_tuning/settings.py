@@ -20,6 +20,7 @@ class TuningData(NamedTuple):
     clues: Clues = Clues()
     # Gives all rows, in an encoding that is learned from those that have one of the given weights.
     recode: Callable[[Array], Matrix] | None = None
+    costs: Array | None = None  # Of missing each class.
 
 
 class TuningSettings(NamedTuple):

@@ -22,7 +22,7 @@ from svmtree._training.splits.hierarchy import Grouping
 from svmtree._training.validation.folds import count_folds, given_splits, shuffled_splits
 from svmtree._training.validation.structure import Structure, arrange_rows
 from svmtree._tuning.assessment import Assessment, assess_independent_rows
-from svmtree._tuning.averaging import favour_bare_titles
+from svmtree._tuning.averaging import favour_bare_titles, shift_average
 from svmtree._tuning.candidates import Candidate
 from svmtree._tuning.folds import Fold, Study, Validation, make_folds
 from svmtree._tuning.members import Fitted, fit_members
@@ -75,6 +75,8 @@ def tune(
     guessed = data.clues.guessed
     memory = remember_rows(whole.training, structure.copies.remembered, guessed)
     voters = Voters.learn(memory, whole, main.average)
+    if data.costs is not None:  # A record keeps only its best classes, so they count from here on.
+        main = main._replace(average=shift_average(main.average, np.log(data.costs)))
     if not _has_fair_rows(data):
         assessment = Assessment(None, [], is_scored=False)
     elif has_new_rows:
