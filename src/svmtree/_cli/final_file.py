@@ -6,17 +6,20 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from svmtree._cli import sheets
-from svmtree._cli.coded_by import CODED_BY, CONCORDANCE, MODEL, PERSON, read_coded_by
+from svmtree._cli.coded_by import CODED_BY, CONCORDANCE, MODEL, OLD_CODE, PERSON, read_coded_by
 from svmtree._cli.model_input import ModelInput, Piece
 from svmtree._io.review.judgements import Judgements, Vocabulary, read_judgements
-from svmtree._io.review.record import PREDICTION, make_keys
+from svmtree._io.review.record import CORRECTION, PREDICTION, make_keys
 from svmtree._io.review.tabs import read_tabs
 from svmtree._io.writers import Columns
 from svmtree._tables.cells import as_text
 from svmtree._tables.code_book import CodeBook
-from svmtree._tables.table import loose_name, named_columns
+from svmtree._tables.table import Table, loose_name, named_columns
 from svmtree._utils.arrays import Array
-from svmtree._utils.text import format_count
+from svmtree._utils.text import format_count, format_list
+
+_MOST_ROWS = 50  # That a message names.
+_RESULTS = (f"{PREDICTION}_by_model", PREDICTION)  # The first, if the user had the second.
 
 
 def code_rows(
@@ -35,7 +38,9 @@ def code_rows(
             codes = labels[model_input.classify_piece(piece) if precision is None else -1]
         codes = np.full(len(piece.table), codes, object)
         coded_by = np.where(codes == "", "", MODEL).astype(object)
-        _keep_sure_codes(piece, codes, coded_by)
+        earlier = _find_earlier_codes(piece)
+        if earlier:
+            _keep_sure_codes(piece.table, earlier, codes, coded_by)
         for sheet, missing in zip(judged, unmet, strict=True):
             keys = _list_keys(piece, sheet)
             typed = dict(zip(sheet.keys, sheet.labels, strict=True))
@@ -44,7 +49,7 @@ def code_rows(
             coded_by[rows] = PERSON
             missing.difference_update(keys)
         totals.update(coded_by.tolist())
-        names = named_columns(piece.table, keep) or [n for n in piece.table.names if n != CODED_BY]
+        names = _list_kept(piece.table, keep, earlier)
         kept = [(name, as_text(piece.table.column(name)).tolist()) for name in names]
         results = sheets.add_titles([(PREDICTION, codes.tolist())], model_input.predictor.code_book)
         yield kept + sheets.rename_results([*results, (CODED_BY, coded_by.tolist())], names)
@@ -57,13 +62,19 @@ def code_rows(
         if sheet.audit:
             note(f"{path}: the audit has {sheet.audit.describe()}.")
         if missing:
-            note(f"{path}: {format_count(len(missing), 'judged input')} matched no row here.")
+            note(f"{path}: {_describe_unmet(sheet, missing)}.")
+
+
+def _describe_unmet(sheet: Judgements, missing: set[str]) -> str:
+    places = [place for key, place in zip(sheet.keys, sheet.places, strict=True) if key in missing]
+    count = format_count(len(places), "judged input")
+    return f"{count} matched no row here: {format_list(places, _MOST_ROWS)}"
 
 
 def _read_sheet(model_input: ModelInput, path: str) -> Judgements:
     book = model_input.predictor.code_book
     vocabulary = Vocabulary(book or CodeBook({}, {}), model_input.labels, book is not None)
-    target = model_input.target or PREDICTION
+    target = model_input.target or CORRECTION
     tabs = read_tabs(path, model_input.reading, target)
     return read_judgements(tabs, target, vocabulary, model_input.reading.note, model_input.columns)
 
@@ -77,11 +88,46 @@ def _list_keys(piece: Piece, sheet: Judgements) -> list[str]:
     return make_keys(as_text(piece.table.column(name)).tolist() for name in own)
 
 
-def _keep_sure_codes(piece: Piece, codes: Array, coded_by: Array) -> None:
-    """In a file that was coded or recoded before, what was sure stays. The arrays are changed."""
-    earlier = read_coded_by(piece.table)
-    name = piece.target if piece.target in piece.table.columns else PREDICTION
-    if name in piece.table.columns:
-        sure = np.isin(earlier, [PERSON, CONCORDANCE])
-        codes[sure] = as_text(piece.table.columns[name])[sure].tolist()
-        coded_by[sure] = earlier[sure]
+def _has_our_coded_by(table: Table) -> bool:
+    if CODED_BY not in table.columns:
+        return False
+    return read_coded_by(table).tolist() == as_text(table.columns[CODED_BY]).tolist()
+
+
+def _find_earlier_codes(piece: Piece) -> str | None:
+    """Return the column of which `coded_by` speaks, in a file that was coded or recoded before."""
+    if not _has_our_coded_by(piece.table):
+        return None
+    names = piece.table.names
+    place = names.index(CODED_BY)
+    if names[place - 1 : place + 2] == [OLD_CODE, CODED_BY, piece.target]:  # As `recode` writes.
+        return piece.target
+    return next((name for name in (*_RESULTS, piece.target) if name in piece.table.columns), None)
+
+
+def _keep_sure_codes(table: Table, name: str, codes: Array, coded_by: Array) -> None:
+    """What was sure stays. The arrays are changed."""
+    earlier = read_coded_by(table)
+    cells = as_text(table.columns[name])
+    typed = table.lines[(earlier == "") & (cells != "")].tolist()
+    if typed and name in _RESULTS:
+        places = format_list([f"{table.unit} {line}" for line in typed], _MOST_ROWS)
+        raise table.fault(
+            f"{places}: the code under {name!r} would be replaced. "
+            f"To keep it, type {PERSON} under {CODED_BY!r}."
+        )
+    sure = np.isin(earlier, [PERSON, CONCORDANCE])
+    codes[sure] = cells[sure].tolist()
+    coded_by[sure] = earlier[sure]
+
+
+def _list_kept(table: Table, keep: Sequence[str], earlier: str | None) -> list[str]:
+    """Return the columns to copy. An earlier round's results give way to the new ones."""
+    names = named_columns(table, keep) or table.names
+    if CODED_BY in names and not _has_our_coded_by(table):
+        raise table.fault(f"rename the column {CODED_BY!r}, since the output has its own.")
+    replaced = {CODED_BY}
+    if earlier in _RESULTS:
+        title = f"{PREDICTION}_title"
+        replaced |= {earlier, f"{title}_by_model" if f"{title}_by_model" in table.names else title}
+    return [name for name in names if name not in replaced]

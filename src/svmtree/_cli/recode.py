@@ -1,6 +1,7 @@
 """The `svmtree recode` command: a coded file in the codes of a revised list."""
 
 import argparse
+import itertools
 
 import numpy as np
 
@@ -47,6 +48,9 @@ def recode_rows(data: PreparedData) -> Columns:
     names = [name for name in whole.names if name not in (target, OLD_CODE, CODED_BY)]
     if CODED_BY in whole.names and not earlier.any():
         raise whole.fault(f"rename the column {CODED_BY!r}, since the output has its own.")
+    is_recoded = (OLD_CODE, CODED_BY) in itertools.pairwise(whole.names)
+    if OLD_CODE in whole.names and not is_recoded:
+        raise whole.fault(f"rename the column {OLD_CODE!r}, since the output has its own.")
     columns = [(name, as_text(whole.column(name)).tolist()) for name in names]
     old = as_text(whole.column(target)).tolist()
     return [*columns, (OLD_CODE, old), (CODED_BY, coded_by.tolist()), (target, codes.tolist())]

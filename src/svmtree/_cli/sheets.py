@@ -5,7 +5,13 @@ import re
 import numpy as np
 
 from svmtree._cli.model_input import ModelInput, Piece
-from svmtree._io.review.record import CORRECTION, RecordedColumn, SheetRecord, make_keys
+from svmtree._io.review.record import (
+    CORRECTION,
+    RecordedColumn,
+    SheetRecord,
+    heads_corrections,
+    make_keys,
+)
 from svmtree._io.writers import Columns, ToFill
 from svmtree._tables.cells import as_text
 from svmtree._tables.code_book import CodeBook
@@ -51,6 +57,8 @@ def join_sheet_columns(kept: Columns, inputs: Columns, results: Columns) -> Colu
     """Return the kept columns, those that the model read, the one to fill in, and the results."""
     names = [name for name, _ in inputs]
     others = [(name, cells) for name, cells in kept if name.removesuffix("_given") not in names]
+    # A kept column must not be read back as what a person typed.
+    others = [(f"{n}_given" if heads_corrections(n) else n, cells) for n, cells in others]
     to_fill = (CORRECTION, ToFill([""] * len(inputs[0][1])))
     return [*others, *inputs, to_fill, *rename_results(results, names)]
 

@@ -55,6 +55,14 @@ def read_values(source: Source) -> Iterator[tuple[str, Iterator[tuple[object, ..
         yield sheet.title, read_rows(sheet)
 
 
+def read_errors(source: Source) -> dict[Place, str]:
+    """Return the cells such as #N/A, which `read` takes for gaps."""
+    with _refusing_damage(source):
+        sheet = _choose_sheet(_open_workbook(source).wb.worksheets, source)
+        cells = (cell for row in sheet.iter_rows() for cell in row if cell.data_type == "e")
+        return {(cell.row, cell.column): cell_text(cell.value) for cell in cells}
+
+
 @contextlib.contextmanager
 def _refusing_damage(source: Source) -> Iterator[None]:
     try:

@@ -8,8 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtree._io.review.record import OK, PREDICTION, RecordedRow, SheetRecord, make_keys
-from svmtree._io.review.tabs import Tabs, find_corrections
+from svmtree._io.review.record import (
+    CORRECTION,
+    OK,
+    PREDICTION,
+    RecordedRow,
+    SheetRecord,
+    make_keys,
+)
+from svmtree._io.review.tabs import Tabs, find_corrections, is_ours
 from svmtree._tables import dates, numbers
 from svmtree._tables.cells import as_text, compose, text_cells
 from svmtree._tables.code_book import CodeBook
@@ -51,6 +58,7 @@ class Judgements(NamedTuple):
     keys: list[str]
     key_columns: list[str]
     labels: list[str]
+    places: list[str]  # In the sheet, for messages.
     confirmed: Array  # Marks those that merely agree with the model.
     fair_counts: Array  # How many rows of a fair sample each stands for, or 0.
     audit: Audit | None
@@ -63,11 +71,14 @@ class Vocabulary:
         self._parents = set(book.parents.values()) - set(classes)
         self._where = "in the code list" if is_listed else "a label of the training rows"
         self.labels = {*book.leaves, *classes}
-        self.has_ok = any(label.casefold() == OK for label in self.labels)
+        self._has_ok = any(label.casefold() == OK for label in self.labels)
         self._meanings = defaultdict(set)
         for code in [*self.labels, *self._parents]:
             for spelling in code, book.titles.get(code, ""), book.describe(code):
                 self._meanings[_plain(spelling)].add(code)
+
+    def confirms(self, typed: str) -> bool:
+        return typed.casefold() == OK and not self._has_ok
 
     def look_up(self, typed: str) -> str:
         """Return the label, or raise a `LookupError` that says why there is none."""
@@ -90,6 +101,14 @@ class _Typed(NamedTuple):
     table: Table
     row: int
     label: str
+
+
+class _Answer(NamedTuple):
+    """What stands in one row where a person may have typed."""
+
+    typed: list[str]  # Under each column of corrections.
+    shown: str | None  # Under the prediction, unless that column is gone.
+    title: str  # Of the prediction.
 
 
 def list_known_titles(tabs: Tabs) -> dict[str, str]:
@@ -119,18 +138,21 @@ def read_judgements(
     faults: list[str] = []
     votes: dict[str, list[_Typed]] = defaultdict(list)
     rows = dict(record.rows)
+    titles = list_known_titles(tabs)
     for table in tabs.tables:
-        column = find_corrections(table) or table.find(target)
+        column, *further = _choose_columns(table, tabs.record, target, wanted or ())
+        _note_unread(table, [column, *further, *record.columns, *(wanted or ())], note)
+        answers = _read_answers(table, [column, *further])
+        table = replace(table, columns={n: c for n, c in table.columns.items() if n not in further})
         table, names = _take_inputs(table, column, tabs.record, target)
         if wanted and tabs.record is None:
             names = [n for n in names if loose_name(n) in map(loose_name, wanted)] or names
         keys = make_keys(_read_cells(table, name) for name in names)
         if tabs.record is None:
             rows = _infer_rows(table, keys) | rows
-        for row, cells in enumerate(zip(*_read_answers(table, column), keys, strict=True)):
-            typed, shown, key = cells
+        for row, (answer, key) in enumerate(zip(answers, keys, strict=True)):
             try:
-                label = _interpret(typed, shown, rows.get(key), vocabulary)
+                label = _judge_row(answer, rows.get(key), titles, vocabulary)
             except LookupError as error:
                 faults.append(f"{_locate(table, row, tabs)}: {error.args[0]}")
             else:
@@ -140,14 +162,50 @@ def read_judgements(
     _raise_faults(tabs.tables[0], faults)
     if not winners:
         note(f"{table.source}: no row has a correction. Was the sheet saved?")
-    is_sheet = find_corrections(table) is not None
+    _warn_of_changed_inputs([v for key in votes if key not in rows for v in votes[key]], tabs)
+    is_sheet = bool(find_corrections(table))
     counts, audit = _find_fair_rows(record, rows if is_sheet else {}, winners)
     inputs = _gather_inputs(list(winners.values()), table, column, tabs.record)
     labels = [typed.label for typed in winners.values()]
     confirmed = [key in rows and rows[key].guess == typed.label for key, typed in winners.items()]
+    places = [_locate(typed.table, typed.row, tabs) for typed in winners.values()]
     return Judgements(
-        inputs, list(winners), names, labels, np.array(confirmed, bool), counts, audit
+        inputs, list(winners), names, labels, places, np.array(confirmed, bool), counts, audit
     )
+
+
+def _choose_columns(
+    table: Table, record: SheetRecord | None, target: str, wanted: Collection[str]
+) -> list[str]:
+    """Return the columns of corrections. Only a plain table may have them under the target."""
+    inputs = record.columns if record else [n for n in wanted if loose_name(n) != CORRECTION]
+    found = find_corrections(table, inputs)
+    if not found and (record or is_ours(table.columns)):
+        raise table.fault(
+            f"the heading {CORRECTION!r} is missing. Put it back above the corrections. "
+            f"The columns are {format_list(table.names, 12)}."
+        )
+    return found or [table.find(target)]
+
+
+def _note_unread(table: Table, read: list[str], note: Callable[[str], None]) -> None:
+    """A heading such as "correction notes" may stand above codes or above remarks."""
+    for name in table.columns:
+        is_alike = CORRECTION in loose_name(name) and not name.endswith("_given")
+        if is_alike and name not in read and any(_read_cells(table, name)):
+            note(
+                f"{table.source}: the column {name!r} is not read. "
+                f"If it holds codes, head it {CORRECTION!r} too."
+            )
+
+
+def _warn_of_changed_inputs(changed: list[_Typed], tabs: Tabs) -> None:
+    if changed:
+        places = ", ".join(_locate(typed.table, typed.row, tabs) for typed in changed)
+        warn_caller(
+            f"{_name_file(changed[0].table)}, {places}: the input was changed or added, so the "
+            "correction holds only for the new wording. Restore it to reach the batch's row."
+        )
 
 
 def _take_inputs(
@@ -167,7 +225,7 @@ def _take_inputs(
 def _list_inputs(table: Table, column: str) -> list[str]:
     """Without a record, a sheet's own columns are known by their names."""
     names = [name for name in table.columns if name != column]
-    if find_corrections(table) is None:
+    if not find_corrections(table):
         return names
     ours = {name for name in names if _OURS.fullmatch(loose_name(name))}
     if "best_guess" in names and "answer_by_model" not in names:
@@ -181,14 +239,21 @@ def _read_cells(table: Table, name: str) -> list[str]:
     return [""] * len(table) if cells is None else list(map(compose, as_text(cells).tolist()))
 
 
-def _read_answers(table: Table, column: str) -> tuple[list[str], list[str | None]]:
-    """Return what stands under the corrections and the predictions. The latter may be gone."""
-    names = {loose_name(name): name for name in table.columns}
-    shown = names.get(f"{PREDICTION}bymodel") or names.get(PREDICTION)
+def _read_answers(table: Table, columns: list[str]) -> list[_Answer]:
+    shown = _find_result(table, PREDICTION)
     predictions: list[str | None] = [None] * len(table)
-    if shown and shown != column:
+    if shown and shown not in columns:
         predictions = list(_read_cells(table, shown))
-    return _read_cells(table, column), predictions
+    title = _find_result(table, f"{PREDICTION}title")
+    titles = _read_cells(table, title) if title else [""] * len(table)
+    typed = map(list, zip(*(_read_cells(table, name) for name in columns), strict=True))
+    return list(map(_Answer, typed, predictions, titles))
+
+
+def _find_result(table: Table, loose: str) -> str | None:
+    """Return a column of the model's, which has a suffix if an input has its name."""
+    names = {loose_name(name): name for name in table.columns}
+    return names.get(f"{loose}bymodel") or names.get(loose)
 
 
 def _infer_rows(table: Table, keys: list[str]) -> dict[str, RecordedRow]:
@@ -203,22 +268,37 @@ def _infer_rows(table: Table, keys: list[str]) -> dict[str, RecordedRow]:
     return rows
 
 
-def _interpret(
-    typed: str, shown: str | None, recorded: RecordedRow | None, vocabulary: Vocabulary
+def _judge_row(
+    answer: _Answer, recorded: RecordedRow | None, titles: dict[str, str], vocabulary: Vocabulary
 ) -> str:
     """Return the label that a row was given, or "" for none."""
-    is_overtyped = recorded is not None and shown not in (None, "", recorded.shown)
-    is_ok = typed.casefold() == OK and not vocabulary.has_ok
-    if is_overtyped and (is_ok or not typed):
-        raise LookupError(
-            f"the prediction was changed to {shorten(shown)!r}; type it as a correction"
-        )
-    if not is_ok:
-        return typed and vocabulary.look_up(typed)
-    confirmed = (recorded.shown or recorded.guess) if recorded else shown
-    if not confirmed:
+    typed = list(filter(None, answer.typed))
+    if recorded and all(map(vocabulary.confirms, typed)):
+        _require_untouched(answer, recorded.shown, titles)
+    prediction = (recorded.shown or recorded.guess) if recorded else answer.shown
+    labels = {_interpret(cell, prediction, vocabulary) for cell in typed}
+    if len(labels) > 1:
+        raise LookupError(f"its corrections {format_list(sorted(labels))} disagree")
+    return next(iter(labels), "")
+
+
+def _require_untouched(answer: _Answer, written: str, titles: dict[str, str]) -> None:
+    advice = "type it as a correction"
+    if answer.shown not in (None, "", written):
+        raise LookupError(f"the prediction was changed to {shorten(answer.shown)!r}; {advice}")
+    title = titles.get(written) if written else ""  # A parent's title is not known.
+    if title is None or not any(titles.values()):
+        return
+    if _plain(answer.title) not in ("", _plain(compose(title))):
+        raise LookupError(f"the title was changed to {shorten(answer.title)!r}; {advice}")
+
+
+def _interpret(typed: str, prediction: str | None, vocabulary: Vocabulary) -> str:
+    if not vocabulary.confirms(typed):
+        return vocabulary.look_up(typed)
+    if not prediction:
         raise LookupError(f"there is no prediction for {typed!r} to confirm")
-    return vocabulary.look_up(confirmed)
+    return vocabulary.look_up(prediction)
 
 
 def _settle(votes: list[_Typed], names: list[str], tabs: Tabs, faults: list[str]) -> _Typed:
@@ -244,12 +324,15 @@ def _locate(table: Table, row: int, tabs: Tabs) -> str:
     return place if len(tabs.tables) == 1 else f"{table.source.rpartition(', ')[2]} {place}"
 
 
+def _name_file(table: Table) -> str:
+    return table.source.partition(", tab ")[0]
+
+
 def _raise_faults(table: Table, faults: list[str]) -> None:
     if faults:
         rest = len(faults) - _MOST_FAULTS
         listed = "; ".join(faults[:_MOST_FAULTS] + [f"and {rest:,} more"] * (rest > 0))
-        name = table.source.partition(", tab ")[0]
-        raise DataError(name, f"{format_count(len(faults), 'fault')}: {listed}.")
+        raise DataError(_name_file(table), f"{format_count(len(faults), 'fault')}: {listed}.")
 
 
 def _find_fair_rows(

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from svmtree._tables.cells import cell_text, compose
+from svmtree._tables.table import loose_name
 from svmtree._utils.limits import MOST_UNPACKED
 
 RECORD_TAB = "svmtree"
@@ -19,6 +20,7 @@ OK = "ok"
 
 _VERSION = 1
 _MARK = "svmtree review sheet"
+_CORRECTIONS = re.compile(rf"{CORRECTION}s?(\(.*\))?(\.?\d+)?")  # Perhaps named or numbered.
 _CHUNK = 30_000  # Characters. A cell holds little more.
 _UNSTABLE = re.compile(r"_x[0-9A-Fa-f]{4}_|[\x00-\x20]")  # Programs differ in how they keep these.
 
@@ -83,6 +85,10 @@ class SheetRecord:
 
 def _read_row(shown: str, guess: str, automatic: bool, n_rows: int, n_audited: int) -> RecordedRow:
     return RecordedRow(str(shown), str(guess), bool(automatic), int(n_rows), int(n_audited))
+
+
+def heads_corrections(name: str) -> bool:
+    return bool(_CORRECTIONS.fullmatch(loose_name(name)))
 
 
 def make_keys(columns: Iterable[list[str]]) -> list[str]:
