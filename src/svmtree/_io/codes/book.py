@@ -1,6 +1,7 @@
 """Read a code list: its codes, titles and parents, and whatever else it says of each code."""
 
 import itertools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -10,8 +11,10 @@ from svmtree._io.codes.prefixes import find_ranges, imply_parents
 from svmtree._io.codes.sheet import Sheet, SheetColumn, is_code, read_sheet
 from svmtree._tables.code_book import CodeBook
 from svmtree._utils.arrays import InputData
+from svmtree._utils.text import format_list
 
 _PARTING = " > "  # Between the names on a path, where the last alone would be ambiguous.
+_OPEN_END = re.compile(r"(?i)([,&/-]|\b(and|or|of|for|in|the))$")
 
 Path = tuple[str, ...]
 
@@ -21,11 +24,14 @@ def read_code_book(given: InputData, labels: Collection[str]) -> CodeBook:
 
     `labels` are the training rows', if any. They help to find codes that look like words.
     """
-    if isinstance(given, Mapping) and all(isinstance(each, str) for each in given.values()):
+    is_dict = isinstance(given, Mapping) and all(isinstance(each, str) for each in given.values())
+    if is_dict:
         given = {"code": list(given), "title": list(given.values())}
     sheet = read_sheet(given, "codes", labels)
     layout = find_layout(sheet, labels)
     book = _read_rows(sheet, layout)
+    if not (is_dict or sheet.asked):
+        _refuse_phrases(sheet, layout.codes, book.titles.keys() - set(labels))
     if not layout.upper:
         book = _add_parents(book, layout)
     try:
@@ -39,14 +45,41 @@ def read_code_book(given: InputData, labels: Collection[str]) -> CodeBook:
     return replace(book, reading=layout.describe(sheet, bool(book.parents)))
 
 
+def _refuse_phrases(sheet: Sheet, codes: SheetColumn, unused: set[str]) -> None:
+    """Several words among numbers may be a code, but are more often a subheading or a remark."""
+    phrases = sorted(cell for cell in unused & codes.values if " " in cell and not is_code(cell))
+    if phrases and codes.is_numbered:
+        found = format_list([repr(cell) for cell in phrases])
+        advice = sheet.table.advice("pass --code-columns CODE,TITLE", "give a dict of titles")
+        raise sheet.fault(
+            f"there are words among the codes: {found}. "
+            f"Delete such rows, or {advice} to keep them as codes."
+        )
+
+
+def _read_titles(layout: Layout) -> list[str]:
+    """Return each row's title, with any rest of it from the rows below that have no code."""
+    columns = [layout.codes, *(level.codes for level in layout.upper)]
+    rows = range(len(layout.codes.cells))
+    titles = ["".join(column.cells[row] for column in layout.titles) for row in rows]
+    last = None
+    for row, title in enumerate(titles):
+        if any(column.cells[row] for column in columns):
+            last = row
+        elif last is not None and (title[:1].islower() or _OPEN_END.search(titles[last])):
+            titles[last] = f"{titles[last]} {title}".strip()
+        else:  # A subheading, which belongs to no code.
+            last = None
+    return titles
+
+
 def _read_rows(sheet: Sheet, layout: Layout) -> CodeBook:
     """Return the codes under their levels. A blank cell continues the one above it."""
     levels = [*layout.upper, (layout.codes, None)]
     titles: dict[Path, str] = {}
     notes: dict[Path, list[str]] = defaultdict(list)
     current = [""] * len(levels)
-    for row in range(len(layout.codes.cells)):
-        title = "".join(column.cells[row] for column in layout.titles)
+    for row, title in enumerate(_read_titles(layout)):
         path: Path = ()
         for depth, (codes, own) in enumerate(levels):
             cell = codes.cells[row]
@@ -102,7 +135,9 @@ def _add_parents(book: CodeBook, layout: Layout) -> CodeBook:
     """Return a flat list with the parents that a column names, or that depths or codes imply."""
     codes = list(book.titles)
     if layout.parents:
-        pairs = zip(layout.codes.cells, layout.parents.cells, strict=True)
+        by_key = dict(zip(layout.keys.cells, layout.codes.cells, strict=True))
+        above = [by_key.get(cell, cell) if cell else "" for cell in layout.parents.cells]
+        pairs = zip(layout.codes.cells, above, strict=True)
         links = {code: up for code, up in pairs if code in book.titles and up not in ("", code)}
         # One value that stands above everything, such as 0 or ROOT, only says "no parent".
         unlisted = set(links.values()) - book.titles.keys()

@@ -2,8 +2,8 @@
 
 Headings decide where they can. Otherwise the codes are the first column that looks most like
 codes, and the titles the nearest full column of words. A column holds parents only if its values
-are codes of the list, or if it is a level of its own. Further words are more text for the code,
-and every other column is left out.
+are codes of the list, or if it is a level of its own. Further words are more text for the code if
+their heading says so, since under any other they may be exclusions. The rest is left out.
 """
 
 import itertools
@@ -33,6 +33,7 @@ class Layout(NamedTuple):
     titles: list[SheetColumn]  # For each row's deepest code. Several are staggered.
     upper: list[Level]  # From the top.
     parents: SheetColumn | None
+    keys: SheetColumn  # What the parents refer to: the codes, or the rows' ids.
     depths: SheetColumn | None
     notes: list[SheetColumn]
 
@@ -61,9 +62,10 @@ def find_layout(sheet: Sheet, labels: Collection[str]) -> Layout:
     taken = [parents, *itertools.chain(*upper)]
     words = [c for c in others if c not in taken and _may_title(c, codes)]
     titles = asked[1:2] or _find_titles(codes, words, sheet)
-    notes = [column for column in words if column not in titles]
+    notes = [column for column in words if column not in titles and column.meaning]
     depths = next((column for column in others if _gives_depths(column, codes)), None)
-    return Layout(codes, titles, upper, parents, None if parents or upper else depths, notes)
+    keys = _find_keys(parents, codes, others) if parents else codes
+    return Layout(codes, titles, upper, parents, keys, None if parents or upper else depths, notes)
 
 
 def _find_codes(sheet: Sheet, labels: Collection[str]) -> SheetColumn:
@@ -121,6 +123,17 @@ def _find_parents(codes: SheetColumn, others: list[SheetColumn]) -> SheetColumn 
         if not column.meaning and is_partial and fits and groups:
             return column
     return None
+
+
+def _find_keys(parents: SheetColumn, codes: SheetColumn, others: list[SheetColumn]) -> SheetColumn:
+    """Return the column that the parents' heading names, as parent_id does, or else the codes."""
+    for column in others:
+        is_named = parents.heading == f"parent{column.heading}" and column is not parents
+        is_id = column.heading == "id" and parents.values.isdisjoint(codes.values)
+        holds_them = column.share_of(parents.values) >= max(0.5, codes.share_of(parents.values))
+        if (is_named or is_id) and holds_them:
+            return column
+    return codes
 
 
 def _find_levels(codes: SheetColumn, others: list[SheetColumn], sheet: Sheet) -> list[Level]:

@@ -2,10 +2,14 @@
 
 import itertools
 import re
+from collections import defaultdict
+from collections.abc import Collection
+from statistics import median_low
 
 from svmtree._io.codes.sheet import MOSTLY, is_code
 
 _RANGE = re.compile(r"([A-Z]?\d+) ?[-\u2013] ?([A-Z]?\d+)")
+_RESIDUAL = re.compile(r"99\d+")  # "Not stated" and its like stand outside the hierarchy.
 _WITH_CHILDREN = 2 / 3  # Of the top codes, in a list that is laid out by prefixes.
 _COUNTED = 0.7  # Of the codes. If so many are 1, 2, 3 and on past 10, they only number the classes.
 
@@ -57,7 +61,7 @@ def _lies_within(low: str, high: str, first: str, last: str) -> bool:
 
 
 def _follow_prefixes(codes: list[str]) -> dict[str, str]:
-    keys = {code: re.sub(r"\W|_", "", code) for code in codes}
+    keys = _make_keys(codes)
     stems = {key: code for code, key in _without_padding(keys).items()}
     parents = {}
     for code, key in keys.items():
@@ -68,14 +72,36 @@ def _follow_prefixes(codes: list[str]) -> dict[str, str]:
     return parents
 
 
+def _make_keys(codes: list[str]) -> dict[str, str]:
+    """Return each code as a text that starts with its parent's, but for any padding."""
+    bodies = {code: code[:-2] for code in codes if re.fullmatch(r"\d{6,}-\d", code)}
+    if len(set(bodies.values())) == len(codes):  # The last digit only checks the others.
+        return bodies
+    parts = {code: re.split(r"[\W_]", code) for code in codes}
+    siblings = defaultdict(set)
+    for own in parts.values():
+        for depth, part in enumerate(own):
+            siblings[tuple(own[:depth])].add(part)
+    counted = {stem for stem, own in siblings.items() if _are_counted(own, len(own))}
+    # A count is closed off, so that 1.1 is no prefix of 1.10.
+    return {
+        code: "".join(f"({p})" if tuple(own[:k]) in counted else p for k, p in enumerate(own))
+        for code, own in parts.items()
+    }
+
+
+def _are_counted(numbers: Collection[str], total: int) -> bool:
+    counted = next(count for count in itertools.count() if str(count + 1) not in numbers)
+    return counted >= max(10, _COUNTED * total)
+
+
 def _is_laid_out_by(parents: dict[str, str], codes: list[str], has_ranges: bool) -> bool:
     """Whether the list as a whole follows these prefixes, as 1 to 12 with 98 and 99 does not."""
     numbers = {re.sub(r"^[A-Za-z]+", "", code) for code in codes}
-    counted = next(count for count in itertools.count() if str(count + 1) not in numbers)
-    if counted >= max(10, _COUNTED * len(codes)):
+    if _are_counted(numbers, len(codes)):
         return False
     inner = set(parents.values())
-    tops = [code for code in codes if code not in parents]
+    tops = [code for code in codes if code not in parents and not _RESIDUAL.fullmatch(code)]
     if has_ranges or sum(code in inner for code in tops) >= _WITH_CHILDREN * len(tops):
         return True
     # In an outline, children follow their parent directly, and a shorter code may follow them.
@@ -89,9 +115,14 @@ def _without_padding(keys: dict[str, str]) -> dict[str, str]:
     """Return the keys less their last zeros, if those only fill the upper levels' codes up."""
     stems = {code: key.rstrip("0") or "0" for code, key in keys.items()}
     tops = {stems[code] for code, key in keys.items() if key.endswith("00")}
-    under_tops = (any(key[:k] in tops for k in range(1, len(key))) for key in keys.values())
-    padded = len(set(map(len, keys.values()))) == 1 and all(under_tops)
-    return stems if padded else keys
+    regular = [key for key in keys.values() if not _RESIDUAL.fullmatch(key)]
+    widths = [next((k for k in range(1, len(key)) if key[:k] in tops), 0) for key in regular]
+    if len(set(map(len, regular))) != 1 or not all(widths):
+        return keys
+    # Beside 03 and 09, the zero of 30 is a digit.
+    roots = {key[:width] for key, width in zip(regular, widths, strict=True)}
+    least = median_low(map(len, roots))
+    return {code: keys[code][: max(least, len(stem))] for code, stem in stems.items()}
 
 
 def _follow_sections(codes: list[str], parents: dict[str, str]) -> dict[str, str]:
@@ -99,7 +130,7 @@ def _follow_sections(codes: list[str], parents: dict[str, str]) -> dict[str, str
     found = {}
     section = None
     for code in codes:
-        if len(code) == 1 and code.isalpha():
+        if (len(code) == 1 and code.isalpha()) or (section and re.fullmatch("[IVX]+", code)):
             section = code
         elif section and code not in parents and code[0].isdigit():
             found[code] = section

@@ -20,21 +20,25 @@ MOSTLY = 0.9  # Published lists have footnotes, and a few odd codes.
 # Digits with a few letters and separators, as in 11-1011.00 or C10.1, or up to four capitals.
 _ONE_CODE = r"[A-Za-z]{0,3}[-._ ]?\d[\d.\-/_ ]{0,20}[A-Za-z]{0,2}\d{0,3}"
 _CODE = re.compile(rf"{_ONE_CODE}(?: ?[-\u2013] ?{_ONE_CODE})?|[A-Z]{{1,4}}")
+_FOOTNOTE_MARK = re.compile(r"(?<=\w) ?([*\u2020\u2021\u00b9\u00b2\u00b3]+|[(\[]\w[)\]])$")
+_SECTION_WORD = re.compile(r"^(?i:section|chapter|division|part) (?=([A-Z]|[IVX]+)$)")
+_CAPTION = re.compile(r"(?i)(source|note)s?(:.*)?|.*:")
 _YEAR = re.compile(r"(19[5-9]|20[0-9])\d")
 _GAPS = {"", "-", "nan", "null", "NULL", "N/A", "n/a"}
 _PLAIN = {0xA0: " "} | {0xFF10 + digit: str(digit) for digit in range(10)}  # Full-width digits.
 _USUAL_HEADING = re.compile(
     r"code|title|name|old|new|from|to|level\d*|description|parent|label|class|id|order|notes?"
 )
-# What a heading says of its column. The first that matches decides.
+# What a heading's words say of its column. The first that matches decides.
 _MEANINGS = {
-    "parent": r"parent|broader",
-    "depth": r"^(code|hierarchy)?(level|depth)$",
-    "contrary": r"exclu|seealso",
-    "aside": r"order|^sort|^seq|^(row|line|no|nr|#)(no|nr|num(ber)?)?$|count(?!r)|^year|version"
-    r"|partial|flag|ref(erence)?(to|s?$)|employ(ment|ed|ees)$|total|status|valid|date$|url|link",
-    "title": r"title|name",
-    "note": r"note|inclu|example|comment|remark|definition|synonym|keyword",
+    "parent": r"\bparent|broader",
+    "depth": r"^(code|hierarchy)? ?(level|depth)$",
+    "contrary": r"exclu|see ?also|elsewhere|\b(not|except|nicht|pas)\b|\bnon? (inclu|compr)",
+    "aside": r"^(sort|seq)|^(row|line|no|nr|#) ?(no|nr|num(ber)?)?$|^year|\bpartial"
+    r"|\b(order|(head)?count|version|flag|total|status|valid(ity|from|to)?|url|link)s?\b"
+    r"|\b(cross|x)?ref(erence)?( ?to|s?$)|employ(ment|ed|ees)$|\bdate$",
+    "title": r"title|\bname|names?\b",
+    "note": r"notes?\b|inclu|example|comment|remark|definition|synonym|key ?word",
     "description": r"descr",
     "code": r"code",
 }
@@ -59,9 +63,21 @@ class SheetColumn:
         return set(self.cells) - {""}
 
     @cached_property
+    def wording(self) -> str:
+        """The heading's words and numbers in lower case, as in "isic 3.1 code" for ISIC3.1Code."""
+        parted = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name if self.heading else "")
+        return " ".join(re.findall(r"[^\W\d_]+|\d+(?:\.\d+)*|#", parted.casefold()))
+
+    @cached_property
     def meaning(self) -> str:
         """A key of `_MEANINGS`, or "" if the heading says nothing."""
-        return next((key for key, words in _MEANINGS.items() if re.search(words, self.heading)), "")
+        return next((key for key, words in _MEANINGS.items() if re.search(words, self.wording)), "")
+
+    @cached_property
+    def is_numbered(self) -> bool:
+        """Whether half its values or more are codes with digits, among which words stand out."""
+        numbered = sum(is_code(value) and not value.isalpha() for value in self.values)
+        return 2 * numbered >= len(self.values) > 0
 
     @cached_property
     def looks_like_codes(self) -> bool:
@@ -133,6 +149,7 @@ def read_sheet(given: InputData, argument: str, labels: Collection[str]) -> Shee
         if header or start >= 0:
             headings = [each[max(start, 0)] for each in cells]
             cells = [each[max(start, 0) + 1 :] for each in cells]
+    cells = _without_captions(cells, headings, labels)
     names = distinct_names(headings)
     columns = [
         SheetColumn(_clean(own, labels), re.sub(r"[.:]", "", loose_name(heading)), name)
@@ -145,23 +162,51 @@ def read_sheet(given: InputData, argument: str, labels: Collection[str]) -> Shee
     return sheet
 
 
+def _without_captions(
+    columns: list[list[str]], headings: list[str], labels: Collection[str]
+) -> list[list[str]]:
+    """Drop a repeated header, and rows that open with the likes of "Source:" in place of a code."""
+    is_numbered = bool(columns) and SheetColumn(columns[0]).is_numbered
+    kept = []
+    for row in zip(*columns, strict=True):
+        is_caption = is_numbered and _CAPTION.fullmatch(row[0]) and row[0] not in labels
+        is_header = any(headings) and list(row) == headings
+        kept.append(not (is_caption or is_header))
+    return [list(itertools.compress(cells, kept)) for cells in columns]
+
+
 def _clean(cells: list[str], labels: Collection[str]) -> list[str]:
-    """Empty the gaps. Whole numbers that were saved as floats lose their ending."""
+    """Empty the gaps, and trim codes such as 11.0 and 11*, unless the labels have them."""
     cells = [cell if cell in labels else cell.translate(_PLAIN) for cell in cells]
     cells = ["" if cell in _GAPS else cell for cell in cells]
-    are_floats = all(re.fullmatch(r"([1-9]\d*\.0)?", cell) for cell in cells)
-    if are_floats and set(cells).isdisjoint(labels):
-        return [cell.removesuffix(".0") for cell in cells]
-    return cells
+    if all(re.fullmatch(r"((0|[1-9]\d*)\.0)?", cell) for cell in cells):
+        bare = [cell.removesuffix(".0") for cell in cells]
+    elif SheetColumn(cells).is_numbered:
+        bare = [_FOOTNOTE_MARK.sub("", cell) for cell in cells]
+        if any(cell[:1].isdigit() for cell in cells):  # Only numbers go under a section's letter.
+            bare = [_SECTION_WORD.sub("", cell) for cell in bare]
+    else:
+        return cells
+    changed = set(cells) - set(bare)
+    stay_apart = len(set(bare)) == len(set(cells))  # As 1(a) and 1(b) must.
+    return bare if stay_apart and changed.isdisjoint(labels) else cells
 
 
 def _find_header(columns: list[list[str]], labels: Collection[str]) -> int:
-    """Return the row of the headings, or -1. Only rows of one cell may stand above it."""
-    rows = itertools.islice(zip(*columns, strict=True), 30)
+    """Return the row of the headings, or -1.
+
+    Anything may stand above two usual headings, and otherwise only captions and rows of one cell.
+    """
+    rows = list(itertools.islice(zip(*columns, strict=True), 30))
+    for row, cells in enumerate(rows):
+        if sum(bool(_USUAL_HEADING.fullmatch(loose_name(cell))) for cell in set(cells)) > 1:
+            return row
     start = 0
     for row, cells in enumerate(rows):
         filled = list(filter(None, cells))
-        if len(filled) > 1 or len(columns) == 1 or any(map(is_code, filled)):
+        is_caption = cells[0].endswith(":") and not cells[-1].endswith(":")
+        is_wide = len(filled) > 1 or len(columns) == 1 or any(map(is_code, filled))
+        if is_wide and not (is_caption and SheetColumn(columns[0]).is_numbered):
             start = row
             break
     firsts = [cells[start] for cells in columns]
