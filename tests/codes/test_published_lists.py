@@ -132,7 +132,6 @@ def test_cells_of_a_concordance(rows, expected, write):
         ("11-12,10\n22,24", "'11-12' for '11'"),
         ("01.10,01.12\n22,24", "'01.10' for '0110'"),
         ("110,111\n22,24", "'110' for '0110'"),
-        ("51,61\n52,62", "none of the labels"),
         ("11,10\n22,see note", "'see note'"),
         ("22,24\n,31\n13,", "could be new"),
     ],
@@ -140,3 +139,14 @@ def test_cells_of_a_concordance(rows, expected, write):
 def test_a_doubtful_concordance_is_refused(rows, cause, write):
     with pytest.raises(ValueError, match=cause):
         read_concordance(write(f"old,new\n{rows}\n"), ["11", "12", "22", "0110"])
+
+
+def test_a_concordance_that_changes_no_label_says_so(write):
+    with pytest.warns(UserWarning, match="none of the labels"):
+        found = read_concordance(write("old,new\n51,61\n52,62\n"), ["11", "12"])
+    assert found == {"51": ["61"], "52": ["62"]}
+
+
+def test_words_under_any_other_heading_are_learned(write):
+    text = "code,title,Beispiele\n11,Bakers,Pastry chefs\n12,Butchers,Meat cutters\n"
+    assert read_code_book(write(text), ()).notes == {"11": ["Pastry chefs"], "12": ["Meat cutters"]}

@@ -69,7 +69,8 @@ def apply_code_list(
         titled = [(code, text) for code in codes for text in _list_texts(book, code)]
         if not (titled or weights.size):
             raise ValueError(
-                "The code list has no titles to learn from, so it needs labelled rows."
+                "The code list has no titles to learn from, so it needs labelled rows. "
+                "If it has titles, head their column 'title', or name it with --code-columns."
             )
     settled, titled = _append_titles(settled, titled, weights)
     firsts = np.array([each[0] if each else "" for each in successors], object)

@@ -13,6 +13,7 @@ from svmtree._io.codes.sheet import Sheet, SheetColumn, is_code, read_sheet
 from svmtree._tables.cells import cell_text
 from svmtree._utils.arrays import InputData
 from svmtree._utils.text import format_list
+from svmtree._utils.warn import warn_caller
 
 _OLD = re.compile(r"^(source|prev|former|orig|before)|\b(old|from)(code)?\b|^old|codeold$")
 _NEW = re.compile(r"^(new|to ?(code)?$|target|current|revised|after)|(\b|code)new\b")
@@ -95,10 +96,10 @@ def _require_matched(sheet: Sheet, olds: Collection[str], labels: set[str]) -> N
             f"its old codes are not written as the labels are: {format_list(found)}. "
             "For --recode, give each a row of its own, and spell it as its label."
         )
-    if labels and labels.isdisjoint(olds):
-        raise sheet.fault(
-            f"none of the labels, such as {min(labels)!r}, is among its old codes. "
-            f"Leave it out if no label changes. {_ADVICE}"
+    if labels and labels.isdisjoint(olds):  # It may list only changes, of which these have none.
+        warn_caller(
+            f"{sheet.table.source}: none of the labels, such as {min(labels)!r}, is among its old "
+            "codes, so none changes."
         )
 
 

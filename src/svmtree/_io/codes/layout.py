@@ -62,7 +62,7 @@ def find_layout(sheet: Sheet, labels: Collection[str]) -> Layout:
     taken = [parents, *itertools.chain(*upper)]
     words = [c for c in others if c not in taken and _may_title(c, codes)]
     titles = asked[1:2] or _find_titles(codes, words, sheet)
-    notes = [column for column in words if column not in titles and column.meaning]
+    notes = [column for column in words if column not in titles]
     depths = next((column for column in others if _gives_depths(column, codes)), None)
     keys = _find_keys(parents, codes, others) if parents else codes
     return Layout(codes, titles, upper, parents, keys, None if parents or upper else depths, notes)

@@ -33,7 +33,8 @@ _USUAL_HEADING = re.compile(
 _MEANINGS = {
     "parent": r"\bparent|broader",
     "depth": r"^(code|hierarchy)? ?(level|depth)$",
-    "contrary": r"exclu|see ?also|elsewhere|\b(not|except|nicht|pas)\b|\bnon? (inclu|compr)",
+    "contrary": r"exclu|exklu|esclu|ausge(schl|nom)|see ?also|elsewhere|\bnon? (inclu|compr)"
+    r"|\b(not|except|nicht|niet|inte|ikke|pas|não)\b",
     "aside": r"^(sort|seq)|^(row|line|no|nr|#) ?(no|nr|num(ber)?)?$|^year|\bpartial"
     r"|\b(order|(head)?count|version|flag|total|status|valid(ity|from|to)?|url|link)s?\b"
     r"|\b(cross|x)?ref(erence)?( ?to|s?$)|employ(ment|ed|ees)$|\bdate$",
