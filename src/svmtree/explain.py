@@ -16,7 +16,7 @@ from svmtree._inspection.against import compare_answers
 from svmtree._inspection.evaluation import ALL_ROWS
 from svmtree._inspection.explain import column_importance, importance, tracing
 from svmtree._inspection.explain.deciding_words import add_deciding_words
-from svmtree._inspection.explain.effects import trace_effects
+from svmtree._inspection.explain.effects import trace_raw_effects
 from svmtree._inspection.explain.shapley import compute_contributions
 from svmtree._inspection.explain.similar import SimilarRows
 from svmtree._inspection.explain.suspects import find_suspects_in
@@ -112,7 +112,7 @@ def effects(model: Model, X: InputData, column: str) -> list[Content]:
     number or date, or a category's commonest.
     """
     view = ModelView(get_predictor(model))
-    return trace_effects(view, view.encode(X), column)
+    return trace_raw_effects(view, X, column)
 
 
 def drift(model: Model, X: InputData) -> list[Content]:

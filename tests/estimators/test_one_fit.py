@@ -125,3 +125,37 @@ def test_scores_of_a_meaningless_category_do_not_flatter_the_figure():
     X["height"] = rng.normal(size=6000)
     model = TableClassifier(SDTClassifierCV(kernels=["boosted"])).fit(X, rng.integers(0, 2, 6000))
     assert model.best_score_ < 0.55
+
+
+def test_a_number_may_act_differently_in_each_of_many_shops(tmp_path):
+    rng = np.random.default_rng(0)
+    shops = rng.integers(60, size=6000)
+    table = pd.DataFrame(rng.normal(size=(6000, 3)), columns=list("abc"))
+    table["shop"] = [f"shop{k}" for k in shops]
+    odds = 3 * rng.normal(size=60)[shops] * table["a"] + table["b"]
+    y = odds + 0.3 * rng.logistic(size=6000) > 0
+    svmtree.save(TableClassifier().fit(table[:4000], y[:4000]), tmp_path / "model")
+    model = svmtree.load(tmp_path / "model")
+    accuracy = model.score(table[4000:], y[4000:])
+    assert accuracy > np.mean((odds > 0) == y) - 0.06
+    assert model.best_score_ == pytest.approx(accuracy, abs=0.03)
+
+
+def test_a_code_is_found_among_very_many_numbers():
+    rng = np.random.default_rng(0)
+    products = rng.integers(300, size=5000)
+    table = pd.DataFrame(rng.poisson(2, (5000, 70))).add_prefix("n")
+    table = table.assign(size=rng.normal(size=5000), product=1000 + 7 * products)
+    y = 2 * rng.normal(size=300)[products] + table["size"] + 0.3 * rng.logistic(size=5000) > 0
+    assert TableClassifier().fit(table[:3000], y[:3000]).score(table[3000:], y[3000:]) > 0.85
+
+
+def test_only_the_ratios_of_class_weights_count():
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=600)
+    X = rng.normal(y[:, None], size=(600, 2))
+    usual, tiny = (
+        SDTClassifierCV(class_weight={0: 4 * scale, 1: scale, 2: scale}).fit(X, y).predict_proba(X)
+        for scale in (1, 2**-11)
+    )
+    np.testing.assert_allclose(usual, tiny)

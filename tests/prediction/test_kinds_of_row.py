@@ -272,3 +272,30 @@ def test_a_far_number_is_answered_as_its_ranges_edge_and_is_strange(metric, kern
     far[3, 1] = np.inf
     with pytest.raises(ValueError, match=r"row 3.*column 1"):
         model.predictor_.predict(far)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_new_source_is_no_stranger_for_a_higher_number(tmp_path):
+    def draw(seed, ids, visits):
+        rng = np.random.default_rng(seed)
+        own = np.arange(ids.size).repeat(visits)
+        X = rng.normal(size=(ids.size, 5))[own] + 0.3 * rng.normal(size=(own.size, 5))
+        table = pd.DataFrame(X, columns=list("abcde")).assign(patient_id=ids[own])
+        return table, 3 * table["a"] + 1.5 * rng.normal(size=ids.size)[own] > 0
+
+    ids = 2 * np.arange(400)
+    save(TableClassifier().fit(*draw(1, ids, 4)), tmp_path / "model")
+    model = load(tmp_path / "model")
+    inside, *beyond = (
+        np.not_equal(model.predict_selective(draw(9, ids + first, 1)[0], 0.85), None).mean()
+        for first in (1, 800, 5000)
+    )
+    assert min(beyond) > inside - 0.1 > 0.5
+
+
+def test_a_counter_that_is_called_one_is_left_out_in_any_order():
+    X, y = blobs(3, 50)
+    table = pd.DataFrame(X).add_prefix("x").assign(order_no=y.argsort().argsort())
+    rows = np.random.default_rng(0).permutation(y.size)
+    model = TableClassifier(SDTClassifier()).fit(table.iloc[rows], y[rows])
+    assert model.roles_["order_no"] == "ignored"

@@ -255,6 +255,7 @@ def test_the_figure_counts_a_dear_class_that_is_seldom_among_the_likeliest():
         (lambda y, noise: np.where(y == 2, noise, np.nan), "is filled for just one class"),
         (lambda y, noise: np.where(y == 1, np.nan, noise), "is empty for just one class"),
         (lambda y, noise: 10 * y + np.floor(4 * noise), "has values that each belong to one"),
+        (lambda y, noise: 30 * (y + noise), "has a separate range for each class"),
     ],
 )
 def test_a_number_that_gives_one_of_several_classes_away_is_named(leak, how):

@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    with console.open_output(arguments.output, [arguments.data], text=False) as file:
+    with console.open_product(arguments.output, [arguments.data], ".model") as file:
         ensemble, summary = calibrate_on_file(flags.open_model_input(arguments))
         model = load(arguments.model)
         set_ensemble(model, ensemble)

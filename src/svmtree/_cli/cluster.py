@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> None:
         others = [*arguments.data, *filter(None, [arguments.output])]
         saved = None
         if arguments.model:
-            saved = files.enter_context(console.open_output(arguments.model, others, text=False))
+            saved = files.enter_context(console.open_product(arguments.model, others, ".model"))
         reading = flags.read_options(arguments)
         columns = column_options(arguments)
         found = cluster_files(arguments.data, reading, columns, clusterer)

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
     from svmtree._io.writers import TableWriter
+
+_FORMAT_ENDINGS = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".html", ".pdf", ".docx", ".onnx")
 
 
 def say(message: str) -> None:
@@ -68,6 +71,16 @@ def open_output(path: str | None, inputs: Iterable[str], text: bool) -> Iterator
         protect_sheet(path)
     with atomic_write(path, text) as file:
         yield file
+
+
+def open_product(
+    path: str | None, inputs: Iterable[str], ending: str
+) -> AbstractContextManager[IO[Any]]:
+    """Open the file of a model, a graph or a page, unless its name promises another format."""
+    given = os.path.splitext(path or "")[1].lower()
+    if given != ending and given in _FORMAT_ENDINGS:
+        raise ValueError(f"{path}: this command does not write {given} files. Use {ending}.")
+    return open_output(path, inputs, text=ending == ".html")
 
 
 @contextlib.contextmanager

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    with console.open_output(arguments.output, [arguments.model], text=False) as file:
+    with console.open_product(arguments.output, [arguments.model], ".onnx") as file:
         predictor = Predictor.load(arguments.model)
         file.write(serialize_onnx(predictor, arguments.dtype))
     console.say(f"note: the graph holds {predictor.ensemble.describe_stored_rows()}.")

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     inputs = filter(None, [arguments.data, arguments.model, arguments.parents])
-    with console.open_output(arguments.output, inputs, text=True) as file:
+    with console.open_product(arguments.output, inputs, ".html") as file:
         model_input = flags.open_model_input(arguments)
         codes = model_input.read_code_list(arguments.parents)
         found = evaluate_file(model_input, ALL_ROWS, arguments.by)

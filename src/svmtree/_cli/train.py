@@ -108,7 +108,7 @@ def run(arguments: argparse.Namespace) -> None:
     stream = sys.stderr if arguments.output == "-" else sys.stdout
     others = filter(None, [arguments.encoder, arguments.codes, arguments.recode])
     inputs = [*arguments.data, *arguments.corrections, *others]
-    with console.open_output(arguments.output, inputs, text=False) as file:
+    with console.open_product(arguments.output, inputs, ".model") as file:
         lists = code_options(arguments, arguments.corrections, bool(arguments.data))
         data = read_training_data(arguments, look=arguments.cv is None, lists=lists)
         understood = summaries.format_understood(data.schema, data.labels, _list_facts(data))

@@ -183,6 +183,8 @@ class SDTClassifierCV(SVCAttributes):
         with open_workers(self, X) as make_workers, report_progress(self, X, y) as progress:
             with make_workers() as workers:
                 data = check_training_data(self, X, y, sample_weight, workers)
+            if self.class_weight and self.Cs is None:
+                data = _with_usual_factors(data)
             settings = self._make_settings(data, groups, weighted=sample_weight is not None)
             by_class = list_costs(costs, data.classes.tolist()) if costs else None
             given = TuningData(data, groups, clues, recode, by_class)
@@ -257,3 +259,9 @@ class SDTClassifierCV(SVCAttributes):
                 f"The time budget allowed only {tuned.n_fitted_rows:,} of {tuned.n_rows:,} "
                 "distinct rows."
             )
+
+
+def _with_usual_factors(data: LabelledData) -> LabelledData:
+    """Scale the class weights to a mean of 1. Their size would otherwise act as a C."""
+    mean = np.average(data.class_factors[data.codes], weights=data.weights)
+    return data._replace(class_factors=data.class_factors / mean)

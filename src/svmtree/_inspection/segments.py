@@ -11,8 +11,8 @@ from svmtree._inspection.tally import Z_95, Tally, wilson_interval
 from svmtree._model.ranking import Ranking
 from svmtree._serving.predictor import Predictor
 from svmtree._tables import dates
-from svmtree._tables.cells import as_text
-from svmtree._tables.numbers import is_marker, parse_number
+from svmtree._tables.cells import as_text, factorize
+from svmtree._tables.numbers import category_key, is_marker, parse_number
 from svmtree._tables.table import Table
 from svmtree._tables.table_encoder import TableEncoder
 from svmtree._utils.archive import Content
@@ -63,6 +63,7 @@ class Segments:
         columns = encoder.schema.columns if isinstance(encoder, TableEncoder) else []
         self._order = order or next((c.order for c in columns if c.name == name), None)
         self._is_date: bool | None = None
+        self._spellings: dict[object, str] = {"": ""}
         self._tallies: dict[str, tuple[Tally, Hits]] = defaultdict(lambda: (Tally(), Hits()))
 
     def read(self, table: Table) -> Array:
@@ -73,10 +74,16 @@ class Segments:
         if self._is_date is None and filled:
             self._is_date = all(dates.is_date(c) and parse_number(c) is None for c in filled)
         if not self._is_date:
-            return cells
+            return self._unify(cells)
         self._order = dates.find_order(table, name, self._order)
         months = dates.parse_column(table, name, self._order).astype("M8[M]")
         return np.where(np.isnat(months), "", months.astype(str))
+
+    def _unify(self, cells: Array) -> Array:
+        """Return each value as it was first spelled, and every gap as an empty cell."""
+        distinct, places = factorize(cells)
+        firsts = [self._spellings.setdefault(category_key(cell), cell) for cell in distinct]
+        return np.array(firsts, cells.dtype)[places]
 
     def add(
         self, values: Array, truth: Array, best: Ranking, known: Array, groups: Array | None

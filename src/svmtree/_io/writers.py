@@ -22,7 +22,18 @@ _PACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".bz2": functools.partial(bz2.BZ2File, mode="wb"),
     ".xz": functools.partial(lzma.LZMAFile, mode="wb"),
 }
-_UNWRITTEN = (".xls", ".xlsm", ".xlsb", ".ods", ".arff", ".feather", ".arrow", ".zip", ".zst")
+_UNWRITTEN: tuple[str, ...] = (
+    ".xls",
+    ".xlsm",
+    ".xlsb",
+    ".ods",
+    ".arff",
+    ".feather",
+    ".arrow",
+    ".zip",
+    ".zst",
+)
+_UNWRITTEN += (".html", ".htm", ".pdf", ".docx", ".onnx")
 _LIBSVM = (".libsvm", ".svm", ".svmlight")
 
 

@@ -86,11 +86,11 @@ class CellStages:
         rates = np.empty((2, 0))
         if self._profile:
             bounds = self._profile.bounds
-            by_column = [self._profile.rates[:, : self._places.size]]
-            for column, _, _, own in self._categories:
-                is_source = column.name == self._schema.source  # New sources are to be expected.
-                by_column.append(np.full(own.size, 2.0) if is_source else own)
-            rates = np.column_stack(by_column)
+            by_column = [each.rates for each in self._categories]
+            rates = np.column_stack([self._profile.rates[:, : self._places.size], *by_column])
+            names = [*find_number_places(self._schema), *(c.column.name for c in self._categories)]
+            # New sources are to be expected, and no share reaches this rate.
+            rates[:, [name == self._schema.source for name in names]] = 2.0
         is_gap = [is_marker(level) for each in self._categories for level in each.column.levels]
         marks = np.array(is_gap, np.uint8)
         return Watch(

@@ -74,7 +74,7 @@ def _open_nested(value: object) -> object:
 def typed_cells(values: Sequence[object]) -> Array:
     """Return plain values as a column: of numbers if that loses nothing, and otherwise of text."""
     kinds = set(map(type, values)) - {type(None)}
-    if kinds and kinds <= {int, float, np.int64, np.float64}:
+    if kinds - {bool} and kinds <= {bool, int, float, np.int64, np.float64}:
         with contextlib.suppress(OverflowError):
             numbers = np.array(values, float)
             if not (np.abs(numbers) >= _EXACT_INTEGERS).any():

@@ -1,5 +1,6 @@
 """What one column is taken for, and the features that it gives before any scaling."""
 
+import re
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
@@ -19,6 +20,7 @@ from svmtree._utils.limits import LONGEST_LINE
 
 ROLES = ("number", "date", "category", "text", "ignored")
 HIDDEN = "\0"  # Stands for a rare term or category, of which only a hash is kept.
+_FRACTION = re.compile(r"-?\d{1,20}\.\d{1,30}(e-\d\d)?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -147,12 +149,18 @@ class Column:
 
     def find_category(self, cell: str) -> list[int]:
         """Return the cell's level in a list, which is empty if training never saw it."""
+        place = self._find_place(cell)
+        if place is None and _FRACTION.fullmatch(cell):
+            place = self._find_place(_respell_single(cell))
+        return [] if place is None else [place]
+
+    def _find_place(self, cell: str) -> int | None:
         place = self._places.get(cell)
         if place is None:
             place = self._loose_places.get(category_key(cell))
         if place is None and self._hidden_places:
             place = self._hidden_places.get(terms.hash_string(_spell_key(cell)))
-        return [] if place is None else [place]
+        return place
 
     @property
     def hidden_levels(self) -> list[int]:
@@ -197,6 +205,14 @@ def fold_case(text: str) -> str:
     if text.isascii():
         return text.lower()
     return "".join(character.lower()[0] for character in text).replace("\u00a0", " ")
+
+
+def _respell_single(cell: str) -> str:
+    """A float32 is 0.1 in an array, and 0.10000000149011612 in Python. Return the other form."""
+    single = np.float32(cell)
+    if float(single) == float(cell):
+        return str(single)
+    return repr(float(single)) if str(single) == cell else cell
 
 
 def _spell_key(cell: str) -> str:

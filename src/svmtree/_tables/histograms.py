@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from svmtree._features.blurring import blur_quantiles
+from svmtree._features.blurring import SHARED_FROM, blur_quantiles
 from svmtree._utils.archive import Content
 from svmtree._utils.arrays import Array, as_writable, stride_for
 from svmtree._utils.fields import Fields, require
@@ -39,7 +39,7 @@ class Histograms:
         edges = np.zeros((numbers.shape[1], _BANDS - 1))
         for own, values in zip(edges, numbers.T, strict=True):
             ranked = np.sort(values[np.abs(values) > 0])
-            if ranked.size:
+            if ranked.size >= SHARED_FROM:  # Fewer have no neighbours to hide among.
                 places = np.arange(1, _BANDS) * ranked.size // _BANDS
                 own[:] = np.sort(blur_quantiles(ranked[:, None], places)[:, 0])
         uses = np.bincount(levels[levels >= 0], minlength=is_gap.size)

@@ -6,6 +6,7 @@ import numpy as np
 
 from svmtree._tables.cells import factorize, is_empty
 from svmtree._tables.column import Column
+from svmtree._tables.numbers import read
 from svmtree._tables.table import Table
 from svmtree._utils.arrays import Array, take_evenly
 
@@ -59,6 +60,8 @@ def _list_readings(
             yield "has values that each belong to one class", values, codes
     if not has_others:
         return
+    if column.role == "number" and _has_few_changes(cells, codes):
+        yield "has a separate range for each class", _cut_by_class(cells, codes), codes
     marks = {"empty": is_empty(cells)}
     if column.role == "number" and n_classes == 2:  # Among more, a flag may well define a class.
         marks["zero"] = cells == ("0" if cells.dtype.kind == "T" else np.zeros((), cells.dtype))
@@ -67,6 +70,21 @@ def _list_readings(
             if 0 < side.sum() < side.size:
                 is_own = codes == np.bincount(codes[side]).argmax()
                 yield f"is {how} for just one class", side * 1, is_own * 1
+
+
+def _has_few_changes(cells: Array, codes: Array) -> bool:
+    """Whether the label seldom changes along a sample's values. It rules out most columns."""
+    rows = take_evenly(np.arange(codes.size), 2 * _PROBE_ROWS)
+    ranked = codes[rows][read(cells[rows], None).values.argsort()]
+    return bool(np.count_nonzero(np.diff(ranked)) <= np.unique(ranked).size + _PROBE_ROWS / 10)
+
+
+def _cut_by_class(cells: Array, codes: Array) -> Array:
+    """Return each row's band, where a band begins at nearly the lowest value of a class."""
+    values = read(cells, None).values
+    sizes = np.bincount(codes)
+    firsts = sizes.cumsum() - sizes + (sizes * _ERRORS_LEFT / 4).astype(int)
+    return np.sort(values[np.lexsort((values, codes))[firsts]]).searchsorted(values, "right")
 
 
 def _count_errors(values: Array, codes: Array) -> int:

@@ -10,6 +10,8 @@ from svmtree._tables.schema import ParsedColumns, TableSchema
 from svmtree._utils.arrays import Array, Matrix, issparse, to_dense
 
 _HASHED_FROM_WIDTH = 100_000  # Features. Among fewer, those that never occur cost little to keep.
+_BEYOND_SOURCES = 1e-3  # Of their range, so that float32 too tells a bound from the last source.
+_NEARBY = 0.01  # Of a value's size, where it has no neighbour.
 
 
 def list_times(schema: TableSchema, parsed: ParsedColumns) -> dict[str, Array]:
@@ -30,6 +32,15 @@ def limit_dates(numbers: Matrix, limits: Array | None) -> Matrix:
     if issparse(numbers):
         return sp.hstack([numbers[:, :first], sp.csr_array(held)], "csr")
     return np.hstack([numbers[:, :first], held])
+
+
+def limit_sources(numbers: Array) -> Array | None:
+    """Return bounds just beyond the sources' numbers. A higher number is no stranger a source."""
+    known = numbers[~np.isnan(numbers)]
+    if not known.size:
+        return None
+    margin = 0.5 + _BEYOND_SOURCES * np.ptp(known)
+    return np.array([known.min() - margin, known.max() + margin])
 
 
 def used_indices(schema: TableSchema, parsed: ParsedColumns) -> Array | None:
@@ -53,9 +64,10 @@ def summarize_numbers(numbers: Array, weights: Array) -> tuple[Array, Array, Arr
         values = numbers[known, place]
         medians[place] = np.quantile(values, 0.5, weights=weights[known], method="inverted_cdf")
         if weights[known][values == medians[place]].sum() < SHARED_FROM:  # It would be a row's own.
-            above = values[values > medians[place]].min(initial=np.inf, keepdims=True)
-            if np.isfinite(above[0]):
-                medians[place] = round_between(medians[place : place + 1], above)[0]
+            own = medians[place : place + 1]
+            higher = values[values > own]
+            above = higher.min(keepdims=True) if higher.size else own + _NEARBY * np.abs(own)
+            medians[place] = round_between(own, above)[0]
     np.copyto(numbers, medians, where=missing)
     _, variances = weighted_moments(numbers, np.arange(weights.size), weights, False, medians)
     return medians, np.sqrt(np.nan_to_num(variances, nan=np.inf)), np.flatnonzero(missing.any(0))

@@ -47,8 +47,14 @@ _DIGITS = {
 }
 _BRACKETED = re.compile(rf"(?:{_CURRENCY})?\s*\(\s*(.*?)\s*\)\s*(?:{_CURRENCY})?")
 _ACCOUNTING_ZERO = re.compile(rf"(?:{_CURRENCY})\s*-|-\s*(?:{_CURRENCY})")
-_BAND = re.compile(r"(?:[<>]=?|[\u2264\u2265]) *[^<>=+ ][^<>]{0,30}|[^<>+]{0,30}[\d%] ?\+")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
+_BELOW = "<\u2264\u2266\u2a7d"  # With the forms of "at most".
+_ABOVE = ">\u2265\u2267\u2a7e"
+_BAND = re.compile(
+    rf"(?:=?[{_BELOW}{_ABOVE}]|[<>]=) *[^<>=+ ][^<>]{{0,30}}"
+    rf"|[^<>+]{{0,30}}(?:[\d%]|{_CURRENCY}) ?\+"
+)
+_THOUSANDS = re.compile(r"[^\d.]*[1-9]\d{0,2}\.\d{3}[^\d.%]*")  # With any sign, band or currency.
+_HUNDREDS = re.compile(r"[^\d<>+]*[1-9]\d{0,2}[^\d+]*")
 # As Python, pandas and clocks write them, and as in ISO 8601.
 _CLOCK = re.compile(
     r"(?:(-?\d+) days?,? ?)?(?:([-+]?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?)?"
@@ -99,7 +105,7 @@ def is_band(cell: str) -> bool:
 
 def _parse_band(cell: str, mark: str) -> float | None:
     """Return the number that lies beyond the bound by half of its last digit."""
-    written = cell.lstrip("<>=\u2264\u2265 ").rstrip("+ ")
+    written = cell.lstrip(f"{_BELOW}{_ABOVE}= ").rstrip("+ ")
     bound = parse_number(written, mark)
     if bound is None or ":" in written:
         return None
@@ -108,7 +114,7 @@ def _parse_band(cell: str, mark: str) -> float | None:
     step *= 0.01 if "%" in written else 1
     exponent = re.search(r"\d[eE]([-+]?\d{1,2})\b", written)
     step *= 10.0 ** int(exponent[1]) if exponent else 1
-    return bound - step if cell[0] in "<\u2264" else bound + step
+    return bound - step if cell.lstrip("=")[0] in _BELOW else bound + step
 
 
 def parse_duration(cell: str) -> float | None:
@@ -279,10 +285,13 @@ def _doubtful_dot(cells: Array, separator: str) -> int:
     if cells.dtype.kind != "T":
         return -1
     dotted = np.strings.find(cells, ".") >= 0
-    if not dotted.any() or not all(map(_THOUSANDS.fullmatch, cells[dotted])):
+    if not all(_THOUSANDS.fullmatch(cell) or is_marker(cell) for cell in cells[dotted]):
         return -1
-    plain = any(cell.isdecimal() and cell != "0" and len(cell) < 4 for cell in cells[~dotted])
-    padded = plain and np.strings.endswith(cells[dotted], "0").any()
+    dotted[dotted] = [not is_marker(cell) for cell in cells[dotted]]
+    if not dotted.any():
+        return -1
+    plain = any(map(_HUNDREDS.fullmatch, cells[~dotted]))
+    padded = plain and any(re.search(r"0\D*$", cell) for cell in cells[dotted])
     return int(dotted.argmax()) if separator == ";" or padded else -1
 
 

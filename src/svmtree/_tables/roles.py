@@ -18,6 +18,7 @@ from svmtree._utils.arrays import Array, take_evenly
 from svmtree._utils.text import format_count
 
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key)$|^(index|row|no\.?|#)$)|[a-z]I[dD]$")
+_COUNTER_NAME = re.compile(r"(?i:(^|[\W_])(no|nr|num|number|seq)\.?$)|[a-z](No|Nr|Number)$")
 # What pandas, Arrow, Dask, polars and R call a saved row index.
 _INDEX_NAME = re.compile(
     r"unnamed: \d+(\.\d+)?|level_\d|__\w*index\w*__|row[_.]?(nr|num(ber)?|idx|index|names?|id)|idx",
@@ -156,7 +157,8 @@ def _number_column(name: str, values: Array, forced: bool, filler_name: bool) ->
     if not forced and (not found.size or (not missing and found.min() == found.max())):
         return Column(name, "ignored", "constant" if found.size else "empty")
     if not forced and found.size >= _ENOUGH_TO_TELL and (found == np.round(found)).all():
-        steps = np.diff(found)
+        # A counter that is called one shows in any order of the rows.
+        steps = np.diff(np.sort(found) if _COUNTER_NAME.search(name) else found)
         distinct = np.unique(found).size / found.size
         counts_rows = (steps > 0).all() and (steps == 1).mean() > 0.7  # Some rows may be gone.
         if _INDEX_NAME.fullmatch(name) or (filler_name and distinct > 0.9):

@@ -28,7 +28,13 @@ from svmtree._tables.feature_names import name_features
 from svmtree._tables.frames import as_table
 from svmtree._tables.gathering import Cells, CellSpaces, Gatherer, Unusual
 from svmtree._tables.histograms import LEAST_ROWS
-from svmtree._tables.number_summary import limit_dates, list_times, summarize_numbers, used_indices
+from svmtree._tables.number_summary import (
+    limit_dates,
+    limit_sources,
+    list_times,
+    summarize_numbers,
+    used_indices,
+)
 from svmtree._tables.origin import Batch, Origin
 from svmtree._tables.schema import ParsedColumns, TableSchema
 from svmtree._tables.sentence_encoder import SentenceEncoder
@@ -76,6 +82,8 @@ class TableEncoder:
     sentences: SentenceEncoder | None = None
     limits: Array | None = None  # Of the dates' features, shape (2, n_date_features).
     origin: Origin | None = None  # Only models of format 3 have one.
+    # Where numbers name the sources, they are held between these, as a later date is held.
+    source_limits: Array | None = None
 
     @classmethod
     def fit(
@@ -109,16 +117,19 @@ class TableEncoder:
         scaler = Scaler(width, schema.sparse, scale=np.array([unit]))
         by_date = [limit_features(d[weights > 0]) for d in list_times(schema, parsed).values()]
         limits = np.hstack(by_date) if by_date else None
+        source_limits = None
         if not schema.sparse:
             numbers = limit_dates(parsed.numbers, limits)
             fill, spreads, flagged = summarize_numbers(numbers, weights)
             flagged = flagged if flags is None else flags
             # A gap must not pass for the median source. Their numbers are whole.
-            is_source = [column.name == schema.source for column in schema.having("number")]
-            fill[np.flatnonzero(is_source)] += 0.5
+            for place in _find_source(schema):
+                fill[place] += 0.5
+                source_limits = limit_sources(numbers[weights > 0, place])
             if not keep_units or flagged.size or len(schema.having("number")) < len(schema.used):
                 scaler = Scaler(width, False, fill, unit * inverse_spread(spreads))
-        return cls(schema, fill, scaler, flagged, unit, count_weights, kept, limits=limits)
+        fitted = cls(schema, fill, scaler, flagged, unit, count_weights, kept)
+        return replace(fitted, limits=limits, source_limits=source_limits)
 
     def hide_rare(self, parsed: ParsedColumns, weights: Array) -> Self:
         """Return the encoder with only hashes of what few rows hold. Its features stay the same."""
@@ -283,7 +294,7 @@ class TableEncoder:
     def numbers_to_onnx(self, X: Tensor) -> Tensor:
         """Return the filled and scaled numbers, followed by the flags of their gaps."""
         missing = X.op("IsNaN")
-        if self.limits is not None:
+        if self.limits is not None or self.source_limits is not None:
             low, high = self._list_limits()
             X = X.op("Max", low).op("Min", high)
         numbers = self.scaler.to_onnx(missing.where(self.fill, X))
@@ -305,6 +316,7 @@ class TableEncoder:
             "profile": self.profile.serialize() if self.profile else None,
             "sentences": self.sentences.serialize() if self.sentences else None,
             "limits": self.limits,
+            "source_limits": self.source_limits,
             "origin": self.origin.serialize() if self.origin else None,
         }
 
@@ -324,6 +336,7 @@ class TableEncoder:
         steps = [TfIdf.deserialize(e, len(v)) for e, (_, v) in zip(entries, counted, strict=True)]
         n_dates = N_FEATURES * len(schema.having("date"))
         limits = fields.array("limits", np.float64, 2, n_dates) if fields.has("limits") else None
+        has_numbered_source = fields.has("source_limits") and not schema.sparse
         return cls(
             schema,
             fill,
@@ -336,6 +349,7 @@ class TableEncoder:
             fields.optional("sentences", SentenceEncoder.deserialize),
             limits,
             fields.optional("origin", Origin.deserialize, schema),
+            fields.array("source_limits", np.float64, 2) if has_numbered_source else None,
         )
 
     def _lay_out_numbers(self, plan: Plan, numbers: Slot) -> Slot:
@@ -353,6 +367,8 @@ class TableEncoder:
         limits = np.repeat([[-np.inf], [np.inf]], self.scaler.width, 1)
         if self.limits is not None:
             limits[:, self.date_features] = self.limits
+        if self.source_limits is not None:
+            limits[:, _find_source(self.schema)] = self.source_limits[:, None]
         return limits
 
     def _encode_sparse_numbers(self, numbers: Matrix) -> Matrix:
@@ -373,6 +389,11 @@ class Recoder(NamedTuple):
         """Return all rows in the encoding that those with weight would give."""
         encoder = TableEncoder.fit(self.schema, self.parsed, weights, flags=self.flagged)
         return encoder.encode(self.parsed)
+
+
+def _find_source(schema: TableSchema) -> list[int]:
+    """Return the source's place among the numbers, in a list that is empty if it has none."""
+    return [k for k, column in enumerate(schema.having("number")) if column.name == schema.source]
 
 
 def add_vectors(

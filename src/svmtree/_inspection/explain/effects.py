@@ -7,14 +7,18 @@ import scipy.sparse as sp
 
 from svmtree._inspection.view import ModelView
 from svmtree._tables.column import HIDDEN
+from svmtree._tables.number_summary import list_times
+from svmtree._tables.schema import ParsedColumns
 from svmtree._tables.table_encoder import TableEncoder
 from svmtree._utils.archive import Content
-from svmtree._utils.arrays import Array, Matrix, issparse, take_evenly, to_dense
+from svmtree._utils.arrays import Array, InputData, Matrix, issparse, take_evenly, to_dense
 from svmtree._utils.checks import canonical_sparse
+from svmtree._utils.dask.collections import materialize
 from svmtree._utils.text import format_list
 
 MOST_ROWS = 2000
 _POINTS = 20
+_SAME_DAY = 1e-7  # Days that differ by less do so by rounding.
 _TAIL = 0.025  # Of the rows at each end, whose values would stretch the curve for little.
 
 
@@ -28,19 +32,43 @@ def find_role(view: ModelView, column: str) -> str:
     return next((each.role for each in columns if each.name == column), "number")
 
 
+def trace_raw_effects(view: ModelView, X: InputData, column: str) -> list[Content]:
+    """Return what `explain.effects` does."""
+    X = materialize(X)
+    encoder = view.predictor.encoder
+    days = None
+    if isinstance(encoder, TableEncoder) and find_role(view, column) == "date":
+        numbers = encoder.schema.read_numbers(encoder.align(X))
+        days = list_times(encoder.schema, ParsedColumns(numbers, []))[column]
+    found = trace_effects(view, view.encode(X), column, MOST_ROWS, days)
+    if not found:
+        raise ValueError(
+            f"{column!r} has no effect curve: its values here are gaps, unknown to the model, or "
+            "not named in it, as sources and rare values are not."
+        )
+    return found
+
+
 def trace_effects(
-    view: ModelView, X: Matrix, column: str, n_rows: int = MOST_ROWS
+    view: ModelView, X: Matrix, column: str, n_rows: int, days: Array | None = None
 ) -> list[Content]:
-    """Return what `explain.effects` does, for encoded rows. The values are some of their own."""
+    """Return the curve of encoded rows, at some of their own values.
+
+    The features hold a date within the range of training, so only `days` can tell a later one.
+    """
     role = find_role(view, column)
     if role == "text" or view.pipeline.has_given_kernel:
         raise ValueError(f"{column!r} is no number, date or category, so it has no effect curve.")
     names, sources = view.predictor.encoder.feature_sources()
     features = np.flatnonzero(sources == names.index(column))
-    X = X[take_evenly(np.arange(X.shape[0]), n_rows, at_most=True)]
-    choose = _choose_levels if role == "category" else _choose_numbers
+    rows = take_evenly(np.arange(X.shape[0]), n_rows, at_most=True)
+    X = X[rows]
+    if role == "category":
+        points = _choose_levels(view, X, column, features)
+    else:
+        points = _choose_numbers(_decode_numbers(view, X, features) if days is None else days[rows])
     found = []
-    for value, row in choose(view, X, column, features):
+    for value, row in points:
         p = view.predict_in_batches(_copy_cell(X, features, row), view.ensemble.probabilities)
         shown = str(np.datetime64(round(value * 86400), "s")) if role == "date" else value
         shown = shown.removesuffix("T00:00:00") if role == "date" else shown
@@ -68,27 +96,33 @@ def _choose_levels(view: ModelView, X: Matrix, name: str, features: Array) -> li
     return [(levels[k], int(flags.indices[flags.indptr[k]])) for k in common[:_POINTS]]
 
 
-def _choose_numbers(
-    view: ModelView, X: Matrix, name: str, features: Array
-) -> list[tuple[Any, int]]:
-    """Return some rising values, each with a row that has it."""
+def _decode_numbers(view: ModelView, X: Matrix, features: Array) -> Array:
+    """Return a column's values, with NaN for gaps and for dates beyond those of training."""
     encoder = view.predictor.encoder
     own = to_dense(X[:, features]).astype(float)
-    values = own[:, 0]
-    rows = np.arange(values.size)
-    if isinstance(encoder, TableEncoder):
-        scaler = encoder.scaler
-        scale, offset = (
-            each[min(features[0], each.size - 1)] for each in (scaler.scale, scaler.offset)
-        )
-        values = values / (scale or 1) + offset
-        rows = rows[~own[:, features >= scaler.width].any(1)]  # The others flag a gap.
+    if not isinstance(encoder, TableEncoder):
+        return own[:, 0]
+    scaler = encoder.scaler
+    scale, offset = (
+        each[min(features[0], each.size - 1)] for each in (scaler.scale, scaler.offset)
+    )
+    values = own[:, 0] / (scale or 1) + offset
+    values[own[:, features >= scaler.width].any(1)] = np.nan  # The others flag a gap.
+    if encoder.limits is not None and features[0] in encoder.date_features:
+        limits = encoder.limits[:, features[0] - encoder.date_features[0]]
+        values[np.isclose(values[:, None], limits, 0, _SAME_DAY).any(1)] = np.nan
+    return values
+
+
+def _choose_numbers(values: Array) -> list[tuple[Any, int]]:
+    """Return some rising values, each with a row that has it."""
+    rows = np.flatnonzero(~np.isnan(values))
     rows = rows[values[rows].argsort(kind="stable")]
     if np.unique(values[rows]).size > _POINTS:
         rows = rows[(np.linspace(_TAIL, 1 - _TAIL, _POINTS) * rows.size).astype(int)]
     rows = rows[np.unique(values[rows], return_index=True)[1]]
     # The rounding undoes that of scaling there and back.
-    size = np.abs(values).max() or 1.0
+    size = np.abs(values[rows]).max(initial=0) or 1.0
     return [(round(float(values[row]), 12 - int(np.log10(size))), int(row)) for row in rows]
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from svmtree._estimators.base import Model, get_predictor
-from svmtree._inspection.explain.effects import choose_classes, find_role, trace_effects
+from svmtree._inspection.explain.effects import choose_classes, find_role, trace_raw_effects
 from svmtree._inspection.plots.canvas import get_axes, literal_text
 from svmtree._inspection.view import ModelView
 from svmtree._utils.arrays import InputData
@@ -23,7 +23,7 @@ def effects(model: Model, X: InputData, column: str, *, ax: "Axes | None" = None
     Of two classes only the rarer is drawn, and of many the eight that move most.
     """
     view = ModelView(get_predictor(model))
-    found = trace_effects(view, view.encode(X), column)
+    found = trace_raw_effects(view, X, column)
     role = find_role(view, column)
     values = [each["value"] for each in found]
     p = np.array([list(each["probabilities"].values()) for each in found]).reshape(

@@ -20,7 +20,7 @@ from svmtree._features.value_tables import ValueTable, ValueTables, list_owners
 from svmtree._solvers.learner import BinarySolutions, Problems, Stage
 from svmtree._solvers.linear_learner import LinearLearner
 from svmtree._tables.table_encoder import ColumnSpan
-from svmtree._training.features.telling import Part, Residuals
+from svmtree._training.features.telling import Part, Residuals, mark_upper_half
 from svmtree._training.validation.folds import deal_units
 from svmtree._utils.arrays import (
     Array,
@@ -29,6 +29,7 @@ from svmtree._utils.arrays import (
     batch_slices,
     issparse,
     segment_ids,
+    take_evenly,
     to_dense,
 )
 from svmtree._utils.checks import extreme_value_error
@@ -50,7 +51,10 @@ _NEXT_FOLDS = 10
 _RECURRING_SHARE = 0.05  # Of the rows, that repeat an earlier row's text.
 _VALUE_FOLDS = 20  # They cost no more than five, and leave a small group more of its rows.
 _SEARCHED_ROWS = 25_000  # A sample breaks up small groups, so it is large.
-_SEARCHED_NUMBERS = 64  # Wider rows are pixels or signals, whose exact values tell nothing.
+_SEARCHED_NUMBERS = 64  # Wider rows are mostly pixels or signals, which no search helps.
+_SEARCHED_CODES = 16
+_PROBED_ROWS = 1000
+_MOST_DISTINCT = 0.9  # Of those, in a column of codes.
 _SEARCHED_TARGETS = 4
 _LEAST_SEARCHED_ROWS = 300
 _CHUNK_ROWS = 8192
@@ -87,7 +91,7 @@ def derive_columns(
     classes = segment_ids(training_set.class_offsets)
     wide = _list_wide(spans, int(classes[-1]) + 1)
     n_numbers = spans[0].start if spans else X.shape[1]
-    numbers = range(n_numbers if n_numbers <= _SEARCHED_NUMBERS else 0)
+    numbers = _choose_numbers(training_set, n_numbers)
     own_spans = [span for span in spans if span.role != "vectors"]
     ranges = [(k, k + 1) for k in numbers] + [(span.start, span.stop) for span in own_spans]
     parts = np.array(ranges, np.int64).reshape(-1, 2)
@@ -99,15 +103,18 @@ def derive_columns(
     is_scored = [False] * len(numbers) + [span in scored for span in own_spans]
     combinations: list[tuple[int, ...]] = [(int(k),) for k in np.flatnonzero(is_scored)]
     crosses = None
+    slopes = []
     if parts.size and rows.size >= _LEAST_SEARCHED_ROWS:
-        residuals = _leave_residuals(training_set, keys, parts, len(numbers), is_scored)
+        residuals = _leave_residuals(training_set, keys, parts, numbers, is_scored)
         combinations += residuals.choose_values()
-        crosses = residuals.choose_crosses(*_list_units(scaler, len(parts)))
+        slopes = residuals.choose_slopes([own[0] for own in combinations if len(own) == 1])
+        if len(numbers) == n_numbers:
+            crosses = residuals.choose_crosses(*_list_units(scaler, len(parts)))
     kept = np.ones(X.shape[1], bool)
     for span in wide:
         kept[span.start : span.stop] = False
     weights, text_scores = _score_texts(training_set, texts, by_text, workers)
-    tables, value_scores = _score_values(training_set, keys, parts, combinations)
+    tables, value_scores = _score_values(training_set, keys, parts, combinations, slopes)
     step = LinearScores(np.flatnonzero(kept), weights, tables)
     steps: tuple[Step, ...] = (step,) if weights or tables else ()
     if not (steps or crosses):
@@ -141,6 +148,17 @@ def _list_wide(spans: Sequence[ColumnSpan], n_classes: int) -> list[ColumnSpan]:
     return list(filter(is_scored, spans))
 
 
+def _choose_numbers(training_set: TrainingSet, n_numbers: int) -> Array:
+    """Return the numbers to search. Of very many, those are the ones that may be codes."""
+    if n_numbers <= _SEARCHED_NUMBERS:
+        return np.arange(n_numbers)
+    rows = take_evenly(training_set.rows, _PROBED_ROWS)
+    ranked = np.sort(to_dense(training_set.X[rows][:, :n_numbers]), 0)
+    sizes = 1 + np.count_nonzero(np.diff(ranked, axis=0), 0)
+    repeating = np.flatnonzero((sizes > _FLAGS_UP_TO) & (sizes < _MOST_DISTINCT * rows.size))
+    return np.sort(repeating[(-sizes[repeating]).argsort(kind="stable")[:_SEARCHED_CODES]])
+
+
 def _list_units(scaler: Scaler | None, n_parts: int) -> tuple[Array, Array]:
     """Return the factors and shifts that give the numbers among the parts their own units."""
     scales = np.ones(n_parts)
@@ -152,16 +170,16 @@ def _list_units(scaler: Scaler | None, n_parts: int) -> tuple[Array, Array]:
 
 
 def _leave_residuals(
-    training_set: TrainingSet, keys: RowKeys, parts: Array, n_numbers: int, is_scored: list[bool]
+    training_set: TrainingSet, keys: RowKeys, parts: Array, searched: Array, is_scored: list[bool]
 ) -> Residuals:
     """Return the search on a sample of the rows."""
     step = -(-training_set.rows.size // _SEARCHED_ROWS)
     X = training_set.X[training_set.rows[::step]]
     classes = segment_ids(training_set.class_offsets)[::step]
     by_part = keys.compute_parts(X, list_owners(parts, X.shape[1]), len(parts)).T.copy()
-    numbers = to_dense(X[:, :n_numbers]).T.copy()
+    numbers = to_dense(X[:, searched]).T.copy()
     columns = [
-        Part(own, numbers[k] if k < n_numbers else None, is_scored[k])
+        Part(own, numbers[k] if k < searched.size else None, is_scored[k])
         for k, own in enumerate(by_part)
     ]
     n_classes = classes[-1] + 1
@@ -173,9 +191,13 @@ def _leave_residuals(
 
 
 def _score_values(
-    training_set: TrainingSet, keys: RowKeys, parts: Array, combinations: list[tuple[int, ...]]
+    training_set: TrainingSet,
+    keys: RowKeys,
+    parts: Array,
+    combinations: list[tuple[int, ...]],
+    slopes: list[tuple[int, int]],
 ) -> tuple[ValueTables | None, list[Array]]:
-    """Return each combination's table, and the training rows' scores from other folds."""
+    """Return the tables of the combinations and slopes, and the rows' scores from other folds."""
     if not combinations:
         return None, []
     used = np.unique(np.concatenate(combinations))
@@ -186,27 +208,36 @@ def _score_values(
     weights = training_set.weights / training_set.weights.mean()
     tables = []
     found = []
-    for combination in combinations:
+    wanted: list[tuple[tuple[int, ...], Array | None]] = [(own, None) for own in combinations]
+    for coded, number in slopes:
+        is_upper = mark_upper_half(
+            to_dense(training_set.X[:, parts[number, :1]])[training_set.rows]
+        )
+        wanted.append(((coded,), 2 * (is_upper - is_upper.mean())))
+    for combination, sides in wanted:
         own = used.searchsorted(combination)
         distinct, values = np.unique(by_part[:, own].sum(1), return_inverse=True)
-        scores, left_out = _score_groups(values, classes, weights, folds)
+        scores, left_out = _score_groups(values, classes, weights, folds, sides)
         tables.append(ValueTable(own, distinct, scores))
         found.append(left_out)
     return ValueTables(keys, parts[used], tuple(tables)), found
 
 
 def _score_groups(
-    values: Array, classes: Array, weights: Array, folds: Array
+    values: Array, classes: Array, weights: Array, folds: Array, sides: Array | None
 ) -> tuple[Array, Array]:
     """Return each value's scores, and each row's from other folds.
 
     They are its classes' shares less the overall ones, shrunk as if by one more row, and last the
-    logarithm of its count.
+    logarithm of its count. With `sides`, shape (n_rows, 1), the shares are those of the rows on one
+    side less those on the other.
     """
     directions = _choose_directions(values, classes, weights)
     prior = np.bincount(classes, weights) @ directions / weights.sum()
     targets = np.column_stack([directions - prior, np.ones(len(directions))])[classes]
     targets *= weights[:, None]
+    if sides is not None:
+        targets[:, :-1] *= sides
     cells = np.unique(values * _VALUE_FOLDS + folds, return_inverse=True)[1]
     totals, in_fold = (
         np.column_stack([np.bincount(groups, column) for column in targets.T])

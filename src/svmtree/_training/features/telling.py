@@ -6,7 +6,7 @@ its own if the other rows of a group predict a row's residual.
 
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -29,6 +29,10 @@ _LEAST_PAIR_VALUES = 100  # Trees find a pair of fewer combinations by themselve
 _MOST_CROSSES = 4
 _LEAST_CROSS_GAIN = 0.012
 _CROSSED_ROWS = 6000
+_MOST_SLOPED = 16  # Numbers whose effect may differ by a value.
+_MOST_SLOPES = 3
+
+Option = TypeVar("Option")
 
 
 class Part(NamedTuple):
@@ -95,6 +99,22 @@ class Residuals:
             gains = {own: self._measure_parts(own) for own in options if own not in chosen}
         return chosen
 
+    def choose_slopes(self, coded: list[int]) -> list[tuple[int, int]]:
+        """Return pairs of a `coded` column and a number whose effect differs by that one's value.
+
+        A value's class shares do not say which value it is, so no tree could learn that from them.
+        """
+        numbers = [k for k, part in enumerate(self.parts) if part.numbers is not None]
+        numbers = sorted(numbers, key=lambda k: -self.weights[k])[:_MOST_SLOPED]
+        coded = sorted(coded, key=lambda k: -self.weights[k])[:_WEIGHTIEST]
+        halves = {k: mark_upper_half(cast(Array, self.parts[k].numbers)) for k in numbers if coded}
+        options = {
+            (own, k): self.parts[own].keys + halves[k]
+            for own, k in itertools.product(coded, numbers)
+            if own != k
+        }
+        return self._choose_greedily(options, _MOST_SLOPES)
+
     def choose_crosses(self, scales: Array, shifts: Array) -> Crosses | None:
         """Return the crosses that are worth a column. Their `pairs` are places among the parts."""
         numbers = [
@@ -113,17 +133,21 @@ class Residuals:
         self._left = np.ascontiguousarray(self._left[::step])
         self._means = np.empty_like(self._left)
         crossed = Crosses(0, kinds, pairs, scales[places], shifts[places]).cross(X[::step])
-        bands = dict(enumerate(map(_band, crossed.T)))
-        chosen: list[int] = []
-        while len(chosen) < _MOST_CROSSES:
-            gains = {k: self.measure(keys) for k, keys in bands.items()}
-            bands = {k: bands[k] for k, gain in gains.items() if gain > _LEAST_CROSS_GAIN}
-            if not bands:
-                break
-            chosen.append(max(bands, key=gains.__getitem__))
-            self.remove(bands.pop(chosen[-1]))
+        chosen = self._choose_greedily(dict(enumerate(map(_band, crossed.T))), _MOST_CROSSES)
         own = places[chosen]
         return Crosses(0, kinds[chosen], own, scales[own], shifts[own]) if chosen else None
+
+    def _choose_greedily(self, options: dict[Option, Array], most: int) -> list[Option]:
+        """Return the groupings that explain most, each of what the earlier ones have left."""
+        chosen: list[Option] = []
+        while len(chosen) < most:
+            gains = {k: self.measure(keys) for k, keys in options.items()}
+            options = {k: options[k] for k, gain in gains.items() if gain > _LEAST_CROSS_GAIN}
+            if not options:
+                break
+            chosen.append(max(options, key=gains.__getitem__))
+            self.remove(options.pop(chosen[-1]))
+        return chosen
 
     def _extend(self, combination: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
         is_short = len(combination) < _MOST_PARTS
@@ -143,6 +167,12 @@ class Residuals:
 
     def _join(self, combination: tuple[int, ...]) -> Array:
         return np.add.reduce([self.parts[k].keys for k in combination])
+
+
+def mark_upper_half(values: Array) -> Array:
+    """Mark the values above the median or, if that is the highest, those at it."""
+    middle = np.median(take_evenly(values, 1000))
+    return values > middle if (values > middle).any() else values >= middle
 
 
 def _band(values: Array) -> Array:
