@@ -7,7 +7,6 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -73,14 +72,14 @@ def open_output(path: str | None, inputs: Iterable[str], text: bool) -> Iterator
         yield file
 
 
-def open_product(
-    path: str | None, inputs: Iterable[str], ending: str
-) -> AbstractContextManager[IO[Any]]:
-    """Open the file of a model, a graph or a page, unless its name promises another format."""
+@contextlib.contextmanager
+def open_product(path: str | None, inputs: Iterable[str], ending: str) -> Iterator[IO[Any]]:
+    """Yield the file of a model, a graph or a page, unless its name promises another format."""
     given = os.path.splitext(path or "")[1].lower()
-    if given != ending and given in _FORMAT_ENDINGS:
-        raise ValueError(f"{path}: this command does not write {given} files. Use {ending}.")
-    return open_output(path, inputs, text=ending == ".html")
+    with open_output(path, inputs, text=ending == ".html") as file:
+        if given != ending and given in _FORMAT_ENDINGS:
+            raise ValueError(f"{path}: this command does not write {given} files. Use {ending}.")
+        yield file
 
 
 @contextlib.contextmanager

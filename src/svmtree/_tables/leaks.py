@@ -15,6 +15,7 @@ _LEAST_ROWS = 20  # Fewer may agree by chance.
 _LEAST_OTHER_ROWS = 10  # Outside the commonest class, likewise.
 _ERRORS_LEFT = 0.02  # Of those of always guessing the commonest class.
 _MOST_SUBCODES = 20  # Of one class, in a column of numbers.
+_WIDEST_GAP = 0.03  # Between two bands, as a share of the range.
 _OPPOSITES = {"empty": "filled", "zero": "other than zero"}
 _PROBE_ROWS = 100  # Of one class. They rule out most columns quickly.
 
@@ -60,8 +61,6 @@ def _list_readings(
             yield "has values that each belong to one class", values, codes
     if not has_others:
         return
-    if column.role == "number" and _has_few_changes(cells, codes):
-        yield "has a separate range for each class", _cut_by_class(cells, codes), codes
     marks = {"empty": is_empty(cells)}
     if column.role == "number" and n_classes == 2:  # Among more, a flag may well define a class.
         marks["zero"] = cells == ("0" if cells.dtype.kind == "T" else np.zeros((), cells.dtype))
@@ -70,13 +69,23 @@ def _list_readings(
             if 0 < side.sum() < side.size:
                 is_own = codes == np.bincount(codes[side]).argmax()
                 yield f"is {how} for just one class", side * 1, is_own * 1
+    if column.role == "number" and _may_be_banded(cells, codes):
+        yield "has a separate range for each class", _cut_by_class(cells, codes), codes
 
 
-def _has_few_changes(cells: Array, codes: Array) -> bool:
-    """Whether the label seldom changes along a sample's values. It rules out most columns."""
+def _may_be_banded(cells: Array, codes: Array) -> bool:
+    """Whether the label seldom changes along a sample's values, and does so without a gap.
+
+    Bands are cut from a continuum. Classes that a measurement tells apart have room between them.
+    """
     rows = take_evenly(np.arange(codes.size), 2 * _PROBE_ROWS)
-    ranked = codes[rows][read(cells[rows], None).values.argsort()]
-    return bool(np.count_nonzero(np.diff(ranked)) <= np.unique(ranked).size + _PROBE_ROWS / 10)
+    values = read(cells[rows], None).values
+    order = values.argsort()[: np.count_nonzero(np.isfinite(values))]
+    changes = np.flatnonzero(np.diff(codes[rows][order]))
+    if not 0 < changes.size <= np.unique(codes[rows]).size + _PROBE_ROWS / 10:
+        return False
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool(np.diff(values[order])[changes].max() < _WIDEST_GAP * np.ptp(values[order]))
 
 
 def _cut_by_class(cells: Array, codes: Array) -> Array:

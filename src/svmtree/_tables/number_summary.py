@@ -11,7 +11,6 @@ from svmtree._utils.arrays import Array, Matrix, issparse, to_dense
 
 _HASHED_FROM_WIDTH = 100_000  # Features. Among fewer, those that never occur cost little to keep.
 _BEYOND_SOURCES = 1e-3  # Of their range, so that float32 too tells a bound from the last source.
-_NEARBY = 0.01  # Of a value's size, where it has no neighbour.
 
 
 def list_times(schema: TableSchema, parsed: ParsedColumns) -> dict[str, Array]:
@@ -66,8 +65,8 @@ def summarize_numbers(numbers: Array, weights: Array) -> tuple[Array, Array, Arr
         if weights[known][values == medians[place]].sum() < SHARED_FROM:  # It would be a row's own.
             own = medians[place : place + 1]
             higher = values[values > own]
-            above = higher.min(keepdims=True) if higher.size else own + _NEARBY * np.abs(own)
-            medians[place] = round_between(own, above)[0]
+            rounded = float(f"{own[0]:.2g}")  # For want of a neighbour.
+            medians[place] = round_between(own, higher.min())[0] if higher.size else rounded
     np.copyto(numbers, medians, where=missing)
     _, variances = weighted_moments(numbers, np.arange(weights.size), weights, False, medians)
     return medians, np.sqrt(np.nan_to_num(variances, nan=np.inf)), np.flatnonzero(missing.any(0))
