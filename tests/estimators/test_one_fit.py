@@ -4,6 +4,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
@@ -159,3 +160,13 @@ def test_only_the_ratios_of_class_weights_count():
         for scale in (1, 2**-11)
     )
     np.testing.assert_allclose(usual, tiny)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+def test_thresholds_are_found_among_many_sparse_counts(container):
+    rng = np.random.default_rng(0)
+    X = rng.poisson(30, (2500, 150)) * (rng.random((2500, 150)) < 0.06)
+    X[:, :3] = rng.poisson(30, (2500, 3))
+    y = (X[:, 0] > 30) & (X[:, 1] > 26) | (X[:, 2] < 24)
+    model = SDTClassifierCV().fit(container(X[:1500]), y[:1500])
+    assert model.score(container(X[1500:]), y[1500:]) > 0.98

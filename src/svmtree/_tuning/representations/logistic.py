@@ -28,6 +28,8 @@ from svmtree._utils.workers import Workers
 _WIDTHS = (100, 256)
 _ROWS_PER_COLUMN = 40
 _MOST_DERIVED_WIDTH = 600  # With the flags and scores.
+_MOST_SPARSE_WIDTH = 1024
+_MOST_SPARSE_CELLS = 1e8  # They are made dense.
 _ROWS_PER_CLASS = 25  # With fewer, a kernel nearly always wins.
 _LEAST_ROWS = 100
 # Choosing the rounds on so many validation rows barely flatters them.
@@ -115,7 +117,7 @@ class BoostedNodes(Representation):
 
 
 def _suits(whole: Fold) -> bool:
-    """Whether the rows are a table's or a dense matrix's, not very wide, and enough to a class."""
+    """Whether the rows are a table's or a matrix's, not very wide, and enough to a class."""
     study = whole.study
     n_classes = whole.present.size
     width = whole.X.shape[1]
@@ -123,10 +125,14 @@ def _suits(whole: Fold) -> bool:
     n_rows = whole.training.rows.size
     n_dense = dense_width(width, study.spans, n_classes)
     n_numbers = study.spans[0].start if study.spans else width
+    is_narrow = n_numbers <= np.clip(n_rows / _ROWS_PER_COLUMN, *_WIDTHS)
+    is_narrow &= n_dense <= _MOST_DERIVED_WIDTH
+    # Numbers that are mostly zero are flags or counts, as one-hot columns are, and no pixels.
+    are_counts = study.sparse and n_numbers > _WIDTHS[0]
+    are_counts &= n_dense <= min(_MOST_SPARSE_WIDTH, _MOST_SPARSE_CELLS / n_rows)
     return (
         n_rows >= max(_LEAST_ROWS, _ROWS_PER_CLASS * n_classes)
-        and n_numbers <= np.clip(n_rows / _ROWS_PER_COLUMN, *_WIDTHS)
-        and n_dense <= _MOST_DERIVED_WIDTH
+        and bool(is_narrow or are_counts)
         and text_width < width
         and study.vectors_start is None
     )
