@@ -1,11 +1,15 @@
 """The cheaper ways that a fit and a prediction take among many classes."""
 
+import pickle
+
 import numpy as np
 import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 from many_classes import generate_texts
 from samples import blobs, documents, working_rows
 from svmtree import SDTClassifier, TableClassifier
+from svmtree._model import terms
 from svmtree._model.descent import Descent, descend_tree
 from svmtree._solvers import linear_learner
 from svmtree._solvers.learner import Problems, Stage
@@ -136,3 +140,14 @@ def test_classes_of_two_rows_get_honest_probabilities():
 def test_too_many_classes_are_refused(model):
     with pytest.raises(ValueError, match="limit of 100,000 classes"):
         model.fit(np.zeros((100_001, 1)), np.arange(100_001))
+
+
+def test_rare_weights_give_the_same_whether_they_are_searched_or_all_added(monkeypatch):
+    texts, y = generate_texts(400, 3, 1)
+    X = TfidfVectorizer().fit_transform(texts)
+    model = SDTClassifier(kernel="linear").fit(X, y)
+    added = model.decision_function(X[:200])
+    monkeypatch.setattr(terms, "_SEARCHED_FROM", 0)
+    monkeypatch.setattr(terms, "_CHUNK_VALUES", 2000)
+    searched = pickle.loads(pickle.dumps(model)).decision_function(X[:200])
+    np.testing.assert_allclose(searched, added, atol=1e-9)

@@ -17,6 +17,7 @@ from svmtree._utils.arrays import (
     Array,
     as_csr,
     as_writable,
+    batch_slices,
     offsets_from_sizes,
     segment_ids,
     stable_order,
@@ -29,6 +30,7 @@ Adder: TypeAlias = Callable[[Pairs], None]  # Adds the stages that add a term to
 _COMMON_FROM = 1 / 8  # Of the functions. A feature with so many weights gets a full row of them.
 # Functions. Of fewer, adding all a rare feature's weights is quicker than finding the needed ones.
 _SEARCHED_FROM = 8192
+_CHUNK_VALUES = 1 << 20
 
 
 class Term(Protocol):
@@ -152,13 +154,11 @@ class SparseLinearTerm:
         rare = take_columns(plan, X, index.rare)
         width = pad_to_lanes(len(weights))
         sums = plan.space("f8", ROWS, width, is_aligned=True)
-        masks = index.masks
-        if width <= _SEARCHED_FROM or not masks.size:
-            masks = masks[:0]
+        if not index.masks.size:
             fill(plan, sums, 0.0)
             plan.add(AddSparseProducts(rare, index.postings, sums))
         room = _make_marks(plan, width // LANES), sums
-        tables = common, index.table, rare, index.postings, masks, index.slots
+        tables = common, index.table, rare, index.postings, index.masks, index.slots
         return lambda pairs: plan.add(margins.AddIndexed(*tables, pairs, *room))
 
 
@@ -169,22 +169,42 @@ def _make_marks(plan: Plan, width: int) -> Slot:
 
 
 def _build_index(weights: Csr, chunks: Array) -> _Index:
-    order = stable_order(chunks)
-    by_feature = Csr.from_scipy(weights.to_scipy()[order].tocsc().T)
-    counts = np.diff(by_feature.offsets)
+    """The weights may take gigabytes, so nothing of their size is made in 64 bits."""
+    slots = stable_order(chunks).argsort()
     width = pad_to_lanes(len(weights))
+    by_feature = weights.to_scipy().T.tocsr()
+    for part in batch_slices(by_feature.nnz, _CHUNK_VALUES):
+        by_feature.indices[part] = slots[by_feature.indices[part]]
+    by_feature.has_sorted_indices = False
+    by_feature.sort_indices()
+    by_feature.resize(weights.width, width)
+    counts = np.diff(by_feature.indptr)
     is_common = counts >= _COMMON_FROM * width
     common = np.flatnonzero(is_common)
     rare = np.flatnonzero(~is_common & (counts > 0))
-    full = by_feature[common]
     table = aligned_empty(common.size * width)
-    table[:] = 0
-    blocks, lanes = np.divmod(full.indices.astype(np.int64), LANES)
-    table[(blocks * common.size + segment_ids(full.offsets)) * LANES + lanes] = full.values
+    by_block = table.reshape(width // LANES, common.size, LANES)
+    for part in batch_slices(common.size, _CHUNK_VALUES / width):
+        full = by_feature[common[part]].toarray()
+        by_block[:, part] = full.reshape(len(full), -1, LANES).transpose(1, 0, 2)
     listed = by_feature[rare]
-    bits = np.uint64(1) << (listed.indices // LANES % 64).astype(np.uint64)
-    masks = np.bitwise_or.reduceat(bits, listed.offsets[:-1])
-    return _Index(common, table, rare, Weights(*listed.arrays), masks, order.argsort())
+    del by_feature
+    postings = Weights(
+        listed.data, listed.indices.astype(np.uint32), listed.indptr.astype(np.int64)
+    )
+    masks = _mark_blocks(postings) if width > _SEARCHED_FROM else np.empty(0, np.uint64)
+    return _Index(common, table, rare, postings, masks, slots)
+
+
+def _mark_blocks(postings: Weights) -> Array:
+    """Return the `masks` of `AddIndexed`."""
+    _, slots, offsets = postings
+    masks = np.empty(offsets.size - 1, np.uint64)
+    for part in batch_slices(masks.size, _CHUNK_VALUES * masks.size / max(1, slots.size)):
+        own = slots[offsets[part.start] : offsets[part.stop]]
+        bits = np.uint64(1) << (own // LANES % 64).astype(np.uint64)
+        masks[part] = np.bitwise_or.reduceat(bits, offsets[part] - offsets[part.start])
+    return masks
 
 
 def _pack_blocks(coefs: Csr, columns: Array, stride: int) -> Blocks:
