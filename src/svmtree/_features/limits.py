@@ -28,10 +28,7 @@ class Limits(NamedTuple):
 
     @classmethod
     def fit(cls, X: Matrix, rows: Array) -> Self:
-        parts = batch_slices(rows.size, _CHUNK_VALUES / X.shape[1])
-        chunks = (to_dense(X[rows[part]]) for part in parts)
-        ends = np.array([[own.min(0), own.max(0)] for own in chunks], float)
-        return cls(*round_outwards(ends[:, 0].min(0), ends[:, 1].max(0)))
+        return cls(*round_outwards(*find_ranges(X, rows)))
 
     def lay_out(self, plan: Plan, X: Slot) -> Slot:
         out = plan.space("f8", ROWS, self.lows.size)
@@ -49,3 +46,11 @@ class Limits(NamedTuple):
         lows, highs = (fields.array(key, np.float64, n_features) for key in cls._fields)
         require((lows <= highs).all(), "limits")
         return cls(lows, highs)
+
+
+def find_ranges(X: Matrix, rows: Array) -> tuple[Array, Array]:
+    """Return each feature's lowest and highest value in some rows, without a copy of them all."""
+    parts = batch_slices(rows.size, _CHUNK_VALUES / X.shape[1])
+    chunks = (to_dense(X[rows[part]]) for part in parts)
+    ends = np.array([[own.min(0), own.max(0)] for own in chunks], float)
+    return ends[:, 0].min(0), ends[:, 1].max(0)

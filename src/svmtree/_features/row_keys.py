@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 
+from svmtree._features.limits import find_ranges
 from svmtree._predict.keys import FARTHEST, STEPS, FindKeys, SumKeys
 from svmtree._predict.plan import ROWS, Plan
 from svmtree._predict.routine import Routine, apply_stages
@@ -22,7 +23,6 @@ from svmtree._utils.archive import Content
 from svmtree._utils.arrays import (
     Array,
     Matrix,
-    batch_slices,
     issparse,
     take_evenly,
 )
@@ -31,7 +31,6 @@ from svmtree._utils.onnx_graph import Tensor
 
 _FAR_FROM_ZERO = 1024  # Ranges. Beyond it, float32 would blur a feature's values.
 _SAMPLED_ROWS = 5000  # That show the features' sizes. Far larger values still have their own keys.
-_CHUNK_VALUES = 1 << 18  # Copied to float64 at once.
 
 
 @dataclass(frozen=True)
@@ -50,11 +49,7 @@ class RowKeys:
         if issparse(X):
             largest = np.abs(X[take_evenly(rows, _SAMPLED_ROWS)].data).max(initial=0, keepdims=True)
             return cls(np.zeros(1), 1 / _power_above(largest), skipped, compared.size)
-        rows = take_evenly(rows, _SAMPLED_ROWS)
-        parts = (X[rows[part]] for part in batch_slices(rows.size, _CHUNK_VALUES / X.shape[1]))
-        ends = np.array([[own.min(0), own.max(0)] for own in parts], float)
-        lows = ends[:, 0].min(0)
-        highs = ends[:, 1].max(0)
+        lows, highs = find_ranges(X, take_evenly(rows, _SAMPLED_ROWS))
         ranges = _power_above(highs - lows)
         is_far = (highs > lows) & (np.abs(lows) > _FAR_FROM_ZERO * ranges)
         offsets = np.floor(lows / ranges) * ranges * is_far

@@ -52,10 +52,6 @@ class Descent(NamedTuple):
         """Return the number of classes under each of `nodes`, and zero for padding."""
         return tree.sizes[self.nodes] * (self.nodes >= 0)
 
-    def places_of(self, tree: Tree, classes: Array) -> Array:
-        """Return the column whose node holds each row's class, shape (n_samples,)."""
-        return tree.find_holders(self.nodes, classes)
-
 
 def descend_tree(
     tree: Tree, margins: Margins, n_rows: int, slopes: Array | None, beam: Beam

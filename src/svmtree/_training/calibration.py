@@ -61,7 +61,7 @@ class CalibrationData(NamedTuple):
         scores = np.maximum(
             (descent.scores - descent.scores.max(1, keepdims=True)) * scale, _LEAST_SCORE
         )
-        own = (rows[:, 0], descent.places_of(tree, classes))
+        own = (rows[:, 0], tree.find_holders(descent.nodes, classes))
         true_places = top_classes == classes[:, None]
         listed = scores[rows, places]
         true_scores = scores[own]
